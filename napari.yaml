@@ -1,0 +1,41 @@
+name: napari-moozy
+display_name: MOOZY
+categories: [Analysis, IO, Visualization]
+contributions:
+  commands:
+    - id: napari-moozy.read_slide
+      title: Open a whole-slide image
+      python_name: napari_moozy.viewer.reader:slide_reader
+    - id: napari-moozy.read_case
+      title: Open a saved MOOZY case
+      python_name: napari_moozy.viewer.reader:case_reader
+    - id: napari-moozy.case_panel
+      title: Case
+      python_name: napari_moozy.viewer.case_panel:CasePanel
+    - id: napari-moozy.embedding_panel
+      title: Embedding
+      python_name: napari_moozy.viewer.embedding_panel:EmbeddingPanel
+    - id: napari-moozy.synthetic_sample
+      title: Open the synthetic case
+      python_name: napari_moozy.viewer.reader:synthetic_sample
+    - id: napari-moozy.skin_sample
+      title: Download and open a real skin slide
+      python_name: napari_moozy.viewer.reader:skin_sample
+  readers:
+    - command: napari-moozy.read_slide
+      filename_patterns: ["*.svs", "*.ndpi", "*.scn", "*.bif", "*.tif", "*.tiff"]
+    - command: napari-moozy.read_case
+      filename_patterns: ["*.moozy"]
+      accepts_directories: true
+  widgets:
+    - command: napari-moozy.case_panel
+      display_name: Case
+    - command: napari-moozy.embedding_panel
+      display_name: Embedding
+  sample_data:
+    - command: napari-moozy.synthetic_sample
+      key: synthetic-case
+      display_name: Synthetic H&E case (three slides)
+    - command: napari-moozy.skin_sample
+      key: cmu-1-small-region
+      display_name: Skin H&E from OpenSlide (downloads 2 MB)

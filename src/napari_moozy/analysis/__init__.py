@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: heatmap scaling, rasters and projections."""

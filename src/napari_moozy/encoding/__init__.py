@@ -1,0 +1,1 @@
+"""Everything that runs torch: features, heatmaps and the case pipeline."""

@@ -1,0 +1,1 @@
+"""Slides to try the product on."""

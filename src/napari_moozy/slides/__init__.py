@@ -1,0 +1,1 @@
+"""Slide files in; pixels, tissue and patches out."""

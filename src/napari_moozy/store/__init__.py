@@ -1,0 +1,1 @@
+"""What is kept on disk: feature files, the cache and case folders."""

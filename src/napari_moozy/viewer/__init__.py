@@ -1,0 +1,1 @@
+"""The napari plugin: Qt-free state and layers, drawn by thin panels."""

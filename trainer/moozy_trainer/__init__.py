@@ -1,0 +1,1 @@
+"""The home of the headless trainer. It holds no training stage yet."""
