@@ -1,0 +1,61 @@
+"""Paint one value for each patch onto a small image that lies over the slide."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter
+
+from napari_moozy.records import Floats, Ints, PatchGrid
+
+_CELLS_PER_PATCH = (8, 4, 2, 1)
+_MAX_SIDE = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Raster:
+    values: Floats  # [rows, columns], NaN where there is nothing to show
+    level0_origin_xy: tuple[int, int]  # the top-left corner of the first cell
+    level0_cell: float
+
+
+def rasterise(
+    grid: PatchGrid, values: Floats, smoothing: float = 0.0, threshold: float = 0.0
+) -> Raster:
+    """Average where patches overlap, blur by ``smoothing`` patch sides, keep what is above
+    ``threshold``. Blurring stays on the patches, and glass does not cool their edges."""
+    origin = grid.level0_xy.min(axis=0)
+    offsets = grid.level0_xy - origin
+    extent = int(offsets.max()) + grid.level0_side
+    cell = _cell(grid.level0_side, extent, coarse=not (smoothing or (offsets % grid.level0_side).any()))
+    starts = np.rint(offsets / cell).astype(np.int64)
+    stops = np.maximum(starts + 1, np.rint((offsets + grid.level0_side) / cell).astype(np.int64))
+    columns, rows = stops.max(axis=0)
+
+    used = np.isfinite(values)
+    total = _paint(starts[used], stops[used], values[used], (rows, columns))
+    count = _paint(starts[used], stops[used], np.ones(used.sum(), np.float32), (rows, columns))
+    covered = count > 0
+    mean = np.divide(total, count, out=np.zeros_like(total), where=covered)
+    if smoothing:
+        sigma = smoothing * grid.level0_side / cell
+        weight = gaussian_filter(covered.astype(np.float64), sigma, mode="constant")
+        np.divide(gaussian_filter(mean, sigma, mode="constant"), weight, out=mean, where=covered)
+    image = mean.astype(np.float32)
+    image[~covered | (image <= np.float32(threshold) if threshold else False)] = np.nan
+    return Raster(image, (int(origin[0]), int(origin[1])), cell)
+
+
+def _cell(side: int, extent: int, coarse: bool) -> float:
+    """One cell a patch is exact for a plain lattice; otherwise as fine as the size allows."""
+    choices = (1,) if coarse else _CELLS_PER_PATCH
+    fitting = (side / cells for cells in choices if extent * cells / side <= _MAX_SIDE)
+    return next(fitting, side * np.ceil(extent / side / _MAX_SIDE))
+
+
+def _paint(starts: Ints, stops: Ints, values: Floats, shape: tuple[int, int]) -> NDArray[np.float64]:
+    """The sum of boxes, from their corners: one pass however many there are."""
+    corners = np.zeros((shape[0] + 1, shape[1] + 1))
+    for ys, xs, sign in ((starts, starts, 1), (starts, stops, -1), (stops, starts, -1), (stops, stops, 1)):
+        np.add.at(corners, (ys[:, 1], xs[:, 0]), sign * values)
+    return corners.cumsum(axis=0).cumsum(axis=1)[:-1, :-1]

@@ -1,0 +1,78 @@
+"""``napari-moozy analyze``."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from napari_moozy.cli import options
+from napari_moozy.cli.terminal import showing_progress, warn
+
+if TYPE_CHECKING:
+    from napari_moozy.store.case import CaseResult
+
+
+def analyze(
+    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", readable=False)],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="The case folder to write.")
+    ],
+    model: options.ModelOption = "moozy",
+    patch_encoder: options.PatchEncoderOption = None,
+    case_id: Annotated[
+        str | None, typer.Option(metavar="ID", help="By default, the first slide's name.")
+    ] = None,
+    mpp: options.MppOption = None,
+    magnification: options.MagnificationOption = 20,
+    max_patches: Annotated[
+        int | None, typer.Option(metavar="K", help="Thin each slide evenly to K patches.")
+    ] = None,
+    no_heatmaps: Annotated[
+        bool, typer.Option("--no-heatmaps", help="Embeddings only: no maps, UMAP or pictures.")
+    ] = False,
+    device: options.DeviceOption = options.Device.AUTO,
+    precision: options.PrecisionOption = options.Precision.AUTO,
+) -> None:
+    """Analyse one patient's slides or feature files."""
+    from napari_moozy.errors import require_file
+    from napari_moozy.store.destination import check_destination
+
+    for path in inputs:
+        require_file(path)
+    check_destination(output, case_id, inputs)
+
+    from napari_moozy.analysis.projection import project_patches
+    from napari_moozy.encoding.pipeline import analyze_case
+    from napari_moozy.export.pictures import with_overlay_pictures, with_projection
+
+    with showing_progress() as progress:
+        result = analyze_case(
+            inputs,
+            model,
+            patch_encoder=patch_encoder,
+            case_id=case_id,
+            mpp=options.parse_mpp(mpp),
+            magnification=magnification,
+            max_patches=max_patches,
+            heatmaps=not no_heatmaps,
+            device=device.value,
+            precision=precision.value,
+            progress=progress,
+        )
+        if not no_heatmaps:
+            result = with_overlay_pictures(result, progress)
+            result.save(output)  # The heatmaps do not wait for the UMAP.
+            progress("Computing the UMAP", 0, 0)
+            result = with_projection(result, project_patches(result.slides))
+        result.save(output)
+    _report(result, output)
+
+
+def _report(result: "CaseResult", output: Path) -> None:
+    for text in result.warnings:
+        warn(text)
+    print(f"Saved {result.case_id} in {output}. Model: {result.provenance.model.label}.")
+    shares = result.slide_shares
+    for index, slide in enumerate(result.slides):
+        share = "" if shares is None else f", {shares[index]:.0%} of the case's relevance"
+        print(f"  {slide.name}: {len(slide.features.grid):,} patches{share}")

@@ -1,0 +1,80 @@
+"""``napari-moozy doctor``. It uses no network."""
+
+import platform
+import shutil
+from collections.abc import Callable
+from importlib.metadata import version
+
+import typer
+
+from napari_moozy.errors import MoozyError
+
+
+def doctor() -> None:
+    """Check that this machine can analyse and view slides."""
+    print(f"napari-moozy {version('napari-moozy')}, Python {platform.python_version()}")
+    essential = [_check("Compute", _compute), _check("Slides", _slides), _check("Cache", _cache)]
+    _check("Weights", _weights, failure="note")
+    _check("Viewer", _viewer, failure="note")
+    if not all(essential):
+        raise typer.Exit(2)
+
+
+def _check(name: str, run: Callable[[], str], failure: str = "FAILED") -> bool:
+    try:
+        print(f"{'ok':7}{name:9}{run()}")
+    except MoozyError as error:
+        print(f"{failure:7}{name:9}{error}")
+    except Exception as error:  # A broken installation is what this command is for.
+        print(f"{failure:7}{name:9}{type(error).__name__}: {error}. Install napari-moozy again.")
+    else:
+        return True
+    return False
+
+
+def _compute() -> str:
+    import numpy as np
+
+    from napari_moozy.encoding.catalogue import load_model
+    from napari_moozy.encoding.device import choose_compute
+    from napari_moozy.records import PatchFeatures, PatchGrid, Settings, no_progress
+
+    compute, model = choose_compute(), load_model("demo")
+    values = np.eye(2, model.feature_width, dtype=np.float32)
+    features = PatchFeatures(PatchGrid(np.eye(2, dtype=np.int64), 1), values, None)
+    settings = Settings(20, None, True, compute.device, compute.precision)
+    model.encode({"a trial": features}, settings, compute, no_progress)
+    return f"a small network runs on {compute.device} in {compute.precision}; torch {version('torch')}"
+
+
+def _slides() -> str:
+    from napari_moozy.samples.bundled import sample_slides
+    from napari_moozy.slides.slide import open_slide
+
+    open_slide(sample_slides()[0]).thumbnail(64)
+    return f"the synthetic sample opens; tiffslide {version('tiffslide')}"
+
+
+def _cache() -> str:
+    from napari_moozy.store.atomic import require_writable
+    from napari_moozy.store.cache import MOVE_THE_CACHE, cache_folder
+
+    folder = cache_folder().absolute()
+    require_writable(folder, MOVE_THE_CACHE)
+    existing = next(each for each in (folder, *folder.parents) if each.exists())
+    return f"{folder}, with {shutil.disk_usage(existing).free / 1e9:,.0f} GB free"
+
+
+def _weights() -> str:
+    from napari_moozy.encoding import published
+
+    if not (published.local_checkpoint() and published.local_encoder()):
+        raise MoozyError("not downloaded yet; see 'napari-moozy models --help'")
+    return "the published model is on this machine"
+
+
+def _viewer() -> str:
+    from napari_moozy.viewer.display import require_window
+
+    require_window()
+    return f"a window can be opened; napari {version('napari')}"

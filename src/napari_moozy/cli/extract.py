@@ -1,0 +1,49 @@
+"""``napari-moozy extract``."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_moozy.cli import options
+from napari_moozy.cli.terminal import showing_progress, warn
+from napari_moozy.errors import MoozyError
+
+
+def extract(
+    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", readable=False)],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="Gets one <stem>.h5 a slide.")
+    ],
+    model: options.ModelOption = "moozy",
+    patch_encoder: options.PatchEncoderOption = None,
+    mpp: options.MppOption = None,
+    magnification: options.MagnificationOption = 20,
+    device: options.DeviceOption = options.Device.AUTO,
+    precision: options.PrecisionOption = options.Precision.AUTO,
+) -> None:
+    """Write the patch features of slides, or of folders of slides."""
+    from napari_moozy.encoding.batch import extract_slides, slides_in
+    from napari_moozy.encoding.catalogue import patch_encoder_for
+    from napari_moozy.encoding.device import choose_compute
+
+    slides, sizes = slides_in(inputs), options.parse_mpp(mpp)
+    compute = choose_compute(device.value, precision.value)
+    encoder = patch_encoder_for(model, patch_encoder)
+    failures = 0
+    with showing_progress() as progress:
+        for outcome in extract_slides(
+            slides, output, encoder, sizes, magnification, compute, progress
+        ):
+            if isinstance(outcome, MoozyError):
+                failures += 1
+                print(f"Error: {outcome}", file=sys.stderr)
+                continue
+            for text in outcome.warnings:
+                warn(f"{outcome.file.stem}: {text}")
+            print(f"{outcome.file}: {outcome.patches:,} patches, {encoder.name}")
+    if failures and len(slides) > 1:
+        print(f"{failures} of {len(slides)} slides failed.", file=sys.stderr)
+    if failures:
+        raise typer.Exit(2 if failures == len(slides) else 1)

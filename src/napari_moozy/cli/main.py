@@ -1,0 +1,43 @@
+"""The command's entry point and its table of subcommands."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from napari_moozy.cli.analyze import analyze
+from napari_moozy.cli.doctor import doctor
+from napari_moozy.cli.extract import extract
+from napari_moozy.cli.info import info
+from napari_moozy.cli.models import models
+from napari_moozy.cli.view import demo, view
+from napari_moozy.errors import MoozyError
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (view, demo, analyze, extract, info, models, doctor):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def default(
+    context: typer.Context,
+    show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Run MOOZY on a patient's whole-slide images. For research use only, not for diagnosis.
+
+    With no command, open the viewer.
+    """
+    if show_version:
+        print(version("napari-moozy"))
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        view()
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="napari-moozy")
+    except MoozyError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,65 @@
+"""``napari-moozy view`` and ``napari-moozy demo``."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_moozy.cli.analyze import analyze
+from napari_moozy.errors import MoozyError, require_file
+
+_DEMO_FOLDER = Path("moozy-demo")
+
+
+def view(
+    paths: Annotated[list[Path] | None, typer.Argument(metavar="[PATH]...", readable=False)] = None,
+) -> None:
+    """Open the viewer on one patient's slides, or on a saved case."""
+    from napari_moozy.store.case import case_folder, names_a_case
+    from napari_moozy.viewer.display import require_window
+
+    paths = paths or []
+    for path in paths:
+        if not names_a_case(path):
+            require_file(path)
+        elif len(paths) > 1:
+            raise MoozyError(f"{case_folder(path)} is a saved case. Open it on its own.")
+        else:
+            case_folder(path)
+    require_window()
+
+    from napari_moozy.viewer.app import run_viewer
+
+    run_viewer(paths)
+
+
+def demo(
+    headless: Annotated[
+        bool, typer.Option("--headless", help="Write the case folder and open no window.")
+    ] = False,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="DIR", help=f"The case folder; {_DEMO_FOLDER} if headless."
+        ),
+    ] = None,
+) -> None:
+    """Analyse the synthetic sample with the untrained demo model."""
+    from napari_moozy.samples.bundled import SAMPLE_CASE_ID, sample_slides
+    from napari_moozy.viewer.display import window_problem
+
+    if not headless and (problem := window_problem()):
+        print(f"{problem} The demo runs headless instead.", file=sys.stderr)
+        headless = True
+    if headless or output is not None:
+        analyze(sample_slides(), output or _DEMO_FOLDER, model="demo", case_id=SAMPLE_CASE_ID)
+    if headless:
+        return
+
+    from napari_moozy.viewer.app import run_demo, run_viewer
+
+    if output is None:
+        run_demo()
+    else:
+        run_viewer([output])

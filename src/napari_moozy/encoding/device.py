@@ -1,0 +1,55 @@
+"""Where the networks run, and in what precision."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+
+from napari_moozy.errors import MoozyError
+
+
+@dataclass(frozen=True)
+class Compute:
+    device: str
+    precision: str
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device, torch.bfloat16, enabled=self.precision == "bf16")
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Around all work of the networks."""
+        # Far patches get weights so small that they are denormal, which CPUs handle slowly.
+        torch.set_flush_denormal(True)
+        try:
+            yield
+        except torch.OutOfMemoryError as error:
+            raise MoozyError(
+                f"The {self.device} device ran out of memory. Close other programs that use it, "
+                "use --device cpu, or limit each slide with --max-patches."
+            ) from error
+        finally:
+            torch.set_flush_denormal(False)
+
+
+def available_devices() -> list[str]:
+    """Fastest first."""
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    return [name for name, found in present.items() if found] + ["cpu"]
+
+
+def choose_compute(device: str = "auto", precision: str = "auto") -> Compute:
+    available = available_devices()
+    if device == "auto":
+        device = available[0]
+    elif device not in available:
+        raise MoozyError(
+            f"This machine has no usable {device} device. Use --device {' or '.join(available)}."
+        )
+    if precision == "auto":
+        native = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        precision = "bf16" if native else "fp32"
+    elif precision not in ("fp32", "bf16"):
+        raise MoozyError(f"{precision!r} is not a precision. Use auto, fp32 or bf16.")
+    return Compute(device, precision)

@@ -1,0 +1,98 @@
+"""Turn a slide's patches into features, through the cache."""
+
+import time
+from collections.abc import Generator
+from contextlib import closing
+
+import numpy as np
+import torch
+
+from napari_moozy.encoding.device import Compute
+from napari_moozy.encoding.inputs import PlannedSlide
+from napari_moozy.encoding.patch_encoder import PatchEncoder, PatchNetwork
+from napari_moozy.errors import MoozyError
+from napari_moozy.records import PATCH_SIZE, Floats, Ints, Mask, PatchFeatures, Pixels, Progress
+from napari_moozy.slides.patches import read_patches
+from napari_moozy.store.atomic import require_writable
+from napari_moozy.store.cache import MOVE_THE_CACHE, CachedFeatures, cache_folder
+
+# A vision transformer runs fastest on a CPU when one batch's activations fit in its cache.
+_CPU_BATCH, _GPU_BATCH = 2, 64
+_SAVE_EVERY_S = 5.0
+
+
+def extract_features(
+    plan: PlannedSlide, encoder: PatchEncoder, compute: Compute, progress: Progress
+) -> PatchFeatures:
+    """Compute whatever the cache lacks. However this stops, the next call carries on."""
+    identity = encoder.identity(progress)
+    cached = CachedFeatures.of(plan.source.fingerprint, plan.grid, identity, compute.precision)
+    done = cached.read()
+    was_complete = len(done) == len(plan.grid)
+    if not was_complete:
+        require_writable(cache_folder(), MOVE_THE_CACHE)
+        _complete(done, cached, plan, encoder.network(progress), compute, progress)
+    values = np.stack([done[row] for row in range(len(plan.grid))])
+    if not was_complete:
+        cached.merge(values)
+    return PatchFeatures(plan.grid, values, identity, plan.slide.pixel_size.warnings)
+
+
+def output_width(network: PatchNetwork, compute: Compute) -> int:
+    blank = np.full((1, PATCH_SIZE, PATCH_SIZE, 3), 255, np.uint8)
+    return _encode(network.to(compute.device), blank, compute).shape[1]
+
+
+def _complete(
+    done: dict[int, Floats],
+    cached: CachedFeatures,
+    plan: PlannedSlide,
+    network: PatchNetwork,
+    compute: Compute,
+    progress: Progress,
+) -> None:
+    what, patches = f"Encoding the patches of {plan.slide.path.name}", len(plan.grid)
+    progress(what, len(done), patches)
+    wanted = ~np.isin(np.arange(patches), list(done))
+    unsaved: list[int] = []
+    saved_at = time.monotonic()
+
+    def save() -> None:
+        rows = np.array(unsaved)
+        unsaved.clear()
+        if len(rows):
+            cached.add(rows, np.stack([done[row] for row in rows]))
+
+    try:
+        with closing(_batches(plan, wanted, network, compute)) as batches:
+            for rows, values in batches:
+                done.update(zip(rows.tolist(), values, strict=True))
+                unsaved.extend(rows.tolist())
+                if time.monotonic() - saved_at > _SAVE_EVERY_S:
+                    save()
+                    saved_at = time.monotonic()
+                progress(what, len(done), patches)
+    finally:
+        save()
+
+
+def _batches(
+    plan: PlannedSlide, wanted: Mask, network: PatchNetwork, compute: Compute
+) -> Generator[tuple[Ints, Floats], None, None]:
+    network.to(compute.device)
+    size = _CPU_BATCH if compute.device == "cpu" else _GPU_BATCH
+    with closing(read_patches(plan.slide, plan.grid, wanted)) as blocks:
+        for rows, pixels in blocks:
+            for start in range(0, len(rows), size):
+                values = _encode(network, pixels[start : start + size], compute)
+                if not np.isfinite(values).all():
+                    raise MoozyError(
+                        f"The patch encoder gave NaN for {plan.slide.path}. Check its weights, "
+                        "or use --precision fp32."
+                    )
+                yield rows[start : start + size], values
+
+
+def _encode(network: PatchNetwork, patches: Pixels, compute: Compute) -> Floats:
+    with compute.running(), compute.autocast(), torch.no_grad():
+        return network(network.prepare(patches).to(compute.device)).float().cpu().numpy()

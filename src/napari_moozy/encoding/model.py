@@ -1,0 +1,32 @@
+"""What the pipeline asks of a model."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from napari_moozy.encoding.device import Compute
+from napari_moozy.encoding.patch_encoder import PatchEncoder
+from napari_moozy.records import CaseEncoding, ModelIdentity, PatchFeatures, Progress, Settings
+
+
+class Model(Protocol):
+    """Names its patch encoder, and turns a case's features into embeddings and maps."""
+
+    @property
+    def identity(self) -> ModelIdentity: ...
+
+    @property
+    def patch_encoder(self) -> PatchEncoder: ...
+
+    @property
+    def patch_size(self) -> int: ...
+
+    @property
+    def feature_width(self) -> int: ...
+
+    def encode(
+        self,
+        slides: Mapping[str, PatchFeatures],
+        settings: Settings,
+        compute: Compute,
+        progress: Progress,
+    ) -> CaseEncoding: ...

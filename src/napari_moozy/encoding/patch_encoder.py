@@ -1,0 +1,59 @@
+"""A patch encoder by name, fetched and loaded only when a slide needs it."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from napari_moozy.encoding import published
+from napari_moozy.models.descriptor import DESCRIPTOR_NAME, StainDescriptor
+from napari_moozy.models.timm_encoder import TimmEncoder, encoder_files, hub_repository
+from napari_moozy.records import EncoderIdentity, Progress
+from napari_moozy.store.encoder_names import LUNIT, canonical_encoder_name
+from napari_moozy.store.fingerprint import fingerprint
+
+PatchNetwork = TimmEncoder | StainDescriptor
+
+
+@dataclass
+class PatchEncoder:
+    """``name`` is what feature files call it."""
+
+    name: str
+    _folder: Path | None = None
+    _network: PatchNetwork | None = None
+
+    @classmethod
+    def named(cls, name_or_folder: str) -> "PatchEncoder":
+        name = canonical_encoder_name(name_or_folder)
+        if name in ("demo", DESCRIPTOR_NAME):
+            return cls(DESCRIPTOR_NAME)
+        folder = Path(name)
+        if name != LUNIT and (folder.is_dir() or folder.is_absolute()):
+            # By content: a folder's own name says nothing, and changes when it is moved.
+            return cls(f"local-{_checksum(folder)[:12]}", folder)
+        return cls(name)
+
+    def identity(self, progress: Progress) -> EncoderIdentity:
+        if self.name == DESCRIPTOR_NAME:  # It has no weights, and its name fixes its numbers.
+            return EncoderIdentity(self.name, hashlib.sha256(self.name.encode()).hexdigest())
+        return EncoderIdentity(self.name, _checksum(self._fetched(progress)))
+
+    def network(self, progress: Progress) -> PatchNetwork:
+        if self._network is None:
+            is_demo = self.name == DESCRIPTOR_NAME
+            self._network = StainDescriptor() if is_demo else TimmEncoder(self._fetched(progress))
+        return self._network
+
+    def _fetched(self, progress: Progress) -> Path:
+        if self._folder is None and self.name == LUNIT:
+            self._folder = published.encoder(progress)
+        elif self._folder is None:
+            fix = "give --patch-encoder a folder that holds it"
+            self._folder = published.hub_encoder(hub_repository(self.name), progress, fix)
+        return self._folder
+
+
+def _checksum(folder: Path) -> str:
+    """Of the weights and of the configuration, which sets the preprocessing."""
+    of_files = "".join(fingerprint(path) for path in encoder_files(folder))
+    return hashlib.sha256(of_files.encode()).hexdigest()

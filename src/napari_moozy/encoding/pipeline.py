@@ -1,0 +1,165 @@
+"""The one pipeline from a patient's files to a case result, for the viewer and the command line."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+
+from napari_moozy.encoding.catalogue import load_model
+from napari_moozy.encoding.device import Compute, choose_compute
+from napari_moozy.encoding.extraction import extract_features, output_width
+from napari_moozy.encoding.inputs import (
+    MppChoices,
+    PixelSizes,
+    PlannedSlide,
+    plan_input,
+    require_magnification,
+)
+from napari_moozy.encoding.model import Model
+from napari_moozy.encoding.patch_encoder import PatchEncoder
+from napari_moozy.errors import MoozyError
+from napari_moozy.records import (
+    EncoderIdentity,
+    PatchFeatures,
+    Progress,
+    Provenance,
+    Settings,
+    SlideResult,
+    Source,
+    no_progress,
+)
+from napari_moozy.store.case import CaseResult
+from napari_moozy.store.features import read_features
+from napari_moozy.store.names import distinct_names
+
+StrPath = str | os.PathLike[str]
+
+
+def analyze_case(
+    paths: StrPath | Iterable[StrPath],
+    model: StrPath | Model = "moozy",
+    *,
+    patch_encoder: StrPath | None = None,
+    case_id: str | None = None,
+    mpp: PixelSizes = None,
+    magnification: int = 20,
+    max_patches: int | None = None,
+    heatmaps: bool = True,
+    device: str = "auto",
+    precision: str = "auto",
+    progress: Progress = no_progress,
+) -> CaseResult:
+    """Run a model over one patient's slides and feature files.
+
+    A number for ``mpp`` fills in unknown pixel sizes. A mapping from a slide's name or path sets
+    that slide's, and its key ``"*"`` fills in the rest that are unknown. ``max_patches`` thins
+    each slide evenly. ``case_id`` defaults to the first slide's name.
+    """
+    files = _distinct_files(paths)
+    require_magnification(magnification)
+    if max_patches is not None and max_patches < 1:
+        raise MoozyError(f"A limit of {max_patches} patches leaves none. Give 1 or more.")
+    compute = choose_compute(device, precision)
+    settings = Settings(magnification, max_patches, heatmaps, compute.device, compute.precision)
+    sizes = MppChoices(mpp, files)
+    inputs = {
+        name: plan_input(path, sizes, magnification, progress)
+        for name, path in zip(distinct_names(files), files, strict=True)
+    }
+    sources = {name: it if isinstance(it, Source) else it.source for name, it in inputs.items()}
+
+    if isinstance(model, str | os.PathLike):
+        progress("Loading the model", 0, 0)
+        model = load_model(model, progress=progress)
+    encoder = model.patch_encoder
+    if patch_encoder is not None:
+        encoder = PatchEncoder.named(os.fspath(patch_encoder))
+    features = _features(inputs, model, encoder, compute, progress)
+    encoding = model.encode(features, settings, compute, progress)
+
+    slides = zip(inputs, encoding.slide_embeddings, encoding.maps, strict=True)
+    return CaseResult(
+        case_id or next(iter(inputs)),
+        encoding.embedding,
+        encoding.slide_attention,
+        tuple(SlideResult(name, sources[name], features[name], *rest) for name, *rest in slides),
+        Provenance(model.identity, _identity(encoder, features), settings, version("napari-moozy")),
+        (*_warnings(model, encoder, sources), *encoding.warnings),
+    )
+
+
+def _distinct_files(paths: StrPath | Iterable[StrPath]) -> list[Path]:
+    files = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(it) for it in paths]
+    if not files:
+        raise MoozyError("A case needs at least one slide or feature file.")
+    resolved = [path.resolve() for path in files]
+    if twice := next((path for path in files if resolved.count(path.resolve()) > 1), None):
+        raise MoozyError(f"{twice} is given twice. Give each slide once.")
+    return files
+
+
+def _features(
+    inputs: Mapping[str, PlannedSlide | Source],
+    model: Model,
+    encoder: PatchEncoder,
+    compute: Compute,
+    progress: Progress,
+) -> dict[str, PatchFeatures]:
+    """Everything that can be refused is, before the slow extraction starts."""
+    features = {
+        name: _from_file(source.path, model, encoder)
+        for name, source in inputs.items()
+        if isinstance(source, Source)
+    }
+    slides = {name: plan for name, plan in inputs.items() if isinstance(plan, PlannedSlide)}
+    if slides:
+        width = output_width(encoder.network(progress), compute)
+        _require_width(width, model, f"The patch encoder {encoder.name} gives")
+    for name, plan in slides.items():
+        features[name] = extract_features(plan, encoder, compute, progress)
+    return {name: features[name] for name in inputs}
+
+
+def _from_file(path: Path, model: Model, encoder: PatchEncoder) -> PatchFeatures:
+    features = read_features(path, encoder.name)
+    _require_width(features.values.shape[1], model, f"{path} holds")
+    if features.grid.patch_size in (None, model.patch_size):
+        return features
+    doubt = f"Its patches are {features.grid.patch_size} pixels; the model's are {model.patch_size}."
+    return replace(features, warnings=(*features.warnings, doubt))
+
+
+def _require_width(width: int, model: Model, subject: str) -> None:
+    if width != model.feature_width:
+        raise MoozyError(
+            f"{subject} features of width {width}, but the model {model.identity.name} needs "
+            f"{model.feature_width}. Use its own patch encoder, {model.patch_encoder.name}."
+        )
+
+
+def _identity(encoder: PatchEncoder, features: Mapping[str, PatchFeatures]) -> EncoderIdentity:
+    """The checksum is that of the weights that made the features, where that is known."""
+    checksums = {
+        it.encoder.sha256: name for name, it in features.items() if it.encoder and it.encoder.sha256
+    }
+    if len(checksums) > 1:
+        raise MoozyError(
+            f"The features of {' and '.join(checksums.values())} come from different weights, "
+            f"both called {encoder.name}. Extract them again with one patch encoder."
+        )
+    return EncoderIdentity(encoder.name, next(iter(checksums), None))
+
+
+def _warnings(model: Model, encoder: PatchEncoder, sources: Mapping[str, Source]) -> Iterator[str]:
+    if caveat := model.identity.caveat:
+        yield f"The {model.identity.name} model is {caveat}."
+    if encoder.name != model.patch_encoder.name:
+        yield (
+            f"The patch encoder {encoder.name} was used in place of {model.patch_encoder.name}, "
+            "which the model was made for."
+        )
+    first_with: dict[str, str] = {}
+    for name, source in sources.items():
+        if (first := first_with.setdefault(source.fingerprint, name)) != name:
+            yield f"{name} is a copy of {first}, so that slide counts twice."

@@ -1,0 +1,90 @@
+"""The published weights: in a folder that the user gave, or from the hub."""
+
+from pathlib import Path
+
+from napari_moozy.errors import MoozyError
+from napari_moozy.models import hub
+from napari_moozy.models.checkpoint import read_checkpoint
+from napari_moozy.models.timm_encoder import CONFIG_FILE, WEIGHT_FILES, TimmEncoder, encoder_files
+from napari_moozy.records import Progress
+from napari_moozy.store.atomic import CHOOSE_ANOTHER_FOLDER, write_atomically, writing_to
+from napari_moozy.store.cache import MOVE_THE_CACHE, cache_folder
+from napari_moozy.store.encoder_names import LUNIT_REPOSITORY
+
+REPOSITORY = "AtlasAnalyticsLab/MOOZY"
+CHECKPOINT_FILE = "moozy.pt"
+ENCODER_FOLDER = "patch-encoder"
+_OFFLINE_FIX = "add a copy of the weights with 'napari-moozy models --locate FOLDER'"
+
+
+def located_folder() -> Path:
+    return cache_folder() / "weights"
+
+
+def local_checkpoint() -> Path | None:
+    located = located_folder() / CHECKPOINT_FILE
+    return located if located.is_file() else hub.downloaded(REPOSITORY, [CHECKPOINT_FILE])
+
+
+def local_encoder() -> Path | None:
+    located = located_folder() / ENCODER_FOLDER
+    if (located / CONFIG_FILE).is_file():
+        return located
+    weights = hub.downloaded(LUNIT_REPOSITORY, WEIGHT_FILES)
+    return weights.parent if weights and (weights.parent / CONFIG_FILE).is_file() else None
+
+
+def checkpoint(progress: Progress) -> Path:
+    return local_checkpoint() or hub.fetch(REPOSITORY, [CHECKPOINT_FILE], progress, _OFFLINE_FIX)
+
+
+def encoder(progress: Progress) -> Path:
+    return local_encoder() or hub_encoder(LUNIT_REPOSITORY, progress, _OFFLINE_FIX)
+
+
+def hub_encoder(repository: str, progress: Progress, offline_fix: str) -> Path:
+    """The folder of a timm model from the hub."""
+    hub.fetch(repository, [CONFIG_FILE], progress, offline_fix)
+    return hub.fetch(repository, WEIGHT_FILES, progress, offline_fix).parent
+
+
+def copy_to(folder: Path, progress: Progress) -> None:
+    """Put the weights in a folder, to be carried to a machine with no network."""
+    files = _laid_out(folder, checkpoint(progress), encoder(progress))
+    for target, source in files.items():
+        if target.exists() and target.read_bytes() != source.read_bytes():
+            raise MoozyError(f"{target} already exists. Move it, or choose another folder.")
+    _copy(files, CHOOSE_ANOTHER_FOLDER)
+
+
+def locate(folder: Path) -> None:
+    """Check the weights in a folder and keep a copy, which ``moozy`` means from now on."""
+    if not (folder / CHECKPOINT_FILE).is_file() or not (folder / ENCODER_FOLDER).is_dir():
+        raise MoozyError(
+            f"{folder} does not hold {CHECKPOINT_FILE} and the folder {ENCODER_FOLDER}. Make it "
+            "on a machine with a network, with 'napari-moozy models --download --to FOLDER'."
+        )
+    if other := read_checkpoint(folder / CHECKPOINT_FILE).patch_encoder:
+        raise MoozyError(
+            f"{folder / CHECKPOINT_FILE} is a model for {other}, not the published one. Use it "
+            "with --model and its path."
+        )
+    files = _laid_out(located_folder(), folder / CHECKPOINT_FILE, folder / ENCODER_FOLDER)
+    TimmEncoder(folder / ENCODER_FOLDER)
+    _copy(files, MOVE_THE_CACHE)
+
+
+def _laid_out(folder: Path, checkpoint_file: Path, encoder_folder: Path) -> dict[Path, Path]:
+    """Each file's place in a weights folder. The configuration, which marks it whole, is last."""
+    config, weights = encoder_files(encoder_folder)
+    return {
+        folder / CHECKPOINT_FILE: checkpoint_file,
+        folder / ENCODER_FOLDER / weights.name: weights,
+        folder / ENCODER_FOLDER / CONFIG_FILE: config,
+    }
+
+
+def _copy(files: dict[Path, Path], fix: str) -> None:
+    for target, source in files.items():
+        with writing_to(target, fix):
+            write_atomically(target, source.read_bytes())

@@ -1,0 +1,67 @@
+"""A picture of one slide under its heatmap."""
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
+
+from napari_moozy.analysis.raster import Raster
+from napari_moozy.export.legend import COLORMAP, MEANING, OPACITY, model_line, scale_line
+from napari_moozy.records import ModelIdentity, Pixels
+
+_LONGER_SIDE_INCHES = 8.0
+
+
+def overlay_figure(
+    raster: Raster,
+    background: tuple[Pixels, int, int] | None,
+    mpp: float | None,
+    title: str,
+    model: ModelIdentity,
+) -> Figure:
+    """``background`` is the slide's thumbnail with its level-0 width and height, if there is one."""
+    left, top = raster.level0_origin_xy
+    rows, columns = raster.values.shape
+    extent = (left, left + columns * raster.level0_cell, top + rows * raster.level0_cell, top)
+    frame = (0, background[1], background[2], 0) if background else extent
+    size = np.array([frame[1] - frame[0], frame[2] - frame[3]])
+    width, height = size * _LONGER_SIDE_INCHES / size.max()
+
+    figure = Figure((max(width, 6.0), max(height, 1.0) + 1.6), layout="constrained")
+    axes = figure.add_subplot()
+    if background:
+        axes.imshow(background[0], extent=frame)
+    colours = ScalarMappable(Normalize(0, 1), COLORMAP)
+    axes.imshow(
+        raster.values,
+        cmap=colours.cmap,
+        norm=colours.norm,
+        alpha=OPACITY if background else 1.0,
+        extent=extent,
+        interpolation="nearest",
+    )
+    axes.set(xlim=frame[:2], ylim=frame[2:], xticks=[], yticks=[])
+    axes.set_title(title, parse_math=False, wrap=True)
+    if mpp is not None:
+        _add_scale_bar(axes, size[0], size[1], mpp)
+    bar = figure.colorbar(colours, ax=axes, location="bottom", shrink=0.6, aspect=35, pad=0.02)
+    bar.set_ticks([0, 0.5, 1], labels=["least", scale_line(within_slide=False), "most"])
+    figure.supxlabel(f"{MEANING}\n{model_line(model)}", fontsize="medium", parse_math=False)
+    return figure
+
+
+def _add_scale_bar(axes: Axes, level0_width: float, level0_height: float, mpp: float) -> None:
+    room_um = level0_width * mpp / 4
+    decade = 10 ** math.floor(math.log10(room_um))
+    length_um = max(step * decade for step in (1, 2, 5) if step * decade <= room_um)
+    label = f"{length_um / 1000:g} mm" if length_um >= 1000 else f"{length_um:g} µm"
+    thickness = max(level0_width, level0_height) / 250
+    axes.add_artist(
+        AnchoredSizeBar(
+            axes.transData, length_um / mpp, label, "lower right", pad=0.4, size_vertical=thickness
+        )
+    )

@@ -1,0 +1,74 @@
+"""The PNG pictures that are saved with a case."""
+
+import io
+import warnings
+from dataclasses import replace
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from napari_moozy.analysis.ranks import display_ranks
+from napari_moozy.analysis.raster import rasterise
+from napari_moozy.export.legend import MAP_TITLES, MEANING, model_line
+from napari_moozy.export.overlay import overlay_figure
+from napari_moozy.export.scatter import cluster_names, draw_groups, draw_ranks
+from napari_moozy.records import MapKind, Pixels, Progress, Projection, SlideResult
+from napari_moozy.slides.slide import open_slide
+from napari_moozy.store.case import CaseResult
+
+_THUMBNAIL_SIDE = 1400
+_DPI = 150
+
+
+def with_overlay_pictures(result: CaseResult, progress: Progress) -> CaseResult:
+    """Add a picture of each map of each slide, named ``<slide>.<kind>``."""
+    ranks = {kind: display_ranks([it.maps[kind] for it in result.slides]) for kind in _kinds(result)}
+    pictures = dict(result.pictures)
+    for index, slide in enumerate(result.slides):
+        progress("Drawing the overlays", index, len(result.slides))
+        background, grid = _background(slide), slide.features.grid
+        for kind, of_slides in ranks.items():
+            raster, title = rasterise(grid, of_slides[index]), f"{slide.name}: {MAP_TITLES[kind]}"
+            figure = overlay_figure(raster, background, grid.mpp, title, result.provenance.model)
+            pictures[f"{slide.name}.{kind}"] = _png(figure)
+    return replace(result, pictures=pictures)
+
+
+def with_projection(result: CaseResult, projection: Projection) -> CaseResult:
+    """Add the projection and its picture, coloured by slide, by heatmap and by cluster."""
+    figure = Figure((13, 5.4), layout="constrained")
+    by_slide, by_heatmap, by_cluster = (figure.add_subfigure(it) for it in figure.add_gridspec(1, 3))
+    kind = _kinds(result)[0]
+    ranks = display_ranks([slide.maps[kind] for slide in result.slides])
+    draw_groups(by_slide, projection, projection.slide_index, [it.name for it in result.slides])
+    draw_ranks(by_heatmap, projection, ranks, MAP_TITLES[kind])
+    draw_groups(by_cluster, projection, projection.cluster, cluster_names(projection))
+    title = f"{result.case_id}: {projection.method} of {len(projection.xy):,} patches"
+    figure.suptitle(title, parse_math=False)
+    notice = f"{MEANING} {model_line(result.provenance.model)}"
+    figure.supxlabel(notice, fontsize="medium", parse_math=False)
+    return replace(result, projection=projection, pictures={**result.pictures, "umap": _png(figure)})
+
+
+def _kinds(result: CaseResult) -> list[MapKind]:
+    """The maps that hold something, the default one first."""
+    return [
+        kind
+        for kind in MAP_TITLES
+        if any(np.isfinite(slide.maps.get(kind, np.nan)).any() for slide in result.slides)
+    ]
+
+
+def _background(slide: SlideResult) -> tuple[Pixels, int, int] | None:
+    if slide.source.kind != "slide" or not slide.source.path.is_file():
+        return None
+    opened = open_slide(slide.source.path)
+    return opened.thumbnail(_THUMBNAIL_SIDE), opened.width, opened.height
+
+
+def _png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script with no font
+        figure.savefig(buffer, format="png", dpi=_DPI)
+    return buffer.getvalue()

@@ -1,0 +1,65 @@
+"""Patch encoders from timm, with the preprocessing that each one's configuration asks for."""
+
+from pathlib import Path
+
+import timm
+import torch
+from PIL import Image
+from timm.data import create_transform, resolve_model_data_config
+from torch import Tensor, nn
+
+from napari_moozy.errors import MoozyError
+from napari_moozy.records import Pixels
+
+CONFIG_FILE = "config.json"
+WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")  # in the order that timm prefers
+
+
+class TimmEncoder(nn.Module):
+    """A timm model saved in a folder, without its classifier."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        try:
+            self.network = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
+            self._transform = create_transform(**resolve_model_data_config(self.network))
+        except Exception as error:  # JSON, safetensors, pickle and timm each raise their own.
+            raise MoozyError(
+                f"The patch encoder in {folder} is damaged, or is not a timm model. Download or "
+                f"copy its {CONFIG_FILE} and {WEIGHT_FILES[0]} again."
+            ) from error
+        self.eval().requires_grad_(False)
+
+    def prepare(self, patches: Pixels) -> Tensor:
+        """uint8 [n, side, side, 3] to the network's input."""
+        return torch.stack([self._transform(Image.fromarray(patch)) for patch in patches])
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.network(images)
+
+
+def encoder_files(folder: Path) -> tuple[Path, Path]:
+    """The configuration and the weights that timm will load from a folder."""
+    weights = [folder / name for name in WEIGHT_FILES if (folder / name).is_file()]
+    if not weights or not (folder / CONFIG_FILE).is_file():
+        raise MoozyError(
+            f"{folder} is not a patch encoder. Give a folder that holds timm's {CONFIG_FILE} "
+            f"and {WEIGHT_FILES[0]}."
+        )
+    return folder / CONFIG_FILE, weights[0]
+
+
+def hub_repository(name: str) -> str:
+    """The Hugging Face repository behind ``hf-hub:ID`` or a name from timm's registry."""
+    if name.startswith("hf-hub:"):
+        return name.removeprefix("hf-hub:")
+    try:
+        repository = timm.get_pretrained_cfg(name).hf_hub_id
+    except (AttributeError, RuntimeError):
+        repository = None
+    if not repository:
+        raise MoozyError(
+            f"The patch encoder {name!r} is not a folder or a model that timm knows. Give "
+            "--patch-encoder a timm name, hf-hub:ID, or the encoder's folder."
+        )
+    return repository

@@ -1,0 +1,35 @@
+"""Choose the patches that the slide encoder sees, and where it takes them to lie."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_moozy.records import Floats, Ints, PatchFeatures, PatchGrid
+
+_LATTICE_TOLERANCE = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Tokens:
+    rows: Ints  # of the feature file, in raster order
+    positions: Floats  # [tokens, 2], in patch sides
+
+
+def choose_tokens(features: PatchFeatures, max_patches: int | None) -> Tokens:
+    """Every patch but the all-zero ones, which are background; thinned evenly above a cap."""
+    positions = _positions(features.grid)
+    raster = np.lexsort((positions[:, 0], positions[:, 1]))
+    rows = raster[features.values.any(axis=1)[raster]]
+    if max_patches is not None and len(rows) > max_patches:
+        rows = rows[np.arange(max_patches) * len(rows) // max_patches]
+    return Tokens(rows, positions[rows])
+
+
+def _positions(grid: PatchGrid) -> Floats:
+    """Lattice cells where the patches lie on one lattice, as the authors need; else true places."""
+    true = (grid.level0_xy - grid.level0_xy.min(axis=0)) / grid.level0_side
+    cells = np.floor(true + 0.5)
+    on_lattice = np.abs(true - cells).max() <= _LATTICE_TOLERANCE
+    if on_lattice and len(np.unique(cells, axis=0)) == len(cells):
+        return cells.astype(np.float32)
+    return true.astype(np.float32)

@@ -1,0 +1,46 @@
+"""Writes that either happen whole or leave what was there."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from napari_moozy.errors import MoozyError
+
+CHOOSE_ANOTHER_FOLDER = "Free some space, or choose a folder that you can write to."
+
+
+@contextmanager
+def writing_to(path: Path, fix: str = CHOOSE_ANOTHER_FOLDER) -> Iterator[None]:
+    """Turn the system's refusal of a write into a message."""
+    try:
+        yield
+    except OSError as error:
+        raise MoozyError(f"Cannot write to {path} ({error.strerror or error}). {fix}") from error
+
+
+def write_atomically(path: Path, contents: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with draft.open("wb") as file:
+            file.write(contents)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def require_writable(folder: Path, fix: str = CHOOSE_ANOTHER_FOLDER) -> None:
+    """Fail now, not after an hour of work, and leave nothing behind."""
+    with writing_to(folder, fix):
+        existing = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+        probe = existing / f".{uuid.uuid4().hex}.part"
+        try:
+            probe.write_bytes(b"0")
+        finally:
+            with suppress(OSError):
+                probe.unlink()

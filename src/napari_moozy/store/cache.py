@@ -1,0 +1,76 @@
+"""The feature cache, shared by the viewer and the command line."""
+
+import hashlib
+import os
+import uuid
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import h5py
+import numpy as np
+import platformdirs
+
+from napari_moozy.errors import MoozyError
+from napari_moozy.records import EncoderIdentity, Floats, Ints, PatchGrid
+from napari_moozy.store.atomic import write_atomically, writing_to
+from napari_moozy.store.hdf5 import FORMAT_VERSION, hdf5_bytes, reading_hdf5
+
+MOVE_THE_CACHE = "Free some space, or set NAPARI_MOOZY_CACHE to a folder that you can write to."
+
+
+def cache_folder() -> Path:
+    chosen = os.environ.get("NAPARI_MOOZY_CACHE")
+    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("napari-moozy")
+
+
+def writing_to_cache() -> AbstractContextManager[None]:
+    return writing_to(cache_folder(), MOVE_THE_CACHE)
+
+
+@dataclass(frozen=True)
+class CachedFeatures:
+    """One slide's features under one set of settings, kept as parts while they are computed.
+
+    Each part is a whole file with rows of its own, so a run that is killed loses only what it had
+    not written, and two runs at once cannot spoil each other's work.
+    """
+
+    folder: Path
+    patches: int
+
+    @classmethod
+    def of(
+        cls, fingerprint: str, grid: PatchGrid, encoder: EncoderIdentity, precision: str
+    ) -> "CachedFeatures":
+        settings = (grid.level0_side, grid.patch_size, encoder.name, encoder.sha256, precision)
+        key = hashlib.sha256(repr((FORMAT_VERSION, fingerprint, *settings)).encode())
+        key.update(grid.level0_xy.astype("<i8").tobytes())
+        return cls(cache_folder() / "features" / key.hexdigest()[:32], len(grid))
+
+    def read(self) -> dict[int, Floats]:
+        """The features that are done, by row. A damaged part is left out, to be done again."""
+        done: dict[int, Floats] = {}
+        for part in sorted(self.folder.glob("*.h5")):
+            with suppress(MoozyError), reading_hdf5(part, "") as file:
+                rows, values = file["rows"][()], file["features"][()]
+                if rows.min() >= 0 and rows.max() < self.patches and len(rows) == len(values):
+                    done.update(zip(rows.tolist(), values, strict=True))
+        return done
+
+    def add(self, rows: Ints, values: Floats) -> None:
+        def fill(file: h5py.File) -> None:
+            file.create_dataset("rows", data=rows, fletcher32=True)
+            file.create_dataset("features", data=values, fletcher32=True)
+
+        part = self.folder / f"{uuid.uuid4().hex}.h5"
+        with writing_to_cache():
+            write_atomically(part, hdf5_bytes(fill))
+
+    def merge(self, values: Floats) -> None:
+        """Replace the parts by one that holds every row."""
+        parts = list(self.folder.glob("*.h5"))
+        self.add(np.arange(self.patches), values)
+        for part in parts:
+            with suppress(OSError):
+                part.unlink()

@@ -1,0 +1,54 @@
+"""Decide whether a case may be saved in a folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from napari_moozy.errors import MoozyError
+from napari_moozy.store.atomic import require_writable, writing_to
+from napari_moozy.store.fingerprint import fingerprint
+from napari_moozy.store.manifest import MANIFEST, Manifest, read_manifest
+from napari_moozy.store.transaction import WORKING_NAMES, current
+
+_SYSTEM_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
+
+
+def is_case_folder(folder: Path) -> bool:
+    return current(folder, MANIFEST).is_file()
+
+
+def check_destination(folder: Path, case_id: str | None, inputs: Sequence[Path]) -> None:
+    """Refuse before the analysis what saving would refuse after it."""
+    require_writable(folder)
+    if earlier := earlier_case(folder):
+        require_same_case(earlier, folder, case_id, {path: fingerprint(path) for path in inputs})
+
+
+def earlier_case(folder: Path) -> Manifest | None:
+    """The case that a folder holds; None if it is empty or absent. Anything else is refused."""
+    with writing_to(folder):
+        if is_case_folder(folder):
+            return read_manifest(folder)
+        names = {each.name for each in folder.iterdir()} if folder.exists() else set()
+    if others := sorted(names - WORKING_NAMES - _SYSTEM_LITTER):
+        raise MoozyError(
+            f"{folder} already holds other files, such as {others[0]}. Choose a new or empty folder."
+        )
+    return None
+
+
+def require_same_case(
+    earlier: Manifest, folder: Path, case_id: str | None, fingerprints: dict[Path, str]
+) -> None:
+    """A new result may replace an earlier one that shares a slide, or an ID that was chosen."""
+    paths = {path.resolve() for path in fingerprints}
+    shares_a_slide = any(
+        slide.fingerprint in fingerprints.values() or paths & set(slide.known_paths(folder))
+        for slide in earlier.slides
+    )
+    # An ID that is only the first slide's name, such as "HE", can be any patient's.
+    shares_its_id = case_id == earlier.case_id != earlier.slides[0].name
+    if not (shares_a_slide or shares_its_id):
+        raise MoozyError(
+            f"{folder} holds another case ({earlier.case_id}). Choose a new folder, or delete "
+            "that one first."
+        )

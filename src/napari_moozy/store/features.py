@@ -1,0 +1,205 @@
+"""Feature files: read TRIDENT's, AtlasPatch's and CLAM's layouts, and write TRIDENT's."""
+
+from collections import ChainMap
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from scipy.spatial import KDTree
+
+from napari_moozy.errors import MoozyError
+from napari_moozy.records import EncoderIdentity, Floats, Ints, PatchFeatures, PatchGrid
+from napari_moozy.store.atomic import write_atomically, writing_to
+from napari_moozy.store.encoder_names import canonical_encoder_name
+from napari_moozy.store.hdf5 import hdf5_bytes, reading_hdf5
+
+FEATURE_SUFFIXES = (".h5", ".hdf5")
+_EXTRACT_AGAIN = "Extract the features again, or give the slide itself."
+
+
+def is_feature_file(path: Path) -> bool:
+    return path.suffix.lower() in FEATURE_SUFFIXES
+
+
+def read_features(path: Path, encoder: str) -> PatchFeatures:
+    """Read a file's features, refusing those of any encoder but the one named."""
+    with reading_hdf5(path, _EXTRACT_AGAIN) as file:
+        dataset, identity = _feature_dataset(file, path, encoder)
+        grid, warnings = _grid(file, path)
+        values = _values(dataset, len(grid), path)
+    if identity is None:
+        warnings += (f"The file names no patch encoder; it is taken to be {encoder}.",)
+    return PatchFeatures(grid, values, identity, warnings)
+
+
+def read_grid(path: Path) -> tuple[PatchGrid, tuple[str, ...]]:
+    """Only where the patches lie, with any warnings about that."""
+    with reading_hdf5(path, _EXTRACT_AGAIN) as file:
+        _require_features(file, path)
+        return _grid(file, path)
+
+
+def feature_file_bytes(
+    features: PatchFeatures, slide_fingerprint: str | None = None, **extra: Floats
+) -> bytes:
+    """A file in TRIDENT's layout, with ``extra`` datasets beside the features."""
+    grid, encoder = features.grid, features.encoder
+
+    def fill(file: h5py.File) -> None:
+        _set(file, slide_fingerprint=slide_fingerprint)
+        values = file.create_dataset("features", data=features.values)
+        if encoder is not None:
+            _set(values, encoder=encoder.name, encoder_sha256=encoder.sha256)
+        _set(
+            file.create_dataset("coords", data=grid.level0_xy),
+            patch_size=grid.patch_size,
+            patch_size_level0=grid.level0_side,
+            level0_magnification=grid.level0_magnification,
+            target_magnification=grid.target_magnification,
+            mpp=grid.mpp,
+        )
+        for name, data in extra.items():
+            file.create_dataset(name, data=data)
+
+    return hdf5_bytes(fill)
+
+
+def require_replaceable(path: Path, slide_fingerprint: str) -> None:
+    """Refuse to write over anything but our own features of the same slide."""
+    if not path.exists():
+        return
+    try:
+        with reading_hdf5(path, "") as file:
+            if _text(file.attrs.get("slide_fingerprint")) == slide_fingerprint:
+                return
+    except MoozyError:
+        pass
+    raise MoozyError(
+        f"{path} already exists and does not hold features of this slide. Move it, or choose "
+        "another folder."
+    )
+
+
+def write_features(path: Path, features: PatchFeatures, slide_fingerprint: str) -> None:
+    with writing_to(path):
+        write_atomically(path, feature_file_bytes(features, slide_fingerprint))
+
+
+def _require_features(file: h5py.File, path: Path) -> None:
+    if "features" not in file or not isinstance(file.get("coords"), h5py.Dataset):
+        holds = "patch coordinates but no features" if "coords" in file else "no patch coordinates"
+        raise MoozyError(
+            f"{path} holds {holds}. Give a TRIDENT, AtlasPatch or CLAM file with both features "
+            "and coords, or the slide itself."
+        )
+
+
+def _feature_dataset(
+    file: h5py.File, path: Path, encoder: str
+) -> tuple[h5py.Dataset, EncoderIdentity | None]:
+    _require_features(file, path)
+    stored = file["features"]
+    if isinstance(stored, h5py.Group):
+        by_name = {canonical_encoder_name(name): dataset for name, dataset in stored.items()}
+    elif name := _text(stored.attrs.get("encoder")):
+        by_name = {canonical_encoder_name(name): stored}
+    else:
+        return stored, None
+    if encoder not in by_name:
+        raise MoozyError(
+            f"{path} holds features from {', '.join(by_name) or 'no encoder'}, but the model needs "
+            f"those of {encoder}. Give the slide itself, or features from that encoder."
+        )
+    dataset = by_name[encoder]
+    return dataset, EncoderIdentity(encoder, _text(dataset.attrs.get("encoder_sha256")))
+
+
+def _values(dataset: h5py.Dataset, patches: int, path: Path) -> Floats:
+    if dataset.ndim != 2 or len(dataset) != patches:
+        raise MoozyError(
+            f"{path} has {patches} coordinates, but features of shape {dataset.shape}. "
+            f"{_EXTRACT_AGAIN}"
+        )
+    with np.errstate(over="ignore"):
+        values = np.asarray(dataset[()], np.float32)
+    bad_rows = np.flatnonzero(~np.isfinite(values).all(axis=1))
+    if len(bad_rows):
+        raise MoozyError(
+            f"{path} has NaN or infinite features, first in row {bad_rows[0]}. {_EXTRACT_AGAIN}"
+        )
+    if not values.any():
+        raise MoozyError(f"{path} holds no tissue: all its features are zero. {_EXTRACT_AGAIN}")
+    return values
+
+
+def _grid(file: h5py.File, path: Path) -> tuple[PatchGrid, tuple[str, ...]]:
+    coords = file["coords"]
+    if coords.ndim != 2 or coords.shape[1] < 2 or not len(coords):
+        raise MoozyError(f"{path} holds no patches: its coords are {coords.shape}. {_EXTRACT_AGAIN}")
+    stated_xy = np.asarray(coords[:, :2], np.float64)
+    if not (np.abs(stated_xy) < 2**31).all():
+        raise MoozyError(f"{path} has coordinates that lie on no slide. {_EXTRACT_AGAIN}")
+    xy = np.rint(stated_xy).astype(np.int64)
+    facts = ChainMap(dict(coords.attrs), dict(file.attrs))
+    patch_size = _positive(facts, "patch_size")
+    grid = PatchGrid(
+        xy,
+        _stated_side(facts),
+        None if patch_size is None else round(patch_size),
+        _positive(facts, "level0_magnification"),
+        _positive(facts, "target_magnification"),
+        _positive(facts, "mpp"),
+    )
+    if grid.level0_side:
+        return grid, ()
+    side = _spacing(xy, path)
+    guess = f"The file states no patch side; {side} pixels was inferred from the patches' spacing."
+    return replace(grid, level0_side=side), (guess,)
+
+
+def _stated_side(facts: Mapping[str, Any]) -> int:
+    """A patch's side in level-0 pixels, or 0 where the file does not settle it."""
+    if side := _positive(facts, "patch_size_level0"):
+        return round(side)
+    size = _positive(facts, "patch_size") or 0
+    base, target = (_positive(facts, f"{it}_magnification") for it in ("level0", "target"))
+    if base and target:
+        return round(size * base / target)
+    at_level0 = "patch_level" in facts and not np.any(facts["patch_level"])
+    return round(size * (_positive(facts, "downsample") or at_level0))
+
+
+def _spacing(xy: Ints, path: Path) -> int:
+    """The commonest step from a patch to its nearest neighbour."""
+    distinct = np.unique(xy, axis=0)
+    if len(distinct) < 2:
+        raise MoozyError(
+            f"{path} states no patch size, and one patch does not show it. Add the attribute "
+            "patch_size_level0 to its coords, or give the slide itself."
+        )
+    steps = KDTree(distinct).query(distinct, k=2, p=np.inf)[0][:, 1]
+    values, counts = np.unique(steps, return_counts=True)
+    return int(values[counts.argmax()])
+
+
+def _positive(facts: Mapping[str, Any], name: str) -> float | None:
+    try:
+        number = float(np.ravel(facts[name])[0])
+    except (KeyError, IndexError, TypeError, ValueError):
+        return None
+    if not 0 < number < 2**31:
+        return None
+    return int(number) if number.is_integer() else number
+
+
+def _text(value: object) -> str | None:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return None if value is None else str(value)
+
+
+def _set(node: h5py.HLObject, **attributes: object) -> None:
+    node.attrs.update({name: value for name, value in attributes.items() if value is not None})

@@ -1,0 +1,36 @@
+"""Open HDF5 files so that failures are ours to report."""
+
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import h5py
+
+from napari_moozy.errors import MoozyError, require_file
+
+FORMAT_VERSION = 1
+VERSION_ATTRIBUTE = "napari_moozy_format_version"
+
+
+def hdf5_bytes(fill: Callable[[h5py.File], None]) -> bytes:
+    """A versioned file, built in memory: HDF5 itself can crash when a disk fills up under it."""
+    buffer = io.BytesIO()
+    with h5py.File(buffer, "w") as file:
+        file.attrs[VERSION_ATTRIBUTE] = FORMAT_VERSION
+        fill(file)
+    return buffer.getvalue()
+
+
+@contextmanager
+def reading_hdf5(path: Path, fix: str) -> Iterator[h5py.File]:
+    require_file(path)
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            if file.attrs.get(VERSION_ATTRIBUTE, 0) > FORMAT_VERSION:
+                raise MoozyError(f"{path} was written by a newer napari-moozy. Upgrade to open it.")
+            yield file
+    except MoozyError:
+        raise
+    except Exception as error:  # h5py maps damage to many built-in errors.
+        raise MoozyError(f"{path} is damaged, incomplete or not an HDF5 file. {fix}") from error

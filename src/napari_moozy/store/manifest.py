@@ -1,0 +1,109 @@
+"""``case.moozy``: the JSON file that says what a case folder holds."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, StringConstraints
+
+from napari_moozy.errors import MoozyError
+from napari_moozy.records import Provenance, SlideResult, Source
+from napari_moozy.store.transaction import current
+
+MANIFEST = "case.moozy"
+EMBEDDING_FILE = "embedding.h5"
+PROJECTION_FILE = "projection.h5"
+FORMAT_VERSION = 1
+
+# Names become paths that are read, replaced and removed, so none may leave the case folder.
+FileName = Annotated[str, StringConstraints(pattern=r"^[^/\\\x00]+$")]
+
+
+def slide_file(name: str) -> str:
+    return f"slides/{name}.h5"
+
+
+def picture_file(name: str) -> str:
+    return f"pictures/{name}.png"
+
+
+class SlideEntry(BaseModel):
+    name: FileName
+    kind: Literal["slide", "features"]
+    relative_path: str | None
+    absolute_path: str
+    fingerprint: str
+    size_bytes: int
+    mpp: float | None
+    mpp_source: str | None
+    patches: int
+    warnings: list[str]
+
+    @classmethod
+    def of(cls, slide: SlideResult, folder: Path) -> "SlideEntry":
+        source = slide.source
+        try:
+            relative = Path(os.path.relpath(source.path, folder.resolve())).as_posix()
+        except ValueError:  # On Windows, no relative path leads to another drive.
+            relative = None
+        return cls(
+            name=slide.name,
+            kind=source.kind,
+            relative_path=relative,
+            absolute_path=str(source.path),
+            fingerprint=source.fingerprint,
+            size_bytes=source.size_bytes,
+            mpp=slide.features.grid.mpp,
+            mpp_source=source.mpp_source,
+            patches=len(slide.features.grid),
+            warnings=list(slide.features.warnings),
+        )
+
+    def known_paths(self, folder: Path) -> list[Path]:
+        """By relative path, then by absolute path."""
+        relative = [] if self.relative_path is None else [folder.resolve() / self.relative_path]
+        return [Path(os.path.normpath(path)) for path in (*relative, self.absolute_path)]
+
+    def source(self, folder: Path) -> Source:
+        paths = self.known_paths(folder)
+        path = next((each for each in paths if os.path.isfile(each)), paths[-1])  # noqa: PTH113
+        return Source(path, self.kind, self.fingerprint, self.size_bytes, self.mpp_source)
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    case_id: str
+    slides: list[SlideEntry] = Field(min_length=1)
+    provenance: Provenance
+    warnings: list[str]
+    has_projection: bool
+    pictures: list[FileName]
+
+    def files(self) -> list[str]:
+        """Every file of the folder that is ours."""
+        return [
+            MANIFEST,
+            EMBEDDING_FILE,
+            *([PROJECTION_FILE] if self.has_projection else []),
+            *(slide_file(slide.name) for slide in self.slides),
+            *(picture_file(name) for name in self.pictures),
+        ]
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(self.model_dump(), indent=2).encode() + b"\n"
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    try:
+        contents = json.loads(current(folder, MANIFEST).read_bytes())
+        if contents["format_version"] > FORMAT_VERSION:
+            raise MoozyError(f"{path} was saved by a newer napari-moozy. Upgrade to open it.")
+        return Manifest.model_validate(contents)
+    except OSError as error:
+        raise MoozyError(f"{path} cannot be read ({error.strerror}). Check its disk.") from error
+    except (KeyError, TypeError, ValueError) as error:
+        raise MoozyError(
+            f"{path} is damaged. Restore it from a backup, or analyse the case into a new folder."
+        ) from error
