@@ -1,0 +1,96 @@
+"""Sampling grids anchored to the slide's origin, so that overlapping windows share their nodes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .noise import Floats
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Nodes at every `step_px`-th level-0 pixel. `left` and `top` count nodes, not pixels."""
+
+    left: int
+    top: int
+    columns: int
+    rows: int
+    step_px: int
+    mpp: float
+
+    @property
+    def step_um(self) -> float:
+        return self.step_px * self.mpp
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, self.columns
+
+    def points_um(self) -> tuple[Floats, Floats]:
+        """The nodes' positions, as a row of x and a column of y."""
+        x_um = np.arange(self.left, self.left + self.columns) * self.step_um
+        y_um = np.arange(self.top, self.top + self.rows) * self.step_um
+        return x_um.astype(np.float32)[None, :], y_um.astype(np.float32)[:, None]
+
+    def padded(self) -> "Grid":
+        """One more node all round, which the optical blur uses up."""
+        return Grid(
+            self.left - 1, self.top - 1, self.columns + 2, self.rows + 2, self.step_px, self.mpp
+        )
+
+    def split(self, side: int) -> Iterator[tuple["Grid", tuple[slice, slice]]]:
+        """Squares of at most `side` nodes, each with its place in a field on this grid."""
+        for row in range(0, self.rows, side):
+            for column in range(0, self.columns, side):
+                part = replace(
+                    self,
+                    left=self.left + column,
+                    top=self.top + row,
+                    columns=min(side, self.columns - column),
+                    rows=min(side, self.rows - row),
+                )
+                yield part, self.locate(part)
+
+    def locate(self, part: "Grid") -> tuple[slice, slice]:
+        """Where a part of this grid lies in a field on it."""
+        row, column = part.top - self.top, part.left - self.left
+        return slice(row, row + part.rows), slice(column, column + part.columns)
+
+    def coarser(self, factor: int, margin_um: float = 0.0) -> "Grid":
+        """A grid with nodes `factor` times as far apart, which surrounds this one."""
+        spare = int(np.ceil(margin_um / (self.step_um * factor)))
+        left, top = self.left // factor - spare, self.top // factor - spare
+        right = (self.left + self.columns - 1) // factor + 2 + spare
+        bottom = (self.top + self.rows - 1) // factor + 2 + spare
+        return Grid(left, top, right - left, bottom - top, self.step_px * factor, self.mpp)
+
+    def enlarge(self, field: Floats, finer: "Grid") -> Floats:
+        """Interpolate a field on this grid to every node of a finer grid within it."""
+        factor = self.step_px // finer.step_px
+        column, x_rest = np.divmod(np.arange(finer.left, finer.left + finer.columns), factor)
+        row, y_rest = np.divmod(np.arange(finer.top, finer.top + finer.rows), factor)
+        column, row = column - self.left, row - self.top
+        wide = field.take(column, 1)
+        wide += np.diff(field, axis=1)[:, column] * (x_rest / factor).astype(np.float32)
+        full = np.diff(wide, axis=0).take(row, 0)
+        full *= (y_rest / factor).astype(np.float32)[:, None]
+        full += wide.take(row, 0)
+        return full
+
+    def sample(self, field: Floats, x_um: Floats, y_um: Floats) -> Floats:
+        """Interpolate a field on this grid at scattered points."""
+        x, y = x_um / self.step_um, y_um / self.step_um
+        x_floor, y_floor = np.floor(x), np.floor(y)
+        x, y = x - x_floor, y - y_floor
+        column = np.clip(x_floor.astype(np.intp) - self.left, 0, self.columns - 2)
+        row = np.clip(y_floor.astype(np.intp) - self.top, 0, self.rows - 2)
+        corner = row * self.columns + column
+        upper = field.take(corner) * (1 - x) + field.take(corner + 1) * x
+        corner += self.columns
+        lower = field.take(corner) * (1 - x) + field.take(corner + 1) * x
+        return upper + (lower - upper) * y
+
+    def slope(self, field: Floats) -> tuple[Floats, Floats]:
+        """A field's change per micrometre along x and along y."""
+        return np.gradient(field, self.step_um, axis=1), np.gradient(field, self.step_um, axis=0)
