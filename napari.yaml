@@ -1,6 +1,6 @@
 name: napari-moozy
 display_name: MOOZY
-categories: [Analysis, IO, Visualization]
+categories: [Visualization]
 contributions:
   commands:
     - id: napari-moozy.read_slide

@@ -11,6 +11,7 @@ from sklearn.preprocessing import normalize
 
 from napari_moozy.records import Floats, Ints, Projection, SlideResult
 
+COMPUTING_UMAP = "Computing the UMAP (a minute or two the first time)"
 _SEED = 0
 _COMPONENTS = 32
 _NEIGHBOURS = 15
@@ -22,7 +23,9 @@ _CLUSTERS = 8
 def project_patches(slides: Sequence[SlideResult]) -> Projection:
     """A seeded UMAP of the patch features that the model used, by cosine distance."""
     rows = [np.flatnonzero(np.isfinite(slide.maps["attention"])) for slide in slides]
-    features = np.concatenate([it.features.values[used] for it, used in zip(slides, rows, strict=True)])
+    features = np.concatenate(
+        [it.features.values[used] for it, used in zip(slides, rows, strict=True)]
+    )
     # Between unit vectors, Euclidean distance orders neighbours as cosine distance does.
     points = _reduced(normalize(features))
     distinct = len(np.unique(points, axis=0))
@@ -45,7 +48,7 @@ def _reduced(points: Floats) -> Floats:
 
 def _umap(points: Floats) -> Floats:
     """Fit a few thousand points, and place each of the others among its nearest of those."""
-    from umap import UMAP  # It compiles for many seconds on import.
+    from umap import UMAP  # On its first import it compiles for a minute.
 
     order = np.random.default_rng(_SEED).permutation(len(points))
     fitted, placed = order[:_MAX_FITTED], order[_MAX_FITTED:]
@@ -58,6 +61,7 @@ def _umap(points: Floats) -> Floats:
         init="pca",
         random_state=_SEED,
         n_jobs=1,
+        compatibility_layout=True,
         precomputed_knn=(neighbours, distances.astype(np.float32)),
         force_approximation_algorithm=True,
     )

@@ -27,7 +27,9 @@ def rasterise(
     origin = grid.level0_xy.min(axis=0)
     offsets = grid.level0_xy - origin
     extent = int(offsets.max()) + grid.level0_side
-    cell = _cell(grid.level0_side, extent, coarse=not (smoothing or (offsets % grid.level0_side).any()))
+    cell = _cell(
+        grid.level0_side, extent, coarse=not (smoothing or (offsets % grid.level0_side).any())
+    )
     starts = np.rint(offsets / cell).astype(np.int64)
     stops = np.maximum(starts + 1, np.rint((offsets + grid.level0_side) / cell).astype(np.int64))
     columns, rows = stops.max(axis=0)
@@ -53,9 +55,16 @@ def _cell(side: int, extent: int, coarse: bool) -> float:
     return next(fitting, side * np.ceil(extent / side / _MAX_SIDE))
 
 
-def _paint(starts: Ints, stops: Ints, values: Floats, shape: tuple[int, int]) -> NDArray[np.float64]:
+def _paint(
+    starts: Ints, stops: Ints, values: Floats, shape: tuple[int, int]
+) -> NDArray[np.float64]:
     """The sum of boxes, from their corners: one pass however many there are."""
     corners = np.zeros((shape[0] + 1, shape[1] + 1))
-    for ys, xs, sign in ((starts, starts, 1), (starts, stops, -1), (stops, starts, -1), (stops, stops, 1)):
+    for ys, xs, sign in (
+        (starts, starts, 1),
+        (starts, stops, -1),
+        (stops, starts, -1),
+        (stops, stops, 1),
+    ):
         np.add.at(corners, (ys[:, 1], xs[:, 0]), sign * values)
     return corners.cumsum(axis=0).cumsum(axis=1)[:-1, :-1]

@@ -1,5 +1,6 @@
 """``napari-moozy analyze``."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -41,9 +42,9 @@ def analyze(
         require_file(path)
     check_destination(output, case_id, inputs)
 
-    from napari_moozy.analysis.projection import project_patches
+    from napari_moozy.analysis.projection import COMPUTING_UMAP, project_patches
     from napari_moozy.encoding.pipeline import analyze_case
-    from napari_moozy.export.pictures import with_overlay_pictures, with_projection
+    from napari_moozy.export.pictures import with_overlay_pictures, with_projection_picture
 
     with showing_progress() as progress:
         result = analyze_case(
@@ -62,8 +63,9 @@ def analyze(
         if not no_heatmaps:
             result = with_overlay_pictures(result, progress)
             result.save(output)  # The heatmaps do not wait for the UMAP.
-            progress("Computing the UMAP", 0, 0)
-            result = with_projection(result, project_patches(result.slides))
+            progress(COMPUTING_UMAP, 0, 0)
+            result = replace(result, projection=project_patches(result.slides))
+            result = with_projection_picture(result)
         result.save(output)
     _report(result, output)
 

@@ -44,7 +44,9 @@ def _compute() -> str:
     features = PatchFeatures(PatchGrid(np.eye(2, dtype=np.int64), 1), values, None)
     settings = Settings(20, None, True, compute.device, compute.precision)
     model.encode({"a trial": features}, settings, compute, no_progress)
-    return f"a small network runs on {compute.device} in {compute.precision}; torch {version('torch')}"
+    return (
+        f"a small network runs on {compute.device} in {compute.precision}; torch {version('torch')}"
+    )
 
 
 def _slides() -> str:

@@ -52,7 +52,9 @@ def _from_file(path: Path, name: str, encoder_folder: Path | None) -> MoozyModel
 
 def _demo_model() -> MoozyModel:
     networks = seeded_networks(
-        SlideEncoderConfig(DESCRIPTOR_WIDTH, d_model=96, n_layers=3, n_heads=4, dim_feedforward=192),
+        SlideEncoderConfig(
+            DESCRIPTOR_WIDTH, d_model=96, n_layers=3, n_heads=4, dim_feedforward=192
+        ),
         CaseTransformerConfig(96, num_layers=1, num_heads=4, dim_feedforward=192),
         seed=0,
     )

@@ -16,8 +16,7 @@ from napari_moozy.slides.patches import read_patches
 from napari_moozy.store.atomic import require_writable
 from napari_moozy.store.cache import MOVE_THE_CACHE, CachedFeatures, cache_folder
 
-# A vision transformer runs fastest on a CPU when one batch's activations fit in its cache.
-_CPU_BATCH, _GPU_BATCH = 2, 64
+_GPU_BATCH = 64
 _SAVE_EVERY_S = 5.0
 
 
@@ -80,7 +79,7 @@ def _batches(
     plan: PlannedSlide, wanted: Mask, network: PatchNetwork, compute: Compute
 ) -> Generator[tuple[Ints, Floats], None, None]:
     network.to(compute.device)
-    size = _CPU_BATCH if compute.device == "cpu" else _GPU_BATCH
+    size = network.cpu_batch if compute.device == "cpu" else _GPU_BATCH
     with closing(read_patches(plan.slide, plan.grid, wanted)) as blocks:
         for rows, pixels in blocks:
             for start in range(0, len(rows), size):

@@ -126,7 +126,9 @@ def _from_file(path: Path, model: Model, encoder: PatchEncoder) -> PatchFeatures
     _require_width(features.values.shape[1], model, f"{path} holds")
     if features.grid.patch_size in (None, model.patch_size):
         return features
-    doubt = f"Its patches are {features.grid.patch_size} pixels; the model's are {model.patch_size}."
+    doubt = (
+        f"Its patches are {features.grid.patch_size} pixels; the model's are {model.patch_size}."
+    )
     return replace(features, warnings=(*features.warnings, doubt))
 
 

@@ -12,7 +12,7 @@ from napari_moozy.analysis.raster import rasterise
 from napari_moozy.export.legend import MAP_TITLES, MEANING, model_line
 from napari_moozy.export.overlay import overlay_figure
 from napari_moozy.export.scatter import cluster_names, draw_groups, draw_ranks
-from napari_moozy.records import MapKind, Pixels, Progress, Projection, SlideResult
+from napari_moozy.records import MapKind, Pixels, Progress, SlideResult
 from napari_moozy.slides.slide import open_slide
 from napari_moozy.store.case import CaseResult
 
@@ -22,7 +22,9 @@ _DPI = 150
 
 def with_overlay_pictures(result: CaseResult, progress: Progress) -> CaseResult:
     """Add a picture of each map of each slide, named ``<slide>.<kind>``."""
-    ranks = {kind: display_ranks([it.maps[kind] for it in result.slides]) for kind in _kinds(result)}
+    ranks = {
+        kind: display_ranks([it.maps[kind] for it in result.slides]) for kind in _kinds(result)
+    }
     pictures = dict(result.pictures)
     for index, slide in enumerate(result.slides):
         progress("Drawing the overlays", index, len(result.slides))
@@ -34,10 +36,14 @@ def with_overlay_pictures(result: CaseResult, progress: Progress) -> CaseResult:
     return replace(result, pictures=pictures)
 
 
-def with_projection(result: CaseResult, projection: Projection) -> CaseResult:
-    """Add the projection and its picture, coloured by slide, by heatmap and by cluster."""
+def with_projection_picture(result: CaseResult) -> CaseResult:
+    """Add the picture ``umap``: the projection by slide, by heatmap and by cluster."""
+    if (projection := result.projection) is None:
+        return result
     figure = Figure((13, 5.4), layout="constrained")
-    by_slide, by_heatmap, by_cluster = (figure.add_subfigure(it) for it in figure.add_gridspec(1, 3))
+    by_slide, by_heatmap, by_cluster = (
+        figure.add_subfigure(it) for it in figure.add_gridspec(1, 3)
+    )
     kind = _kinds(result)[0]
     ranks = display_ranks([slide.maps[kind] for slide in result.slides])
     draw_groups(by_slide, projection, projection.slide_index, [it.name for it in result.slides])
@@ -47,7 +53,7 @@ def with_projection(result: CaseResult, projection: Projection) -> CaseResult:
     figure.suptitle(title, parse_math=False)
     notice = f"{MEANING} {model_line(result.provenance.model)}"
     figure.supxlabel(notice, fontsize="medium", parse_math=False)
-    return replace(result, projection=projection, pictures={**result.pictures, "umap": _png(figure)})
+    return replace(result, pictures={**result.pictures, "umap": _png(figure)})
 
 
 def _kinds(result: CaseResult) -> list[MapKind]:

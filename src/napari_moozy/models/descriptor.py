@@ -19,6 +19,8 @@ _SCALES = 4
 class StainDescriptor(nn.Module):
     """For each stain: how much there is, how coarse and directed it is, and how it is spread."""
 
+    cpu_batch = 64
+
     @staticmethod
     def prepare(patches: Pixels) -> Tensor:
         return torch.from_numpy(patches).permute(0, 3, 1, 2)
@@ -54,7 +56,12 @@ def _texture(stains: Tensor) -> list[Tensor]:
 def _spread(stains: Tensor) -> list[Tensor]:
     """How the stain varies among the patch's sixteen parts."""
     parts = avg_pool2d(stains, stains.shape[-1] // 4).flatten(2)
-    return [3 * parts.mean(-1) - 1, 8 * parts.std(-1) - 1, 2 * parts.amax(-1) - 1, 4 * parts.amin(-1) - 1]
+    return [
+        3 * parts.mean(-1) - 1,
+        8 * parts.std(-1) - 1,
+        2 * parts.amax(-1) - 1,
+        4 * parts.amin(-1) - 1,
+    ]
 
 
 def _mean(maps: Tensor) -> Tensor:

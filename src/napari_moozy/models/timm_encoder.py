@@ -1,11 +1,14 @@
 """Patch encoders from timm, with the preprocessing that each one's configuration asks for."""
 
+import ctypes
+import os
+import sys
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
-import timm
 import torch
 from PIL import Image
-from timm.data import create_transform, resolve_model_data_config
 from torch import Tensor, nn
 
 from napari_moozy.errors import MoozyError
@@ -18,11 +21,15 @@ WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")  # in the order that t
 class TimmEncoder(nn.Module):
     """A timm model saved in a folder, without its classifier."""
 
+    cpu_batch = 2  # Fastest when a batch's activations fit in the CPU's cache.
+
     def __init__(self, folder: Path) -> None:
         super().__init__()
+        timm = _import_timm()
         try:
             self.network = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
-            self._transform = create_transform(**resolve_model_data_config(self.network))
+            preprocessing = timm.data.resolve_model_data_config(self.network)
+            self._transform = timm.data.create_transform(**preprocessing)
         except Exception as error:  # JSON, safetensors, pickle and timm each raise their own.
             raise MoozyError(
                 f"The patch encoder in {folder} is damaged, or is not a timm model. Download or "
@@ -54,7 +61,7 @@ def hub_repository(name: str) -> str:
     if name.startswith("hf-hub:"):
         return name.removeprefix("hf-hub:")
     try:
-        repository = timm.get_pretrained_cfg(name).hf_hub_id
+        repository = _import_timm().get_pretrained_cfg(name).hf_hub_id
     except (AttributeError, RuntimeError):
         repository = None
     if not repository:
@@ -63,3 +70,16 @@ def hub_repository(name: str) -> str:
             "--patch-encoder a timm name, hf-hub:ID, or the encoder's folder."
         )
     return repository
+
+
+def _import_timm() -> Any:
+    """Late, because it takes seconds and feature files do not need it."""
+    # timm imports Triton, whose own LLVM crashes the process if Mesa's is already loaded, as it is
+    # in a napari window. Loading Triton first with its own symbols in front avoids that.
+    has_llvm = sys.platform == "linux" and hasattr(ctypes.CDLL(None), "LLVMContextCreate")
+    if has_llvm and (triton := find_spec("triton")) and triton.origin:
+        for library in Path(triton.origin).parent.glob("_C/libtriton*.so"):
+            ctypes.CDLL(str(library), os.RTLD_DEEPBIND)
+    import timm.data
+
+    return timm

@@ -92,7 +92,7 @@ class Slide:
         small = Image.new("RGB", (math.ceil(width / factor), math.ceil(height / factor)))
         for top in range(0, height, _BLOCK_SIDE):
             for left in range(0, width, _BLOCK_SIDE):
-                progress(f"Reading {self.path.name}", top, height)
+                progress(f"Reading {self.path.name} (%)", 100 * top // height, 100)
                 block = np.asarray(pixels[top : top + _BLOCK_SIDE, left : left + _BLOCK_SIDE])
                 small.paste(Image.fromarray(block).reduce(factor), (left // factor, top // factor))
         reduced = np.asarray(small)

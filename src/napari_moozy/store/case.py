@@ -1,7 +1,7 @@
 """An analysed case, and the folder that it is saved as."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
@@ -59,6 +59,18 @@ class CaseResult:
         sums = np.array([np.nansum(it.maps.get("case_relevance", 0)) for it in self.slides])
         return (sums / sums.sum()).astype(np.float32) if sums.sum() > 0 else None
 
+    def in_order(self, order: Sequence[int]) -> "CaseResult":
+        """The same result with its slides rearranged: a case has no order of its own."""
+        projection = self.projection
+        if projection is not None:
+            projection = replace(projection, slide_index=np.argsort(order)[projection.slide_index])
+        return replace(
+            self,
+            slides=tuple(self.slides[index] for index in order),
+            slide_attention=self.slide_attention[list(order)],
+            projection=projection,
+        )
+
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the case folder. It must be new, empty, or an earlier save of this case."""
         folder = Path(folder)
@@ -103,17 +115,22 @@ def case_folder(path: Path) -> Path:
     return folder
 
 
-def find_inputs(folder: Path) -> list[Path | None]:
-    """Each input of a saved case: by relative path, absolute path, then fingerprint nearby."""
-    parent = folder.resolve().parent
-    found = []
-    for entry in read_manifest(folder).slides:
-        known = entry.known_paths(folder)
-        searches = [folder.resolve().glob("*"), *(path.parent.glob("*") for path in known)]
-        nearby = chain(*searches, parent.glob("*"), parent.glob("*/*"))
-        candidates = chain(known, islice(nearby, _MAX_FILES_SEARCHED))
-        found.append(first_match(entry.source(folder), candidates))
-    return found
+def find_inputs(folder: Path, trust_size: bool = False) -> list[Path | None]:
+    """Each input of a saved case: by relative path, absolute path, then fingerprint nearby.
+
+    ``trust_size`` takes a file of the right size at a known path without reading it.
+    """
+    return [_find(entry, folder.resolve(), trust_size) for entry in read_manifest(folder).slides]
+
+
+def _find(entry: SlideEntry, folder: Path, trust_size: bool) -> Path | None:
+    source, known = entry.source(folder), entry.known_paths(folder)
+    with suppress(OSError):
+        if trust_size and source.path.stat().st_size == source.size_bytes:
+            return source.path
+    beside = (path.parent.glob("*") for path in known)
+    nearby = chain(*beside, folder.parent.glob("*"), folder.parent.glob("*/*"))
+    return first_match(source, chain(known, islice(nearby, _MAX_FILES_SEARCHED)))
 
 
 def _files(result: CaseResult, folder: Path) -> Iterator[tuple[str, bytes]]:

@@ -138,7 +138,9 @@ def _values(dataset: h5py.Dataset, patches: int, path: Path) -> Floats:
 def _grid(file: h5py.File, path: Path) -> tuple[PatchGrid, tuple[str, ...]]:
     coords = file["coords"]
     if coords.ndim != 2 or coords.shape[1] < 2 or not len(coords):
-        raise MoozyError(f"{path} holds no patches: its coords are {coords.shape}. {_EXTRACT_AGAIN}")
+        raise MoozyError(
+            f"{path} holds no patches: its coords are {coords.shape}. {_EXTRACT_AGAIN}"
+        )
     stated_xy = np.asarray(coords[:, :2], np.float64)
     if not (np.abs(stated_xy) < 2**31).all():
         raise MoozyError(f"{path} has coordinates that lie on no slide. {_EXTRACT_AGAIN}")

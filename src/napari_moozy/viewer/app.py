@@ -1,0 +1,51 @@
+"""napari with the MOOZY panels open."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import napari
+from qtpy.QtCore import QSize, Qt
+from qtpy.QtWidgets import QDockWidget
+
+from napari_moozy.viewer.controller import Controller
+
+_PLUGIN = "napari-moozy"
+_PANEL_WIDTH = 370
+
+
+def show_panels(viewer: Any) -> Controller:
+    """The case on the right, and the embedding on the left."""
+    controller = Controller.of(viewer)
+    window = controller.parent()
+    is_first_time = not any(_PLUGIN in name for name in viewer.window.dock_widgets)
+    case, _ = viewer.window.add_plugin_dock_widget(_PLUGIN, "Case")
+    embedding, _ = viewer.window.add_plugin_dock_widget(_PLUGIN, "Embedding")
+    if is_first_time:
+        window.addDockWidget(Qt.DockWidgetArea.LeftDockWidgetArea, embedding)
+        window.resizeDocks([case, embedding], [_PANEL_WIDTH] * 2, Qt.Orientation.Horizontal)
+        window.resizeDocks([embedding], [window.height() // 2], Qt.Orientation.Vertical)
+    return controller
+
+
+def open_window() -> tuple[Any, Controller]:
+    viewer = napari.Viewer(title="MOOZY")
+    window = Controller.of(viewer).parent()
+    # The panels do the work of napari's layer controls; the Window menu brings those back.
+    for dock in window.findChildren(QDockWidget):
+        if dock.objectName() == "layer controls":
+            dock.hide()
+    window.resize(window.screen().availableSize().boundedTo(QSize(1760, 1000)))
+    return viewer, show_panels(viewer)
+
+
+def run_viewer(paths: Sequence[Path]) -> None:
+    _viewer, controller = open_window()
+    controller.open(paths)
+    napari.run()
+
+
+def run_demo() -> None:
+    _viewer, controller = open_window()
+    controller.open_sample(analyse=True)
+    napari.run()

@@ -1,0 +1,93 @@
+"""The files attached to a case, opened and looked over. Slow: call these from a worker."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from napari_moozy.errors import MoozyError
+from napari_moozy.records import PatchGrid, Pixels, Progress, SlideResult
+from napari_moozy.slides.grid import patch_grid, survey_tissue
+from napari_moozy.slides.pixel_size import GIVEN
+from napari_moozy.slides.slide import Slide, open_slide
+from napari_moozy.store.case import CaseResult, find_inputs, load_case
+from napari_moozy.store.features import is_feature_file, read_grid
+
+_THUMBNAIL_SIDE = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One attached file. A feature file, or a slide that was not found, has only a grid."""
+
+    path: Path
+    given_mpp: float | None = None
+    slide: Slide | None = None
+    grid: PatchGrid | None = None
+    thumbnail: Pixels | None = None
+    tissue_mm2: float | None = None
+    warnings: tuple[str, ...] = ()
+    problem: str | None = None
+    opening: bool = False
+    missing: bool = False
+
+    @property
+    def mpp(self) -> float | None:
+        if self.slide is not None:
+            return self.slide.mpp
+        return None if self.grid is None else self.grid.mpp
+
+    @property
+    def is_ready(self) -> bool:
+        return self.grid is not None and not (self.problem or self.opening)
+
+
+def inspect(entry: Entry, magnification: int, progress: Progress) -> Entry:
+    """Open a file and plan its patches. What is wrong with it goes into ``problem``."""
+    done = Entry(entry.path, entry.given_mpp)
+    try:
+        if is_feature_file(entry.path):
+            grid, warnings = read_grid(entry.path)
+            return replace(done, grid=grid, warnings=warnings)
+        slide = entry.slide or open_slide(entry.path)
+        thumbnail = slide.thumbnail(_THUMBNAIL_SIDE, progress)
+        np.asarray(slide.display_levels()[-1])  # Made here, or napari makes it on the GUI thread.
+        done = replace(done, slide=slide, thumbnail=thumbnail)
+        if entry.given_mpp is not None:
+            slide = slide.with_mpp(entry.given_mpp)
+        done = replace(done, slide=slide, warnings=slide.pixel_size.warnings)
+        if slide.mpp is None:
+            return replace(done, problem="Enter the pixel size: about 0.5 for 20x, 0.25 for 40x.")
+        tissue = survey_tissue(slide, progress)
+        done = replace(done, tissue_mm2=tissue.area_mm2)
+        return replace(done, grid=patch_grid(slide, tissue, magnification))
+    except MoozyError as error:
+        return replace(done, problem=str(error).replace(str(entry.path), entry.path.name))
+
+
+def restore(folder: Path, trust_size: bool = False) -> tuple[CaseResult, list[Entry]]:
+    """A saved case, pointing at where its files are now, and an entry for each of them."""
+    result = load_case(folder)
+    paths = find_inputs(folder, trust_size)
+    slides, entries = [], []
+    for slide, path in zip(result.slides, paths, strict=True):
+        # Copies of one file share a fingerprint, but each needs a path of its own.
+        found = None if any(entry.path == path for entry in entries) else path
+        slides.append(moved_to(slide, found or slide.source.path))
+        entries.append(restored_entry(slides[-1], found is not None))
+    return replace(result, slides=tuple(slides)), entries
+
+
+def moved_to(slide: SlideResult, path: Path) -> SlideResult:
+    return replace(slide, source=replace(slide.source, path=path.resolve()))
+
+
+def restored_entry(result: SlideResult, found: bool) -> Entry:
+    source, grid = result.source, result.features.grid
+    entry = Entry(source.path, grid.mpp if source.mpp_source == GIVEN else None, grid=grid)
+    if not found:
+        problem = f"Not found, or changed since the analysis. It was in {source.path.parent}."
+        return replace(entry, problem=problem, missing=True)
+    if source.kind == "features":
+        return entry
+    return replace(entry, slide=open_slide(source.path, entry.given_mpp))

@@ -1,0 +1,85 @@
+"""The heatmap's controls and its legend."""
+
+from collections.abc import Callable
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import to_hex
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QCheckBox, QComboBox, QFormLayout, QFrame, QLabel, QSlider, QWidget
+
+from napari_moozy.export import legend
+from napari_moozy.viewer.state import CaseState
+from napari_moozy.viewer.widgets import WARNING_COLOUR, Note, row
+
+_KIND_TIPS = (
+    "Relevance to the case: how much a patch moves the patient's embedding.\n"
+    "Relevance to its own slide: the same for its slide's embedding, as in the MOOZY paper.\n"
+    "Attention: how much the slide encoder's last layer looks at a patch."
+)
+
+
+class HeatmapControls(QWidget):
+    def __init__(self, state: CaseState) -> None:
+        super().__init__()
+        self._state = state
+        self._form = QFormLayout(self, verticalSpacing=4)
+        self._form.setContentsMargins(0, 0, 0, 0)
+        display = state.display
+
+        self.visible = QCheckBox("Show", checked=display.visible)
+        self.visible.toggled.connect(lambda on: state.show(visible=on))
+        self.kind = QComboBox(toolTip=_KIND_TIPS)
+        for kind, title in legend.MAP_TITLES.items():
+            self.kind.addItem(title, kind)
+        self.kind.setCurrentIndex(self.kind.findData(display.kind))
+        self.kind.currentIndexChanged.connect(lambda _: state.show(kind=self.kind.currentData()))
+        self._form.addRow(self.visible, self.kind)
+        self.ranking = QComboBox()
+        self.ranking.addItems([legend.scale_line(within).capitalize() for within in (False, True)])
+        self.ranking.setCurrentIndex(int(display.within_slide))
+        self.ranking.currentIndexChanged.connect(lambda index: state.show(within_slide=bool(index)))
+        self._form.addRow("Scale", self.ranking)
+
+        self.opacity = self._slider("Opacity", "opacity", 100, lambda it: f"{it:.0%}")
+        self.threshold = self._slider(
+            "Threshold", "threshold", 99, lambda it: f"top {1 - it:.0%}" if it else "all"
+        )
+        self.smoothing = self._slider(
+            "Smoothing", "smoothing", 300, lambda it: f"{it:.1f} patch" if it else "none"
+        )
+        self._form.addRow(row(QLabel("least"), bar := _colour_bar(), QLabel("most"), stretch=bar))
+        self.meaning, self.notice = Note(), Note()
+        self._form.addRow(self.meaning)
+        self._form.addRow(self.notice)
+
+    def refresh(self) -> None:
+        state, result = self._state, self._state.with_maps
+        if result is None:
+            return
+        self.meaning.say(f"{legend.MEANING} {legend.model_line(result.provenance.model)}")
+        flat = all(np.isnan(slide.maps[state.display.kind]).all() for slide in result.slides)
+        self.notice.say(legend.NO_MAP if flat else "", WARNING_COLOUR)
+
+    def _slider(self, label: str, field: str, most: int, text: Callable[[float], str]) -> QSlider:
+        """A slider in hundredths of a field of the display."""
+        value = getattr(self._state.display, field)
+        slider = QSlider(Qt.Orientation.Horizontal, maximum=most, value=round(100 * value))
+        reading = QLabel(text(value), minimumWidth=62)
+
+        def moved(hundredths: int) -> None:
+            reading.setText(text(hundredths / 100))
+            self._state.show(**{field: hundredths / 100})
+
+        slider.valueChanged.connect(moved)
+        self._form.addRow(label, row(slider, reading, stretch=slider))
+        return slider
+
+
+def _colour_bar() -> QFrame:
+    colours = colormaps[legend.COLORMAP]
+    stops = ", ".join(f"stop:{at:.1f} {to_hex(colours(at))}" for at in np.linspace(0, 1, 11))
+    bar = QFrame()
+    bar.setFixedHeight(12)
+    bar.setStyleSheet(f"background: qlineargradient(x1:0, x2:1, {stops})")
+    return bar

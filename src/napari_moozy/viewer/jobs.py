@@ -1,0 +1,67 @@
+"""The slow things that a case asks for. Each runs in a task and imports its heavy parts there."""
+
+import threading
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from napari_moozy.errors import MoozyError
+from napari_moozy.records import Progress, Projection, SlideResult
+from napari_moozy.store.case import CaseResult
+from napari_moozy.store.destination import earlier_case
+from napari_moozy.store.fingerprint import first_match
+from napari_moozy.viewer.entries import Entry, moved_to, restored_entry
+from napari_moozy.viewer.process import in_process
+
+# A cancelled analysis saves its patches as it stops, and the next must wait to find them.
+_ONE_ANALYSIS = threading.Lock()
+
+
+def analyse(entries: list[Entry], model: str, magnification: int, progress: Progress) -> CaseResult:
+    given = {str(it.path): it.given_mpp for it in entries if it.given_mpp is not None}
+    paths = [entry.path for entry in entries]
+    job = partial(_analyse, paths=paths, model=model, mpp=given, magnification=magnification)
+    with _ONE_ANALYSIS:
+        return in_process(job, progress)
+
+
+def project(result: CaseResult, progress: Progress) -> CaseResult:
+    return replace(result, projection=in_process(partial(_project, result.slides), progress))
+
+
+def save(result: CaseResult, folder: Path, progress: Progress) -> None:
+    from napari_moozy.export.pictures import with_overlay_pictures, with_projection_picture
+
+    earlier_case(folder)  # Refuses a folder of other files before the pictures are drawn.
+    with_projection_picture(with_overlay_pictures(result, progress)).save(folder)
+
+
+def relink(slide: SlideResult, path: Path, progress: Progress) -> tuple[SlideResult, Entry]:
+    """Take ``path`` as where a missing file went, if it is that file."""
+    progress(f"Checking {path.name}", 0, 0)
+    if first_match(slide.source, [path]) is None:
+        raise MoozyError(
+            f"{path.name} is not the file that was analysed as {slide.name}. Choose that file, or "
+            "remove the slide and analyse the case again."
+        )
+    found = moved_to(slide, path)
+    return found, restored_entry(found, found=True)
+
+
+def download_sample(progress: Progress) -> Path:
+    from napari_moozy.samples.download import skin_slide
+
+    return skin_slide()
+
+
+def _analyse(progress: Progress, **arguments: Any) -> CaseResult:
+    from napari_moozy.encoding.pipeline import analyze_case
+
+    return analyze_case(**arguments, progress=progress)
+
+
+def _project(slides: tuple[SlideResult, ...], progress: Progress) -> Projection:
+    from napari_moozy.analysis.projection import project_patches
+
+    return project_patches(slides)

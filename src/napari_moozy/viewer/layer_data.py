@@ -1,0 +1,107 @@
+"""The data and settings of each layer, as napari's readers hand them over."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib import colormaps
+
+from napari_moozy.analysis.raster import Raster, rasterise
+from napari_moozy.export.legend import COLORMAP, MAP_TITLES, MEANING, model_line
+from napari_moozy.records import ModelIdentity, PatchGrid
+from napari_moozy.slides.slide import Slide
+from napari_moozy.store.case import CaseResult
+from napari_moozy.viewer.layout import Placement
+from napari_moozy.viewer.state import Display
+
+MICRONS = ("um", "um")  # One layer without a unit would take it off the scale bar.
+INK = "#202020"
+
+
+class LayerData(NamedTuple):
+    data: Any
+    settings: dict[str, Any]
+    layer_type: str
+
+
+def render_heatmaps(result: CaseResult, display: Display) -> dict[Path, Raster]:
+    return {
+        slide.source.path: rasterise(
+            slide.features.grid, ranks, display.smoothing, display.threshold
+        )
+        for slide, ranks in zip(result.slides, display.ranks(result), strict=True)
+    }
+
+
+def slide_layer(slide: Slide, name: str, placement: Placement | None) -> LayerData:
+    """With no placement, the layer is in pixels."""
+    levels = slide.display_levels()
+    settings = {"name": name, "rgb": True, "contrast_limits": (0, 255), "interpolation2d": "linear"}
+    settings["multiscale"] = len(levels) > 1
+    if placement is not None:
+        settings |= _frame(placement, (0, 0), 1)
+    return LayerData(levels if len(levels) > 1 else levels[0], settings, "image")
+
+
+def footprint_layer(grid: PatchGrid, placement: Placement) -> LayerData:
+    """Grey patches, in place of a picture that a feature file does not have."""
+    raster = rasterise(grid, np.full(len(grid), 0.85, np.float32))
+    settings = {"name": placement.name, "contrast_limits": (0, 1), "colormap": "gray"}
+    frame = _frame(placement, raster.level0_origin_xy, raster.level0_cell)
+    return LayerData(raster.values, settings | frame, "image")
+
+
+def base_layer(placement: Placement) -> LayerData:
+    entry = placement.entry
+    if entry.slide is not None:
+        return slide_layer(entry.slide, placement.name, placement)
+    assert entry.grid is not None
+    return footprint_layer(entry.grid, placement)
+
+
+def heatmap_layer(raster: Raster, placement: Placement, display: Display) -> LayerData:
+    settings = {
+        "name": f"{placement.name} heatmap",
+        "colormap": {"name": "MOOZY heat", "colors": colormaps[COLORMAP](np.linspace(0, 1, 33))},
+        "contrast_limits": (0, 1),
+        "opacity": display.opacity,
+        "visible": display.visible,
+    }
+    frame = _frame(placement, raster.level0_origin_xy, raster.level0_cell)
+    return LayerData(raster.values, settings | frame, "image")
+
+
+def captions_layer(placements: Sequence[Placement]) -> LayerData:
+    above_um = 0.03 * max(placement.size_um[1] for placement in placements)
+    anchors = [(-above_um, each.left_um + each.size_um[0] / 2) for each in placements]
+    captions = [each.name + ("" if each.to_scale else " (not to scale)") for each in placements]
+    # As a feature, so that braces in a name are not read as a format.
+    text = {"string": {"feature": "caption"}, "color": INK, "size": 11, "anchor": "center"}
+    settings = {"name": "Captions", "features": {"caption": captions}, "text": text}
+    invisible = {"face_color": "transparent", "border_color": "transparent", "size": above_um}
+    return LayerData(np.array(anchors), settings | invisible | {"units": MICRONS}, "points")
+
+
+def outline_layer(placement: Placement, level0_xy: np.ndarray, side: int) -> LayerData:
+    """A frame around one patch. Vectors, because the first Shapes layer takes seconds."""
+    corners = placement.world_yx(level0_xy + side * np.array([(0, 0), (1, 0), (1, 1), (0, 1)]))
+    edges = np.stack([corners, np.roll(corners, -1, axis=0) - corners], axis=1)
+    settings = {"name": "Chosen patch", "edge_color": "#00c853", "vector_style": "line"}
+    look = {"edge_width": side * placement.mpp / 30, "opacity": 1.0, "units": MICRONS}
+    return LayerData(edges, settings | look, "vectors")
+
+
+def legend_text(model: ModelIdentity, display: Display) -> str:
+    return (
+        f"{MAP_TITLES[display.kind]}: blue is least, red is most.\n{MEANING}\n{model_line(model)}"
+    )
+
+
+def _frame(placement: Placement, level0_origin_xy: tuple[int, int], cell: float) -> dict[str, Any]:
+    first_centre = placement.world_yx(np.add(level0_origin_xy, cell / 2))
+    return {
+        "scale": (cell * placement.mpp,) * 2,
+        "translate": tuple(first_centre),
+        "units": MICRONS,
+    }
