@@ -83,7 +83,9 @@ def analyze_case(
         case_id or next(iter(inputs)),
         encoding.embedding,
         encoding.slide_attention,
-        tuple(SlideResult(name, sources[name], features[name], *rest) for name, *rest in slides),
+        tuple(
+            SlideResult(name, sources[name], features[name], z, maps) for name, z, maps in slides
+        ),
         Provenance(model.identity, _identity(encoder, features), settings, version("napari-moozy")),
         (*_warnings(model, encoder, sources), *encoding.warnings),
     )

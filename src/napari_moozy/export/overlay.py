@@ -23,7 +23,7 @@ def overlay_figure(
     title: str,
     model: ModelIdentity,
 ) -> Figure:
-    """``background`` is the slide's thumbnail with its level-0 width and height, if there is one."""
+    """``background`` is the slide's thumbnail with its level-0 width and height."""
     left, top = raster.level0_origin_xy
     rows, columns = raster.values.shape
     extent = (left, left + columns * raster.level0_cell, top + rows * raster.level0_cell, top)
@@ -39,7 +39,8 @@ def overlay_figure(
     axes.imshow(
         raster.values,
         cmap=colours.cmap,
-        norm=colours.norm,
+        vmin=0,
+        vmax=1,
         alpha=OPACITY if background else 1.0,
         extent=extent,
         interpolation="nearest",

@@ -41,9 +41,7 @@ def with_projection_picture(result: CaseResult) -> CaseResult:
     if (projection := result.projection) is None:
         return result
     figure = Figure((13, 5.4), layout="constrained")
-    by_slide, by_heatmap, by_cluster = (
-        figure.add_subfigure(it) for it in figure.add_gridspec(1, 3)
-    )
+    by_slide, by_heatmap, by_cluster = np.ravel(figure.subfigures(1, 3, squeeze=False))
     kind = _kinds(result)[0]
     ranks = display_ranks([slide.maps[kind] for slide in result.slides])
     draw_groups(by_slide, projection, projection.slide_index, [it.name for it in result.slides])

@@ -61,7 +61,8 @@ def _scatter(figure: FigureBase, projection: Projection, colours: np.ndarray) ->
     order = np.random.default_rng(0).permutation(len(projection.xy))
     size = float(np.clip(16_000 / len(order), 1.5, 40))
     axes = figure.add_subplot()
-    axes.scatter(*projection.xy[order].T, c=colours[order], s=size, linewidths=0)
+    x, y = projection.xy[order].T
+    axes.scatter(x, y, c=colours[order], s=size, linewidths=0)
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set_color("0.8")
     return axes

@@ -9,6 +9,8 @@ from torch.nn.functional import gelu, scaled_dot_product_attention
 
 from napari_moozy.models.attention import DistanceBias, attend
 
+_CPU_ROWS, _GPU_ROWS = 1024, 16384
+
 
 @dataclass(frozen=True)
 class BlockShape:
@@ -57,7 +59,12 @@ class Block(nn.Module):
         self.ls_mlp = nn.Identity() if gain is None else LayerScale(width, gain)
 
     def forward(self, tokens: Tensor, bias: DistanceBias | None = None) -> Tensor:
-        return self._update(tokens, self._attend(tokens, bias))
+        attended = self._attend(tokens, bias)
+        # In pieces, the feed-forward layer's wide activations stay small and are reused by the
+        # allocator; whole, a CPU spends a third of its time on page faults.
+        rows = _CPU_ROWS if tokens.device.type == "cpu" else _GPU_ROWS
+        pieces = zip(tokens.split(rows, 1), attended.split(rows, 2), strict=True)
+        return torch.cat([self._update(*piece) for piece in pieces], 1)
 
     def first_token(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """The first token's output [batch, width] and its attention [batch, tokens].

@@ -52,7 +52,7 @@ def fetch(repository: str, names: Sequence[str], progress: Progress, offline_fix
 
 
 def _bar_reporting_to(progress: Progress, what: str) -> Any:
-    class Bar(tqdm):  # type: ignore[type-arg]
+    class Bar(tqdm):
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             total, initial = kwargs.get("total"), kwargs.get("initial", 0)
             super().__init__(total=total, initial=initial, file=io.StringIO())

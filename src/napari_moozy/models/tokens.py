@@ -19,7 +19,7 @@ def choose_tokens(features: PatchFeatures, max_patches: int | None) -> Tokens:
     """Every patch but the all-zero ones, which are background; thinned evenly above a cap."""
     positions = _positions(features.grid)
     raster = np.lexsort((positions[:, 0], positions[:, 1]))
-    rows = raster[features.values.any(axis=1)[raster]]
+    rows = raster[np.asarray(features.values.any(axis=1))[raster]]
     if max_patches is not None and len(rows) > max_patches:
         rows = rows[np.arange(max_patches) * len(rows) // max_patches]
     return Tokens(rows, positions[rows])

@@ -75,6 +75,8 @@ def _require_complete(tiff: tifffile.TiffFile, series: Any, path: Path) -> None:
 
 def _next_page_offset(tiff: tifffile.TiffFile) -> int:
     """Where the last readable page says that another follows; 0 in a whole file."""
+    if tiff.pages.next_page_offset is None:
+        return 0
     tiff.filehandle.seek(tiff.pages.next_page_offset)
     return struct.unpack(tiff.tiff.offsetformat, tiff.filehandle.read(tiff.tiff.offsetsize))[0]
 

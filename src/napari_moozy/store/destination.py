@@ -31,7 +31,7 @@ def earlier_case(folder: Path) -> Manifest | None:
         names = {each.name for each in folder.iterdir()} if folder.exists() else set()
     if others := sorted(names - WORKING_NAMES - _SYSTEM_LITTER):
         raise MoozyError(
-            f"{folder} already holds other files, such as {others[0]}. Choose a new or empty folder."
+            f"{folder} holds other files, such as {others[0]}. Choose a new or empty folder."
         )
     return None
 

@@ -63,7 +63,7 @@ class SlideEntry(BaseModel):
     def known_paths(self, folder: Path) -> list[Path]:
         """By relative path, then by absolute path."""
         relative = [] if self.relative_path is None else [folder.resolve() / self.relative_path]
-        return [Path(os.path.normpath(path)) for path in (*relative, self.absolute_path)]
+        return [Path(os.path.normpath(path)) for path in (*relative, Path(self.absolute_path))]
 
     def source(self, folder: Path) -> Source:
         paths = self.known_paths(folder)

@@ -90,7 +90,8 @@ class EmbeddingPanel(QWidget):
             return
         if self._ring is not None:
             self._ring.remove()
-        self._ring = self.axes.scatter(*projection.xy[point], s=110, fc="none", ec="black")
+        x, y = projection.xy[point]
+        self._ring = self.axes.scatter(x, y, s=110, fc="none", ec="black")
         self.plot.draw_idle()
         slide = result.slides[projection.slide_index[point]]
         self._controller.canvas.go_to(slide, int(projection.patch_index[point]))

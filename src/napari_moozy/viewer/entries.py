@@ -69,7 +69,8 @@ def restore(folder: Path, trust_size: bool = False) -> tuple[CaseResult, list[En
     """A saved case, pointing at where its files are now, and an entry for each of them."""
     result = load_case(folder)
     paths = find_inputs(folder, trust_size)
-    slides, entries = [], []
+    slides: list[SlideResult] = []
+    entries: list[Entry] = []
     for slide, path in zip(result.slides, paths, strict=True):
         # Copies of one file share a fingerprint, but each needs a path of its own.
         found = None if any(entry.path == path for entry in entries) else path

@@ -1,0 +1,23 @@
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+from napari_moozy.analysis.raster import rasterise
+from napari_moozy.export.overlay import overlay_figure
+from napari_moozy.records import ModelIdentity, PatchGrid
+
+
+def test_the_overlay_lies_on_its_patches_and_names_stay_text():
+    raster = rasterise(PatchGrid(np.array([(224, 448), (672, 448)]), 224), np.array([1, 0], "f"))
+    glass = np.full((10, 12, 3), 255, np.uint8)
+    figure = overlay_figure(raster, (glass, 1200, 1000), 0.5, r"$\nope$", ModelIdentity("$_$", ""))
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    picture = np.asarray(canvas.buffer_rgba())[::-1, :, :3].astype(int)
+
+    def red_minus_blue(x, y):
+        column, row = figure.axes[0].transData.transform((x, y)).astype(int)
+        return picture[row, column, 0] - picture[row, column, 2]
+
+    assert red_minus_blue(230, 454) > 50
+    assert red_minus_blue(890, 666) < -50
+    assert red_minus_blue(218, 454) == red_minus_blue(230, 442) == red_minus_blue(560, 560) == 0

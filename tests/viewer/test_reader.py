@@ -1,0 +1,46 @@
+"""Readers and layers, with no window."""
+
+import dask.array as da
+import numpy as np
+import pytest
+from napari.components import ViewerModel
+from npe2 import PluginManager
+from support import SMALL, random_features, write_trident
+
+from napari_moozy import analyze_case
+from napari_moozy.viewer.reader import case_reader
+
+
+@pytest.fixture(autouse=True)
+def plugins():
+    PluginManager.instance().discover()
+
+
+def test_a_slide_opens_lazily_in_microns(slide_path):
+    (layer,) = ViewerModel().open(slide_path, plugin="napari-moozy")
+    assert (layer.rgb, layer.multiscale, tuple(layer.scale)) == (True, True, (0.5, 0.5))
+    assert str(layer.units[0]) == "micrometer"
+    assert all(isinstance(level, da.Array) for level in layer.data)
+
+
+def test_the_sample_lies_side_by_side():
+    layers = ViewerModel().open_sample("napari-moozy", "synthetic-case")
+    edges = np.concatenate([layer.extent.world[:, 1] for layer in layers])
+    assert len(layers) == 3
+    assert (np.diff(edges) > 0).all()
+
+
+def test_a_saved_case_opens_with_aligned_heatmaps(slide_path, tmp_path):
+    analyze_case([slide_path], "demo").save(tmp_path / "case")
+    slide, heatmap, _ = ViewerModel().open(tmp_path / "case/case.moozy", plugin="napari-moozy")
+    corner = slide.world_to_data(heatmap.data_to_world((-0.5, -0.5)))
+    assert corner == pytest.approx((223.5, 223.5))
+    assert case_reader(str(tmp_path)) is None
+
+
+def test_a_case_of_feature_files_opens_without_pictures(tmp_path):
+    source = write_trident(tmp_path / "f.h5", random_features(50))
+    analyze_case([source], SMALL).save(tmp_path / "case")
+    _, heatmap, captions = ViewerModel().open(tmp_path / "case", plugin="napari-moozy")
+    assert np.isfinite(heatmap.data).sum() == 50
+    assert captions.text.values == "f (not to scale)"

@@ -1,0 +1,190 @@
+"""The real window, driven through its widgets."""
+
+import shutil
+import threading
+
+import numpy as np
+import pytest
+from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from qtpy.QtGui import QDropEvent
+from support import CONFORMANCE_CASE, SMALL, stained, write_tiff
+
+from napari_moozy import analyze_case, load_case
+from napari_moozy.samples.bundled import sample_slides
+from napari_moozy.viewer import entries
+from napari_moozy.viewer.controller import Controller
+
+
+def choose_demo(window):
+    window.case.model.model.activated.emit(window.case.model.model.findData("demo"))
+
+
+def layer_names(window):
+    return [layer.name for layer in window.viewer.layers]
+
+
+def heatmaps(window):
+    return [layer for layer in window.viewer.layers if layer.name.endswith("heatmap")]
+
+
+def screenshot(window):
+    window.settle()
+    window.viewer.canvas.overlays.text.visible = False
+    return window.viewer.screenshot(flash=False)[..., :3].astype(int)
+
+
+@pytest.fixture
+def two_slides(tmp_path):
+    """Tissue that fills whole patches, at two pixel sizes, one of which is not stated."""
+    return (
+        write_tiff(tmp_path / "a {x} <b>.tif", stained(1400, 1200, (224, 448, 1120, 896))),
+        write_tiff(tmp_path / "b.tif", stained(1900, 2400, (448, 448, 1344, 1792), 1), mpp=None),
+    )
+
+
+@pytest.fixture
+def saved(two_slides, tmp_path):
+    analyze_case(two_slides, "demo", mpp=0.25, case_id="P1").save(tmp_path / "case")
+    return tmp_path / "case"
+
+
+def test_from_attaching_slides_to_the_heatmap_and_back(window, two_slides, tmp_path, qtbot):
+    case, first, second = window.case, *two_slides
+    window.pick(case.add, first, second)
+    assert not case.analyse.isEnabled()
+    assert "Enter the pixel size" in case.cards[second].problem.text()
+    qtbot.keyClicks(case.cards[second].mpp, "0,25\r")
+    window.settle()
+    assert "6 patches" in case.cards[second].facts.text()
+    choose_demo(window)
+    case.analyse.click()
+    assert case.cancel.isVisible()
+    window.settle()
+    assert "untrained" in window.viewer.canvas.overlays.text.text
+
+    # The pink on the screen, and the pixels that the heatmap changes, are the same pixels.
+    case.heatmap.opacity.setValue(100)
+    with_heatmap = screenshot(window)
+    case.heatmap.visible.setChecked(False)
+    without = screenshot(window)
+    tissue = without[..., 0] - without[..., 1] > 40
+    painted = np.abs(with_heatmap - without).sum(axis=-1) > 10
+    assert tissue.mean() > 0.05
+    assert (tissue & painted).sum() / (tissue | painted).sum() > 0.97
+    case.heatmap.visible.setChecked(True)
+
+    case.heatmap.threshold.setValue(50)
+    window.settle()
+    assert sum(np.isfinite(layer.data).sum() for layer in heatmaps(window)) == 7
+    case.heatmap.kind.setCurrentText("Attention")
+    case.heatmap.smoothing.setValue(100)
+    window.settle()
+    assert heatmaps(window)[0].data.shape == (16, 32)
+
+    for colouring in ("Heatmap", "Cluster", "Slide"):
+        window.embedding.colour_by.setCurrentText(colouring)
+        window.embedding.plot.draw()
+    projection, plot = window.state.result.projection, window.embedding.plot
+    x, y = window.embedding.axes.transData.transform(projection.xy[8])
+    qtbot.mouseClick(
+        plot, Qt.MouseButton.LeftButton, pos=QPoint(round(x), plot.height() - round(y))
+    )
+    centre = window.viewer.layers["b"].world_to_data(window.viewer.scene.camera.center[1:])
+    corner = window.state.result.slides[1].features.grid.level0_xy[projection.patch_index[8]]
+    np.testing.assert_allclose(centre[::-1], corner + 223.5, atol=0.01)
+
+    case.cards[second].up.click()
+    assert window.viewer.layers["b"].translate[1] < window.viewer.layers[first.stem].translate[1]
+    qtbot.keyClicks(case.case_id, "Patient 7")
+    window.pick(case.save, tmp_path / "case")
+    saved = load_case(tmp_path / "case")
+    assert (saved.case_id, saved.slides[0].name, len(saved.pictures)) == ("Patient 7", "b", 7)
+    assert saved.projection.slide_index.tolist() == [1] * 8 + [0] * 6
+    assert not window.state.unsaved
+
+    window.pick(case.new)
+    assert not window.viewer.layers
+    window.pick(case.open, tmp_path / "case/case.moozy")
+    assert (case.case_id.text(), case.cards[second].mpp.text()) == ("Patient 7", "0.25")
+    assert len(heatmaps(window)) == 2
+    assert window.embedding.axes is not None
+    assert case.save.isEnabled()
+
+
+def test_dropped_files_open_off_the_gui_thread(window, slide_path, tmp_path, monkeypatch):
+    threads, open_slide = set(), entries.open_slide
+    monkeypatch.setattr(
+        entries, "open_slide", lambda *a: threads.add(threading.current_thread()) or open_slide(*a)
+    )
+    (bad := tmp_path / "bad.svs").write_text("x")
+    mime = QMimeData()
+    mime.setUrls([QUrl.fromLocalFile(str(path)) for path in (slide_path, bad, CONFORMANCE_CASE[0])])
+    plain = (Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier)
+    window.case.dropEvent(QDropEvent(QPointF(), Qt.DropAction.CopyAction, mime, *plain))
+    window.settle()
+    assert threads
+    assert threading.main_thread() not in threads
+    assert "bad.svs is not a slide" in window.case.cards[bad].problem.text()
+    assert not window.case.analyse.isEnabled()
+    window.case.cards[bad].remove.click()
+    assert window.case.analyse.isEnabled()
+    assert sorted(layer_names(window)) == ["Captions", "a_trident", "slide"]
+
+    choose_demo(window)
+    window.pick(window.case.analyse)
+    assert "a_trident.h5 holds features from lunit-vits8" in window.case.message.text()
+
+
+def test_cancel_keeps_what_was_done(window, cache, qtbot):
+    window.viewer.open_sample("napari-moozy", "synthetic-case")
+    window.settle()
+    assert [entry.path.name for entry in window.state.entries] == [
+        it.name for it in sample_slides()
+    ]
+    assert (len(window.viewer.layers), window.state.model) == (4, "moozy")
+    choose_demo(window)
+
+    def has_begun(what, done, total):
+        return what.startswith("Encoding") and done > 0
+
+    with qtbot.waitSignal(window.controller.progressed, timeout=120_000, check_params_cb=has_begun):
+        window.case.analyse.click()
+    window.case.cancel.click()
+    assert window.case.analyse.isVisible()
+    qtbot.waitUntil(lambda: any(cache.rglob("*.h5")), timeout=30_000)
+    assert window.state.result is None
+
+
+def test_a_case_opened_through_napari_is_taken_over(window, saved, two_slides, answers):
+    window.viewer.open(saved / "case.moozy", plugin="napari-moozy")
+    window.settle()
+    assert (window.state.case_id, len(window.viewer.layers)) == ("P1", 5)
+
+    window.viewer.layers.clear()
+    window.case.cards[two_slides[0]].remove.click()
+    window.settle()
+    assert layer_names(window) == ["b", "Captions", "b heatmap"]
+    assert "Out of date" in window.viewer.canvas.overlays.text.text
+    assert not window.case.save.isEnabled()
+    window.pick(window.case.add, two_slides[0])
+    assert window.case.save.isEnabled()
+
+    answers.leave = False
+    window.pick(window.case.new)
+    assert len(window.state.entries) == 2
+    window.viewer.window.remove_dock_widget(window.case)
+    assert Controller.of(window.viewer).state.result is not None
+
+
+def test_a_moved_slide_is_asked_for(window, saved, two_slides, tmp_path_factory):
+    moved = shutil.move(two_slides[1], tmp_path_factory.mktemp("elsewhere") / "renamed.tif")
+    window.controller.open([saved])
+    window.wait_until(lambda: window.state.result is not None)
+    card = window.case.cards[two_slides[1]]
+    assert "Not found" in card.problem.text()
+    window.pick(card.find, SMALL)
+    assert "not the file that was analysed" in window.case.message.text()
+    window.pick(card.find, moved)
+    assert window.viewer.layers["b"].rgb
+    assert window.case.analyse.isEnabled()
+    assert window.state.is_current
