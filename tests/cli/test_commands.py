@@ -103,6 +103,10 @@ def test_extract_carries_on_past_a_bad_slide(cli, slide_path, tmp_path):
         analyze_case(it, "demo") for it in (tmp_path / "f/slide-2.h5", slide_path)
     )
     np.testing.assert_array_equal(from_file.embedding, from_slide.embedding)
+    before = folder_bytes(tmp_path / "f")
+    write_tiff(tmp_path / "a/slide.tif", stained(300, 300))
+    assert "a/slide.tif -> " in cli("extract", tmp_path, "-o", tmp_path / "f", *DEMO).out
+    assert folder_bytes(tmp_path / "f").items() > before.items()
     assert cli("extract", tmp_path / "bad.svs", "-o", tmp_path / "f", *DEMO).status == 2
 
 
@@ -110,6 +114,7 @@ def test_extract_replaces_only_its_own_features_of_that_slide(cli, slide_path, t
     command = ("extract", slide_path, "-o", tmp_path / "f", *DEMO)
     assert cli(*command).status == cli(*command).status == 0
     before = folder_bytes(tmp_path / "f")
+    assert "already exists" in cli(*command, "--mpp", "slide=0.25", "--magnification", "40").err
     write_tiff(slide_path, stained(500, 300))
     assert "already exists" in cli(*command).err
     assert folder_bytes(tmp_path / "f") == before
@@ -121,7 +126,7 @@ def test_info(cli, slide_path):
         "height": 1200,
         "downsamples": [1, 4],
         "mpp": 0.5,
-        "mpp_source": "from the file",
+        "mpp_source": "file",
         "backend": "tiffslide",
         "warnings": [],
     }

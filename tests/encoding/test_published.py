@@ -8,6 +8,7 @@ import pytest
 from support import CONFORMANCE_CASE, SMALL, stained, write_tiff
 
 from napari_moozy import MoozyError, analyze_case, load_model
+from napari_moozy.encoding import published
 
 CHECKPOINT = "/AtlasAnalyticsLab/MOOZY/resolve/main/moozy.pt"
 ENCODER = "/1aurent/vit_small_patch8_224.lunit_dino/resolve/main/"
@@ -60,7 +61,9 @@ def test_unreachable_weights_never_fall_back_to_the_demo(hub):
         load_model("moozy")
 
 
-def test_weights_are_carried_to_a_machine_with_no_network(hub, cli, one_patch, tmp_path):
+def test_weights_are_carried_to_a_machine_with_no_network(
+    hub, cli, one_patch, tmp_path, monkeypatch
+):
     stick = tmp_path / "stick"
     assert "not downloaded" in cli("models").out
     assert cli("models", "--download", "--to", stick).status == 0
@@ -69,6 +72,13 @@ def test_weights_are_carried_to_a_machine_with_no_network(hub, cli, one_patch, t
     shutil.rmtree(tmp_path / "hub")
     hub.requests.clear()
     np.testing.assert_array_equal(analyze_case([one_patch], stick).embedding, expected)
+    assert "not those of the published model" in cli("models", "--locate", stick).err
+    networks = load_model(stick).networks
+    sizes = [
+        sum(p.numel() for p in it.parameters())
+        for it in (networks.slide_encoder, networks.case_pooling)
+    ]
+    monkeypatch.setattr(published, "_PARAMETERS", (*sizes, published._PARAMETERS[2]))
     assert "not downloaded" not in cli("models", "--locate", stick).out
     shutil.rmtree(stick)
     np.testing.assert_array_equal(analyze_case([one_patch]).embedding, expected)

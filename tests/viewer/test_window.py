@@ -73,6 +73,17 @@ def test_from_attaching_slides_to_the_heatmap_and_back(window, two_slides, tmp_p
     assert (tissue & painted).sum() / (tissue | painted).sum() > 0.97
     case.heatmap.visible.setChecked(True)
 
+    # With only the top patch left, the paint lies where that patch's coordinates say.
+    case.heatmap.threshold.setValue(95)
+    painted_yx = np.argwhere(np.abs(screenshot(window) - without).sum(axis=-1) > 10)
+    camera, slides = window.viewer.scene.camera, window.state.result.slides
+    world = (painted_yx.mean(0) - np.array(painted.shape) / 2) / camera.zoom + camera.center[1:]
+    top = max(slides, key=lambda it: it.maps["case_relevance"].max() * len(it.features.grid))
+    grid = top.features.grid
+    expected = grid.level0_xy[top.maps["case_relevance"].argmax()] + grid.level0_side / 2
+    found = window.viewer.layers[top.name].world_to_data(world)[::-1]
+    np.testing.assert_allclose(found, expected, atol=6)
+
     case.heatmap.threshold.setValue(50)
     window.settle()
     assert sum(np.isfinite(layer.data).sum() for layer in heatmaps(window)) == 7
@@ -174,6 +185,23 @@ def test_a_case_opened_through_napari_is_taken_over(window, saved, two_slides, a
     assert len(window.state.entries) == 2
     window.viewer.window.remove_dock_widget(window.case)
     assert Controller.of(window.viewer).state.result is not None
+
+
+def test_a_rescanned_slide_does_not_pass_for_the_analysed_one(window, saved, two_slides):
+    write_tiff(two_slides[0], stained(1400, 1200, seed=5))
+    window.pick(window.case.open, saved)
+    assert "changed since" in window.case.cards[two_slides[0]].problem.text()
+    window.case.cards[two_slides[0]].remove.click()
+    window.pick(window.case.add, two_slides[0])
+    assert "Out of date" in window.viewer.canvas.overlays.text.text
+    assert not window.case.save.isEnabled()
+
+
+def test_a_slide_with_no_pyramid_goes_to_the_background(window, tmp_path):
+    path = write_tiff(tmp_path / "flat.tif", stained(5000, 300), downsamples=[1])
+    assert not window.viewer.open(path, plugin="napari-moozy")
+    window.settle()
+    assert window.viewer.layers["flat"].multiscale
 
 
 def test_a_moved_slide_is_asked_for(window, saved, two_slides, tmp_path_factory):

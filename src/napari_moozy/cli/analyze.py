@@ -60,13 +60,13 @@ def analyze(
             precision=precision.value,
             progress=progress,
         )
+        result.save(output)  # The numbers are safe before any picture is drawn.
         if not no_heatmaps:
             result = with_overlay_pictures(result, progress)
             result.save(output)  # The heatmaps do not wait for the UMAP.
             progress(COMPUTING_UMAP, 0, 0)
             result = replace(result, projection=project_patches(result.slides))
-            result = with_projection_picture(result)
-        result.save(output)
+            with_projection_picture(result).save(output)
     _report(result, output)
 
 

@@ -42,7 +42,7 @@ def extract(
                 continue
             for text in outcome.warnings:
                 warn(f"{outcome.file.stem}: {text}")
-            print(f"{outcome.file}: {outcome.patches:,} patches, {encoder.name}")
+            print(f"{outcome.slide} -> {outcome.file}: {outcome.patches:,} patches, {encoder.name}")
     if failures and len(slides) > 1:
         print(f"{failures} of {len(slides)} slides failed.", file=sys.stderr)
     if failures:

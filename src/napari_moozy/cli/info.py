@@ -28,7 +28,7 @@ def info(
         }
         print(json.dumps(facts))
         return
-    known = f"{size.mpp:.4g} µm/px, {size.source}" if size.mpp else "unknown; give it with --mpp"
+    known = f"{size.mpp:.4g} {size.unit_and_source}" if size.mpp else "unknown; give it with --mpp"
     print(f"Size         {slide.width:,} x {slide.height:,} pixels")
     print(f"Downsamples  {', '.join(f'{each:.4g}' for each in slide.downsamples)}")
     print(f"Pixel size   {known}")

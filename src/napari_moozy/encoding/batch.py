@@ -1,5 +1,6 @@
 """Extract many slides into a folder of feature files, carrying on past a bad one."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,12 +14,13 @@ from napari_moozy.records import Progress
 from napari_moozy.slides.slide import SLIDE_SUFFIXES
 from napari_moozy.store.atomic import require_writable
 from napari_moozy.store.destination import is_case_folder
-from napari_moozy.store.features import require_replaceable, write_features
+from napari_moozy.store.features import extraction_of, write_features
 from napari_moozy.store.names import distinct_names
 
 
 @dataclass(frozen=True)
 class Extracted:
+    slide: Path
     file: Path
     patches: int
     warnings: tuple[str, ...]
@@ -50,11 +52,12 @@ def extract_slides(
     if is_case_folder(folder):
         raise MoozyError(f"{folder} holds a saved case. Choose another folder for the features.")
     sizes = MppChoices(mpp, slides)
+    twins = Counter(path.stem.casefold() for path in slides)
     for name, path in zip(distinct_names(slides), slides, strict=True):
-        file = folder / f"{name}.h5"
         try:
             plan = plan_slide(sizes.open(path), magnification, progress)
-            require_replaceable(file, plan.source.fingerprint)
+            extraction = (plan.source.fingerprint, encoder.name, magnification)
+            file = _file_for(path, name, extraction, folder, twins[path.stem.casefold()])
         except MoozyError as error:
             yield error
             continue
@@ -65,7 +68,21 @@ def extract_slides(
         except MoozyError as error:
             yield error
         else:
-            yield Extracted(file, len(features.grid), features.warnings)
+            yield Extracted(path, file, len(features.grid), features.warnings)
+
+
+def _file_for(slide: Path, name: str, extraction: object, folder: Path, twins: int) -> Path:
+    """Slides with one stem keep the files that they have, however the others come and go."""
+    file = folder / f"{name}.h5"
+    numbered = [folder / f"{slide.stem}-{number}.h5" for number in range(2, twins + 1)]
+    choices = [file, folder / f"{slide.stem}.h5", *numbered] if twins > 1 else [file]
+    own = (each for each in choices if each.exists() and extraction_of(each) == extraction)
+    if chosen := next(own, None) or next((each for each in choices if not each.exists()), None):
+        return chosen
+    raise MoozyError(
+        f"{file} already exists, and is not of {slide} with these settings. Move it, or choose "
+        "another folder."
+    )
 
 
 def _is_slide(path: Path) -> bool:

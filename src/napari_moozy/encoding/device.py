@@ -24,10 +24,13 @@ class Compute:
         torch.set_flush_denormal(True)
         try:
             yield
-        except torch.OutOfMemoryError as error:
+        except RuntimeError as error:
+            # Only CUDA has an error type for this.
+            if not any(words in str(error) for words in ("out of memory", "can't allocate memory")):
+                raise
             raise MoozyError(
-                f"The {self.device} device ran out of memory. Close other programs that use it, "
-                "use --device cpu, or limit each slide with --max-patches."
+                f"The {self.device} device ran out of memory. Close other programs that use it, or "
+                "run 'napari-moozy analyze' with --device cpu or --max-patches."
             ) from error
         finally:
             torch.set_flush_denormal(False)

@@ -39,7 +39,7 @@ def extract_features(
 
 def output_width(network: PatchNetwork, compute: Compute) -> int:
     blank = np.full((1, PATCH_SIZE, PATCH_SIZE, 3), 255, np.uint8)
-    return _encode(network.to(compute.device), blank, compute).shape[1]
+    return _encode(_placed(network, compute), blank, compute).shape[1]
 
 
 def _complete(
@@ -78,7 +78,7 @@ def _complete(
 def _batches(
     plan: PlannedSlide, wanted: Mask, network: PatchNetwork, compute: Compute
 ) -> Generator[tuple[Ints, Floats], None, None]:
-    network.to(compute.device)
+    network = _placed(network, compute)
     size = network.cpu_batch if compute.device == "cpu" else _GPU_BATCH
     with closing(read_patches(plan.slide, plan.grid, wanted)) as blocks:
         for rows, pixels in blocks:
@@ -90,6 +90,11 @@ def _batches(
                         "or use --precision fp32."
                     )
                 yield rows[start : start + size], values
+
+
+def _placed(network: PatchNetwork, compute: Compute) -> PatchNetwork:
+    with compute.running():
+        return network.to(compute.device)
 
 
 def _encode(network: PatchNetwork, patches: Pixels, compute: Compute) -> Floats:

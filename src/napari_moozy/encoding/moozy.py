@@ -46,9 +46,9 @@ class MoozyModel:
         compute: Compute,
         progress: Progress,
     ) -> CaseEncoding:
-        self.networks.slide_encoder.to(compute.device)
-        self.networks.case_pooling.to(compute.device)
         with compute.running(), torch.inference_mode(False), torch.enable_grad():
+            self.networks.slide_encoder.to(compute.device)
+            self.networks.case_pooling.to(compute.device)
             return _CaseRun(self.networks, slides, settings, compute, progress).run()
 
 

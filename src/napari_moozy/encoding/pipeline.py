@@ -75,7 +75,7 @@ def analyze_case(
     encoder = model.patch_encoder
     if patch_encoder is not None:
         encoder = PatchEncoder.named(os.fspath(patch_encoder))
-    features = _features(inputs, model, encoder, compute, progress)
+    features, encoder_identity = _features(inputs, model, encoder, magnification, compute, progress)
     encoding = model.encode(features, settings, compute, progress)
 
     slides = zip(inputs, encoding.slide_embeddings, encoding.maps, strict=True)
@@ -86,7 +86,7 @@ def analyze_case(
         tuple(
             SlideResult(name, sources[name], features[name], z, maps) for name, z, maps in slides
         ),
-        Provenance(model.identity, _identity(encoder, features), settings, version("napari-moozy")),
+        Provenance(model.identity, encoder_identity, settings, version("napari-moozy")),
         (*_warnings(model, encoder, sources), *encoding.warnings),
     )
 
@@ -105,33 +105,40 @@ def _features(
     inputs: Mapping[str, PlannedSlide | Source],
     model: Model,
     encoder: PatchEncoder,
+    magnification: int,
     compute: Compute,
     progress: Progress,
-) -> dict[str, PatchFeatures]:
+) -> tuple[dict[str, PatchFeatures], EncoderIdentity]:
     """Everything that can be refused is, before the slow extraction starts."""
     features = {
-        name: _from_file(source.path, model, encoder)
+        name: _from_file(source.path, model, encoder, magnification)
         for name, source in inputs.items()
         if isinstance(source, Source)
     }
     slides = {name: plan for name, plan in inputs.items() if isinstance(plan, PlannedSlide)}
+    identities = {name: each.encoder for name, each in features.items()}
     if slides:
+        identities |= dict.fromkeys(slides, encoder.identity(progress))
         width = output_width(encoder.network(progress), compute)
         _require_width(width, model, f"The patch encoder {encoder.name} gives")
+    identity = _one_identity(encoder.name, identities)
     for name, plan in slides.items():
         features[name] = extract_features(plan, encoder, compute, progress)
-    return {name: features[name] for name in inputs}
+    return {name: features[name] for name in inputs}, identity
 
 
-def _from_file(path: Path, model: Model, encoder: PatchEncoder) -> PatchFeatures:
+def _from_file(
+    path: Path, model: Model, encoder: PatchEncoder, magnification: int
+) -> PatchFeatures:
     features = read_features(path, encoder.name)
     _require_width(features.values.shape[1], model, f"{path} holds")
-    if features.grid.patch_size in (None, model.patch_size):
-        return features
-    doubt = (
-        f"Its patches are {features.grid.patch_size} pixels; the model's are {model.patch_size}."
-    )
-    return replace(features, warnings=(*features.warnings, doubt))
+    size, power = features.grid.patch_size, features.grid.target_magnification
+    doubts = []
+    if size not in (None, model.patch_size):
+        doubts.append(f"Its patches are {size} pixels; the model's are {model.patch_size}.")
+    if power not in (None, magnification):
+        doubts.append(f"Its patches are at {power:g}x; the case is set to {magnification}x.")
+    return replace(features, warnings=(*features.warnings, *doubts))
 
 
 def _require_width(width: int, model: Model, subject: str) -> None:
@@ -142,17 +149,15 @@ def _require_width(width: int, model: Model, subject: str) -> None:
         )
 
 
-def _identity(encoder: PatchEncoder, features: Mapping[str, PatchFeatures]) -> EncoderIdentity:
+def _one_identity(name: str, by_slide: Mapping[str, EncoderIdentity | None]) -> EncoderIdentity:
     """The checksum is that of the weights that made the features, where that is known."""
-    checksums = {
-        it.encoder.sha256: name for name, it in features.items() if it.encoder and it.encoder.sha256
-    }
+    checksums = {it.sha256: slide for slide, it in by_slide.items() if it and it.sha256}
     if len(checksums) > 1:
         raise MoozyError(
             f"The features of {' and '.join(checksums.values())} come from different weights, "
-            f"both called {encoder.name}. Extract them again with one patch encoder."
+            f"both called {name}. Extract them again with one patch encoder."
         )
-    return EncoderIdentity(encoder.name, next(iter(checksums), None))
+    return EncoderIdentity(name, next(iter(checksums), None))
 
 
 def _warnings(model: Model, encoder: PatchEncoder, sources: Mapping[str, Source]) -> Iterator[str]:

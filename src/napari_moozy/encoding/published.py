@@ -14,6 +14,7 @@ from napari_moozy.store.encoder_names import LUNIT_REPOSITORY
 REPOSITORY = "AtlasAnalyticsLab/MOOZY"
 CHECKPOINT_FILE = "moozy.pt"
 ENCODER_FOLDER = "patch-encoder"
+_PARAMETERS = (42_829_056 + 12, 21_270_528, 21_670_272)  # the twelve are the fixed slopes
 _OFFLINE_FIX = "add a copy of the weights with 'napari-moozy models --locate FOLDER'"
 
 
@@ -64,14 +65,18 @@ def locate(folder: Path) -> None:
             f"{folder} does not hold {CHECKPOINT_FILE} and the folder {ENCODER_FOLDER}. Make it "
             "on a machine with a network, with 'napari-moozy models --download --to FOLDER'."
         )
-    if other := read_checkpoint(folder / CHECKPOINT_FILE).patch_encoder:
-        raise MoozyError(
-            f"{folder / CHECKPOINT_FILE} is a model for {other}, not the published one. Use it "
-            "with --model and its path."
-        )
+    networks = read_checkpoint(folder / CHECKPOINT_FILE)
     files = _laid_out(located_folder(), folder / CHECKPOINT_FILE, folder / ENCODER_FOLDER)
-    TimmEncoder(folder / ENCODER_FOLDER)
+    parts = (networks.slide_encoder, networks.case_pooling, TimmEncoder(folder / ENCODER_FOLDER))
+    sizes = tuple(sum(each.numel() for each in part.parameters()) for part in parts)
+    if networks.patch_encoder or sizes != _PARAMETERS:
+        raise MoozyError(
+            f"The weights in {folder} are not those of the published model. Use them with "
+            f"--model {folder}."
+        )
     _copy(files, MOVE_THE_CACHE)
+    for outdated in {located_folder() / ENCODER_FOLDER / name for name in WEIGHT_FILES} - {*files}:
+        outdated.unlink(missing_ok=True)
 
 
 def _laid_out(folder: Path, checkpoint_file: Path, encoder_folder: Path) -> dict[Path, Path]:

@@ -15,6 +15,7 @@ from napari_moozy.export.scatter import cluster_names, draw_groups, draw_ranks
 from napari_moozy.records import MapKind, Pixels, Progress, SlideResult
 from napari_moozy.slides.slide import open_slide
 from napari_moozy.store.case import CaseResult
+from napari_moozy.store.fingerprint import first_match
 
 _THUMBNAIL_SIDE = 1400
 _DPI = 150
@@ -64,7 +65,7 @@ def _kinds(result: CaseResult) -> list[MapKind]:
 
 
 def _background(slide: SlideResult) -> tuple[Pixels, int, int] | None:
-    if slide.source.kind != "slide" or not slide.source.path.is_file():
+    if slide.source.kind != "slide" or not first_match(slide.source, [slide.source.path]):
         return None
     opened = open_slide(slide.source.path)
     return opened.thumbnail(_THUMBNAIL_SIDE), opened.width, opened.height

@@ -8,7 +8,13 @@ from napari_moozy.errors import MoozyError
 
 # Outside this range lie print defaults (72 dpi is 352.8) and unit slips, not scanners.
 MIN_MPP, MAX_MPP = 0.05, 20.0
-GIVEN = "given by the user"
+GIVEN = "user"
+# The keys are stored in cases; the words are free to change.
+SOURCE_WORDS = {
+    GIVEN: "as given",
+    "file": "from the file",
+    "magnification": "inferred from the magnification",
+}
 _MAGNIFICATION_UNDER_MPP = ((0.16, 80), (0.2, 60), (0.3, 40), (0.6, 20), (1.2, 10), (2.4, 5))
 MPP_AT_1X = 10.0
 
@@ -20,6 +26,10 @@ class PixelSize:
     mpp: float | None
     source: str | None = None
     warnings: tuple[str, ...] = ()
+
+    @property
+    def unit_and_source(self) -> str:
+        return f"µm/px, {SOURCE_WORDS[self.source]}" if self.source else "µm/px"
 
 
 def nominal_magnification(mpp: float) -> int | None:
@@ -47,8 +57,8 @@ def stated_pixel_size(mpp_x: object, mpp_y: object, objective: object) -> PixelS
         return PixelSize(None, None, (f"The pixels are not square ({x:.4g} × {y:.4g} µm).",))
     if power is not None and power != nominal_magnification(x):
         doubt = f"The file says {power:g}x, which disagrees with its {x:.4g} µm/px; that is used."
-        return PixelSize(x, "from the file", (doubt,))
-    return PixelSize(x, "from the file")
+        return PixelSize(x, "file", (doubt,))
+    return PixelSize(x, "file")
 
 
 def _from_objective(power: float | None, reason: str) -> PixelSize:
@@ -56,7 +66,7 @@ def _from_objective(power: float | None, reason: str) -> PixelSize:
         return PixelSize(None, None, (reason,))
     mpp = MPP_AT_1X / power
     guess = f"{reason} {mpp:.4g} µm/px was inferred from its {power:g}x magnification."
-    return PixelSize(mpp, "inferred from the magnification", (guess,))
+    return PixelSize(mpp, "magnification", (guess,))
 
 
 def _positive(value: object) -> float | None:

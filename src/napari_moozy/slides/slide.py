@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -19,6 +20,7 @@ from napari_moozy.slides.tiff import open_tiff
 SLIDE_SUFFIXES = (".svs", ".ndpi", ".scn", ".bif", ".tif", ".tiff")
 _BLOCK_SIDE = 4096
 _LARGEST_WHOLE_LEVEL = 4096
+_ONE_REDUCTION = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,11 @@ class Slide:
     @property
     def downsamples(self) -> list[float]:
         return [(self.height / it.shape[0] + self.width / it.shape[1]) / 2 for it in self.levels]
+
+    @property
+    def is_shallow(self) -> bool:
+        """Whether even the coarsest level is too large to hold whole."""
+        return _reduction_factor(*self.levels[-1].shape[:2]) > 1
 
     def with_mpp(self, mpp: float) -> "Slide":
         return replace(self, pixel_size=given_pixel_size(mpp, self.path))
@@ -81,7 +88,8 @@ class Slide:
         return [*self.levels, lazy_rgb(read, math.ceil(height / factor), math.ceil(width / factor))]
 
     def _read_reduced(self, level: int, factor: int, rows: slice, columns: slice) -> Pixels:
-        return self._reduced(level, factor, no_progress)[rows, columns]
+        with _ONE_REDUCTION:  # dask asks for several chunks at once.
+            return self._reduced(level, factor, no_progress)[rows, columns]
 
     def _reduced(self, level: int, factor: int, progress: Progress) -> Pixels:
         """A level averaged over squares of ``factor`` pixels, read block by block."""

@@ -79,7 +79,7 @@ class CaseResult:
             folder.mkdir(parents=True, exist_ok=True)
             with locked(folder):
                 if earlier := earlier_case(folder):
-                    inputs = {it.source.path: it.source.fingerprint for it in self.slides}
+                    inputs = [it.source.fingerprint for it in self.slides]
                     require_same_case(earlier, folder, self.case_id, inputs)
                 replace_files(folder, _files(self, folder), earlier.files() if earlier else [])
 

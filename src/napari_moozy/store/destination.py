@@ -1,6 +1,6 @@
 """Decide whether a case may be saved in a folder."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from napari_moozy.errors import MoozyError
@@ -20,7 +20,7 @@ def check_destination(folder: Path, case_id: str | None, inputs: Sequence[Path])
     """Refuse before the analysis what saving would refuse after it."""
     require_writable(folder)
     if earlier := earlier_case(folder):
-        require_same_case(earlier, folder, case_id, {path: fingerprint(path) for path in inputs})
+        require_same_case(earlier, folder, case_id, [fingerprint(path) for path in inputs])
 
 
 def earlier_case(folder: Path) -> Manifest | None:
@@ -37,17 +37,13 @@ def earlier_case(folder: Path) -> Manifest | None:
 
 
 def require_same_case(
-    earlier: Manifest, folder: Path, case_id: str | None, fingerprints: dict[Path, str]
+    earlier: Manifest, folder: Path, case_id: str | None, fingerprints: Collection[str]
 ) -> None:
     """A new result may replace an earlier one that shares a slide, or an ID that was chosen."""
-    paths = {path.resolve() for path in fingerprints}
-    shares_a_slide = any(
-        slide.fingerprint in fingerprints.values() or paths & set(slide.known_paths(folder))
-        for slide in earlier.slides
-    )
-    # An ID that is only the first slide's name, such as "HE", can be any patient's.
-    shares_its_id = case_id == earlier.case_id != earlier.slides[0].name
-    if not (shares_a_slide or shares_its_id):
+    shares_a_slide = any(slide.fingerprint in fingerprints for slide in earlier.slides)
+    # An ID that is only a slide's name, such as "HE", can be any patient's.
+    is_chosen = all(slide.name != earlier.case_id for slide in earlier.slides)
+    if not (shares_a_slide or (is_chosen and case_id == earlier.case_id)):
         raise MoozyError(
             f"{folder} holds another case ({earlier.case_id}). Choose a new folder, or delete "
             "that one first."

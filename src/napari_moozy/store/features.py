@@ -2,6 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -67,20 +68,15 @@ def feature_file_bytes(
     return hdf5_bytes(fill)
 
 
-def require_replaceable(path: Path, slide_fingerprint: str) -> None:
-    """Refuse to write over anything but our own features of the same slide."""
-    if not path.exists():
-        return
-    try:
-        with reading_hdf5(path, "") as file:
-            if _text(file.attrs.get("slide_fingerprint")) == slide_fingerprint:
-                return
-    except MoozyError:
-        pass
-    raise MoozyError(
-        f"{path} already exists and does not hold features of this slide. Move it, or choose "
-        "another folder."
-    )
+def extraction_of(path: Path) -> tuple[str | None, str | None, float | None]:
+    """The slide's fingerprint, the encoder and the magnification, if we wrote the file."""
+    with suppress(MoozyError), reading_hdf5(path, "") as file:
+        return (
+            _text(file.attrs["slide_fingerprint"]),
+            _text(file["features"].attrs["encoder"]),
+            _positive(file["coords"].attrs, "target_magnification"),
+        )
+    return None, None, None
 
 
 def write_features(path: Path, features: PatchFeatures, slide_fingerprint: str) -> None:

@@ -1,11 +1,12 @@
 """napari with the MOOZY panels open."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import napari
-from qtpy.QtCore import QSize, Qt
+from qtpy.QtCore import QSize, Qt, QTimer
 from qtpy.QtWidgets import QDockWidget
 
 from napari_moozy.viewer.controller import Controller
@@ -24,7 +25,10 @@ def show_panels(viewer: Any) -> Controller:
     if is_first_time:
         window.addDockWidget(Qt.DockWidgetArea.LeftDockWidgetArea, embedding)
         window.resizeDocks([case, embedding], [_PANEL_WIDTH] * 2, Qt.Orientation.Horizontal)
-        window.resizeDocks([embedding], [window.height() // 2], Qt.Orientation.Vertical)
+        # Once the window has laid the new docks out; until then, sizes do not stick.
+        height = [window.height() // 2]
+        resize = partial(window.resizeDocks, [embedding], height, Qt.Orientation.Vertical)
+        QTimer(embedding, singleShot=True, timeout=resize).start(100)
     return controller
 
 

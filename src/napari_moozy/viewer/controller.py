@@ -1,14 +1,15 @@
 """What a user can do to the open case. One controller serves all the panels of a window."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QEvent, QObject, QTimer, Signal
 from qtpy.QtWidgets import QMessageBox
 
+from napari_moozy.analysis.raster import Raster
 from napari_moozy.records import SlideResult
 from napari_moozy.samples.bundled import SAMPLE_CASE_ID, sample_slides
 from napari_moozy.store.case import CaseResult, case_folder, names_a_case
@@ -54,6 +55,13 @@ class Controller(QObject):
         self._adoption = QTimer(self, singleShot=True, interval=0, timeout=self._adopt_layers)
         self._layers.events.inserted.connect(self._layer_inserted)
         self._adoption.start()
+        window.installEventFilter(self)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Close and event.spontaneous() and not self._may_leave_case():
+            event.ignore()
+            return True
+        return False
 
     def open(self, paths: Iterable[Path]) -> None:
         """Attach slides and feature files, or open a saved case."""
@@ -98,8 +106,8 @@ class Controller(QObject):
             self._inspect(entry)
 
     def relink(self, missing: Path, found: Path) -> None:
-        assert self.state.result is not None
-        slide = next(it for it in self.state.result.slides if it.source.path == missing)
+        slide = self.state.analysed(missing)
+        assert slide is not None
         work = partial(jobs.relink, slide, found)
         self.tasks.start(missing, work, partial(self._relinked, missing))
 
@@ -119,7 +127,7 @@ class Controller(QObject):
         named = replace(result, case_id=self.state.case_id.strip() or result.case_id)
         self.said.emit("Saving…", False)
         self.tasks.start(
-            SAVING, partial(jobs.save, named, folder), lambda _: self._saved(named, folder)
+            SAVING, lambda _: jobs.save(named, folder), lambda _: self._saved(named, folder)
         )
 
     def _may_leave_case(self) -> bool:
@@ -147,15 +155,18 @@ class Controller(QObject):
     def _opened(self, path: Path, restored: tuple[CaseResult, list[Entry]]) -> None:
         result, entries = restored
         self._start(entries, result, case_folder(path).resolve())
-        self.set_magnification(result.provenance.settings.magnification)
+        self.set_magnification(self.state.magnification)
         self._project()
+        if (name := result.provenance.model.name) != Path(self.state.model).name:
+            self.said.emit(f"This case was analysed with {name}. Choose it to do so again.", False)
 
     def _downloaded(self, path: Path) -> None:
         self._start([], None, None)
         self.open([path])
 
     def _inspect(self, entry: Entry) -> None:
-        work = partial(inspect, entry, self.state.magnification)
+        slide = self.state.analysed(entry.path)
+        work = partial(inspect, entry, self.state.magnification, slide.source if slide else None)
         self.tasks.start(entry.path, work, self.state.put)
         self.state.put(replace(entry, opening=True))
 
@@ -171,6 +182,7 @@ class Controller(QObject):
         self._inspect(entry)
 
     def _analysed(self, result: CaseResult) -> None:
+        self.state.entries = [replace(entry, changed=False) for entry in self.state.entries]
         self.state.set_result(result, unsaved=True)
         self._project()
 
@@ -210,14 +222,17 @@ class Controller(QObject):
             self.analyse()
 
     def _render(self) -> None:
+        """One rendering at a time, however fast a slider moves; the latest wish comes next."""
         result, display = self.state.with_maps, self.state.display
         self.canvas.restyle()
-        pixels = (result and result.slides, replace(display, opacity=1, visible=True))
-        if result is not None and pixels != self._rendered:
-            self.tasks.start(
-                HEATMAPS, lambda _: render_heatmaps(result, display), self.canvas.show_heatmaps
-            )
-        self._rendered = pixels
+        wish = (result and result.slides, replace(display, opacity=1, visible=True))
+        if result is not None and wish != self._rendered and not self.tasks.is_running(HEATMAPS):
+            self._rendered = wish
+            self.tasks.start(HEATMAPS, lambda _: render_heatmaps(result, display), self._show)
+
+    def _show(self, rasters: Mapping[Path, Raster]) -> None:
+        self.canvas.show_heatmaps(rasters)
+        self._render()
 
     def _layer_inserted(self, event: Any) -> None:
         if OPENS in event.value.metadata:

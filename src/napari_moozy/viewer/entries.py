@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.records import PatchGrid, Pixels, Progress, SlideResult
+from napari_moozy.records import PatchGrid, Pixels, Progress, SlideResult, Source
 from napari_moozy.slides.grid import patch_grid, survey_tissue
 from napari_moozy.slides.pixel_size import GIVEN
 from napari_moozy.slides.slide import Slide, open_slide
 from napari_moozy.store.case import CaseResult, find_inputs, load_case
 from napari_moozy.store.features import is_feature_file, read_grid
+from napari_moozy.store.fingerprint import first_match
 
 _THUMBNAIL_SIDE = 128
 
@@ -30,6 +31,7 @@ class Entry:
     problem: str | None = None
     opening: bool = False
     missing: bool = False
+    changed: bool = False  # it is no longer the file that was analysed under this path
 
     @property
     def mpp(self) -> float | None:
@@ -42,9 +44,10 @@ class Entry:
         return self.grid is not None and not (self.problem or self.opening)
 
 
-def inspect(entry: Entry, magnification: int, progress: Progress) -> Entry:
+def inspect(entry: Entry, magnification: int, analysed: Source | None, progress: Progress) -> Entry:
     """Open a file and plan its patches. What is wrong with it goes into ``problem``."""
-    done = Entry(entry.path, entry.given_mpp)
+    changed = analysed is not None and first_match(analysed, [entry.path]) is None
+    done = Entry(entry.path, entry.given_mpp, changed=changed)
     try:
         if is_feature_file(entry.path):
             grid, warnings = read_grid(entry.path)

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.records import Progress, Projection, SlideResult
+from napari_moozy.records import Progress, Projection, SlideResult, no_progress
 from napari_moozy.store.case import CaseResult
-from napari_moozy.store.destination import earlier_case
 from napari_moozy.store.fingerprint import first_match
 from napari_moozy.viewer.entries import Entry, moved_to, restored_entry
 from napari_moozy.viewer.process import in_process
@@ -30,11 +29,12 @@ def project(result: CaseResult, progress: Progress) -> CaseResult:
     return replace(result, projection=in_process(partial(_project, result.slides), progress))
 
 
-def save(result: CaseResult, folder: Path, progress: Progress) -> None:
+def save(result: CaseResult, folder: Path) -> None:
+    """It takes no progress callback, so that not even closing the window stops it."""
     from napari_moozy.export.pictures import with_overlay_pictures, with_projection_picture
 
-    earlier_case(folder)  # Refuses a folder of other files before the pictures are drawn.
-    with_projection_picture(with_overlay_pictures(result, progress)).save(folder)
+    result.save(folder)  # The numbers are safe before any picture is drawn.
+    with_projection_picture(with_overlay_pictures(result, no_progress)).save(folder)
 
 
 def relink(slide: SlideResult, path: Path, progress: Progress) -> tuple[SlideResult, Entry]:

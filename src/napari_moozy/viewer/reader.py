@@ -50,6 +50,10 @@ def skin_sample() -> list[Any]:
 def _read_slides(path: str | Sequence[str]) -> list[Any]:
     paths = [Path(path)] if isinstance(path, str) else [Path(each) for each in path]
     entries = [Entry(each.resolve(), slide=open_slide(each)) for each in paths]
+    # Making a small level takes a pass over the slide, which the panel does in the background.
+    if any(it.slide and it.slide.is_shallow for it in entries) and (panel := _panel_controller()):
+        panel.open(paths)
+        return [(None,)]
     return [
         _opening(
             str(each.entry.path),

@@ -60,8 +60,7 @@ class SlideCard(QFrame):
         self.mpp.setVisible(entry.slide is not None)
         if not self.mpp.isModified() and not entry.opening:
             self.mpp.setText("" if entry.mpp is None else f"{entry.mpp:.4g}")
-        source = entry.slide.pixel_size.source if entry.slide else None
-        self.mpp_source.say(", ".join(filter(None, ("µm/px", source))) if entry.slide else "")
+        self.mpp_source.say(entry.slide.pixel_size.unit_and_source if entry.slide else "")
         self.facts.say("Opening…" if entry.opening else _facts(entry, share))
         self.warnings.say(" ".join(entry.warnings), WARNING_COLOUR)
         self.problem.say("" if entry.opening else entry.problem or "", ERROR_COLOUR)

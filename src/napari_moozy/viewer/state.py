@@ -8,7 +8,7 @@ from psygnal import Signal
 
 from napari_moozy.analysis.ranks import display_ranks
 from napari_moozy.export.legend import OPACITY
-from napari_moozy.records import Floats, MapKind
+from napari_moozy.records import Floats, MapKind, SlideResult
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.names import distinct_names
 from napari_moozy.viewer.entries import Entry
@@ -54,11 +54,12 @@ class CaseState:
 
     @property
     def is_current(self) -> bool:
-        """Whether the result is that of the attached slides, at their pixel sizes."""
-        if self.result is None:
+        """Whether the result is that of the attached files, cut into the same patches."""
+        if self.result is None or any(entry.changed for entry in self.entries):
             return False
         analysed = {(it.source.path, it.features.grid.mpp) for it in self.result.slides}
-        return analysed == {(entry.path, entry.mpp) for entry in self.entries}
+        same_patches = self.result.provenance.settings.magnification == self.magnification
+        return same_patches and analysed == {(entry.path, entry.mpp) for entry in self.entries}
 
     @property
     def with_maps(self) -> CaseResult | None:
@@ -79,10 +80,18 @@ class CaseState:
     def entry(self, path: Path) -> Entry | None:
         return next((entry for entry in self.entries if entry.path == path), None)
 
+    def analysed(self, path: Path) -> SlideResult | None:
+        slides = self.result.slides if self.result else ()
+        return next((slide for slide in slides if slide.source.path == path), None)
+
     def start(self, entries: list[Entry], result: CaseResult | None, folder: Path | None) -> None:
         """Begin another case."""
         self.entries, self.result, self.folder, self.unsaved = entries, result, folder, False
         self.case_id = result.case_id if result else ""
+        if result is not None:
+            self.magnification = result.provenance.settings.magnification
+            if (name := result.provenance.model.name) in ("moozy", "demo"):
+                self.model = name
         self.entries_changed.emit()
         self.result_changed.emit()
 
@@ -96,6 +105,9 @@ class CaseState:
 
     def remove(self, path: Path) -> None:
         self.entries = [entry for entry in self.entries if entry.path != path]
+        if not self.entries and self.folder is not None:
+            # The next slides may be another patient's, and must not be saved over this one.
+            self.folder, self.case_id = None, ""
         self._entries_edited()
 
     def move(self, path: Path, places: int) -> None:
