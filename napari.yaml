@@ -15,6 +15,9 @@ contributions:
     - id: napari-moozy.embedding_panel
       title: Embedding
       python_name: napari_moozy.viewer.embedding_panel:EmbeddingPanel
+    - id: napari-moozy.train_panel
+      title: Train
+      python_name: napari_moozy.viewer.train_panel:TrainPanel
     - id: napari-moozy.synthetic_sample
       title: Open the synthetic case
       python_name: napari_moozy.viewer.reader:synthetic_sample
@@ -32,6 +35,8 @@ contributions:
       display_name: Case
     - command: napari-moozy.embedding_panel
       display_name: Embedding
+    - command: napari-moozy.train_panel
+      display_name: Train
   sample_data:
     - command: napari-moozy.synthetic_sample
       key: synthetic-case

@@ -30,7 +30,7 @@ class Measured:
 def install_peer(requirement: str) -> None:
     """Into a folder of its own: peers have other licences, and stay out of the venv."""
     name = requirement.partition("==")[0].replace("-", "_")
-    if not (PEERS / name).is_dir():
+    if not any(PEERS.glob(f"{name}-*.dist-info")):
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps"]
         subprocess.run([*pip, "--target", PEERS, requirement], check=True)
     if str(PEERS) not in sys.path:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +13,12 @@ Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Pixels = NDArray[np.uint8]
 
-MapKind = Literal["case_relevance", "relevance", "attention"]
-MAP_KINDS: tuple[MapKind, ...] = get_args(MapKind)
+Maps = Mapping[str, Floats]
+MAP_KINDS = ("case_relevance", "relevance", "attention")
+EVIDENCE = "evidence:"  # followed by a target, it names a signed map
 
 PATCH_SIZE = 224
-DEMO_CAVEAT = "untrained: its results mean nothing"
+DEMO_CAVEAT = "trained on synthetic slides only"
 
 Progress = Callable[[str, int, int], None]
 """Called with (what, done, total); total is 0 when unknown. Raise from it to stop the work."""
@@ -79,7 +80,22 @@ class SlideResult:
     source: Source
     features: PatchFeatures
     embedding: Floats
-    maps: Mapping[MapKind, Floats] = field(default_factory=dict)
+    maps: Maps = field(default_factory=dict)
+
+
+def evidence_target(task: str, class_name: str | None) -> str:
+    """What an evidence map explains: a class of a task, or a survival task's risk."""
+    return task if class_name is None else f"{task}={class_name}"
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """One task's class probabilities or its risk, for the case or for one slide."""
+
+    task: str
+    slide: str | None
+    probabilities: dict[str, float]
+    risk: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +105,8 @@ class CaseEncoding:
     embedding: Floats
     slide_attention: Floats
     slide_embeddings: tuple[Floats, ...]
-    maps: tuple[Mapping[MapKind, Floats], ...]
+    maps: tuple[Maps, ...]
+    predictions: tuple[Prediction, ...] = ()
     warnings: tuple[str, ...] = ()
 
 
@@ -115,6 +132,7 @@ class Settings:
     heatmaps: bool
     device: str
     precision: str
+    evidence: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

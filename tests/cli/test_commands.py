@@ -26,7 +26,7 @@ def test_analyze_writes_pictures_and_no_heatmaps_takes_them_away(cli, slide_path
     out = tmp_path / "out"
     run = cli("analyze", slide_path, "-o", out, *DEMO, "--case-id", "Ünal $1$")
     assert run.status == 0
-    assert "untrained" in run.out
+    assert "synthetic slides only" in run.out
     kinds = ("case_relevance", "relevance", "attention")
     assert pictures(out) == {"umap", *(f"slide.{kind}" for kind in kinds)}
     assert np.asarray(Image.open(out / "pictures/umap.png")).std() > 5

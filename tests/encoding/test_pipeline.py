@@ -77,7 +77,7 @@ def test_slides_and_feature_files_mix(tmp_path, slide_path):
     features = write_trident(tmp_path / "f.h5", random_features(9, 48), encoder=None)
     result = analyze_case([slide_path, features], "demo")
     assert [len(slide.maps["attention"]) for slide in result.slides] == [12, 9]
-    assert "untrained" in result.warnings[0]
+    assert "synthetic slides only" in result.warnings[0]
     assert "f: The file names no patch encoder" in result.warnings[-1]
 
 

@@ -2,6 +2,7 @@ import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from napari_moozy.analysis.raster import rasterise
+from napari_moozy.export.legend import legend_of
 from napari_moozy.export.overlay import overlay_figure
 from napari_moozy.records import ModelIdentity, PatchGrid
 
@@ -9,7 +10,14 @@ from napari_moozy.records import ModelIdentity, PatchGrid
 def test_the_overlay_lies_on_its_patches_and_names_stay_text():
     raster = rasterise(PatchGrid(np.array([(224, 448), (672, 448)]), 224), np.array([1, 0], "f"))
     glass = np.full((10, 12, 3), 255, np.uint8)
-    figure = overlay_figure(raster, (glass, 1200, 1000), 0.5, r"$\nope$", ModelIdentity("$_$", ""))
+    figure = overlay_figure(
+        raster,
+        (glass, 1200, 1000),
+        0.5,
+        r"$\nope$",
+        legend_of("evidence:$_$"),
+        ModelIdentity("$_$", ""),
+    )
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     picture = np.asarray(canvas.buffer_rgba())[::-1, :, :3].astype(int)

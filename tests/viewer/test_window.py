@@ -60,7 +60,7 @@ def test_from_attaching_slides_to_the_heatmap_and_back(window, two_slides, tmp_p
     case.analyse.click()
     assert case.cancel.isVisible()
     window.settle()
-    assert "untrained" in window.viewer.canvas.overlays.text.text
+    assert "synthetic slides only" in window.viewer.canvas.overlays.text.text
 
     # The pink on the screen, and the pixels that the heatmap changes, are the same pixels.
     case.heatmap.opacity.setValue(100)

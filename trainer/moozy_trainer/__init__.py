@@ -1,1 +1,1 @@
-"""The home of the headless trainer. It holds no training stage yet."""
+"""Both MOOZY pretraining stages, headless. Its public surface is the moozy-train command."""

@@ -1,11 +1,11 @@
-"""Scale raw heatmap values for display, as ranks from 0 to 1."""
+"""Scale raw heatmap values for display, from 0 to 1."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.stats import rankdata
 
-from napari_moozy.records import Floats
+from napari_moozy.records import EVIDENCE, Floats, Maps
 
 
 def display_ranks(raw_maps: Sequence[Floats], within_slide: bool = False) -> list[Floats]:
@@ -19,6 +19,24 @@ def display_ranks(raw_maps: Sequence[Floats], within_slide: bool = False) -> lis
     scaled = [values.astype(np.float64) * np.isfinite(values).sum() for values in raw_maps]
     ends = np.cumsum([len(values) for values in raw_maps])
     return np.split(_ranks(np.concatenate(scaled)), ends[:-1])
+
+
+def signed_levels(raw_maps: Sequence[Floats], within_slide: bool = False) -> list[Floats]:
+    """Evidence from 0 (against) through 0.5 (none) to 1 (for), in proportion, not by rank.
+
+    Values count times their slide's patches, as above, and the strongest hundredth saturates.
+    """
+    if within_slide:
+        return [signed_levels([values])[0] for values in raw_maps]
+    scaled = [values * np.isfinite(values).sum() for values in raw_maps]
+    limit = np.nanquantile(np.abs(np.concatenate(scaled)), 0.99) or 1.0
+    return [(0.5 + np.clip(values / limit, -1, 1) / 2).astype(np.float32) for values in scaled]
+
+
+def display_levels(maps: Sequence[Maps], kind: str, within_slide: bool = False) -> list[Floats]:
+    """One kind of map, for each slide, on the colour scale from 0 to 1."""
+    scale = signed_levels if kind.startswith(EVIDENCE) else display_ranks
+    return scale([each[kind] for each in maps], within_slide)
 
 
 def _ranks(values: Floats) -> Floats:

@@ -20,10 +20,17 @@ class Raster:
 
 
 def rasterise(
-    grid: PatchGrid, values: Floats, smoothing: float = 0.0, threshold: float = 0.0
+    grid: PatchGrid,
+    values: Floats,
+    smoothing: float = 0.0,
+    threshold: float = 0.0,
+    signed: bool = False,
 ) -> Raster:
     """Average where patches overlap, blur by ``smoothing`` patch sides, keep what is above
-    ``threshold``. Blurring stays on the patches, and glass does not cool their edges."""
+    ``threshold``. Blurring stays on the patches, and glass does not cool their edges.
+
+    A ``signed`` map is strong at both ends of its scale, and the threshold hides its middle.
+    """
     origin = grid.level0_xy.min(axis=0)
     offsets = grid.level0_xy - origin
     extent = int(offsets.max()) + grid.level0_side
@@ -44,7 +51,8 @@ def rasterise(
         weight = gaussian_filter(covered.astype(np.float64), sigma, mode="constant")
         np.divide(gaussian_filter(mean, sigma, mode="constant"), weight, out=mean, where=covered)
     image = mean.astype(np.float32)
-    image[~covered | (image <= np.float32(threshold) if threshold else False)] = np.nan
+    strength = np.abs(2 * image - 1) if signed else image
+    image[~covered | (strength <= np.float32(threshold) if threshold else False)] = np.nan
     return Raster(image, (int(origin[0]), int(origin[1])), cell)
 
 

@@ -31,6 +31,10 @@ def analyze(
     no_heatmaps: Annotated[
         bool, typer.Option("--no-heatmaps", help="Embeddings only: no maps, UMAP or pictures.")
     ] = False,
+    evidence: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TASK[=CLASS]", help="Add a signed map for a prediction. Repeats."),
+    ] = None,
     device: options.DeviceOption = options.Device.AUTO,
     precision: options.PrecisionOption = options.Precision.AUTO,
 ) -> None:
@@ -56,6 +60,7 @@ def analyze(
             magnification=magnification,
             max_patches=max_patches,
             heatmaps=not no_heatmaps,
+            evidence=evidence or (),
             device=device.value,
             precision=precision.value,
             progress=progress,
@@ -71,6 +76,8 @@ def analyze(
 
 
 def _report(result: "CaseResult", output: Path) -> None:
+    from napari_moozy.export.legend import prediction_lines, prediction_subject
+
     for text in result.warnings:
         warn(text)
     print(f"Saved {result.case_id} in {output}. Model: {result.provenance.model.label}.")
@@ -78,3 +85,6 @@ def _report(result: "CaseResult", output: Path) -> None:
     for index, slide in enumerate(result.slides):
         share = "" if shares is None else f", {shares[index]:.0%} of the case's relevance"
         print(f"  {slide.name}: {len(slide.features.grid):,} patches{share}")
+    for prediction in result.predictions:
+        values = (" ".join(filter(None, line)) for line in prediction_lines(prediction))
+        print(f"  Predicted {prediction_subject(prediction)}: {', '.join(values)}")

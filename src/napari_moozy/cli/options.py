@@ -25,7 +25,7 @@ ModelOption = Annotated[
     str,
     typer.Option(
         metavar="moozy|demo|PATH",
-        help="The published model (downloaded on first use), the untrained demo, or a checkpoint.",
+        help="The published model (downloaded on first use), the demo, a checkpoint or a run.",
     ),
 ]
 PatchEncoderOption = Annotated[

@@ -1,15 +1,14 @@
 """Progress and warnings, on standard error."""
 
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from napari_moozy.progress import ProgressLines
+
 if TYPE_CHECKING:
     from napari_moozy.records import Progress
-
-_LOG_EVERY_S = 15.0
 
 
 def warn(text: str) -> None:
@@ -20,7 +19,7 @@ def warn(text: str) -> None:
 def showing_progress() -> Iterator["Progress"]:
     """A bar in a terminal; in a log, a line now and then."""
     if not sys.stderr.isatty():
-        yield _ProgressLines()
+        yield ProgressLines()
         return
     from rich import progress as rich
     from rich.console import Console
@@ -43,13 +42,3 @@ def showing_progress() -> Iterator["Progress"]:
             bar.update(bar.task_ids[0], total=total or None, completed=done)
 
         yield show
-
-
-class _ProgressLines:
-    def __init__(self) -> None:
-        self._what, self._shown_at = "", 0.0
-
-    def __call__(self, what: str, done: int, total: int) -> None:
-        if what != self._what or time.monotonic() - self._shown_at > _LOG_EVERY_S:
-            self._what, self._shown_at = what, time.monotonic()
-            print(f"{what}: {done:,} of {total:,}" if total else what, file=sys.stderr, flush=True)

@@ -45,7 +45,7 @@ def demo(
         ),
     ] = None,
 ) -> None:
-    """Analyse the synthetic sample with the untrained demo model."""
+    """Analyse the synthetic sample with the demo model."""
     from napari_moozy.samples.bundled import SAMPLE_CASE_ID, sample_slides
     from napari_moozy.viewer.display import window_problem
 

@@ -1,7 +1,7 @@
 """Find a model by its name or path."""
 
-import hashlib
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from napari_moozy.encoding import published
@@ -9,20 +9,20 @@ from napari_moozy.encoding.model import Model
 from napari_moozy.encoding.moozy import MoozyModel
 from napari_moozy.encoding.patch_encoder import PatchEncoder
 from napari_moozy.errors import MoozyError
-from napari_moozy.models.case_transformer import CaseTransformerConfig
 from napari_moozy.models.checkpoint import read_checkpoint
-from napari_moozy.models.descriptor import DESCRIPTOR_NAME, DESCRIPTOR_WIDTH
-from napari_moozy.models.seeded import seeded_networks
-from napari_moozy.models.slide_encoder import SlideEncoderConfig
 from napari_moozy.records import DEMO_CAVEAT, ModelIdentity, Progress, no_progress
 from napari_moozy.store.encoder_names import LUNIT, canonical_encoder_name
 from napari_moozy.store.fingerprint import fingerprint
+from napari_moozy.store.runs import MODEL_FILE
+
+DEMO_CHECKPOINT = Path(__file__).with_name("demo.pt")
 
 
 def load_model(name_or_path: str | os.PathLike[str], *, progress: Progress = no_progress) -> Model:
-    """``"moozy"`` (downloaded on first use), ``"demo"``, a checkpoint file, or a weights folder."""
+    """``"moozy"`` (downloaded on first use), ``"demo"``, or a checkpoint, run or weights folder."""
     if name_or_path == "demo":
-        return _demo_model()
+        model = _from_file(DEMO_CHECKPOINT, "demo", None)
+        return replace(model, identity=replace(model.identity, caveat=DEMO_CAVEAT))
     if name_or_path == "moozy":
         return _from_file(published.checkpoint(progress), "moozy", None)
     path = Path(name_or_path)
@@ -31,10 +31,11 @@ def load_model(name_or_path: str | os.PathLike[str], *, progress: Progress = no_
             f"The model {path} does not exist. Give moozy, demo, or the path of a checkpoint."
         )
     if not path.is_dir():
-        return _from_file(path, path.name, None)
-    encoder = path / published.ENCODER_FOLDER
-    name = f"{path.resolve().name}/{published.CHECKPOINT_FILE}"
-    return _from_file(path / published.CHECKPOINT_FILE, name, encoder if encoder.is_dir() else None)
+        return _from_file(path, _name(path), None)
+    if not (path / published.CHECKPOINT_FILE).exists():
+        return _from_file(path / MODEL_FILE, _name(path / MODEL_FILE), None)
+    file, encoder = path / published.CHECKPOINT_FILE, path / published.ENCODER_FOLDER
+    return _from_file(file, _name(file), encoder if encoder.is_dir() else None)
 
 
 def patch_encoder_for(model: str, override: str | None) -> PatchEncoder:
@@ -50,16 +51,7 @@ def _from_file(path: Path, name: str, encoder_folder: Path | None) -> MoozyModel
     return MoozyModel(ModelIdentity(name, fingerprint(path)), encoder, networks)
 
 
-def _demo_model() -> MoozyModel:
-    networks = seeded_networks(
-        SlideEncoderConfig(
-            DESCRIPTOR_WIDTH, d_model=96, n_layers=3, n_heads=4, dim_feedforward=192
-        ),
-        CaseTransformerConfig(96, num_layers=1, num_heads=4, dim_feedforward=192),
-        seed=0,
-    )
-    tensors = (*networks.slide_encoder.parameters(), *networks.case_pooling.parameters())
-    checksum = hashlib.sha256(b"".join(each.numpy().tobytes() for each in tensors)).hexdigest()
-    return MoozyModel(
-        ModelIdentity("demo", checksum, DEMO_CAVEAT), PatchEncoder(DESCRIPTOR_NAME), networks
-    )
+def _name(file: Path) -> str:
+    """With its folder where the file's own name is every model's."""
+    is_common = file.name in (MODEL_FILE, published.CHECKPOINT_FILE)
+    return f"{file.absolute().parent.name}/{file.name}" if is_common else file.name

@@ -8,6 +8,8 @@ import torch
 
 from napari_moozy.errors import MoozyError
 
+_USE_LESS_MEMORY = "run 'napari-moozy analyze' with --device cpu or --max-patches"
+
 
 @dataclass(frozen=True)
 class Compute:
@@ -18,7 +20,7 @@ class Compute:
         return torch.autocast(self.device, torch.bfloat16, enabled=self.precision == "bf16")
 
     @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self, fix: str = _USE_LESS_MEMORY) -> Iterator[None]:
         """Around all work of the networks."""
         # Far patches get weights so small that they are denormal, which CPUs handle slowly.
         torch.set_flush_denormal(True)
@@ -30,7 +32,7 @@ class Compute:
                 raise
             raise MoozyError(
                 f"The {self.device} device ran out of memory. Close other programs that use it, or "
-                "run 'napari-moozy analyze' with --device cpu or --max-patches."
+                f"{fix}."
             ) from error
         finally:
             torch.set_flush_denormal(False)

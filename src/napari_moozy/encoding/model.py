@@ -23,6 +23,9 @@ class Model(Protocol):
     @property
     def feature_width(self) -> int: ...
 
+    @property
+    def evidence_targets(self) -> list[str]: ...
+
     def encode(
         self,
         slides: Mapping[str, PatchFeatures],

@@ -1,7 +1,8 @@
 """Run MOOZY's two networks over a case, for embeddings and heatmaps."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,18 +10,21 @@ from torch import Tensor
 
 from napari_moozy.encoding.device import Compute
 from napari_moozy.encoding.patch_encoder import PatchEncoder
-from napari_moozy.encoding.relevance import relevance, responds
+from napari_moozy.encoding.predictions import CasePredictions, targets_of
+from napari_moozy.encoding.relevance import responds
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.blocks import Summary
 from napari_moozy.models.case_transformer import CaseTransformer
 from napari_moozy.models.checkpoint import Networks
+from napari_moozy.models.propagation import held_linear
 from napari_moozy.models.tokens import choose_tokens
 from napari_moozy.records import (
+    EVIDENCE,
     MAP_KINDS,
     PATCH_SIZE,
     CaseEncoding,
     Floats,
-    MapKind,
+    Maps,
     ModelIdentity,
     PatchFeatures,
     Progress,
@@ -39,6 +43,11 @@ class MoozyModel:
     def feature_width(self) -> int:
         return self.networks.slide_encoder.config.feat_dim
 
+    @property
+    def evidence_targets(self) -> list[str]:
+        tasks = self.networks.heads.tasks if self.networks.heads else ()
+        return [target for task in tasks for target in targets_of(task)]
+
     def encode(
         self,
         slides: Mapping[str, PatchFeatures],
@@ -47,9 +56,27 @@ class MoozyModel:
         progress: Progress,
     ) -> CaseEncoding:
         with compute.running(), torch.inference_mode(False), torch.enable_grad():
-            self.networks.slide_encoder.to(compute.device)
-            self.networks.case_pooling.to(compute.device)
-            return _CaseRun(self.networks, slides, settings, compute, progress).run()
+            for network in self.networks.parts:
+                network.to(compute.device)
+            # Evidence needs gradients of another kind, and so a run of its own.
+            plain = replace(settings, evidence=())
+            if not settings.evidence:
+                return _CaseRun(self.networks, slides, plain, compute, progress).run()
+            with held_linear(*self.networks.parts):
+                signed = replace(settings, heatmaps=False)
+                evidence = _CaseRun(self.networks, slides, signed, compute, progress).run()
+            if not settings.heatmaps:
+                return evidence
+            encoding = _CaseRun(self.networks, slides, plain, compute, progress).run()
+            pairs = zip(encoding.maps, evidence.maps, strict=True)
+            return replace(encoding, maps=tuple({**own, **more} for own, more in pairs))
+
+
+class _Pass(NamedTuple):
+    """One slide through the slide encoder, with the input that maps are gradients on."""
+
+    features: Tensor
+    summary: Summary
 
 
 class _CaseRun:
@@ -63,9 +90,14 @@ class _CaseRun:
         compute: Compute,
         progress: Progress,
     ) -> None:
-        self.encoder, self.pooling = networks.slide_encoder, networks.case_pooling
-        self.slides, self.compute, self.progress = slides, compute, progress
-        self.heatmaps = settings.heatmaps
+        self.networks, self.encoder = networks, networks.slide_encoder
+        self.slides, self.settings, self.compute, self.progress = (
+            slides,
+            settings,
+            compute,
+            progress,
+        )
+        self.backward_passes = 2 * settings.heatmaps + len(settings.evidence)
         self.tokens = {name: choose_tokens(it, settings.max_patches) for name, it in slides.items()}
         # The largest slide goes last and keeps its graph, which spares its second forward pass.
         *self.smaller, self.largest = sorted(slides, key=lambda name: len(self.tokens[name].rows))
@@ -73,37 +105,40 @@ class _CaseRun:
         self.total = sum(self._cost(name) * self._passes(name) for name in slides)
 
     def run(self) -> CaseEncoding:
-        summaries = {name: self._forward(name, graph=False)[1] for name in self.smaller}
-        features, summaries[self.largest] = self._forward(self.largest, graph=self.heatmaps)
-        embeddings = torch.stack([summaries[name].embedding.detach() for name in self.slides], 1)
+        passes = {name: self._forward(name, graph=False) for name in self.smaller}
+        passes[self.largest] = self._forward(self.largest, graph=self.backward_passes > 0)
+        embeddings = torch.stack(
+            [passes[name].summary.embedding.detach() for name in self.slides], 1
+        )
         embeddings = embeddings.float().requires_grad_()
         with self.compute.autocast():
-            case = self.pooling(embeddings)
+            case = self.networks.case_pooling(embeddings)
+            predictions = CasePredictions(self.networks, case.embedding, embeddings)
         if not case.embedding.isfinite().all():
             raise MoozyError(
                 f"The model gave no finite embedding for {', '.join(self.slides)}. Check that "
                 "their features come from the model's patch encoder."
             )
 
-        maps: dict[str, dict[MapKind, Floats]] = {name: {} for name in self.slides}
-        if self.heatmaps:
-            directions = self._case_directions(case, embeddings)
-            largest = self.largest
-            maps[largest] = self._maps(largest, features, summaries[largest], directions[largest])
-            del features, summaries
+        maps: dict[str, Maps] = {name: {} for name in self.slides}
+        if self.backward_passes:
+            directions = self._directions(case, predictions, embeddings)
+            maps[self.largest] = self._maps(self.largest, passes.pop(self.largest), directions)
             for name in self.smaller:
-                maps[name] = self._maps(name, *self._forward(name, graph=True), directions[name])
+                maps[name] = self._maps(name, self._forward(name, graph=True), directions)
         return CaseEncoding(
             _array(case.embedding[0]),
             _array(case.attention[0]),
             tuple(_array(embeddings[0])),
             tuple(maps.values()),
+            predictions.listed(list(self.slides)),
             _flat_map_warnings(maps),
         )
 
-    def _forward(self, name: str, graph: bool) -> tuple[Tensor, Summary]:
+    def _forward(self, name: str, graph: bool) -> _Pass:
         tokens, device = self.tokens[name], self.compute.device
         features = torch.from_numpy(self.slides[name].values[tokens.rows]).to(device)[None]
+        features.requires_grad_(graph)
         positions = torch.from_numpy(tokens.positions).to(device)[None]
 
         def advance(queries: int) -> None:
@@ -112,36 +147,47 @@ class _CaseRun:
 
         advance(0)
         with self.compute.autocast():
-            return features, self.encoder(features.requires_grad_(graph), positions, advance)
+            return _Pass(features, self.encoder(features, positions, advance))
 
-    def _case_directions(self, case: Summary, embeddings: Tensor) -> dict[str, Tensor | None]:
-        """For each slide, d phi(case) / d its embedding; None where phi is flat."""
-        if isinstance(self.pooling, CaseTransformer) and not responds(
-            self.pooling.norm, case.before_norm, case.embedding
-        ):
-            return dict.fromkeys(self.slides)
-        (gradient,) = torch.autograd.grad(case.embedding, embeddings, case.embedding.detach())
-        return dict(zip(self.slides, gradient.unbind(1), strict=True))
-
-    def _maps(
-        self, name: str, features: Tensor, summary: Summary, case_direction: Tensor | None
-    ) -> dict[MapKind, Floats]:
-        patches, rows = len(self.slides[name].grid), self.tokens[name].rows
-        maps = {kind: np.full(patches, np.nan, np.float32) for kind in MAP_KINDS}
-        maps["attention"][rows] = _array(summary.attention[0])
-        wanted: dict[MapKind, Tensor | None] = {
-            "relevance": summary.embedding.detach(),
-            "case_relevance": case_direction,
+    def _directions(
+        self, case: Summary, predictions: CasePredictions, embeddings: Tensor
+    ) -> dict[str, Tensor]:
+        """For each map, the gradient of what it explains on the slide embeddings."""
+        scores = {EVIDENCE + target: predictions.score(target) for target in self.settings.evidence}
+        pooling = self.networks.case_pooling
+        is_flat = isinstance(pooling, CaseTransformer) and not responds(
+            pooling.norm, case.before_norm, case.embedding
+        )
+        if self.settings.heatmaps:
+            scores["relevance"] = embeddings.square().sum() / 2
+            if not is_flat:
+                scores["case_relevance"] = case.embedding.square().sum() / 2
+        return {
+            kind: torch.autograd.grad(score, embeddings, retain_graph=True)[0]
+            for kind, score in scores.items()
         }
-        directions = [
-            (kind, direction)
-            for kind, direction in wanted.items()
-            if direction is not None and responds(self.encoder.norm, summary.before_norm, direction)
-        ]
-        while directions:
-            kind, direction = directions.pop()
-            values = relevance(features, summary.embedding, direction, keep_graph=bool(directions))
-            maps[kind][rows] = _array(values[0])
+
+    def _maps(self, name: str, run: _Pass, directions: Mapping[str, Tensor]) -> Maps:
+        patches, rows = len(self.slides[name].grid), self.tokens[name].rows
+        kinds = (*(MAP_KINDS if self.settings.heatmaps else ()), *directions)
+        maps = {kind: np.full(patches, np.nan, np.float32) for kind in kinds}
+        if self.settings.heatmaps:
+            maps["attention"][rows] = _array(run.summary.attention[0])
+        for number, (kind, of_slides) in enumerate(directions.items(), start=1):
+            direction, is_evidence = (
+                of_slides[:, list(self.slides).index(name)],
+                kind not in MAP_KINDS,
+            )
+            if not (is_evidence or responds(self.encoder.norm, run.summary.before_norm, direction)):
+                continue
+            (gradient,) = torch.autograd.grad(
+                run.summary.embedding,
+                run.features,
+                direction,
+                retain_graph=number < len(directions),
+            )
+            products = run.features.detach()[0] * gradient[0]
+            maps[kind][rows] = _array((products if is_evidence else products.abs()).sum(-1))
         return maps
 
     def _cost(self, name: str) -> int:
@@ -149,12 +195,11 @@ class _CaseRun:
         return self.encoder.queries_per_pass(patches) * patches
 
     def _passes(self, name: str) -> int:
-        if not self.heatmaps:
-            return 1
-        return 3 if name == self.largest else 4
+        runs_again = self.backward_passes > 0 and name != self.largest
+        return 1 + runs_again + self.backward_passes
 
 
-def _flat_map_warnings(maps: Mapping[str, Mapping[MapKind, Floats]]) -> tuple[str, ...]:
+def _flat_map_warnings(maps: Mapping[str, Maps]) -> tuple[str, ...]:
     flat = {kind for each in maps.values() for kind in each if np.isnan(each[kind]).all()}
     return tuple(
         f"No {kind} map was made: the length of this model's embedding does not respond to its "

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from napari_moozy.encoding.catalogue import load_model
 from napari_moozy.encoding.device import Compute, choose_compute
+from napari_moozy.encoding.evidence import require_targets
 from napari_moozy.encoding.extraction import extract_features, output_width
 from napari_moozy.encoding.inputs import (
     MppChoices,
@@ -46,6 +47,7 @@ def analyze_case(
     magnification: int = 20,
     max_patches: int | None = None,
     heatmaps: bool = True,
+    evidence: str | Iterable[str] = (),
     device: str = "auto",
     precision: str = "auto",
     progress: Progress = no_progress,
@@ -54,14 +56,20 @@ def analyze_case(
 
     A number for ``mpp`` fills in unknown pixel sizes. A mapping from a slide's name or path sets
     that slide's, and its key ``"*"`` fills in the rest that are unknown. ``max_patches`` thins
-    each slide evenly. ``case_id`` defaults to the first slide's name.
+    each slide evenly. ``case_id`` defaults to the first slide's name. ``evidence`` adds a signed
+    map for each ``"task=class"``, or survival ``"task"``, of a model with task heads.
     """
     files = _distinct_files(paths)
     require_magnification(magnification)
     if max_patches is not None and max_patches < 1:
         raise MoozyError(f"A limit of {max_patches} patches leaves none. Give 1 or more.")
+    targets = (evidence,) if isinstance(evidence, str) else tuple(dict.fromkeys(evidence))
+    if targets and not heatmaps:
+        raise MoozyError("Evidence is a heatmap. Leave out --evidence or --no-heatmaps.")
     compute = choose_compute(device, precision)
-    settings = Settings(magnification, max_patches, heatmaps, compute.device, compute.precision)
+    settings = Settings(
+        magnification, max_patches, heatmaps, compute.device, compute.precision, targets
+    )
     sizes = MppChoices(mpp, files)
     inputs = {
         name: plan_input(path, sizes, magnification, progress)
@@ -72,6 +80,7 @@ def analyze_case(
     if isinstance(model, str | os.PathLike):
         progress("Loading the model", 0, 0)
         model = load_model(model, progress=progress)
+    require_targets(model, targets)
     encoder = model.patch_encoder
     if patch_encoder is not None:
         encoder = PatchEncoder.named(os.fspath(patch_encoder))
@@ -88,6 +97,7 @@ def analyze_case(
         ),
         Provenance(model.identity, encoder_identity, settings, version("napari-moozy")),
         (*_warnings(model, encoder, sources), *encoding.warnings),
+        encoding.predictions,
     )
 
 

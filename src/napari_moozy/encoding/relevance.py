@@ -1,16 +1,9 @@
-"""Gradient-times-input relevance, and the test of whether it means anything."""
+"""Whether gradient-times-input relevance would mean anything."""
 
-import torch
 from torch import Tensor, nn
 
 # Rounding leaves about 1e-7, and gains that vary by a thousandth give about 1e-3.
 _MIN_RESPONSE = 1e-4
-
-
-def relevance(features: Tensor, embedding: Tensor, direction: Tensor, keep_graph: bool) -> Tensor:
-    """For each patch, the L1 norm of x times d(``direction`` . ``embedding``)/dx."""
-    (gradient,) = torch.autograd.grad(embedding, features, direction, retain_graph=keep_graph)
-    return (features.detach() * gradient).abs().sum(-1)
 
 
 def responds(norm: nn.LayerNorm, before_norm: Tensor, direction: Tensor) -> bool:

@@ -1,16 +1,35 @@
 """The words and colours that explain a heatmap, the same in the viewer and in every picture."""
 
-from napari_moozy.records import MapKind, ModelIdentity
+from dataclasses import dataclass
+
+from napari_moozy.records import EVIDENCE, ModelIdentity, Prediction
 
 COLORMAP = "RdYlBu_r"  # Blue to red, legible with colour blindness and over pink and purple.
 OPACITY = 0.55
-MAP_TITLES: dict[MapKind, str] = {
+_TITLES = {
     "case_relevance": "Relevance to the case",
     "relevance": "Relevance to its own slide",
     "attention": "Attention",
 }
-MEANING = "Influence on the embedding, not tumour or diagnosis."
 NO_MAP = "This model gives no such map: it would show only rounding noise. Choose Attention."
+
+
+@dataclass(frozen=True)
+class Legend:
+    title: str
+    low: str
+    high: str
+    meaning: str
+    is_signed: bool = False
+
+
+def legend_of(kind: str) -> Legend:
+    if kind.startswith(EVIDENCE):
+        title = f"Evidence for {kind.removeprefix(EVIDENCE).replace('=', ': ', 1)}"
+        meaning = "What moves the model's prediction, not a diagnosis."
+        return Legend(title, "against", "for", meaning, is_signed=True)
+    meaning = "Influence on the embedding, not tumour or diagnosis."
+    return Legend(_TITLES[kind], "least", "most", meaning)
 
 
 def model_line(model: ModelIdentity) -> str:
@@ -18,4 +37,16 @@ def model_line(model: ModelIdentity) -> str:
 
 
 def scale_line(within_slide: bool) -> str:
-    return "ranked within each slide" if within_slide else "ranked over the whole case"
+    return "within each slide" if within_slide else "over the whole case"
+
+
+def prediction_lines(prediction: Prediction) -> list[tuple[str | None, str]]:
+    """(class, value) for each class, likeliest first, or (None, the risk)."""
+    if prediction.risk is not None:
+        return [(None, f"risk {prediction.risk:.2f}")]
+    ranked = sorted(prediction.probabilities.items(), key=lambda item: -item[1])
+    return [(name, f"{chance:.0%}") for name, chance in ranked]
+
+
+def prediction_subject(prediction: Prediction) -> str:
+    return f"{prediction.task} ({prediction.slide})" if prediction.slide else prediction.task

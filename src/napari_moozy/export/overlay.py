@@ -1,6 +1,7 @@
 """A picture of one slide under its heatmap."""
 
 import math
+import textwrap
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,7 +11,7 @@ from matplotlib.figure import Figure
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 from napari_moozy.analysis.raster import Raster
-from napari_moozy.export.legend import COLORMAP, MEANING, OPACITY, model_line, scale_line
+from napari_moozy.export.legend import COLORMAP, OPACITY, Legend, model_line, scale_line
 from napari_moozy.records import ModelIdentity, Pixels
 
 _LONGER_SIDE_INCHES = 8.0
@@ -20,7 +21,8 @@ def overlay_figure(
     raster: Raster,
     background: tuple[Pixels, int, int] | None,
     mpp: float | None,
-    title: str,
+    name: str,
+    legend: Legend,
     model: ModelIdentity,
 ) -> Figure:
     """``background`` is the slide's thumbnail with its level-0 width and height."""
@@ -46,12 +48,12 @@ def overlay_figure(
         interpolation="nearest",
     )
     axes.set(xlim=frame[:2], ylim=frame[2:], xticks=[], yticks=[])
-    axes.set_title(title, parse_math=False, wrap=True)
+    axes.set_title(textwrap.fill(f"{name}: {legend.title}", 60), parse_math=False)
     if mpp is not None:
         _add_scale_bar(axes, size[0], size[1], mpp)
     bar = figure.colorbar(colours, ax=axes, location="bottom", shrink=0.6, aspect=35, pad=0.02)
-    bar.set_ticks([0, 0.5, 1], labels=["least", scale_line(within_slide=False), "most"])
-    figure.supxlabel(f"{MEANING}\n{model_line(model)}", fontsize="medium", parse_math=False)
+    bar.set_ticks([0, 0.5, 1], labels=[legend.low, scale_line(within_slide=False), legend.high])
+    figure.supxlabel(f"{legend.meaning}\n{model_line(model)}", fontsize="medium", parse_math=False)
     return figure
 
 

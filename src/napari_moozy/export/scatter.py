@@ -9,7 +9,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.figure import FigureBase
 from matplotlib.lines import Line2D
 
-from napari_moozy.export.legend import COLORMAP
+from napari_moozy.export.legend import COLORMAP, Legend
 from napari_moozy.records import Floats, Ints, Projection
 
 _MAX_LABEL = 24
@@ -39,7 +39,7 @@ def draw_groups(
 
 
 def draw_ranks(
-    figure: FigureBase, projection: Projection, ranks: Sequence[Floats], title: str
+    figure: FigureBase, projection: Projection, ranks: Sequence[Floats], legend: Legend
 ) -> Axes:
     """Colour each point as the heatmap colours its patch."""
     starts = np.cumsum([0, *map(len, ranks)])
@@ -48,7 +48,12 @@ def draw_ranks(
     bar = figure.colorbar(
         ScalarMappable(cmap=COLORMAP), ax=axes, location="bottom", shrink=0.8, aspect=30, pad=0.02
     )
-    bar.set_ticks([0, 0.5, 1], labels=["least", title, "most"], fontsize="small")
+    bar.set_ticks(
+        [0, 0.5, 1],
+        labels=[legend.low, legend.title, legend.high],
+        fontsize="small",
+        parse_math=False,
+    )
     return axes
 
 

@@ -1,24 +1,28 @@
 """The transformer block that both networks are made of. Names follow the authors' checkpoint."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu, scaled_dot_product_attention
+from torch.utils.checkpoint import checkpoint
 
 from napari_moozy.models.attention import DistanceBias, attend
+from napari_moozy.models.noise import Draw, Noise
 
-_CPU_ROWS, _GPU_ROWS = 1024, 16384
+_CPU_ROWS, _GPU_ROWS = 1024, 65536
 
 
 @dataclass(frozen=True)
-class BlockShape:
+class BlockSettings:
     width: int
     heads: int
     feedforward: int
     qk_norm: bool
     layer_scale: float | None  # the initial gain, or None for no LayerScale
+    dropout: float
+    layer_drop: float
+    attention_dropout: float = 0.0  # only where there is no distance bias
 
 
 class Summary(NamedTuple):
@@ -41,47 +45,75 @@ class LayerScale(nn.Module):
 class Block(nn.Module):
     """Pre-norm attention and feed-forward, over [batch, tokens, width]."""
 
-    def __init__(self, shape: BlockShape) -> None:
+    def __init__(self, settings: BlockSettings) -> None:
         super().__init__()
-        width, gain = shape.width, shape.layer_scale
-        self.heads = shape.heads
+        width, gain, head_width = (
+            settings.width,
+            settings.layer_scale,
+            settings.width // settings.heads,
+        )
+        self.settings = settings
+        self.recompute = False  # Keep only the input, and compute the rest again for the gradient.
         self.norm1 = nn.LayerNorm(width)
         self.q_proj = nn.Linear(width, width)
         self.k_proj = nn.Linear(width, width)
         self.v_proj = nn.Linear(width, width)
         self.out_proj = nn.Linear(width, width)
-        self.q_norm = nn.LayerNorm(width // shape.heads) if shape.qk_norm else nn.Identity()
-        self.k_norm = nn.LayerNorm(width // shape.heads) if shape.qk_norm else nn.Identity()
+        self.q_norm = nn.LayerNorm(head_width) if settings.qk_norm else nn.Identity()
+        self.k_norm = nn.LayerNorm(head_width) if settings.qk_norm else nn.Identity()
         self.norm2 = nn.LayerNorm(width)
-        self.fc1 = nn.Linear(width, shape.feedforward)
-        self.fc2 = nn.Linear(shape.feedforward, width)
+        self.fc1 = nn.Linear(width, settings.feedforward)
+        self.gelu = nn.GELU()
+        self.fc2 = nn.Linear(settings.feedforward, width)
         self.ls_attn = nn.Identity() if gain is None else LayerScale(width, gain)
         self.ls_mlp = nn.Identity() if gain is None else LayerScale(width, gain)
 
-    def forward(self, tokens: Tensor, bias: DistanceBias | None = None) -> Tensor:
-        attended = self._attend(tokens, bias)
-        # In pieces, the feed-forward layer's wide activations stay small and are reused by the
-        # allocator; whole, a CPU spends a third of its time on page faults.
-        rows = _CPU_ROWS if tokens.device.type == "cpu" else _GPU_ROWS
-        pieces = zip(tokens.split(rows, 1), attended.split(rows, 2), strict=True)
-        return torch.cat([self._update(*piece) for piece in pieces], 1)
+    def forward(
+        self, tokens: Tensor, bias: DistanceBias | None, noise: Noise, rows: Tensor | None = None
+    ) -> Tensor:
+        """With ``rows``, only those tokens come out."""
+        if self.recompute and torch.is_grad_enabled():
+            return checkpoint(self._forward, tokens, bias, noise, rows, use_reentrant=False)
+        return self._forward(tokens, bias, noise, rows)
 
-    def first_token(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+    def first_token(self, tokens: Tensor, noise: Noise) -> tuple[Tensor, Tensor]:
         """The first token's output [batch, width] and its attention [batch, tokens].
 
         That is all a last block has to give, and that token's row has no distance bias.
         """
-        query, key, value = self._project(tokens, queries=slice(1))
+        noise = noise.rows(slice(1))
+        attended, weights = self._plain_attention(*self._project(tokens, slice(1)), noise)
+        return self._update(tokens[:, :1], attended, noise)[:, 0], weights.mean(1)[:, 0]
+
+    def _forward(
+        self, tokens: Tensor, bias: DistanceBias | None, noise: Noise, rows: Tensor | None
+    ) -> Tensor:
+        attended = self._attend(tokens, bias, noise)
+        if rows is not None:
+            tokens, attended = tokens.index_select(1, rows), attended.index_select(2, rows)
+            noise = noise.rows(rows)
+        # In pieces, the feed-forward layer's wide activations stay small and are reused by the
+        # allocator; whole, a CPU spends a third of its time on page faults.
+        step = _CPU_ROWS if tokens.device.type == "cpu" else _GPU_ROWS
+        noises = (noise.rows(slice(at, at + step)) for at in range(0, tokens.shape[1], step))
+        pieces = zip(tokens.split(step, 1), attended.split(step, 2), noises, strict=True)
+        return torch.cat([self._update(*piece) for piece in pieces], 1)
+
+    def _attend(self, tokens: Tensor, bias: DistanceBias | None, noise: Noise) -> Tensor:
+        query, key, value = self._project(tokens, slice(None))
+        if bias is None:
+            return self._plain_attention(query, key, value, noise)[0]
+        return attend(query, key, value, bias)
+
+    def _plain_attention(
+        self, query: Tensor, key: Tensor, value: Tensor, noise: Noise
+    ) -> tuple[Tensor, Tensor]:
+        """For few queries: one token's, or a case's slides'."""
         scores = query @ key.mT * query.shape[-1] ** -0.5
         weights = scores.softmax(-1, dtype=torch.promote_types(scores.dtype, torch.float32))
-        output = self._update(tokens[:, :1], weights.to(value.dtype) @ value)
-        return output[:, 0], weights.mean(1)[:, 0]
-
-    def _attend(self, tokens: Tensor, bias: DistanceBias | None) -> Tensor:
-        query, key, value = self._project(tokens, queries=slice(None))
-        if bias is None:
-            return scaled_dot_product_attention(query, key, value)
-        return attend(query, key, value, bias)
+        by_query = weights.transpose(1, 2).flatten(2)
+        kept = noise.at(0).dropout(by_query, self.settings.attention_dropout)
+        return self._split_heads(kept).to(value.dtype) @ value, weights
 
     def _project(self, tokens: Tensor, queries: slice) -> tuple[Tensor, Tensor, Tensor]:
         normed = self.norm1(tokens)
@@ -90,30 +122,45 @@ class Block(nn.Module):
         return query, key, self._split_heads(self.v_proj(normed))
 
     def _split_heads(self, tokens: Tensor) -> Tensor:
-        return tokens.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+        return tokens.unflatten(-1, (self.settings.heads, -1)).transpose(1, 2)
 
-    def _update(self, tokens: Tensor, attended: Tensor) -> Tensor:
-        tokens = tokens + self.ls_attn(self.out_proj(attended.transpose(1, 2).flatten(2)))
-        return tokens + self.ls_mlp(self.fc2(gelu(self.fc1(self.norm2(tokens)))))
+    def _update(self, tokens: Tensor, attended: Tensor, noise: Noise) -> Tensor:
+        dropout, layer_drop = self.settings.dropout, self.settings.layer_drop
+        mixed = self.out_proj(attended.transpose(1, 2).flatten(2))
+        tokens = tokens + noise.at(1).drop_path(self.ls_attn(mixed), layer_drop)
+        hidden = noise.at(2).dropout(self.gelu(self.fc1(self.norm2(tokens))), dropout)
+        fed = noise.at(3).dropout(self.fc2(hidden), dropout)
+        return tokens + noise.at(4).drop_path(self.ls_mlp(fed), layer_drop)
+
+
+def stack_of_blocks(settings: BlockSettings, count: int) -> nn.ModuleList:
+    """Stochastic depth rises from nothing in the first block to ``layer_drop`` in the last."""
+    rates = (settings.layer_drop * index / max(1, count - 1) for index in range(count))
+    return nn.ModuleList(Block(replace(settings, layer_drop=rate)) for rate in rates)
 
 
 def summarise(
     blocks: nn.ModuleList,
     norm: nn.LayerNorm,
-    leading: list[Tensor | None],
+    leading: Tensor,
     inputs: Tensor,
-    bias: DistanceBias | None = None,
+    bias: DistanceBias | None,
+    draw: Draw | None,
 ) -> Summary:
     """Put the ``leading`` tokens [1, n, width] before ``inputs``, and read the first one out."""
-    learned = [each.expand(len(inputs), -1, -1) for each in leading if each is not None]
-    tokens = torch.cat([*learned, inputs], dim=1)
+    tokens = torch.cat([leading.expand(len(inputs), -1, -1), inputs], dim=1)
+    noise = Noise.of(draw, [tokens.shape[1]], tokens.device)
     *earlier, last = blocks
-    for block in earlier:
-        tokens = block(tokens, bias)
+    for index, block in enumerate(earlier):
+        tokens = block(tokens, bias, noise.at(index))
     assert isinstance(last, Block)
-    first, attention = last.first_token(tokens)
+    first, attention = last.first_token(tokens, noise.at(len(earlier)))
     return Summary(norm(first), attention[:, -inputs.shape[1] :], first)
 
 
 def learned_tokens(count: int, width: int) -> nn.Parameter | None:
     return nn.Parameter(torch.zeros(1, count, width)) if count else None
+
+
+def joined(*tokens: Tensor | None) -> Tensor:
+    return torch.cat([each for each in tokens if each is not None], dim=1)

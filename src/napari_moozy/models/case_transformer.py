@@ -4,7 +4,15 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from napari_moozy.models.blocks import Block, BlockShape, Summary, learned_tokens, summarise
+from napari_moozy.models.blocks import (
+    BlockSettings,
+    Summary,
+    joined,
+    learned_tokens,
+    stack_of_blocks,
+    summarise,
+)
+from napari_moozy.models.noise import Draw
 
 
 @dataclass(frozen=True)
@@ -27,23 +35,32 @@ class CaseTransformer(nn.Module):
         super().__init__()
         width = config.d_model
         gain = config.layerscale_init if config.layerscale_init > 0 else None
-        shape = BlockShape(width, config.num_heads, config.dim_feedforward, config.qk_norm, gain)
+        settings = BlockSettings(
+            width,
+            config.num_heads,
+            config.dim_feedforward,
+            config.qk_norm,
+            gain,
+            config.dropout,
+            config.layer_drop,
+            attention_dropout=config.dropout,
+        )
         self.config = config
         self.case_token = learned_tokens(1, width)
         self.register_tokens = learned_tokens(config.num_registers, width)
-        self.blocks = nn.ModuleList(Block(shape) for _ in range(config.num_layers))
+        self.blocks = stack_of_blocks(settings, config.num_layers)
         self.norm = nn.LayerNorm(width)
 
-    def forward(self, slide_embeddings: Tensor) -> Summary:
+    def forward(self, slide_embeddings: Tensor, draw: Draw | None = None) -> Summary:
         """``slide_embeddings`` [batch, slides, d_model], in any order."""
-        leading: list[Tensor | None] = [self.case_token, self.register_tokens]
-        return summarise(self.blocks, self.norm, leading, slide_embeddings)
+        leading = joined(self.case_token, self.register_tokens)
+        return summarise(self.blocks, self.norm, leading, slide_embeddings, None, draw)
 
 
 class MeanPooling(nn.Module):
-    """Stands in for the case transformer of a Stage 1 model, which has none."""
+    """In place of the case transformer: in a Stage 1 model, and in the paper's ablation."""
 
-    def forward(self, slide_embeddings: Tensor) -> Summary:
+    def forward(self, slide_embeddings: Tensor, draw: Draw | None = None) -> Summary:
         batch, slides, _ = slide_embeddings.shape
         mean = slide_embeddings.mean(1)
         return Summary(mean, mean.new_full((batch, slides), 1 / slides), mean)

@@ -14,10 +14,12 @@ from torch import Tensor, nn
 from napari_moozy.errors import MoozyError, require_file
 from napari_moozy.models.case_transformer import CaseTransformer, CaseTransformerConfig, MeanPooling
 from napari_moozy.models.slide_encoder import SlideEncoder, SlideEncoderConfig
+from napari_moozy.models.task_heads import HeadKind, Task, TaskHeads
 
 Config = TypeVar("Config")
 Network = TypeVar("Network", bound=nn.Module)
 _MAX_LAYERS = 256
+_VERSION_KEY, _FORMAT_VERSION = "napari_moozy_format_version", 1  # of the keys that we add
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,17 @@ class Networks:
     slide_encoder: SlideEncoder
     case_pooling: CaseTransformer | MeanPooling
     patch_encoder: str | None = None  # None stands for the published one
+    heads: TaskHeads | None = None
+
+    @property
+    def parts(self) -> list[nn.Module]:
+        return [self.slide_encoder, self.case_pooling, *([self.heads] if self.heads else [])]
+
+
+@dataclass(frozen=True)
+class _HeadsConfig:
+    kind: HeadKind
+    tasks: tuple[Task, ...]
 
 
 class _LayoutError(Exception):
@@ -35,7 +48,9 @@ class _LayoutError(Exception):
 
 def read_checkpoint(path: Path) -> Networks:
     """Load a Stage 2 or Stage 1 file, frozen, on the CPU."""
-    contents = _unpickle(path)
+    contents = read_tensors(path)
+    if isinstance(contents, Mapping) and contents.get(_VERSION_KEY, 1) != _FORMAT_VERSION:
+        raise MoozyError(f"{path} was made by a newer napari-moozy. Upgrade to use it.")
     try:
         return _networks(contents)
     except _LayoutError as error:
@@ -57,10 +72,16 @@ def checkpoint_contents(networks: Networks) -> dict[str, Any]:
         contents["meta"] = asdict(encoder.config)
     if networks.patch_encoder is not None:
         contents["patch_encoder"] = networks.patch_encoder
+    if (heads := networks.heads) is not None:
+        contents["task_heads"] = heads.state_dict()
+        contents["task_heads_config"] = asdict(_HeadsConfig(heads.kind, heads.tasks))
+    if {"patch_encoder", "task_heads"} & set(contents):
+        contents[_VERSION_KEY] = _FORMAT_VERSION
     return contents
 
 
-def _unpickle(path: Path) -> object:
+def read_tensors(path: Path) -> Any:
+    """What ``torch.save`` wrote, if that is only tensors and plain values."""
     require_file(path)
     try:
         with warnings.catch_warnings():
@@ -88,15 +109,21 @@ def _networks(contents: object) -> Networks:
     slide = _config(SlideEncoderConfig, contents, "meta" if is_stage1 else "slide_encoder_config")
     _check_sizes(slide.d_model, slide.n_heads, slide.n_layers)
     encoder = _filled(lambda: SlideEncoder(slide), contents, "teacher_slide_encoder")
+    heads = None
+    if "task_heads_config" in contents:
+        config = _config(_HeadsConfig, contents, "task_heads_config")
+        heads = _filled(
+            lambda: TaskHeads(config.tasks, config.kind, slide.d_model), contents, "task_heads"
+        )
     if is_stage1:
-        return Networks(encoder, MeanPooling(), patch_encoder)
+        return Networks(encoder, MeanPooling(), patch_encoder, heads)
 
     case = _config(CaseTransformerConfig, contents, "case_transformer_config")
     _check_sizes(case.d_model, case.num_heads, case.num_layers)
     if case.d_model != slide.d_model:
         raise _LayoutError("its two networks differ in width")
     transformer = _filled(lambda: CaseTransformer(case), contents, "case_transformer")
-    return Networks(encoder, transformer, patch_encoder)
+    return Networks(encoder, transformer, patch_encoder, heads)
 
 
 def _config(kind: type[Config], contents: Mapping[str, Any], key: str) -> Config:
@@ -107,7 +134,9 @@ def _config(kind: type[Config], contents: Mapping[str, Any], key: str) -> Config
     except ValidationError as error:
         raise _LayoutError(f"its {key} is malformed") from error
     # Every other setting shows in the tensors, but a default here could be silently wrong.
-    if not {"n_heads", "num_heads"} & set(contents[key]):
+    if any(
+        hasattr(config, name) and name not in contents[key] for name in ("n_heads", "num_heads")
+    ):
         raise _LayoutError(f"its {key} gives no number of heads")
     return config
 

@@ -1,4 +1,4 @@
-"""Untrained networks with repeatable weights, for the demo, tests and benchmarks."""
+"""Untrained networks with repeatable weights, for tests and benchmarks."""
 
 import numpy as np
 import torch

@@ -17,7 +17,7 @@ class Tokens:
 
 def choose_tokens(features: PatchFeatures, max_patches: int | None) -> Tokens:
     """Every patch but the all-zero ones, which are background; thinned evenly above a cap."""
-    positions = _positions(features.grid)
+    positions = patch_positions(features.grid)
     raster = np.lexsort((positions[:, 0], positions[:, 1]))
     rows = raster[np.asarray(features.values.any(axis=1))[raster]]
     if max_patches is not None and len(rows) > max_patches:
@@ -25,7 +25,7 @@ def choose_tokens(features: PatchFeatures, max_patches: int | None) -> Tokens:
     return Tokens(rows, positions[rows])
 
 
-def _positions(grid: PatchGrid) -> Floats:
+def patch_positions(grid: PatchGrid) -> Floats:
     """Lattice cells where the patches lie on one lattice, as the authors need; else true places."""
     true = (grid.level0_xy - grid.level0_xy.min(axis=0)) / grid.level0_side
     cells = np.floor(true + 0.5)

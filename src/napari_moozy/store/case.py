@@ -11,7 +11,16 @@ import h5py
 import numpy as np
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.records import MAP_KINDS, Floats, Projection, Provenance, SlideResult
+from napari_moozy.records import (
+    EVIDENCE,
+    MAP_KINDS,
+    Floats,
+    Maps,
+    Prediction,
+    Projection,
+    Provenance,
+    SlideResult,
+)
 from napari_moozy.store.atomic import writing_to
 from napari_moozy.store.destination import earlier_case, is_case_folder, require_same_case
 from napari_moozy.store.features import feature_file_bytes, read_features
@@ -44,6 +53,7 @@ class CaseResult:
     slides: tuple[SlideResult, ...]
     provenance: Provenance
     case_warnings: tuple[str, ...] = ()
+    predictions: tuple[Prediction, ...] = ()
     projection: Projection | None = None
     pictures: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # PNG, by name
 
@@ -69,6 +79,16 @@ class CaseResult:
             slides=tuple(self.slides[index] for index in order),
             slide_attention=self.slide_attention[list(order)],
             projection=projection,
+        )
+
+    def with_evidence(self, target: str, maps: Mapping[str, Maps]) -> "CaseResult":
+        """Add one target's evidence maps, given by slide name."""
+        settings = self.provenance.settings
+        settings = replace(settings, evidence=tuple(dict.fromkeys((*settings.evidence, target))))
+        return replace(
+            self,
+            slides=tuple(replace(it, maps={**it.maps, **maps[it.name]}) for it in self.slides),
+            provenance=replace(self.provenance, settings=settings),
         )
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -98,6 +118,7 @@ def load_case(folder: str | os.PathLike[str]) -> CaseResult:
             tuple(_read_slide(entry, manifest, folder) for entry in manifest.slides),
             manifest.provenance,
             tuple(manifest.warnings),
+            tuple(manifest.predictions),
             _read_projection(folder) if manifest.has_projection else None,
             dict(_read_pictures(manifest, folder)),
         )
@@ -139,6 +160,7 @@ def _files(result: CaseResult, folder: Path) -> Iterator[tuple[str, bytes]]:
         slides=[SlideEntry.of(slide, folder) for slide in result.slides],
         provenance=result.provenance,
         warnings=list(result.case_warnings),
+        predictions=list(result.predictions),
         has_projection=result.projection is not None,
         pictures=list(result.pictures),
     )
@@ -146,7 +168,10 @@ def _files(result: CaseResult, folder: Path) -> Iterator[tuple[str, bytes]]:
     embedding = {"features": result.embedding, "slide_attention": result.slide_attention}
     yield EMBEDDING_FILE, _arrays_file(embedding, {})
     for slide in result.slides:
-        arrays = {"embedding": slide.embedding, **{str(k): v for k, v in slide.maps.items()}}
+        arrays = {kind: slide.maps[kind] for kind in MAP_KINDS if kind in slide.maps}
+        arrays["embedding"] = slide.embedding
+        if targets := result.provenance.settings.evidence:
+            arrays["evidence"] = np.stack([slide.maps[EVIDENCE + target] for target in targets])
         yield slide_file(slide.name), feature_file_bytes(slide.features, None, **arrays)
     if projection := result.projection:
         arrays = {name: getattr(projection, name) for name in _PROJECTION_ARRAYS}
@@ -168,6 +193,8 @@ def _read_slide(entry: SlideEntry, manifest: Manifest, folder: Path) -> SlideRes
     with reading_hdf5(path, _RESTORE) as file:
         embedding = file["embedding"][()]
         maps = {kind: file[kind][()].reshape(entry.patches) for kind in MAP_KINDS if kind in file}
+        for row, target in enumerate(manifest.provenance.settings.evidence):
+            maps[EVIDENCE + target] = file["evidence"][row].reshape(entry.patches)
     features = read_features(path, manifest.provenance.patch_encoder.name)
     features = replace(features, warnings=tuple(entry.warnings))
     return SlideResult(entry.name, entry.source(folder), features, embedding, maps)

@@ -1,8 +1,8 @@
 """Feature files: read TRIDENT's, AtlasPatch's and CLAM's layouts, and write TRIDENT's."""
 
 from collections import ChainMap
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -27,13 +27,56 @@ def is_feature_file(path: Path) -> bool:
 
 def read_features(path: Path, encoder: str) -> PatchFeatures:
     """Read a file's features, refusing those of any encoder but the one named."""
-    with reading_hdf5(path, _EXTRACT_AGAIN) as file:
-        dataset, identity = _feature_dataset(file, path, encoder)
-        grid, warnings = _grid(file, path)
-        values = _values(dataset, len(grid), path)
-    if identity is None:
+    with open_features(path, encoder) as file:
+        values, warnings = file.read(), file.warnings
+    if file.encoder is None:
         warnings += (f"The file names no patch encoder; it is taken to be {encoder}.",)
-    return PatchFeatures(grid, values, identity, warnings)
+    return PatchFeatures(file.grid, values, file.encoder, warnings)
+
+
+class FeatureRows:
+    """An open feature file, of which only the rows that are asked for are read."""
+
+    def __init__(self, file: h5py.File, path: Path, encoder: str) -> None:
+        self._dataset, self.encoder = _feature_dataset(file, path, encoder)
+        self._path = path
+        self.grid, self.warnings = _grid(file, path)
+        self.slide_fingerprint = _text(file.attrs.get("slide_fingerprint"))
+        if self._dataset.ndim != 2 or len(self._dataset) != len(self.grid):
+            raise MoozyError(
+                f"{path} has {len(self.grid)} coordinates, but features of shape "
+                f"{self._dataset.shape}. {_EXTRACT_AGAIN}"
+            )
+        self.width: int = self._dataset.shape[1]
+
+    def read(self, rows: Ints | None = None) -> Floats:
+        """``rows`` must ascend. With none given, the whole file, which must hold some tissue."""
+        with np.errstate(over="ignore"):
+            values = np.asarray(self._dataset[() if rows is None else rows], np.float32)
+        bad = np.flatnonzero(~np.isfinite(values).all(axis=1))
+        if len(bad):
+            raise MoozyError(
+                f"{self._path} has NaN or infinite features, first in row "
+                f"{bad[0] if rows is None else rows[bad[0]]}. {_EXTRACT_AGAIN}"
+            )
+        if rows is None and not values.any():
+            raise MoozyError(
+                f"{self._path} holds no tissue: all its features are zero. {_EXTRACT_AGAIN}"
+            )
+        return values
+
+
+@contextmanager
+def open_features(path: Path, encoder: str) -> Iterator[FeatureRows]:
+    with reading_hdf5(path, _EXTRACT_AGAIN) as file:
+        yield FeatureRows(file, path, encoder)
+
+
+def encoders_in(path: Path) -> list[str]:
+    """The patch encoders whose features a file holds; none if it names none."""
+    with reading_hdf5(path, _EXTRACT_AGAIN) as file:
+        _require_features(file, path)
+        return list(_named_datasets(file["features"]))
 
 
 def read_grid(path: Path) -> tuple[PatchGrid, tuple[str, ...]]:
@@ -97,13 +140,9 @@ def _feature_dataset(
     file: h5py.File, path: Path, encoder: str
 ) -> tuple[h5py.Dataset, EncoderIdentity | None]:
     _require_features(file, path)
-    stored = file["features"]
-    if isinstance(stored, h5py.Group):
-        by_name = {canonical_encoder_name(name): dataset for name, dataset in stored.items()}
-    elif name := _text(stored.attrs.get("encoder")):
-        by_name = {canonical_encoder_name(name): stored}
-    else:
-        return stored, None
+    by_name = _named_datasets(file["features"])
+    if not by_name and isinstance(file["features"], h5py.Dataset):
+        return file["features"], None
     if encoder not in by_name:
         raise MoozyError(
             f"{path} holds features from {', '.join(by_name) or 'no encoder'}, but the model needs "
@@ -113,22 +152,11 @@ def _feature_dataset(
     return dataset, EncoderIdentity(encoder, _text(dataset.attrs.get("encoder_sha256")))
 
 
-def _values(dataset: h5py.Dataset, patches: int, path: Path) -> Floats:
-    if dataset.ndim != 2 or len(dataset) != patches:
-        raise MoozyError(
-            f"{path} has {patches} coordinates, but features of shape {dataset.shape}. "
-            f"{_EXTRACT_AGAIN}"
-        )
-    with np.errstate(over="ignore"):
-        values = np.asarray(dataset[()], np.float32)
-    bad_rows = np.flatnonzero(~np.isfinite(values).all(axis=1))
-    if len(bad_rows):
-        raise MoozyError(
-            f"{path} has NaN or infinite features, first in row {bad_rows[0]}. {_EXTRACT_AGAIN}"
-        )
-    if not values.any():
-        raise MoozyError(f"{path} holds no tissue: all its features are zero. {_EXTRACT_AGAIN}")
-    return values
+def _named_datasets(stored: h5py.Group | h5py.Dataset) -> dict[str, h5py.Dataset]:
+    if isinstance(stored, h5py.Group):
+        return {canonical_encoder_name(name): dataset for name, dataset in stored.items()}
+    name = _text(stored.attrs.get("encoder"))
+    return {canonical_encoder_name(name): stored} if name else {}
 
 
 def _grid(file: h5py.File, path: Path) -> tuple[PatchGrid, tuple[str, ...]]:

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, StringConstraints
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.records import Provenance, SlideResult, Source
+from napari_moozy.records import Prediction, Provenance, SlideResult, Source
 from napari_moozy.store.transaction import current
 
 MANIFEST = "case.moozy"
@@ -77,6 +77,7 @@ class Manifest(BaseModel):
     slides: list[SlideEntry] = Field(min_length=1)
     provenance: Provenance
     warnings: list[str]
+    predictions: list[Prediction]
     has_projection: bool
     pictures: list[FileName]
 

@@ -19,7 +19,7 @@ def show_panels(viewer: Any) -> Controller:
     """The case on the right, and the embedding on the left."""
     controller = Controller.of(viewer)
     window = controller.parent()
-    is_first_time = not any(_PLUGIN in name for name in viewer.window.dock_widgets)
+    is_first_time = f"Embedding ({_PLUGIN})" not in viewer.window.dock_widgets
     case, _ = viewer.window.add_plugin_dock_widget(_PLUGIN, "Case")
     embedding, _ = viewer.window.add_plugin_dock_widget(_PLUGIN, "Embedding")
     if is_first_time:
@@ -40,7 +40,12 @@ def open_window() -> tuple[Any, Controller]:
         if dock.objectName() == "layer controls":
             dock.hide()
     window.resize(window.screen().availableSize().boundedTo(QSize(1760, 1000)))
-    return viewer, show_panels(viewer)
+    controller = show_panels(viewer)
+    train, _ = viewer.window.add_plugin_dock_widget(_PLUGIN, "Train")
+    case, _ = viewer.window.add_plugin_dock_widget(_PLUGIN, "Case")
+    window.tabifyDockWidget(case, train)
+    case.raise_()
+    return viewer, controller
 
 
 def run_viewer(paths: Sequence[Path]) -> None:

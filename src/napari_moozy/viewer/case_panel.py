@@ -8,12 +8,14 @@ import napari
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QLineEdit, QProgressBar, QScrollArea, QVBoxLayout, QWidget
 
+from napari_moozy.progress import progress_text
 from napari_moozy.slides.slide import SLIDE_SUFFIXES
 from napari_moozy.store.features import FEATURE_SUFFIXES
 from napari_moozy.store.manifest import MANIFEST
 from napari_moozy.viewer.controller import ANALYSIS, SAVING, Controller
 from napari_moozy.viewer.heatmap_controls import HeatmapControls
 from napari_moozy.viewer.model_chooser import ModelChooser
+from napari_moozy.viewer.prediction_list import PredictionList
 from napari_moozy.viewer.slide_card import SlideCard
 from napari_moozy.viewer.widgets import ERROR_COLOUR, WARNING_COLOUR, Note, button, heading, row
 
@@ -43,6 +45,7 @@ class CasePanel(QScrollArea):
         self.bar = QProgressBar(textVisible=False)
         self.status, self.message, self.warnings = Note(), Note(), Note()
         self.heatmap_heading, self.heatmap = heading("Heatmap"), HeatmapControls(state)
+        self.predictions = PredictionList(controller)
         self._card_list = QVBoxLayout(spacing=4)
         self._lay_out()
 
@@ -73,6 +76,7 @@ class CasePanel(QScrollArea):
         layout.addLayout(row(self.bar, self.cancel, stretch=self.bar))
         for widget in (self.status, self.warnings, self.heatmap_heading, self.heatmap):
             layout.addWidget(widget)
+        layout.addWidget(self.predictions)
         layout.addStretch()
         self.setWidget(body)
 
@@ -96,6 +100,7 @@ class CasePanel(QScrollArea):
             self.status.say(state.obstacle or "" if state.entries else "")
         self.warnings.say("\n".join(self._case_warnings()), WARNING_COLOUR)
         self.heatmap.refresh()
+        self.predictions.refresh()
         for each in (self.heatmap_heading, self.heatmap):
             each.setVisible(state.with_maps is not None)
 
@@ -131,7 +136,7 @@ class CasePanel(QScrollArea):
     def _show_progress(self, what: str, done: int, total: int) -> None:
         self.bar.setRange(0, total)
         self.bar.setValue(done)
-        self.status.say(f"{what}: {done:,} of {total:,}" if total else f"{what}…")
+        self.status.say(progress_text(what, done, total))
 
     def _show_message(self, text: str, is_error: bool) -> None:
         self.message.say(text, ERROR_COLOUR if is_error else None)

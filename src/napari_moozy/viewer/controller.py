@@ -10,7 +10,7 @@ from qtpy.QtCore import QEvent, QObject, QTimer, Signal
 from qtpy.QtWidgets import QMessageBox
 
 from napari_moozy.analysis.raster import Raster
-from napari_moozy.records import SlideResult
+from napari_moozy.records import EVIDENCE, Maps, SlideResult
 from napari_moozy.samples.bundled import SAMPLE_CASE_ID, sample_slides
 from napari_moozy.store.case import CaseResult, case_folder, names_a_case
 from napari_moozy.viewer import jobs
@@ -117,6 +117,16 @@ class Controller(QObject):
         work = partial(jobs.analyse, list(state.entries), state.model, state.magnification)
         self.tasks.start(ANALYSIS, work, self._analysed, self.progressed.emit)
 
+    def show_evidence(self, target: str) -> None:
+        result = self.state.with_maps
+        assert result is not None
+        if target in result.provenance.settings.evidence:
+            self.state.show(kind=EVIDENCE + target)
+            return
+        self.said.emit("", False)
+        work = partial(jobs.explain, result, self.state.model, target)
+        self.tasks.start(ANALYSIS, work, partial(self._explained, target), self.progressed.emit)
+
     def cancel(self) -> None:
         self.tasks.stop(ANALYSIS)
         self.said.emit("Cancelled. The patches done so far are kept for the next run.", False)
@@ -157,8 +167,11 @@ class Controller(QObject):
         self._start(entries, result, case_folder(path).resolve())
         self.set_magnification(self.state.magnification)
         self._project()
-        if (name := result.provenance.model.name) != Path(self.state.model).name:
-            self.said.emit(f"This case was analysed with {name}. Choose it to do so again.", False)
+        if (name := result.provenance.model.name) != self.state.model:
+            self.said.emit(
+                f"This case was analysed with {name}. Check the model before you run it again.",
+                False,
+            )
 
     def _downloaded(self, path: Path) -> None:
         self._start([], None, None)
@@ -185,6 +198,11 @@ class Controller(QObject):
         self.state.entries = [replace(entry, changed=False) for entry in self.state.entries]
         self.state.set_result(result, unsaved=True)
         self._project()
+
+    def _explained(self, target: str, maps: Mapping[str, Maps]) -> None:
+        assert self.state.result is not None
+        self.state.set_result(self.state.result.with_evidence(target, maps), unsaved=True)
+        self.show_evidence(target)
 
     def _project(self) -> None:
         result = self.state.with_maps

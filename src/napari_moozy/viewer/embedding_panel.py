@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from qtpy.QtCore import QSize
 from qtpy.QtWidgets import QComboBox, QLabel, QVBoxLayout, QWidget
 
-from napari_moozy.export.legend import MAP_TITLES, model_line
+from napari_moozy.export.legend import legend_of, model_line
 from napari_moozy.export.scatter import cluster_names, draw_groups, draw_ranks
 from napari_moozy.records import Projection
 from napari_moozy.store.case import CaseResult
@@ -74,7 +74,7 @@ class EmbeddingPanel(QWidget):
     def _draw(self, result: CaseResult, projection: Projection, colouring: str) -> Axes:
         figure, display = self.plot.figure, self._controller.state.display
         if colouring == "Heatmap":
-            return draw_ranks(figure, projection, display.ranks(result), MAP_TITLES[display.kind])
+            return draw_ranks(figure, projection, display.levels(result), legend_of(display.kind))
         if colouring == "Cluster":
             return draw_groups(figure, projection, projection.cluster, cluster_names(projection))
         names = [slide.name for slide in result.slides]

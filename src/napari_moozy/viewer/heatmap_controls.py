@@ -5,8 +5,17 @@ from collections.abc import Callable
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QCheckBox, QComboBox, QFormLayout, QFrame, QLabel, QSlider, QWidget
+from qtpy.QtCore import QSignalBlocker, Qt
+from qtpy.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QFormLayout,
+    QFrame,
+    QLabel,
+    QSizePolicy,
+    QSlider,
+    QWidget,
+)
 
 from napari_moozy.export import legend
 from napari_moozy.viewer.state import CaseState
@@ -15,7 +24,8 @@ from napari_moozy.viewer.widgets import WARNING_COLOUR, Note, row
 _KIND_TIPS = (
     "Relevance to the case: how much a patch moves the patient's embedding.\n"
     "Relevance to its own slide: the same for its slide's embedding, as in the MOOZY paper.\n"
-    "Attention: how much the slide encoder's last layer looks at a patch."
+    "Attention: how much the slide encoder's last layer looks at a patch.\n"
+    "Evidence: how much a patch adds to a prediction, or takes from it."
 )
 
 
@@ -30,9 +40,7 @@ class HeatmapControls(QWidget):
         self.visible = QCheckBox("Show", checked=display.visible)
         self.visible.toggled.connect(lambda on: state.show(visible=on))
         self.kind = QComboBox(toolTip=_KIND_TIPS)
-        for kind, title in legend.MAP_TITLES.items():
-            self.kind.addItem(title, kind)
-        self.kind.setCurrentIndex(self.kind.findData(display.kind))
+        self.kind.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.kind.currentIndexChanged.connect(lambda _: state.show(kind=self.kind.currentData()))
         self._form.addRow(self.visible, self.kind)
         self.ranking = QComboBox()
@@ -48,7 +56,8 @@ class HeatmapControls(QWidget):
         self.smoothing = self._slider(
             "Smoothing", "smoothing", 300, lambda it: f"{it:.1f} patch" if it else "none"
         )
-        self._form.addRow(row(QLabel("least"), bar := _colour_bar(), QLabel("most"), stretch=bar))
+        self.low, self.high = QLabel(), QLabel()
+        self._form.addRow(row(self.low, bar := _colour_bar(), self.high, stretch=bar))
         self.meaning, self.notice = Note(), Note()
         self._form.addRow(self.meaning)
         self._form.addRow(self.notice)
@@ -57,7 +66,17 @@ class HeatmapControls(QWidget):
         state, result = self._state, self._state.with_maps
         if result is None:
             return
-        self.meaning.say(f"{legend.MEANING} {legend.model_line(result.provenance.model)}")
+        with QSignalBlocker(self.kind):
+            kinds = list(result.slides[0].maps)
+            if kinds != [self.kind.itemData(index) for index in range(self.kind.count())]:
+                self.kind.clear()
+                for kind in kinds:
+                    self.kind.addItem(legend.legend_of(kind).title, kind)
+            self.kind.setCurrentIndex(kinds.index(state.display.kind))
+        words = legend.legend_of(state.display.kind)
+        self.low.setText(words.low)
+        self.high.setText(words.high)
+        self.meaning.say(f"{words.meaning} {legend.model_line(result.provenance.model)}")
         flat = all(np.isnan(slide.maps[state.display.kind]).all() for slide in result.slides)
         self.notice.say(legend.NO_MAP if flat else "", WARNING_COLOUR)
 

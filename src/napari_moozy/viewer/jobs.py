@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.records import Progress, Projection, SlideResult, no_progress
+from napari_moozy.records import Maps, Progress, Projection, SlideResult, no_progress
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.fingerprint import first_match
 from napari_moozy.viewer.entries import Entry, moved_to, restored_entry
@@ -27,6 +27,10 @@ def analyse(entries: list[Entry], model: str, magnification: int, progress: Prog
 
 def project(result: CaseResult, progress: Progress) -> CaseResult:
     return replace(result, projection=in_process(partial(_project, result.slides), progress))
+
+
+def explain(result: CaseResult, model: str, target: str, progress: Progress) -> dict[str, Maps]:
+    return in_process(partial(_explain, replace(result, pictures={}), model, target), progress)
 
 
 def save(result: CaseResult, folder: Path) -> None:
@@ -59,6 +63,12 @@ def _analyse(progress: Progress, **arguments: Any) -> CaseResult:
     from napari_moozy.encoding.pipeline import analyze_case
 
     return analyze_case(**arguments, progress=progress)
+
+
+def _explain(result: CaseResult, model: str, target: str, progress: Progress) -> dict[str, Maps]:
+    from napari_moozy.encoding.evidence import evidence_maps
+
+    return evidence_maps(result, model, target, progress)
 
 
 def _project(slides: tuple[SlideResult, ...], progress: Progress) -> Projection:

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib import colormaps
 
 from napari_moozy.analysis.raster import Raster, rasterise
-from napari_moozy.export.legend import COLORMAP, MAP_TITLES, MEANING, model_line
+from napari_moozy.export.legend import COLORMAP, legend_of, model_line
 from napari_moozy.records import ModelIdentity, PatchGrid
 from napari_moozy.slides.slide import Slide
 from napari_moozy.store.case import CaseResult
@@ -28,9 +28,13 @@ class LayerData(NamedTuple):
 def render_heatmaps(result: CaseResult, display: Display) -> dict[Path, Raster]:
     return {
         slide.source.path: rasterise(
-            slide.features.grid, ranks, display.smoothing, display.threshold
+            slide.features.grid,
+            ranks,
+            display.smoothing,
+            display.threshold,
+            legend_of(display.kind).is_signed,
         )
-        for slide, ranks in zip(result.slides, display.ranks(result), strict=True)
+        for slide, ranks in zip(result.slides, display.levels(result), strict=True)
     }
 
 
@@ -93,9 +97,9 @@ def outline_layer(placement: Placement, level0_xy: np.ndarray, side: int) -> Lay
 
 
 def legend_text(model: ModelIdentity, display: Display) -> str:
-    return (
-        f"{MAP_TITLES[display.kind]}: blue is least, red is most.\n{MEANING}\n{model_line(model)}"
-    )
+    legend = legend_of(display.kind)
+    colours = f"{legend.title}: blue is {legend.low}, red is {legend.high}."
+    return f"{colours}\n{legend.meaning}\n{model_line(model)}"
 
 
 def _frame(placement: Placement, level0_origin_xy: tuple[int, int], cell: float) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from napari_moozy.slides.grid import MAGNIFICATIONS
 from napari_moozy.viewer.controller import Controller
 from napari_moozy.viewer.widgets import WARNING_COLOUR, Note, row
 
-_FILE, _FOLDER = "A checkpoint file…", "A folder of weights…"
+_FILE, _FOLDER = "A checkpoint file…", "A training run, or a folder of weights…"
 _NOTES = {
     "moozy": ("For H&E. Downloads about 340 MB on first use; licensed CC BY-NC-SA 4.0.", None),
     "demo": (f"The demo model is {DEMO_CAVEAT}.", WARNING_COLOUR),
@@ -25,7 +25,7 @@ class ModelChooser(QWidget):
             QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
         )
         self.model.addItem("MOOZY (published)", "moozy")
-        self.model.addItem("Demo (untrained)", "demo")
+        self.model.addItem("Demo (synthetic)", "demo")
         self.model.addItems([_FILE, _FOLDER])
         self.model.activated.connect(self._model_chosen)
         self.magnification = QComboBox(toolTip="The magnification of the patches")

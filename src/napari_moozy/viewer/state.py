@@ -6,9 +6,9 @@ from typing import Any
 
 from psygnal import Signal
 
-from napari_moozy.analysis.ranks import display_ranks
+from napari_moozy.analysis.ranks import display_levels
 from napari_moozy.export.legend import OPACITY
-from napari_moozy.records import Floats, MapKind, SlideResult
+from napari_moozy.records import Floats, SlideResult
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.names import distinct_names
 from napari_moozy.viewer.entries import Entry
@@ -16,15 +16,15 @@ from napari_moozy.viewer.entries import Entry
 
 @dataclass(frozen=True)
 class Display:
-    kind: MapKind = "case_relevance"
+    kind: str = "case_relevance"
     within_slide: bool = False
     threshold: float = 0.0  # ranks up to this are hidden
     smoothing: float = 0.0  # in patch sides
     opacity: float = OPACITY
     visible: bool = True
 
-    def ranks(self, result: CaseResult) -> list[Floats]:
-        return display_ranks([it.maps[self.kind] for it in result.slides], self.within_slide)
+    def levels(self, result: CaseResult) -> list[Floats]:
+        return display_levels([it.maps for it in result.slides], self.kind, self.within_slide)
 
 
 class CaseState:
@@ -92,6 +92,7 @@ class CaseState:
             self.magnification = result.provenance.settings.magnification
             if (name := result.provenance.model.name) in ("moozy", "demo"):
                 self.model = name
+        self._show_a_map_that_exists()
         self.entries_changed.emit()
         self.result_changed.emit()
 
@@ -118,6 +119,7 @@ class CaseState:
     def set_result(self, result: CaseResult, unsaved: bool) -> None:
         self.result, self.unsaved = result, unsaved
         self._follow_entry_order()
+        self._show_a_map_that_exists()
         self.result_changed.emit()
 
     def set_saved(self, folder: Path, unsaved: bool) -> None:
@@ -135,6 +137,10 @@ class CaseState:
         """Change fields of ``display``."""
         self.display = replace(self.display, **changes)
         self.display_changed.emit()
+
+    def _show_a_map_that_exists(self) -> None:
+        if self.result is None or self.display.kind not in self.result.slides[0].maps:
+            self.display = replace(self.display, kind=Display.kind)
 
     def _entries_edited(self) -> None:
         reordered = self._follow_entry_order()

@@ -1,0 +1,51 @@
+"""What a model's task heads say of a case, and the scores that evidence maps explain."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from napari_moozy.models.checkpoint import Networks
+from napari_moozy.models.task_heads import Task
+from napari_moozy.models.task_losses import risk
+from napari_moozy.records import Prediction, evidence_target
+
+
+class CasePredictions:
+    """From slide embeddings [1, slides, width]. A slide-level task sees each slide as a case."""
+
+    def __init__(
+        self, networks: Networks, case_embedding: Tensor, slide_embeddings: Tensor
+    ) -> None:
+        self._logits: dict[Task, Tensor] = {}
+        if networks.heads is None:
+            return
+        alone = networks.case_pooling(slide_embeddings.transpose(0, 1)).embedding
+        for task, head in zip(networks.heads.tasks, networks.heads.heads, strict=True):
+            self._logits[task] = head(case_embedding if task.level == "case" else alone).float()
+
+    def listed(self, slide_names: Sequence[str]) -> tuple[Prediction, ...]:
+        predictions = []
+        for task, logits in self._logits.items():
+            subjects = [None] if task.level == "case" else slide_names
+            for slide, own in zip(subjects, logits.detach(), strict=True):
+                if task.kind == "survival":
+                    predictions.append(Prediction(task.name, slide, {}, float(risk(own))))
+                else:
+                    chances = dict(zip(task.classes, own.softmax(0).tolist(), strict=True))
+                    predictions.append(Prediction(task.name, slide, chances))
+        return tuple(predictions)
+
+    def score(self, target: str) -> Tensor:
+        """A class's log-odds, or the risk. Slides' scores add up, each depending on its own."""
+        task = next(task for task in self._logits if target in targets_of(task))
+        logits = self._logits[task]
+        if task.kind == "survival":
+            return risk(logits).sum()
+        chosen = targets_of(task).index(target)
+        others = torch.cat([logits[:, :chosen], logits[:, chosen + 1 :]], dim=1)
+        return (logits[:, chosen] - others.logsumexp(1)).sum()
+
+
+def targets_of(task: Task) -> list[str]:
+    return [evidence_target(task.name, name) for name in task.classes or [None]]

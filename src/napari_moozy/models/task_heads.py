@@ -1,0 +1,61 @@
+"""The heads that turn a case embedding into each task's prediction."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from torch import Tensor, nn
+
+from napari_moozy.models.noise import NO_NOISE, Noise
+
+HeadKind = Literal["mlp", "linear"]
+
+
+@dataclass(frozen=True)
+class Task:
+    """A classification task has classes; a survival task has the edges of its time bins."""
+
+    name: str
+    kind: Literal["classification", "survival"]
+    level: Literal["case", "slide"]
+    classes: tuple[str, ...] = ()
+    edges: tuple[float, ...] = ()
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes) if self.kind == "classification" else len(self.edges) + 1
+
+
+def hidden_widths(width: int) -> tuple[int, int]:
+    first = max(4, round(0.66 * width))
+    return first, max(2, round(first / 2))
+
+
+class Head(nn.Module):
+    def __init__(self, kind: HeadKind, width: int, outputs: int, dropout: float) -> None:
+        super().__init__()
+        widths = (width, *(hidden_widths(width) if kind == "mlp" else ()), outputs)
+        self.dropout = dropout
+        self.norm = nn.LayerNorm(width) if kind == "mlp" else None
+        self.gelu = nn.GELU()
+        self.layers = nn.ModuleList(map(nn.Linear, widths, widths[1:]))
+
+    def forward(self, embedding: Tensor, noise: Noise = NO_NOISE) -> Tensor:
+        """[batch, width] to logits [batch, outputs]."""
+        if self.norm is None:
+            return self.layers[0](noise.dropout(embedding, self.dropout))
+        hidden = self.norm(embedding)
+        for index, layer in enumerate(self.layers[:-1]):
+            hidden = noise.at(index).dropout(self.gelu(layer(hidden)), self.dropout)
+        return self.layers[-1](hidden)
+
+
+class TaskHeads(nn.Module):
+    """One head for each task, kept by position, so that a task can have any name."""
+
+    def __init__(
+        self, tasks: Sequence[Task], kind: HeadKind, width: int, dropout: float = 0.0
+    ) -> None:
+        super().__init__()
+        self.tasks, self.kind = tuple(tasks), kind
+        self.heads = nn.ModuleList(Head(kind, width, task.outputs, dropout) for task in tasks)

@@ -1,0 +1,165 @@
+"""A training run's folder: written by the trainer, and read by the viewer."""
+
+import json
+import subprocess
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
+
+from napari_moozy.errors import MoozyError
+from napari_moozy.store.atomic import write_atomically, writing_to
+
+FORMAT_VERSION = 1
+MODEL_FILE = "model.pt"
+
+
+class Status(BaseModel):
+    format_version: int = FORMAT_VERSION
+    state: Literal["queued", "running", "stopped", "failed", "finished"]
+    step: int = 0
+    total_steps: int = 0
+    resumed_from: int = 0
+    message: str = ""
+    slurm_job: str | None = None
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("queued", "running")
+
+    @property
+    def summary(self) -> str:
+        job = f" as Slurm job {self.slurm_job}" if self.slurm_job and self.is_active else ""
+        steps = f", at update {self.step:,} of {self.total_steps:,}" if self.total_steps else ""
+        return f"{self.state}{job}{steps}. {self.message}".strip()
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.toml"
+
+    @property
+    def split(self) -> Path:
+        return self.path / "split.json"
+
+    @property
+    def model(self) -> Path:
+        return self.path / MODEL_FILE
+
+    @property
+    def log(self) -> Path:
+        """What a job that the viewer started printed."""
+        return self.path / "train.log"
+
+    @property
+    def stop_request(self) -> Path:
+        return self.path / "STOP"
+
+    @property
+    def lock(self) -> FileLock:
+        """Held while the run trains. The system frees it however the process ends."""
+        return FileLock(self.path / ".lock")
+
+    def is_training(self) -> bool:
+        with suppress(OSError):
+            try:
+                if (self.path / ".lock").exists():
+                    with self.lock.acquire(timeout=0):
+                        pass
+            except Timeout:
+                return True
+        return False
+
+    def request_stop(self) -> None:
+        with writing_to(self.path):
+            self.stop_request.touch()
+        status = self.recorded_status()
+        if status and status.state == "queued" and status.slurm_job:
+            _slurm("scancel", "--state=PENDING", status.slurm_job)
+
+    def recorded_status(self) -> Status | None:
+        path = self.path / "status.json"
+        try:
+            status = Status.model_validate_json(path.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (OSError, ValidationError) as error:
+            raise MoozyError(
+                f"{path} cannot be read. Delete it, and start the run again."
+            ) from error
+        if status.format_version > FORMAT_VERSION:
+            raise MoozyError(f"{path} was written by a newer napari-moozy. Upgrade to open it.")
+        return status
+
+    def status(self) -> Status | None:
+        """As recorded, but for a run that was killed or cancelled before it could say so."""
+        status = self.recorded_status()
+        if status is None or not status.is_active or self._is_alive(status):
+            return status
+        if (latest := self.recorded_status()) != status:  # It ended properly just now.
+            return latest
+        message = "It ended without warning, and can resume from its last checkpoint."
+        update = {"state": "stopped", "message": "" if self.stop_request.exists() else message}
+        return status.model_copy(update=update)
+
+    def require_status(self) -> Status:
+        if status := self.status():
+            return status
+        raise MoozyError(f"{self.path} holds no run. Give the folder that came after -o.")
+
+    def require_own_or_empty(self) -> None:
+        ours = {self.log.name, self.stop_request.name, self.split.name}
+        others = sorted(each.name for each in self.path.glob("[!.]*") if each.name not in ours)
+        if others and not (self.config.exists() and self.split.exists()):
+            raise MoozyError(
+                f"{self.path} holds other files, such as {others[0]}. Choose a new or empty folder."
+            )
+
+    def require_idle(self) -> None:
+        """Refuse to start a run that Slurm still has."""
+        if (status := self.status()) and status.is_active and status.slurm_job:
+            raise MoozyError(f"{self.path} is {status.summary} Use 'moozy-train stop' first.")
+
+    def _is_alive(self, status: Status) -> bool:
+        if status.slurm_job is None:
+            return self.is_training()
+        # A lock may not reach from one node to another. With no answer, believe the record.
+        jobs = _slurm("squeue", "--noheader", "--format=%A")
+        return jobs is None or status.slurm_job in jobs.split()
+
+    def write_status(self, status: Status) -> None:
+        with writing_to(self.path):
+            write_atomically(self.path / "status.json", status.model_dump_json(indent=2).encode())
+
+    def metrics(self) -> list[dict[str, Any]]:
+        """Every whole row. A kill can leave half of the last one."""
+        rows = []
+        with suppress(FileNotFoundError), (self.path / "metrics.jsonl").open("rb") as file:
+            for line in file:
+                with suppress(ValueError):
+                    rows.append(json.loads(line))
+        return rows
+
+    def add_metrics(self, row: dict[str, Any]) -> None:
+        with writing_to(self.path), (self.path / "metrics.jsonl").open("a") as file:
+            file.write(json.dumps(row) + "\n")
+
+    def drop_metrics_after(self, step: int) -> None:
+        kept = "".join(json.dumps(row) + "\n" for row in self.metrics() if row["step"] <= step)
+        with writing_to(self.path):
+            write_atomically(self.path / "metrics.jsonl", kept.encode())
+
+
+def _slurm(*command: str) -> str | None:
+    with suppress(OSError, subprocess.SubprocessError):
+        return subprocess.run(
+            command, capture_output=True, text=True, check=True, timeout=20
+        ).stdout
+    return None

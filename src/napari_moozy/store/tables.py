@@ -1,0 +1,211 @@
+"""Tables as people save them: CSV, TSV and xlsx, in any common encoding and layout."""
+
+import codecs
+import csv
+import io
+import math
+import re
+import unicodedata
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from napari_moozy.errors import MoozyError, require_file
+
+PATIENT_COLUMNS = ("case_id", "patient", "patient_id", "case")
+SLIDE_COLUMNS = ("filename", "slide_id", "slide", "wsi")
+
+_DELIMITERS = ",;\t|"
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-", "--", "'--", "not reported"}
+_TCGA_MISSING = re.compile(r"\[(not [a-z ]+|unknown|discrepancy)\]")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_Lines = list[tuple[int, list[str]]]
+
+
+def column_key(name: str) -> str:
+    """A column matches whatever its letter case, spaces or underscores."""
+    return re.sub(r"[\s_]+", "", name).casefold()
+
+
+def is_missing(text: str) -> bool:
+    return text.casefold() in _MISSING or bool(_TCGA_MISSING.fullmatch(text.casefold()))
+
+
+@dataclass(frozen=True)
+class Table:
+    """Trimmed text. ``lines`` are the rows' numbers as an editor or a spreadsheet shows them."""
+
+    path: Path
+    header: list[str]
+    rows: list[list[str]]
+    lines: list[int]
+
+    def where(self, row: int) -> str:
+        return f"{self.path}, row {self.lines[row]}"
+
+    def find(self, *names: str) -> str | None:
+        """The header of the first of these columns that the table has."""
+        keys = [column_key(each) for each in self.header]
+        for key in (column_key(name) for name in names):
+            if keys.count(key) > 1:
+                twice = self.header[keys.index(key)]
+                raise MoozyError(f"{self.path} has two columns called {twice}. Rename one.")
+            if key in keys:
+                return self.header[keys.index(key)]
+        return None
+
+    def require(self, *names: str) -> str:
+        if column := self.find(*names):
+            return column
+        raise MoozyError(
+            f"{self.path} has no column {' or '.join(names)}. Add or rename one; it has "
+            f"{', '.join(filter(None, self.header[:12]))}{'…' if len(self.header) > 12 else ''}."
+        )
+
+    def texts(self, column: str) -> list[str | None]:
+        """A column's cells, with None for those that are missing."""
+        index = self.header.index(column)
+        return [None if is_missing(row[index]) else row[index] for row in self.rows]
+
+    def numbers(self, column: str) -> list[float | None]:
+        """Decimal points and decimal commas are read; 1,234 only if the column shows which."""
+        cells = self.texts(column)
+        marks = {_decimal_mark(text) for text in cells if text} - {None}
+        return [
+            None if text is None else _number(text, marks, f"{self.where(row)}: {column}")
+            for row, text in enumerate(cells)
+        ]
+
+
+def read_table(
+    path: Path, known_columns: Iterable[str] = (*PATIENT_COLUMNS, *SLIDE_COLUMNS)
+) -> Table:
+    """The header is the first row with one of ``known_columns``; titles above it are skipped."""
+    require_file(path)
+    known, contents = {column_key(name) for name in known_columns}, path.read_bytes()
+    readings = (
+        _sheets(contents, path) if contents.startswith(b"PK") else _splittings(contents, path)
+    )
+    found = [lines[start:] for lines in readings if (start := _header_at(lines, known)) is not None]
+    if not found:
+        raise MoozyError(
+            f"{path} has no header row with a column called {', '.join(known_columns)}. Add or "
+            "rename one."
+        )
+    if len(found) > 1 and contents.startswith(b"PK"):
+        raise MoozyError(f"{path} has several sheets that could be the table. Keep only one.")
+    (_, header), *body = max(found, key=lambda lines: len(lines[0][1]))
+    body = [(line, cells) for line, cells in body if any(cells) and cells != header]
+    for line, cells in body:
+        if any(cells[len(header) :]):
+            raise MoozyError(
+                f"{path}, row {line} has more cells than the header. Put quotes around values "
+                "that hold the separator."
+            )
+    if not body:
+        raise MoozyError(f"{path} has a header but no rows. Check that it is the right file.")
+    rows = [cells + [""] * (len(header) - len(cells)) for _, cells in body]
+    return Table(path, header, rows, [line for line, _ in body])
+
+
+def commonest_spellings(labels: Sequence[str | None]) -> dict[str, str]:
+    """Map each label to one spelling, so that "Yes" and "yes", or 1 and 1.0, are one class."""
+    counts = Counter(_whole(label) for label in labels if label is not None)
+    chosen: dict[str, str] = {}
+    for label in sorted(counts, key=lambda label: (-counts[label], label)):
+        chosen.setdefault(label.casefold(), label)
+    return {label: chosen[_whole(label).casefold()] for label in labels if label is not None}
+
+
+def _whole(label: str) -> str:
+    return (
+        match[1]
+        if (match := re.fullmatch(r"(-?\d+)[.,]0{1,2}", label))
+        else " ".join(label.split())
+    )
+
+
+def _header_at(lines: _Lines, known: set[str]) -> int | None:
+    headers = (at for at, (_, cells) in enumerate(lines) if known & set(map(column_key, cells)))
+    return next(headers, None)
+
+
+def _splittings(contents: bytes, path: Path) -> list[_Lines]:
+    """The text split at each separator that it may use."""
+    text, splittings = _decoded(contents), []
+    for delimiter in _DELIMITERS:
+        reader = csv.reader(
+            io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
+        )
+        try:
+            splittings.append([(reader.line_num, [_clean(it) for it in cells]) for cells in reader])
+        except csv.Error:
+            continue
+    if not splittings or "\0" in text:
+        raise MoozyError(f"{path} is not a table that can be read. Save it as CSV or xlsx.")
+    return splittings
+
+
+def _decoded(contents: bytes) -> str:
+    if contents.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return contents.decode("utf-16", errors="replace")
+    if b"\0" in contents[:2]:
+        return contents.decode("utf-16-le" if contents[0] else "utf-16-be", errors="replace")
+    try:
+        return contents.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return contents.decode("cp1252", errors="replace")
+
+
+def _sheets(contents: bytes, path: Path) -> list[_Lines]:
+    import openpyxl
+
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of styles, which do not matter here
+            book = openpyxl.load_workbook(io.BytesIO(contents), data_only=True)
+        return [
+            [(row[0].row, [_cell_text(cell) for cell in row]) for row in sheet.iter_rows()]
+            for sheet in book.worksheets
+        ]
+    except Exception as error:  # zip and XML damage raise many types
+        raise MoozyError(f"{path} is not a workbook that can be read. Save it again.") from error
+
+
+def _cell_text(cell: object) -> str:
+    value, shown_as = getattr(cell, "value", None), getattr(cell, "number_format", "")
+    if isinstance(value, int) and re.fullmatch("0+", shown_as):
+        return str(value).zfill(len(shown_as))  # An ID that only its format gives leading zeros.
+    if isinstance(value, float) and _GROUPED.fullmatch(str(value)):
+        return f"{value}0"
+    return "" if value is None else _clean(str(value))
+
+
+def _clean(cell: str) -> str:
+    return unicodedata.normalize("NFC", cell).replace("\ufeff", "").replace("\u200b", "").strip()
+
+
+def _decimal_mark(text: str) -> str | None:
+    """The mark that a number shows to be the decimal one, if it shows that."""
+    marks = re.findall("[.,]", text)
+    if not marks or _GROUPED.fullmatch(text):
+        return None
+    return {".": ",", ",": "."}[marks[-1]] if marks.count(marks[-1]) > 1 else marks[-1]
+
+
+def _number(text: str, marks: set[str | None], subject: str) -> float:
+    digits = re.sub(r"(?<=\d)[\s'](?=\d{3})", "", text).replace("\N{MINUS SIGN}", "-")
+    if len(marks) > 1 or (not marks and _GROUPED.fullmatch(digits)):
+        raise MoozyError(
+            f"{subject} is {text}, and the column does not show whether its points and commas "
+            "mark decimals or thousands. Write its numbers alike, with no thousands separator."
+        )
+    decimal = "," if "," in marks else "."
+    try:
+        number = float(digits.replace("." if decimal == "," else ",", "").replace(decimal, "."))
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise MoozyError(f"{subject} is {text}, which is not a number. Correct it or clear it.")
+    return number

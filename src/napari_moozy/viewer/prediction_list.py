@@ -1,0 +1,58 @@
+"""A case's predictions, each with a way to see its evidence."""
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem, QVBoxLayout, QWidget
+
+from napari_moozy.export.legend import prediction_lines, prediction_subject
+from napari_moozy.records import Prediction, evidence_target
+from napari_moozy.viewer.controller import ANALYSIS, Controller
+from napari_moozy.viewer.widgets import button, heading
+
+_TARGET = Qt.ItemDataRole.UserRole
+
+
+class PredictionList(QWidget):
+    def __init__(self, controller: Controller) -> None:
+        super().__init__()
+        self._controller = controller
+        self._listed: tuple[Prediction, ...] = ()
+        self.tree = QTreeWidget(columnCount=2, headerHidden=True, indentation=14)
+        self.tree.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.tree.setFixedHeight(132)
+        self.tree.header().setStretchLastSection(False)
+        self.tree.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        self.tree.header().setSectionResizeMode(1, QHeaderView.ResizeMode.ResizeToContents)
+        self.tree.currentItemChanged.connect(self.refresh)
+        self.explain = button("Show the evidence", self._explain, "Map the chosen line's evidence")
+
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        for widget in (heading("Predictions"), self.tree, self.explain):
+            layout.addWidget(widget)
+
+    def refresh(self) -> None:
+        state = self._controller.state
+        predictions = state.result.predictions if state.result and state.is_current else ()
+        self.setVisible(bool(predictions))
+        if predictions != self._listed:
+            self._listed = predictions
+            self.tree.clear()
+            self.tree.addTopLevelItems([_item(prediction) for prediction in predictions])
+            self.tree.setCurrentItem(self.tree.topLevelItem(0))
+        is_free = not self._controller.tasks.is_running(ANALYSIS)
+        self.explain.setEnabled(is_free and bool(state.with_maps and self.tree.currentItem()))
+
+    def _explain(self) -> None:
+        self._controller.show_evidence(self.tree.currentItem().data(0, _TARGET))
+
+
+def _item(prediction: Prediction) -> QTreeWidgetItem:
+    """The likeliest class, with every class beneath it."""
+    lines = prediction_lines(prediction)
+    item = QTreeWidgetItem([prediction_subject(prediction), " ".join(filter(None, lines[0]))])
+    item.setData(0, _TARGET, evidence_target(prediction.task, lines[0][0]))
+    for name, value in lines if prediction.probabilities else ():
+        QTreeWidgetItem(item, [name, value]).setData(
+            0, _TARGET, evidence_target(prediction.task, name)
+        )
+    return item

@@ -1,0 +1,79 @@
+"""Start and find training runs. The trainer is another process, known by its run folder."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from napari_moozy.errors import MoozyError
+from napari_moozy.store.atomic import write_atomically, writing_to
+from napari_moozy.store.cache import cache_folder, writing_to_cache
+from napari_moozy.store.runs import RunFolder, Status
+
+_TRAINER = (sys.executable, "-P", "-m", "moozy_trainer")
+_REMEMBERED = 20
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    status: Status | None
+    metrics: list[dict[str, Any]]
+    last_line: str  # of the log
+    has_model: bool
+    can_resume: bool
+
+
+def recipes() -> dict[str, str]:
+    """The bundled ones, each with a line about it."""
+    listing = subprocess.run([*_TRAINER, "recipes", "--json"], capture_output=True, check=True)
+    return json.loads(listing.stdout)
+
+
+def start(run: RunFolder, arguments: Sequence[str]) -> "subprocess.Popen[bytes]":
+    """Run ``moozy-train`` in a session of its own, so that it outlives the viewer."""
+    run.require_own_or_empty()
+    with writing_to(run.path):
+        run.path.mkdir(parents=True, exist_ok=True)
+        log = run.log.open("ab")
+    with log:
+        process = subprocess.Popen(
+            [*_TRAINER, *arguments, f"--output={run.path}"],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            env=os.environ | {"PYTHONIOENCODING": "utf-8"},
+            start_new_session=True,
+            creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),
+        )
+    remember(run)
+    return process
+
+
+def snapshot(run: RunFolder) -> Snapshot:
+    lines = [""]
+    with suppress(OSError):
+        lines += run.log.read_bytes()[-4000:].decode(errors="replace").strip().splitlines()
+    return Snapshot(run.status(), run.metrics(), lines[-1], run.model.exists(), run.config.exists())
+
+
+def remembered() -> list[RunFolder]:
+    """Those that still exist, newest first."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        paths = map(Path, json.loads(_list_file().read_bytes())["runs"])
+        return [RunFolder(path) for path in paths if path.is_dir()]
+    return []
+
+
+def remember(run: RunFolder) -> None:
+    runs = [str(each.path) for each in dict.fromkeys([run, *remembered()])][:_REMEMBERED]
+    with suppress(MoozyError), writing_to_cache():  # The run can still be opened by its folder.
+        write_atomically(_list_file(), json.dumps({"format_version": 1, "runs": runs}).encode())
+
+
+def _list_file() -> Path:
+    return cache_folder() / "runs.json"

@@ -1,0 +1,54 @@
+import openpyxl
+import pytest
+
+from napari_moozy import MoozyError
+from napari_moozy.store.tables import read_table
+
+CLEAN = "case_id,slide,days\n007,Müller.1,1.5\n008,b,[Not Available]\n"
+
+
+def contents(path):
+    table = read_table(path)
+    ids, slides = (table.texts(table.require(name)) for name in ("case_id", "slide"))
+    return ids, slides, table.numbers(table.require("days"))
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        *(CLEAN.encode(it) for it in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")),
+        CLEAN.replace(",", ";").replace("1.5", "1,5").encode(),
+        CLEAN.replace(",", "\t").replace("\n", "\r\n\r\n").encode(),
+        ("Export, 2024\n\n" + CLEAN.replace(",", " , ").replace("case_id", "Case ID")).encode(),
+    ],
+)
+def test_ordinary_variants_read_alike(tmp_path, saved):
+    (tmp_path / "t.csv").write_bytes(saved)
+    assert contents(tmp_path / "t.csv") == (["007", "008"], ["Müller.1", "b"], [1.5, None])
+
+
+def test_a_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Export"], ["case_id", "slide", "days"], [7, "a", 1.234]):
+        book.active.append(row)
+    book.active["A3"].number_format = "000"
+    book.create_sheet("Notes").append(["nothing"])
+    book.save(tmp_path / "t.xlsx")
+    assert contents(tmp_path / "t.xlsx") == (["007"], ["a"], [1.234])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('case_id,slide,days\n1,a,"1,234"', "row 2: days is 1,234, and the column does not show"),
+        ("case_id;slide;days\n1;a;1.5\n2;b;2,5", "does not show"),
+        ("case_id,slide,days\n1,a,2,5", "row 2 has more cells"),
+        ("case_id,slide,Slide,days\n1,a,b,2", "two columns called slide"),
+        ("a,b\n1,2", "no header row"),
+        ("case_id,slide,days\n", "no rows"),
+    ],
+)
+def test_an_ambiguity_is_named(tmp_path, text, message):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(MoozyError, match=message):
+        contents(tmp_path / "t.csv")

@@ -1,0 +1,4 @@
+from moozy_trainer.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,202 @@
+"""The moozy-train command. Commands import late, so that --help answers at once."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from napari_moozy.errors import MoozyError
+
+if TYPE_CHECKING:
+    from moozy_trainer.plan import Plan
+
+app = typer.Typer(
+    help="Train MOOZY's two stages. For research use only.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+RecipeArgument = Annotated[
+    str, typer.Argument(metavar="RECIPE", help="A TOML file or a bundled name.")
+]
+RunArgument = Annotated[Path, typer.Argument(metavar="RUN")]
+Output = Annotated[Path, typer.Option("--output", "-o", metavar="RUN", help="The run's folder.")]
+Features = Annotated[list[Path] | None, typer.Option(metavar="DIR", help="Feature files. Repeats.")]
+Tasks = Annotated[list[Path] | None, typer.Option(metavar="DIR", help="Task folders. Repeats.")]
+Init = Annotated[str | None, typer.Option(metavar="RUN|FILE|moozy", help="Weights to start from.")]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeats.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+@app.command()
+def run(
+    recipe: RecipeArgument,
+    output: Output,
+    features: Features = None,
+    tasks: Tasks = None,
+    init: Init = None,
+    processes: Annotated[int, typer.Option(min=1, metavar="N", help="One for each GPU.")] = 1,
+    settings: Settings = None,
+) -> None:
+    """Train on this machine. The same command again resumes."""
+    plan = _plan(recipe, output, features, tasks, init, settings, processes)
+
+    from moozy_trainer import launch, terminal
+    from napari_moozy.store.runs import RunFolder
+
+    folder = RunFolder(output)
+    if processes > 1:
+        outcome = launch.train_in_processes(plan, folder, processes)
+    else:
+        outcome = launch.train(plan, folder, terminal.say, terminal.progress())
+    if terminal.leads():
+        print(terminal.describe(folder, outcome))
+
+
+@app.command()
+def submit(
+    recipe: RecipeArgument,
+    output: Output,
+    features: Features = None,
+    tasks: Tasks = None,
+    init: Init = None,
+    settings: Settings = None,
+    nodes: Annotated[int, typer.Option(min=1, metavar="N")] = 1,
+    gpus_per_node: Annotated[int, typer.Option(min=0, metavar="N", help="0 is the CPU.")] = 1,
+    cpus_per_task: Annotated[int, typer.Option(min=1, metavar="N")] = 8,
+    minutes: Annotated[
+        int, typer.Option(min=5, metavar="N", help="It requeues at this limit.")
+    ] = 1440,
+    sbatch: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="An sbatch option, such as partition=gpu. Repeats."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check, and print the job.")] = False,
+) -> None:
+    """Queue a run on Slurm. It saves and requeues when preempted."""
+    from moozy_trainer import slurm, terminal
+    from napari_moozy.store.runs import RunFolder
+
+    pairs = (option.removeprefix("--").partition("=") for option in sbatch or [])
+    options: dict[str, object] = {key: value if equals else True for key, equals, value in pairs}
+    resources = slurm.Resources(nodes, gpus_per_node, cpus_per_task, minutes, options)
+    plan, folder = (
+        _plan(recipe, output, features, tasks, init, settings, resources.processes),
+        RunFolder(output),
+    )
+    if dry_run:
+        print(slurm.job_script(folder, resources))
+    else:
+        print(terminal.describe(folder, slurm.submit(plan, folder, resources)))
+
+
+@app.command()
+def status(folder: RunArgument, as_json: Json = False) -> None:
+    """Show how far a run has come."""
+    from moozy_trainer.terminal import describe
+    from napari_moozy.store.runs import RunFolder
+
+    state = RunFolder(folder).require_status()
+    print(state.model_dump_json() if as_json else describe(RunFolder(folder), state))
+
+
+@app.command()
+def stop(folder: RunArgument) -> None:
+    """Ask a run to save and stop."""
+    from napari_moozy.store.runs import RunFolder
+
+    state = RunFolder(folder).require_status()
+    if state.is_active:
+        RunFolder(folder).request_stop()
+    print(f"{folder} was asked to stop." if state.is_active else f"{folder}: {state.summary}")
+
+
+@app.command()
+def tasks(
+    table: Annotated[
+        Path, typer.Argument(metavar="TABLE", help="CSV, TSV or xlsx; a row a slide.")
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR")],
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="A case's class.")
+    ] = None,
+    slide_label: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="A slide's class.")
+    ] = None,
+    survival: Annotated[
+        list[str] | None, typer.Option(metavar="TIME,EVENT", help="Two columns.")
+    ] = None,
+    min_class_count: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Drop rarer classes.")
+    ] = 10,
+) -> None:
+    """Make tasks from a clinical table: from the columns named, or else from all that will do."""
+    from moozy_trainer.tasks.building import build_tasks
+
+    build_tasks(
+        table, output, label or [], slide_label or [], survival or [], min_class_count, print
+    )
+
+
+@app.command()
+def recipes(name: Annotated[str | None, typer.Argument()] = None, as_json: Json = False) -> None:
+    """List the bundled recipes, or print one with every setting."""
+    import tomli_w
+
+    from moozy_trainer.recipe_files import bundled_recipes, read_recipe, summary
+
+    if name is not None:
+        tree = read_recipe(name, {}).model_dump(mode="json")
+        print(json.dumps(tree) if as_json else tomli_w.dumps(tree))
+        return
+    summaries = {name: summary(path) for name, path in bundled_recipes().items()}
+    print(
+        json.dumps(summaries) if as_json else "\n".join(f"{k:13}{v}" for k, v in summaries.items())
+    )
+
+
+def _plan(
+    recipe: str,
+    output: Path,
+    features: list[Path] | None,
+    tasks: list[Path] | None,
+    init: str | None,
+    settings: list[str] | None,
+    processes: int,
+) -> "Plan":
+    from moozy_trainer.recipe_files import parse_assignments, read_recipe
+
+    given = {
+        "features": list(map(str, features or [])),
+        "tasks": list(map(str, tasks or [])),
+        "init": init,
+    }
+    overrides = parse_assignments(settings or []) | {f"data.{k}": v for k, v in given.items() if v}
+    checked = read_recipe(recipe, overrides)
+
+    from moozy_trainer import terminal
+    from moozy_trainer.engine.ranks import rank_and_count
+    from moozy_trainer.plan import make_plan
+    from moozy_trainer.run_folder import check_folder
+    from napari_moozy.store.runs import RunFolder
+
+    processes = max(processes, rank_and_count()[1])
+    plan = make_plan(checked, overrides, processes, terminal.say, terminal.progress())
+    if terminal.leads():
+        RunFolder(output).require_idle()
+        check_folder(RunFolder(output), plan)
+    return plan
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="moozy-train")
+    except MoozyError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

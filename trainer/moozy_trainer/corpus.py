@@ -1,0 +1,108 @@
+"""The feature files that a run trains on, all checked before its first update."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from napari_moozy.errors import MoozyError
+from napari_moozy.store.encoder_names import LUNIT
+from napari_moozy.store.features import FEATURE_SUFFIXES, encoders_in, open_features
+
+Say = Callable[[str], None]
+
+# Values beyond this much of a corpus are checked as they are read: the paper's is 2.5 TB.
+_SCANNED_BYTES = 2**31
+_MAX_CELLS = 2**24
+_LUNIT_WIDTH = 384
+_UNNAMED = "an unnamed encoder"
+
+
+@dataclass(frozen=True)
+class FeatureFile:
+    path: Path
+    patches: int
+    level0_side: int  # It tells a slide's 20x file from its 40x one.
+    slide_fingerprint: str | None
+
+    @property
+    def description(self) -> tuple[str, int]:
+        return str(self.path), self.patches
+
+
+@dataclass(frozen=True)
+class Corpus:
+    files: tuple[FeatureFile, ...]
+    encoder: str
+    width: int
+
+
+def read_corpus(folders: Sequence[str], encoder: str, say: Say) -> Corpus:
+    """``encoder`` may be empty, for the one that the files name."""
+    paths = _find(folders)
+    encoder = encoder or _common_encoder(paths)
+    files: list[FeatureFile] = []
+    widths: dict[int, Path] = {}
+    checksums: dict[str, Path] = {}
+    unnamed, unscanned_bytes = [], _SCANNED_BYTES
+    for path in paths:
+        with open_features(path, encoder or _UNNAMED) as file:
+            grid = file.grid
+            if (unscanned_bytes := unscanned_bytes - 4 * len(grid) * file.width) >= 0:
+                file.read()
+        if np.prod(np.ptp(grid.level0_xy, axis=0) / grid.level0_side + 1) > _MAX_CELLS:
+            raise MoozyError(f"{path} has patches too far apart for one slide. Check its coords.")
+        files.append(FeatureFile(path, len(grid), grid.level0_side, file.slide_fingerprint))
+        widths.setdefault(file.width, path)
+        if file.encoder is None:
+            unnamed.append(path)
+        elif file.encoder.sha256:
+            checksums.setdefault(file.encoder.sha256, path)
+        for kinds, differ in ((widths, "in width"), (checksums, "in their encoder's weights")):
+            if len(kinds) > 1:
+                raise MoozyError(
+                    f"The features of {' and '.join(map(str, kinds.values()))} differ {differ}. "
+                    "Train on features from one patch encoder."
+                )
+    (width,) = widths
+    encoder = encoder or (LUNIT if width == _LUNIT_WIDTH else f"unnamed-{width}")
+    if unnamed:
+        say(f"{len(unnamed)} files, such as {unnamed[0]}, name no encoder; taken as {encoder}.")
+    return Corpus(tuple(files), encoder, width)
+
+
+def _find(folders: Sequence[str]) -> list[Path]:
+    if not folders:
+        raise MoozyError("No features were given. Add --features DIR, from 'napari-moozy extract'.")
+    paths: dict[Path, Path] = {}
+    for folder in map(Path, folders):
+        if not folder.is_dir():
+            raise MoozyError(f"{folder} is not a folder. Give --features a folder of .h5 files.")
+        found = [it for it in folder.rglob("[!.]*") if it.suffix.lower() in FEATURE_SUFFIXES]
+        if not found:
+            raise MoozyError(f"{folder} holds no .h5 files. Make them with 'napari-moozy extract'.")
+        for path in sorted(found):
+            paths.setdefault(path.resolve(), path)
+    return sorted(paths.values())
+
+
+def _common_encoder(paths: Sequence[Path]) -> str:
+    """The one that every file with a name has; Lunit if they all have several."""
+    common: set[str] = set()
+    first = None
+    for path in paths:
+        if not (names := set(encoders_in(path))):
+            continue
+        if first is not None and not common & names:
+            raise MoozyError(
+                f"{path} holds features from {', '.join(sorted(names))}, but {first} holds those "
+                f"of {', '.join(sorted(common))}. Train on features from one patch encoder."
+            )
+        common, first = (common & names if first else names), first or path
+    if len(common) > 1 and LUNIT not in common:
+        raise MoozyError(
+            f"{first} holds features from {', '.join(sorted(common))}. Choose one with "
+            "--set data.patch_encoder=NAME."
+        )
+    return LUNIT if LUNIT in common else next(iter(common), "")

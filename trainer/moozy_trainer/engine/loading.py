@@ -1,0 +1,56 @@
+"""This rank's samples, update after update, read ahead by loader processes if there are any."""
+
+import signal
+from collections.abc import Generator, Iterable
+from typing import Any
+
+from torch.utils.data import DataLoader, Dataset
+
+from moozy_trainer.engine.stage import TrainingData
+from moozy_trainer.engine.stopping import STOP_SIGNALS
+from napari_moozy.errors import MoozyError
+
+Request = tuple[int, int, int]  # index, step, position
+
+
+class _Requests(Dataset[Any]):
+    def __init__(self, data: TrainingData) -> None:
+        self._data = data
+
+    def __getitem__(self, request: Request) -> Any:
+        try:
+            return self._data.load(*request)
+        except MoozyError as error:
+            return error  # Raised in a loader, its message would gain a traceback.
+
+
+def load_samples(
+    data: TrainingData, requests: Iterable[Request], workers: int, ahead: int
+) -> Generator[Any, None, None]:
+    loader = DataLoader(
+        _Requests(data),
+        batch_size=None,
+        sampler=requests,
+        collate_fn=_as_it_is,
+        num_workers=workers,
+        prefetch_factor=max(2, ahead // workers) if workers else None,
+        worker_init_fn=_ignore_stop_signals,
+    )
+    samples = iter(loader)
+    try:
+        for sample in samples:
+            if isinstance(sample, MoozyError):
+                raise sample
+            yield sample
+    finally:
+        del samples  # That ends the loader processes, even while a traceback holds this frame.
+
+
+def _as_it_is(sample: Any) -> Any:
+    return sample
+
+
+def _ignore_stop_signals(worker: int) -> None:
+    """Ctrl+C and Slurm signal every process of a job. The trainer saves, then ends its loaders."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)

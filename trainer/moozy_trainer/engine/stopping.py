@@ -1,0 +1,40 @@
+"""Requests to save and stop: a signal, or a file in the run folder."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+# submitit has Slurm send USR2 before a time limit or a preemption.
+STOP_SIGNALS = tuple(
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR2") if hasattr(signal, name)
+)
+
+
+@dataclass
+class StopRequest:
+    file: Path
+    signals: set[int] = field(default_factory=set)
+
+    def __bool__(self) -> bool:
+        return bool(self.signals) or self.file.exists()
+
+    @property
+    def is_preemption(self) -> bool:
+        return getattr(signal, "SIGUSR2", None) in self.signals and not self.file.exists()
+
+
+@contextmanager
+def listening_for_stop(file: Path) -> Iterator[StopRequest]:
+    request = StopRequest(file)
+
+    def note(number: int, frame: object) -> None:
+        request.signals.add(number)
+
+    earlier = {number: signal.signal(number, note) for number in STOP_SIGNALS}
+    try:
+        yield request
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

@@ -1,0 +1,95 @@
+"""One update, whose result does not depend on its division into micro-batches or ranks."""
+
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
+from itertools import islice
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+
+from moozy_trainer.config import Recipe
+from moozy_trainer.engine import schedules
+from moozy_trainer.engine.optimiser import clip_each, new_optimiser, set_rates
+from moozy_trainer.engine.ranks import Ranks
+from moozy_trainer.engine.stage import Stage
+from moozy_trainer.engine.stopping import StopRequest
+from napari_moozy.errors import MoozyError
+
+
+class Updater:
+    def __init__(
+        self, stage: Stage, recipe: Recipe, timeline: schedules.Timeline, ranks: Ranks
+    ) -> None:
+        self.stage, self.recipe, self.timeline, self.ranks = stage, recipe, timeline, ranks
+        self.optimiser = new_optimiser(stage)
+        self._trained = [each for each in stage.parameters() if each.requires_grad]
+        self._model: nn.Module = stage
+        if ranks.count > 1:
+            self._model = DistributedDataParallel(
+                stage,
+                broadcast_buffers=False,
+                find_unused_parameters=stage.leaves_parameters_unused,
+            )
+
+    def update(
+        self, step: int, indices: Sequence[int], samples: Iterable[Any], stop: StopRequest
+    ) -> dict[str, float] | None:
+        """What to log; None, with nothing changed, if a stop request cut the update short."""
+        self._zero_gradients()
+        own = self.stage.begin_update(step, indices, samples, self.ranks)
+        loss, cut_short = self._backward(own, len(self.ranks.share(indices)), stop)
+        loss, cut_short = self.ranks.sum([loss, cut_short]).tolist()
+        if cut_short:
+            return None
+
+        self.stage.before_step()
+        gradients = [each.grad for each in self._trained if each.grad is not None]
+        norm = clip_each(gradients, self.recipe.train.clip)
+        if not math.isfinite(loss + norm):
+            raise MoozyError(
+                f"The loss or its gradient is not finite at update {step + 1}, so training "
+                "stopped; the last good checkpoint is kept. Start a new run with a lower "
+                "train.base_lr, or with train.precision=fp32."
+            )
+        rates = self._rates(step)
+        set_rates(self.optimiser, *rates.values())
+        self.optimiser.step()
+        return {"loss": loss, **self.stage.end_update(self.ranks), **rates, "gradient_norm": norm}
+
+    def _zero_gradients(self) -> None:
+        """Zero, not None: a head that no sample uses still decays and keeps its momentum."""
+        for each in self._trained:
+            each.grad = torch.zeros_like(each) if each.grad is None else each.grad.zero_()
+
+    def _backward(
+        self, samples: Iterable[Any], count: int, stop: StopRequest
+    ) -> tuple[float, bool]:
+        size, samples = self.recipe.runtime.micro_batch, iter(samples)
+        total = torch.zeros((), dtype=torch.float64, device=self.ranks.device)
+        for start in range(0, count, size):
+            cut_short = start + size < count and bool(stop)
+            is_last = cut_short or start + size >= count
+            model = self._model
+            alone = not is_last and isinstance(model, DistributedDataParallel)
+            with model.no_sync() if alone else nullcontext():  # type: ignore[operator]
+                with self.ranks.compute.autocast():
+                    loss = model(tuple(islice(samples, size)))
+                (loss * self.ranks.count).backward()  # DDP takes the mean, and we want the sum.
+            total += loss.detach()
+            if is_last:
+                break
+        return float(total), cut_short
+
+    def _rates(self, step: int) -> dict[str, float]:
+        train, total = self.recipe.train, self.timeline.total_steps
+        warmup, peak = (
+            self.timeline.steps_in(train.warmup_epochs),
+            schedules.peak_learning_rate(train),
+        )
+        return {
+            "lr": schedules.learning_rate(step, total, warmup, peak, train.min_lr),
+            "weight_decay": schedules.cosine(step, total, train.weight_decay),
+        }

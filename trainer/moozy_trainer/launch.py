@@ -1,0 +1,99 @@
+"""Start training: in this process, or in several under torchrun."""
+
+import logging
+import os
+import sys
+import threading
+import time
+from contextlib import ExitStack, suppress
+
+import torch
+
+from moozy_trainer.corpus import Say
+from moozy_trainer.engine.loop import Loop
+from moozy_trainer.engine.ranks import joined_ranks
+from moozy_trainer.engine.stopping import listening_for_stop
+from moozy_trainer.plan import Plan
+from moozy_trainer.run_folder import claimed
+from napari_moozy.errors import MoozyError
+from napari_moozy.records import Progress
+from napari_moozy.store.runs import RunFolder, Status
+
+_LAUNCHER = "MOOZY_LAUNCHER_PID"
+_USE_LESS_MEMORY = "lower runtime.micro_batch, or set runtime.activation_checkpointing=true"
+_LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
+
+
+def train(
+    plan: Plan, run: RunFolder, say: Say, progress: Progress, job: str | None = None
+) -> Status:
+    """Be one rank of the run, which may be the only one."""
+    recipe = plan.recipe
+    with ExitStack() as held:
+        stop = held.enter_context(listening_for_stop(run.stop_request))
+        ranks = held.enter_context(joined_ranks(recipe.runtime.device, recipe.train.precision))
+        if ranks.leads:
+            held.enter_context(claimed(run, plan))
+            if job is None:  # A queued job may have been asked to stop while it waited.
+                run.stop_request.unlink(missing_ok=True)
+        ranks.sum([0])  # The others wait for the folder.
+        try:
+            with ranks.compute.running(_USE_LESS_MEMORY):
+                torch.manual_seed(recipe.seed)
+                loop = Loop(plan.new_stage(), plan.data, recipe, run, ranks)
+                loop.resume(say)
+                return loop.train(Status(state="running", slurm_job=job), stop, progress)
+        except Exception as error:
+            record_failure(run, error)
+            raise
+
+
+def record_failure(run: RunFolder, error: Exception) -> None:
+    """When one rank fails, the others soon do too. The first reason is the one to keep."""
+    with suppress(MoozyError):
+        status = run.recorded_status() or Status(state="running")
+        is_explained = isinstance(error, MoozyError)
+        if is_explained or status.state != "failed":
+            message = str(error) if is_explained else f"{type(error).__name__}: {error}"
+            run.write_status(status.model_copy(update={"state": "failed", "message": message}))
+
+
+def queue(plan: Plan, run: RunFolder) -> Status:
+    """Write the run's settings down for the processes that will train it."""
+    with claimed(run, plan):
+        run.stop_request.unlink(missing_ok=True)
+        earlier = run.recorded_status() or Status(state="queued")
+        return earlier.model_copy(update={"state": "queued", "message": "", "slurm_job": None})
+
+
+def train_in_processes(plan: Plan, run: RunFolder, processes: int) -> Status:
+    from torch.distributed.elastic.multiprocessing.api import SignalException
+    from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
+    from torch.distributed.run import main as torchrun
+
+    run.write_status(queue(plan, run).model_copy(update={"state": "running"}))
+    os.environ[_LAUNCHER] = str(os.getpid())
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, torch.get_num_threads() // processes)))
+    os.environ.setdefault("GLOO_SOCKET_IFNAME", _LOOPBACK)
+    logging.getLogger("torch.distributed").setLevel(logging.CRITICAL)
+    where = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    command = ["-m", "moozy_trainer.rank", str(run.path.absolute())]
+    with suppress(SignalException, ChildFailedError):  # The status says what happened.
+        torchrun([*where, f"--nproc-per-node={processes}", *command])
+    status = run.status()
+    assert status is not None
+    if status.state == "failed" or status.message:
+        raise MoozyError(f"{run.path}: {status.message}")
+    return status
+
+
+def end_with_the_launcher() -> None:
+    """torchrun's children outlive a SIGKILL of it, and would go on holding the run."""
+    launcher = int(os.environ[_LAUNCHER])
+
+    def watch() -> None:
+        while os.getppid() == launcher:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

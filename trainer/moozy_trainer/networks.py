@@ -1,0 +1,93 @@
+"""The networks that a run starts from: fresh, or those of ``--init``."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from torch import nn
+
+from moozy_trainer.config import Case, Encoder, Recipe, Stage2Recipe
+from napari_moozy.encoding import published
+from napari_moozy.errors import MoozyError
+from napari_moozy.models.blocks import Block
+from napari_moozy.models.case_transformer import CaseTransformer, CaseTransformerConfig, MeanPooling
+from napari_moozy.models.checkpoint import Networks, read_checkpoint
+from napari_moozy.models.slide_encoder import SlideEncoder, SlideEncoderConfig
+from napari_moozy.records import Progress
+from napari_moozy.store.runs import MODEL_FILE
+
+_NOT_ARCHITECTURE = {"dropout", "layer_drop", "pooling"}
+
+
+def read_init(init: str, progress: Progress) -> Networks | None:
+    if not init:
+        return None
+    if init == "moozy":
+        return read_checkpoint(published.checkpoint(progress))
+    path = Path(init) / MODEL_FILE if Path(init).is_dir() else Path(init)
+    if not path.exists():
+        raise MoozyError(
+            f"{path} does not exist. Give --init a finished run, a checkpoint file, or moozy."
+        )
+    return read_checkpoint(path)
+
+
+def architecture_of(init: Networks, recipe: Recipe) -> dict[str, object]:
+    """The settings that the starting weights fix, by dotted key."""
+    sections = [("encoder", Encoder.model_fields, asdict(init.slide_encoder.config))]
+    wants_transformer = isinstance(recipe, Stage2Recipe) and recipe.case.pooling == "transformer"
+    if wants_transformer and isinstance(init.case_pooling, CaseTransformer):
+        sections.append(("case", Case.model_fields, asdict(init.case_pooling.config)))
+    return {
+        f"{section}.{name}": config[name]
+        for section, fields, config in sections
+        for name in fields
+        if name not in _NOT_ARCHITECTURE
+    }
+
+
+def new_encoder(recipe: Recipe, width: int, init: Networks | None) -> SlideEncoder:
+    encoder = SlideEncoder(SlideEncoderConfig(feat_dim=width, **recipe.encoder.model_dump()))
+    if init is not None:
+        encoder.load_state_dict(init.slide_encoder.state_dict())
+    else:
+        start_linear_layers(encoder)
+        _start_token(encoder.cls_token, 1e-6)
+        _start_token(encoder.register_tokens, 0.02)
+    _ready_for_training(encoder, recipe)
+    return encoder
+
+
+def new_pooling(recipe: Stage2Recipe, init: Networks | None) -> CaseTransformer | MeanPooling:
+    if recipe.case.pooling == "mean":
+        return MeanPooling()
+    settings = recipe.case.model_dump(exclude={"pooling"})
+    transformer = CaseTransformer(CaseTransformerConfig(recipe.encoder.d_model, **settings))
+    if init is not None and isinstance(init.case_pooling, CaseTransformer):
+        transformer.load_state_dict(init.case_pooling.state_dict())
+    else:
+        _start_token(transformer.case_token, 0.02)
+        _start_token(transformer.register_tokens, 0.02)
+    _ready_for_training(transformer, recipe)
+    return transformer
+
+
+def start_linear_layers(network: nn.Module) -> None:
+    for layer in network.modules():
+        if isinstance(layer, nn.Linear):
+            nn.init.normal_(layer.weight, std=0.02)
+            nn.init.zeros_(layer.bias)
+
+
+def _start_token(token: nn.Parameter | None, spread: float) -> None:
+    if token is not None:
+        nn.init.normal_(token, std=spread)
+
+
+def _ready_for_training(network: nn.Module, recipe: Recipe) -> None:
+    for block in network.modules():
+        if isinstance(block, Block):
+            block.recompute = recipe.runtime.activation_checkpointing
+            # A bias on every key cancels in the softmax. Its gradient is only rounding error,
+            # which Adam would blow up into steps that differ with how a batch is divided.
+            last = block.k_norm if isinstance(block.k_norm, nn.LayerNorm) else block.k_proj
+            last.bias.requires_grad_(False)

@@ -1,0 +1,86 @@
+"""Check everything that a run needs, before any of it is queued or trained."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
+
+from moozy_trainer.config import Recipe, Stage1Recipe, Stage2Recipe
+from moozy_trainer.corpus import Say, read_corpus
+from moozy_trainer.engine.stage import Stage, TrainingData
+from moozy_trainer.networks import architecture_of, read_init
+from moozy_trainer.recipe_files import flattened, with_settings
+from moozy_trainer.stage1.data import Stage1Data
+from moozy_trainer.stage1.stage import Stage1
+from moozy_trainer.stage2.data import Stage2Data
+from moozy_trainer.stage2.stage import Stage2
+from moozy_trainer.tasks.folders import read_tasks
+from moozy_trainer.tasks.samples import labelled_samples
+from napari_moozy.errors import MoozyError
+from napari_moozy.models.checkpoint import Networks
+from napari_moozy.records import Progress
+from napari_moozy.store.encoder_names import LUNIT, canonical_encoder_name
+
+
+@dataclass(frozen=True)
+class Plan:
+    recipe: Recipe  # resolved
+    data: TrainingData
+    new_stage: Callable[[], Stage]
+
+
+def make_plan(
+    recipe: Recipe, set_by_hand: Collection[str], processes: int, say: Say, progress: Progress
+) -> Plan:
+    if isinstance(recipe, Stage2Recipe) and not recipe.data.tasks:
+        raise MoozyError("Stage 2 needs labels. Add --tasks DIR, from 'moozy-train tasks'.")
+    init = read_init(recipe.data.init, progress)
+    encoder = recipe.data.patch_encoder
+    if init is not None:
+        recipe = _fitted_to(init, recipe, set_by_hand, say)
+        encoder = encoder or init.patch_encoder or LUNIT
+    progress("Checking the feature files", 0, 0)
+    corpus = read_corpus(recipe.data.features, canonical_encoder_name(encoder), say)
+    if init is not None and init.slide_encoder.config.feat_dim != corpus.width:
+        raise MoozyError(
+            f"{recipe.data.init} takes features of width {init.slide_encoder.config.feat_dim}, but "
+            f"{corpus.files[0].path} has {corpus.width}. Give --init a model for these features."
+        )
+    tables = read_tasks(recipe.data.tasks, recipe.data.fold, say)
+    if isinstance(recipe, Stage1Recipe):
+        files = Stage1Data(recipe, corpus, labelled_samples(tables, corpus, True, say))
+        plan = Plan(recipe, files, partial(Stage1, recipe, corpus, files, init))
+    else:
+        assert isinstance(recipe, Stage2Recipe)
+        labelled = labelled_samples(tables, corpus, recipe.data.skip_missing, say)
+        cases = Stage2Data(recipe, corpus, tables, labelled, say)
+        plan = Plan(recipe, cases, partial(Stage2, recipe, corpus, cases, init))
+    _check_batch(plan, processes, say)
+    return plan
+
+
+def _fitted_to(init: Networks, recipe: Recipe, set_by_hand: Collection[str], say: Say) -> Recipe:
+    own = flattened(recipe)
+    changes = {
+        key: value for key, value in architecture_of(init, recipe).items() if own[key] != value
+    }
+    described = ", ".join(f"{key}={value}" for key, value in changes.items())
+    if clash := next((key for key in changes if key in set_by_hand), None):
+        raise MoozyError(f"{recipe.data.init} has {clash}={changes[clash]}. Leave that --set out.")
+    if changes:
+        say(f"The architecture is that of {recipe.data.init}: {described}.")
+    return with_settings(recipe.model_dump(), changes, recipe.data.init)
+
+
+def _check_batch(plan: Plan, processes: int, say: Say) -> None:
+    batch, samples = plan.recipe.train.batch, len(plan.data)
+    if samples < batch:
+        raise MoozyError(
+            f"{', '.join(plan.recipe.data.features)} gives {samples:,} training samples, too few "
+            f"for a batch of {batch:,}. Add samples, or add --set train.batch={max(1, samples)}."
+        )
+    if batch < processes:
+        raise MoozyError(
+            f"A batch of {batch} cannot feed {processes} processes. Use at most {batch}."
+        )
+    held_out = len(plan.data.split()["validation"])
+    say(f"Training on {samples:,} samples, with {held_out:,} held out for validation.")

@@ -1,0 +1,36 @@
+"""One rank of a run that is already written down, as torchrun and Slurm start it."""
+
+import sys
+from pathlib import Path
+
+from moozy_trainer import launch, terminal
+from moozy_trainer.engine.ranks import rank_and_count
+from moozy_trainer.plan import make_plan
+from moozy_trainer.recipe_files import read_recipe
+from napari_moozy.errors import MoozyError
+from napari_moozy.store.runs import RunFolder, Status
+
+
+def train_rank(folder: Path, job: str | None = None) -> Status:
+    run = RunFolder(folder)
+    try:
+        recipe, progress = read_recipe(str(run.config), {}), terminal.progress()
+        plan = make_plan(recipe, (), rank_and_count()[1], lambda _: None, progress)
+        return launch.train(plan, run, terminal.say, progress, job)
+    except Exception as error:
+        if not run.is_training():  # If it is, the status is another process's.
+            launch.record_failure(run, error)
+        raise
+
+
+if __name__ == "__main__":
+    launch.end_with_the_launcher()
+    try:
+        train_rank(Path(sys.argv[1]))
+    except MoozyError:
+        sys.exit(2)  # The launcher reads the reason in the run's status, and prints it once.
+    except RuntimeError:
+        status = RunFolder(Path(sys.argv[1])).recorded_status()
+        if status is None or status.message.startswith(RuntimeError.__name__):
+            raise
+        sys.exit(2)  # Only the echo of another rank's failure.

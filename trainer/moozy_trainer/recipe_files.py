@@ -1,0 +1,129 @@
+"""Read a recipe from TOML, apply the command line to it, and validate it."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from moozy_trainer.config import RECIPE_TYPES, Recipe
+from napari_moozy.errors import MoozyError, require_file
+
+_BUNDLED = Path(__file__).with_name("recipes")
+
+
+def bundled_recipes() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_BUNDLED.glob("*.toml"), key=lambda it: it.stem)}
+
+
+def summary(path: Path) -> str:
+    """A bundled recipe's first line."""
+    return path.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
+
+
+def recipe_path(name_or_path: str) -> Path:
+    path = bundled_recipes().get(name_or_path, Path(name_or_path))
+    if not path.is_file():
+        raise MoozyError(
+            f"There is no recipe {name_or_path}. Give a TOML file, or one of: "
+            f"{', '.join(bundled_recipes())}."
+        )
+    return path
+
+
+def read_recipe(name_or_path: str, overrides: Mapping[str, object]) -> Recipe:
+    """``overrides`` are by dotted key. A file's paths count from its folder, others from here."""
+    path = recipe_path(name_or_path)
+    require_file(path)
+    try:
+        tree = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise MoozyError(f"{path} is not valid TOML ({error}). Correct it.") from error
+    _anchor_paths(tree, path.parent)
+    recipe = with_settings(tree, overrides, name_or_path)
+    try:
+        re.compile(recipe.data.patient_pattern)
+    except re.error as error:
+        raise MoozyError(f"{name_or_path}: data.patient_pattern is wrong ({error}).") from error
+    return recipe
+
+
+def with_settings(tree: dict[str, Any], settings: Mapping[str, object], origin: str) -> Recipe:
+    for key, value in settings.items():
+        *sections, name = key.split(".")
+        node = tree
+        for section in sections:
+            node = node.setdefault(section, {})
+            if not isinstance(node, dict):
+                raise MoozyError(f"{origin}: {key} is not a setting, as {section} is no section.")
+        node[name] = value
+    _anchor_paths(tree, Path())
+    kind = RECIPE_TYPES.get(str(tree.get("stage")))
+    if kind is None:
+        raise MoozyError(f"{origin} must set stage to {' or '.join(map(repr, RECIPE_TYPES))}.")
+    try:
+        return kind.model_validate(tree)
+    except ValidationError as error:
+        problems = " ".join(_problem(each, kind) for each in error.errors()[:3])
+        raise MoozyError(f"{origin}: {problems}") from None
+
+
+def parse_assignments(assignments: Sequence[str]) -> dict[str, object]:
+    """``KEY=VALUE``, with a TOML value; bare words need no quotes."""
+    settings: dict[str, object] = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not (key and equals):
+            raise MoozyError(f"--set {assignment} is not KEY=VALUE, as in --set train.epochs=5.")
+        try:
+            settings[key] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            settings[key] = text
+    return settings
+
+
+def flattened(recipe: Recipe) -> dict[str, object]:
+    """Every setting by its dotted key."""
+    flat: dict[str, object] = {}
+    for name, value in recipe.model_dump(mode="json").items():
+        flat |= (
+            {f"{name}.{k}": v for k, v in value.items()}
+            if isinstance(value, dict)
+            else {name: value}
+        )
+    return flat
+
+
+def _anchor_paths(tree: dict[str, Any], folder: Path) -> None:
+    data = tree.get("data")
+    if not isinstance(data, dict):
+        return
+
+    def anchored(path: object) -> object:
+        return os.path.realpath(folder / Path(path).expanduser()) if isinstance(path, str) else path
+
+    for key in {"features", "tasks"} & set(data):
+        paths = data[key] if isinstance(data[key], list | tuple) else [data[key]]
+        data[key] = [anchored(path) for path in paths]
+    if data.get("init") not in (None, "", "moozy"):
+        data["init"] = anchored(data["init"])
+
+
+def _problem(error: Any, kind: type[Recipe]) -> str:
+    key = ".".join(str(part) for part in error["loc"] if isinstance(part, str))
+    if error["type"] != "extra_forbidden":
+        return f"{key or 'the recipe'}: {error['msg'].removeprefix('Value error, ')}."
+    known = list(kind.model_fields)
+    for section, field in kind.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            known += [f"{section}.{name}" for name in field.annotation.model_fields]
+    same_name = [each for each in known if each.endswith(f".{key.rpartition('.')[2]}")]
+    alike = same_name or difflib.get_close_matches(key, known, n=1)
+    fix = (
+        f"Did you mean {' or '.join(alike)}?" if alike else "'moozy-train recipes NAME' lists them."
+    )
+    return f"{key} is not a setting of this stage. {fix}"

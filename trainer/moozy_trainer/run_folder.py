@@ -1,0 +1,82 @@
+"""Claim a folder for a run: a new one, or the same run's."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import tomli_w
+from filelock import Timeout
+
+from moozy_trainer.plan import Plan
+from moozy_trainer.recipe_files import flattened, read_recipe
+from napari_moozy.errors import MoozyError
+from napari_moozy.store.atomic import require_writable, write_atomically, writing_to
+from napari_moozy.store.runs import FORMAT_VERSION, RunFolder
+
+_LOCK_WAIT_S = 10  # The processes of a run that was just killed take a moment to go.
+
+
+def check_folder(run: RunFolder, plan: Plan) -> None:
+    """Refuse a folder of anything else, or of this run under other settings or data."""
+    require_writable(run.path)
+    run.require_own_or_empty()
+    if not run.config.exists():
+        return
+    earlier, now = flattened(read_recipe(str(run.config), {})), flattened(plan.recipe)
+    keys = (
+        ["stage"]
+        if earlier["stage"] != now["stage"]
+        else [k for k in now if not k.startswith("runtime.")]
+    )
+    if changes := [
+        f"{key} was {earlier[key]}, now {now[key]}" for key in keys if earlier[key] != now[key]
+    ]:
+        raise MoozyError(
+            f"{run.path} was started with other settings: {'; '.join(changes)}. Use those to "
+            "resume it, or choose a new folder."
+        )
+    if _recorded_checksum(run) != _data_checksum(plan):
+        raise MoozyError(
+            f"The feature files or labels have changed since {run.path} was started. Restore "
+            f"them ({run.split.name} lists its samples), or choose a new folder."
+        )
+
+
+@contextmanager
+def claimed(run: RunFolder, plan: Plan) -> Iterator[None]:
+    """Hold the run's lock, and record what it trains."""
+    check_folder(run, plan)
+    with writing_to(run.path):
+        run.path.mkdir(parents=True, exist_ok=True)
+        try:
+            held = run.lock.acquire(timeout=_LOCK_WAIT_S)
+        except Timeout:
+            raise MoozyError(
+                f"{run.path} is being trained now. Stop it with 'moozy-train stop {run.path}'."
+            ) from None
+    with held:
+        check_folder(run, plan)
+        split = {
+            "format_version": FORMAT_VERSION,
+            "checksum": _data_checksum(plan),
+            **plan.data.split(),
+        }
+        with writing_to(run.path):
+            write_atomically(run.split, json.dumps(split, indent=1).encode())
+            write_atomically(
+                run.config, tomli_w.dumps(plan.recipe.model_dump(mode="json")).encode()
+            )
+        yield
+
+
+def _data_checksum(plan: Plan) -> str:
+    return hashlib.sha256(json.dumps(plan.data.description()).encode()).hexdigest()
+
+
+def _recorded_checksum(run: RunFolder) -> str:
+    path = run.split
+    try:
+        return json.loads(path.read_bytes())["checksum"]
+    except (OSError, ValueError, KeyError) as error:
+        raise MoozyError(f"{path} is missing or damaged. Restore it to resume the run.") from error

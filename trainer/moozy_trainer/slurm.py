@@ -1,0 +1,93 @@
+"""Queue a run on Slurm, through submitit, with one task for each GPU."""
+
+import shutil
+import signal
+import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import submitit
+from submitit.core.utils import FailedJobError
+
+from moozy_trainer import launch
+from moozy_trainer.plan import Plan
+from moozy_trainer.rank import train_rank
+from napari_moozy.errors import MoozyError
+from napari_moozy.store.runs import RunFolder, Status
+
+_SECONDS_TO_SAVE = 120
+_MAX_REQUEUES_AT_TIME_LIMIT = 1000
+
+
+@dataclass(frozen=True)
+class Resources:
+    nodes: int
+    gpus_per_node: int
+    cpus_per_task: int
+    minutes: int
+    sbatch: dict[str, object] = field(default_factory=dict)
+
+    @property
+    def processes(self) -> int:
+        return self.nodes * max(1, self.gpus_per_node)
+
+
+class _Job(submitit.helpers.Checkpointable):
+    def __call__(self, folder: str) -> None:
+        submitit.helpers.TorchDistributedEnvironment().export(False, overwrite=True)
+        status = train_rank(Path(folder), submitit.JobEnvironment().job_id)
+        if status.state == "queued":
+            # The run is saved, so submitit may now have the signal, and requeue the job.
+            signal.raise_signal(signal.SIGUSR2)
+
+
+class _Executor(submitit.SlurmExecutor):
+    @classmethod
+    def affinity(cls) -> int:
+        return 1  # A dry run needs no Slurm.
+
+    def script(self) -> str:
+        return self._make_submission_file_text(self._submitit_command_str, "")
+
+
+def job_script(run: RunFolder, resources: Resources) -> str:
+    return _executor(run, resources).script()
+
+
+def submit(plan: Plan, run: RunFolder, resources: Resources) -> Status:
+    if not shutil.which("sbatch"):
+        raise MoozyError(
+            "This machine has no sbatch. Submit from a Slurm login node, or use 'moozy-train run'."
+        )
+    status = launch.queue(plan, run)
+    run.write_status(status)
+    try:
+        job = _executor(run, resources).submit(_Job(), str(run.path.absolute()))
+    except (FailedJobError, subprocess.CalledProcessError) as error:
+        refusal = MoozyError(f"Slurm refused the job ({str(error).strip()}). Check its options.")
+        launch.record_failure(run, refusal)
+        raise refusal from error
+    status = status.model_copy(update={"slurm_job": job.job_id})
+    if (recorded := run.recorded_status()) and recorded.state == "queued":
+        run.write_status(status)
+    return status
+
+
+def _executor(run: RunFolder, resources: Resources) -> _Executor:
+    executor = _Executor(run.path / "slurm", max_num_timeout=_MAX_REQUEUES_AT_TIME_LIMIT)
+    gpus: dict[str, Any] = (
+        {"gpus_per_node": resources.gpus_per_node} if resources.gpus_per_node else {}
+    )
+    executor.update_parameters(
+        job_name="moozy-train",
+        nodes=resources.nodes,
+        ntasks_per_node=max(1, resources.gpus_per_node),
+        cpus_per_task=resources.cpus_per_task,
+        time=resources.minutes,
+        signal_delay_s=_SECONDS_TO_SAVE,
+        stderr_to_stdout=True,
+        additional_parameters={"requeue": True, **resources.sbatch},
+        **gpus,
+    )
+    return executor

@@ -1,0 +1,39 @@
+"""How much each label of an update counts, and its loss."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from moozy_trainer.stage2.data import Targets
+from moozy_trainer.stage2.targets import Target
+from napari_moozy.models.task_losses import classification_loss, hazard_loss
+
+
+class Weighting:
+    """``per_update`` weighs tasks equally, so class weights act; ``per_case`` weighs cases."""
+
+    def __init__(self, kind: Literal["per_update", "per_case"], cases: Sequence[Targets]) -> None:
+        self._kind, self._cases = kind, len(cases)
+        self.task_weights: dict[int, float] = defaultdict(float)
+        for targets in cases:
+            for task, target in targets.items():
+                self.task_weights[task] += target.weight
+
+    def factor(self, targets: Targets, task: int) -> float:
+        if self._kind == "per_case":
+            return 1 / (self._cases * len(targets) * targets[task].weight)
+        return 1 / (len(self.task_weights) * self.task_weights[task])
+
+
+def label_loss(
+    logits: Tensor, target: Target, weights: Sequence[float], smoothing: float
+) -> Tensor:
+    """Of one case's logits [1, outputs], before weighting."""
+    column = torch.tensor([target.column], device=logits.device)
+    if target.outcome is not None:
+        return hazard_loss(logits, column, torch.full_like(column, target.outcome.event))[0]
+    by_class = torch.tensor(weights, device=logits.device)
+    return classification_loss(logits, column, by_class, smoothing)[0]

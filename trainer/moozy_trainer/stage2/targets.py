@@ -1,0 +1,48 @@
+"""Each task's classes, weights or time bins, from the training side alone."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from moozy_trainer.tasks.folders import TaskTable
+from moozy_trainer.tasks.labels import Label, Outcome
+from napari_moozy.errors import MoozyError
+from napari_moozy.models.task_heads import Task
+from napari_moozy.models.task_losses import class_weights, hazard_bins, hazard_edges
+
+
+class Target(NamedTuple):
+    """A label as the loss needs it."""
+
+    column: int  # the class, or the time bin
+    weight: float
+    outcome: Outcome | None = None
+
+
+@dataclass(frozen=True)
+class FittedTask:
+    task: Task
+    weights: tuple[float, ...]
+
+    def target(self, label: Label) -> Target:
+        if isinstance(label, Outcome):
+            return Target(int(hazard_bins(label.time, self.task.edges)), 1.0, label)
+        column = self.task.classes.index(label)
+        return Target(column, self.weights[column])
+
+
+def fit_task(table: TaskTable, labels: Sequence[Label], weigh_classes: bool) -> FittedTask:
+    if table.kind == "survival":
+        outcomes = [label for label in labels if isinstance(label, Outcome)]
+        if len(outcomes) < 2:
+            raise MoozyError(f"{table.path} has under two outcomes to train on. Remove the task.")
+        edges = hazard_edges(*zip(*outcomes, strict=True))
+        return FittedTask(Task(table.name, table.kind, table.level, edges=edges), ())
+    counts = Counter(str(label) for label in labels)
+    classes = tuple(sorted(counts))
+    if len(classes) < 2:
+        found = f"only the class {classes[0]}" if classes else "no label"
+        raise MoozyError(f"{table.path} has {found} to train on. Add cases, or remove the task.")
+    weights = class_weights([counts[name] if weigh_classes else 1 for name in classes])
+    return FittedTask(Task(table.name, table.kind, table.level, classes), tuple(weights))

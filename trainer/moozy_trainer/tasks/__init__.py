@@ -1,0 +1,1 @@
+"""Task folders: reading them, and making them from a clinical table."""

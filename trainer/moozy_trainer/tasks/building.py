@@ -1,0 +1,209 @@
+"""Make task folders from a clinical table, and say what was dropped."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import yaml
+
+from moozy_trainer.corpus import Say
+from moozy_trainer.tasks.folders import CONFIG_FILE, FORMAT_VERSION, TASK_FILE
+from moozy_trainer.tasks.labels import Label, Outcome, class_labels, listed, outcomes
+from napari_moozy.errors import MoozyError
+from napari_moozy.store.atomic import write_atomically, writing_to
+from napari_moozy.store.tables import PATIENT_COLUMNS, SLIDE_COLUMNS, Table, column_key, read_table
+
+_TIME = re.compile(r"(.*?)(?:survival)?(?:days|months|years|time)")
+_EVENT_ENDINGS = ("event", "status", "censorship", "censored")
+_NOT_A_LABEL = re.compile(r"fold\d+|split")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A column of classes, or a column of times with one of events."""
+
+    name: str
+    columns: tuple[str] | tuple[str, str]
+    level: Literal["case", "slide"] = "case"
+
+
+def build_tasks(
+    path: Path,
+    folder: Path,
+    labels: Sequence[str],
+    slide_labels: Sequence[str],
+    survival: Sequence[str],
+    min_class_count: int,
+    say: Say,
+) -> None:
+    table = read_table(path)
+    wanted = [Wanted(column, (column,)) for column in map(table.require, labels)]
+    wanted += [Wanted(column, (column,), "slide") for column in map(table.require, slide_labels)]
+    for pair in survival:
+        if pair.count(",") != 1:
+            raise MoozyError(f"--survival {pair} is not two columns, as in os_days,os_event.")
+        wanted.append(_survival_task(table, *pair.split(",")))
+    report: list[str] = []
+    builder = _TaskBuilder(table, min_class_count, report.append)
+    files = dict(builder.files(wanted or _wanted_by_default(table), strict=bool(wanted)))
+    _write(folder, files)
+    for line in report:
+        say(line)
+    if not files:
+        raise MoozyError(f"No column of {path} makes a task. Name some with --label or --survival.")
+
+
+def _wanted_by_default(table: Table) -> list[Wanted]:
+    """Each pair of columns such as os_days and os_event, and every other column as classes."""
+    wanted, used = [], {table.find(name) for name in (*PATIENT_COLUMNS, *SLIDE_COLUMNS)}
+    for column in table.header:
+        if match := _TIME.fullmatch(column_key(column)):
+            stems = (match[1], f"{match[1]}survival")
+            if event := table.find(*(stem + end for stem in stems for end in _EVENT_ENDINGS)):
+                wanted.append(_survival_task(table, column, event))
+                used |= {column, event}
+    others = (
+        it for it in table.header if it not in used and not _NOT_A_LABEL.fullmatch(column_key(it))
+    )
+    return wanted + [Wanted(column, (table.require(column),)) for column in others if column]
+
+
+def _survival_task(table: Table, time: str, event: str) -> Wanted:
+    columns = table.require(time), table.require(event)
+    name = re.sub(r"(?i)[\s_.]*(days|months|years|time)$", "", columns[0]) or "survival"
+    return Wanted(name, columns)
+
+
+class _TaskBuilder:
+    def __init__(self, table: Table, min_class_count: int, say: Say) -> None:
+        self._table, self._minimum, self._say = table, min_class_count, say
+        self._slides = table.texts(table.require(*SLIDE_COLUMNS))
+        column = table.find(*PATIENT_COLUMNS)
+        self._patients = table.texts(column) if column else [None] * len(table.rows)
+        if column is None:
+            say(f"{table.path} has no case_id or patient column, so each slide is its own case.")
+        if without := self._slides.count(None):
+            say(f"Dropped {without:,} rows that name no slide.")
+
+    def files(self, wanted: Sequence[Wanted], strict: bool) -> Iterator[tuple[str, str]]:
+        """(name, text) of each file. Unless ``strict``, a column that makes no task is dropped."""
+        taken: set[str] = set()
+        for task in wanted:
+            try:
+                labels = self._labels(task)
+            except MoozyError as error:
+                if strict:
+                    raise
+                self._say(f"Dropped {task.name}. {error}")
+                continue
+            name = re.sub(r"[^\w.-]+", "_", task.name).strip("._") or "task"
+            while name.casefold() in taken:
+                name += "_"
+            taken.add(name.casefold())
+            yield f"{name}/{CONFIG_FILE}", _config(name, task)
+            yield f"{name}/{TASK_FILE}", self._table_text(task, labels)
+
+    def _labels(self, task: Wanted) -> dict[int, Label]:
+        """By row, for the rows that stay."""
+        table = self._table
+        match task.columns:
+            case (time, event):
+                cells = outcomes(table, time, event)
+            case (column,):
+                cells = class_labels(table, column, self._say)
+        labels = {row: it for row, it in enumerate(cells) if it is not None and self._slides[row]}
+        first_rows = self._first_rows(task, labels)
+        unlabelled = len({self._sample(task, row) for row, it in enumerate(self._slides) if it})
+        notes = [f"{count:,} without a label"] if (count := unlabelled - len(first_rows)) else []
+        counts = Counter(_stratum(labels[row]) for row in first_rows)
+        if len(task.columns) == 2:
+            if counts["events"] < 2:
+                raise MoozyError(
+                    f"{table.path}: {task.columns[1]} has under two events. Leave it out."
+                )
+        else:
+            rare = {name: count for name, count in counts.items() if count < self._minimum}
+            if len(counts) - len(rare) < 2:
+                raise MoozyError(
+                    f"{table.path}: {task.columns[0]} has no two classes of {self._minimum} "
+                    f"{task.level}s or more. Lower --min-class-count, or leave it out."
+                )
+            notes += [f"rare classes {_counted(rare)}"] if rare else []
+            labels = {row: label for row, label in labels.items() if label not in rare}
+            counts -= Counter(rare)
+        dropped = f" Dropped {'; '.join(notes)}." if notes else ""
+        self._say(
+            f"Made {task.name}: {counts.total():,} {task.level}s, {_counted(counts)}.{dropped}"
+        )
+        return labels
+
+    def _first_rows(self, task: Wanted, labels: dict[int, Label]) -> list[int]:
+        firsts: dict[object, int] = {}
+        for row, label in labels.items():
+            first = firsts.setdefault(sample := self._sample(task, row), row)
+            if labels[first] != label:
+                raise MoozyError(
+                    f"{self._table.where(row)} and row {self._table.lines[first]} give {sample} "
+                    f"different values of {task.columns[0]}. Correct one, or use --slide-label."
+                )
+        return list(firsts.values())
+
+    def _sample(self, task: Wanted, row: int) -> str | None:
+        return (task.level == "case" and self._patients[row]) or self._slides[row]
+
+    def _table_text(self, task: Wanted, labels: dict[int, Label]) -> str:
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(
+            ["case_id", "filename", *(("time", "event") if task.columns[1:] else ("label",))]
+        )
+        # A labelled case keeps its slides whose own rows are blank.
+        by_sample = {self._sample(task, row): label for row, label in labels.items()}
+        for row, slide in enumerate(self._slides):
+            if slide and (label := by_sample.get(self._sample(task, row))) is not None:
+                cells = (
+                    (f"{label.time:.4f}", int(label.event))
+                    if isinstance(label, Outcome)
+                    else (label,)
+                )
+                writer.writerow([self._patients[row] or "", slide, *cells])
+        return text.getvalue()
+
+
+def _write(folder: Path, files: dict[str, str]) -> None:
+    """Beside any other tasks there, but never over a different one."""
+    for name, text in files.items():
+        with writing_to(folder):
+            if (folder / name).exists() and (folder / name).read_bytes() != text.encode():
+                raise MoozyError(
+                    f"{folder / name} already exists and differs. Choose a new folder."
+                )
+    for name, text in files.items():
+        with writing_to(folder):
+            write_atomically(folder / name, text.encode())
+
+
+def _config(name: str, task: Wanted) -> str:
+    config = {
+        "napari_moozy_format_version": FORMAT_VERSION,
+        "title": name,
+        "task_type": "survival" if task.columns[1:] else "classification",
+        "sample_col": f"{task.level}_id",
+    }
+    survival = {"time_col": "time", "event_col": "event"} if task.columns[1:] else {}
+    return yaml.safe_dump(config | survival, sort_keys=False, allow_unicode=True)
+
+
+def _stratum(label: Label) -> str:
+    if isinstance(label, Outcome):
+        return "events" if label.event else "censored"
+    return label
+
+
+def _counted(counts: dict[str, int]) -> str:
+    return listed(f"{name} ({count:,})" for name, count in sorted(counts.items()))
