@@ -65,6 +65,8 @@ def report(title: str, model_name: str | Path, folder: Path) -> None:
 def main(folder: Path) -> None:
     report("demo (both stages)", "demo", folder)
     report("Stage 2 alone", trained(folder, "stage2-alone"), folder)
+    gentle = ("--set", "train.base_lr=0.016")
+    report("Stage 2 alone, at a third of the rate", trained(folder, "gentle", *gentle), folder)
     mean = ("--init", str(folder / "stage1"), "--set", "case.pooling=mean")
     report("mean pooling", trained(folder, "stage2-mean", *mean), folder)
 

@@ -4,6 +4,7 @@ import socket
 import numpy as np
 import pytest
 from PIL import Image
+from sklearn.metrics import roc_auc_score
 from support import (
     CONFORMANCE_CASE,
     SMALL,
@@ -14,6 +15,7 @@ from support import (
 )
 
 from napari_moozy import analyze_case, load_case
+from napari_moozy.analysis.ranks import display_levels
 
 DEMO = ("--model", "demo")
 
@@ -56,6 +58,16 @@ def test_the_demo_needs_no_display_and_no_network(cli, tmp_path, monkeypatch):
     assert case.projection.method == "UMAP"
     assert len(case.projection.xy) >= 1500
     assert len(case.pictures) == 10
+
+    found = [it.probabilities["present"] > 0.5 for it in case.predictions if it.slide]
+    assert found == [True, False, True]
+    in_lesion = []
+    for slide in case.slides:
+        mask = np.asarray(Image.open(slide.source.path.with_suffix(".lesion.png"))) > 0
+        corners = slide.features.grid.level0_xy // 32
+        in_lesion += [mask[y : y + 7, x : x + 7].mean() >= 0.5 for x, y in corners]
+    shown = display_levels([slide.maps for slide in case.slides], "case_relevance")
+    assert roc_auc_score(in_lesion, np.concatenate(shown)) > 0.9
 
 
 def test_real_slides(cli, public_data, tmp_path):

@@ -69,6 +69,9 @@ def submit(
     settings: Settings = None,
     nodes: Annotated[int, typer.Option(min=1, metavar="N")] = 1,
     gpus_per_node: Annotated[int, typer.Option(min=0, metavar="N", help="0 is the CPU.")] = 1,
+    processes: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="On each node; by default, one a GPU.")
+    ] = None,
     cpus_per_task: Annotated[int, typer.Option(min=1, metavar="N")] = 8,
     minutes: Annotated[
         int, typer.Option(min=5, metavar="N", help="It requeues at this limit.")
@@ -85,9 +88,9 @@ def submit(
 
     pairs = (option.removeprefix("--").partition("=") for option in sbatch or [])
     options: dict[str, object] = {key: value if equals else True for key, equals, value in pairs}
-    resources = slurm.Resources(nodes, gpus_per_node, cpus_per_task, minutes, options)
+    resources = slurm.Resources(nodes, gpus_per_node, processes, cpus_per_task, minutes, options)
     plan, folder = (
-        _plan(recipe, output, features, tasks, init, settings, resources.processes),
+        _plan(recipe, output, features, tasks, init, settings, nodes * resources.tasks_per_node),
         RunFolder(output),
     )
     if dry_run:

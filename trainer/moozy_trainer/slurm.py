@@ -24,13 +24,14 @@ _MAX_REQUEUES_AT_TIME_LIMIT = 1000
 class Resources:
     nodes: int
     gpus_per_node: int
+    processes_per_node: int | None
     cpus_per_task: int
     minutes: int
     sbatch: dict[str, object] = field(default_factory=dict)
 
     @property
-    def processes(self) -> int:
-        return self.nodes * max(1, self.gpus_per_node)
+    def tasks_per_node(self) -> int:
+        return self.processes_per_node or max(1, self.gpus_per_node)
 
 
 class _Job(submitit.helpers.Checkpointable):
@@ -82,7 +83,7 @@ def _executor(run: RunFolder, resources: Resources) -> _Executor:
     executor.update_parameters(
         job_name="moozy-train",
         nodes=resources.nodes,
-        ntasks_per_node=max(1, resources.gpus_per_node),
+        ntasks_per_node=resources.tasks_per_node,
         cpus_per_task=resources.cpus_per_task,
         time=resources.minutes,
         signal_delay_s=_SECONDS_TO_SAVE,
