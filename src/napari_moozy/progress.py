@@ -17,4 +17,6 @@ class ProgressLines:
 
 
 def progress_text(what: str, done: int, total: int) -> str:
+    if what.endswith("(%)"):
+        return f"{what.removesuffix(' (%)')}: {done}%"
     return f"{what}: {done:,} of {total:,}" if total else f"{what}..."

@@ -18,7 +18,7 @@ MAP_KINDS = ("case_relevance", "relevance", "attention")
 EVIDENCE = "evidence:"  # followed by a target, it names a signed map
 
 PATCH_SIZE = 224
-DEMO_CAVEAT = "trained on synthetic slides only"
+DEMO_CAVEAT = "trained on synthetic slides only, so meaningless on real tissue"
 
 Progress = Callable[[str, int, int], None]
 """Called with (what, done, total); total is 0 when unknown. Raise from it to stop the work."""

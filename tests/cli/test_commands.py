@@ -67,7 +67,7 @@ def test_the_demo_needs_no_display_and_no_network(cli, tmp_path, monkeypatch):
         corners = slide.features.grid.level0_xy // 32
         in_lesion += [mask[y : y + 7, x : x + 7].mean() >= 0.5 for x, y in corners]
     shown = display_levels([slide.maps for slide in case.slides], "case_relevance")
-    assert roc_auc_score(in_lesion, np.concatenate(shown)) > 0.9
+    assert roc_auc_score(in_lesion, np.concatenate(shown)) > 0.85  # The model card's figure.
 
 
 def test_real_slides(cli, public_data, tmp_path):

@@ -3,16 +3,20 @@
 import json
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import time
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from cohorts import write_cohort, write_slide_features
 from moozy_trainer.engine import update
+from moozy_trainer.rank import train_rank
 from moozy_trainer.recipe_files import bundled_recipes
+from moozy_trainer.stage1.data import Stage1Data
 from support import SMALL, folder_bytes, random_features, write_checkpoint, write_trident
 
 from napari_moozy import analyze_case, load_case
@@ -60,11 +64,20 @@ def test_the_division_of_a_batch_changes_nothing(trainer, command, tmp_path, sta
 @pytest.mark.parametrize(("stage", "processes"), [("stage1", 1), ("stage2", 1), ("stage2", 2)])
 def test_a_killed_run_ends_as_an_unbroken_one(trainer, command, tmp_path, stage, processes):
     def arguments(name):
-        return command(stage, tmp_path / name, "runtime.save_every=3", steps=24)
+        return command(
+            stage,
+            tmp_path / name,
+            "runtime.save_every=3",
+            f"runtime.workers={int(stage == 'stage1')}",
+            steps=24,
+        )
 
     with subprocess.Popen([*TRAINER, *arguments("killed"), f"--processes={processes}"]) as process:
         wait_for_step(tmp_path / "killed", 7, process)
+        children = psutil.Process(process.pid).children(recursive=True)
         process.kill()
+    psutil.wait_procs(children, timeout=3)
+    assert all(not it.is_running() or it.status() == "zombie" for it in children)
     assert trainer(*arguments("killed")).status == trainer(*arguments("whole")).status == 0
     status = json.loads(trainer("status", tmp_path / "killed", "--json").out)
     assert (status["state"], status["step"]) == ("finished", 24)
@@ -96,6 +109,34 @@ def test_a_stop_in_mid_update_loses_nothing(trainer, command, tmp_path, monkeypa
     torch.testing.assert_close(
         weights(tmp_path / "stopped"), weights(tmp_path / "whole"), atol=0, rtol=0
     )
+
+
+def test_a_preempted_job_saves_and_scores_when_it_comes_back(
+    trainer, command, tmp_path, monkeypatch
+):
+    """The signal comes during the last validation, in bfloat16, and the data then moves."""
+    root, run = write_cohort(tmp_path / "here"), tmp_path / "run"
+    settings = ("runtime.validate_every=6", "train.precision=bf16")
+    assert trainer(*command("stage1", run, *settings, root=root)).status == 0
+    expected = RunFolder(run).metrics()[-1]["validation"]
+    for path in (run / "model.pt", max(run.glob("checkpoints/*"))):
+        path.unlink()
+    load = Stage1Data.load_validation
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            Stage1Data,
+            "load_validation",
+            lambda *it: signal.raise_signal(signal.SIGUSR2) or load(*it),
+        )
+        status = train_rank(run, job="7")
+    assert (status.state, status.step, (run / "model.pt").exists()) == ("queued", 6, False)
+
+    monkeypatch.setattr("napari_moozy.store.runs._slurm", lambda *_: "7")
+    moved = command("stage1", run, *settings, root=root.rename(tmp_path / "there"))
+    assert "queued as Slurm job 7" in trainer(*moved).err
+    monkeypatch.setattr("napari_moozy.store.runs._slurm", lambda *_: "")
+    assert trainer(*moved).status == 0
+    assert RunFolder(run).metrics()[-1]["validation"] == expected
 
 
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(trainer, command, tmp_path):

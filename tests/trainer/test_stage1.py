@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import h5py
 import numpy as np
 import pytest
@@ -15,8 +17,11 @@ from moozy_trainer.stage1.masks import block_mask
 from support import random_features, write_trident
 
 from napari_moozy.encoding.device import Compute
+from napari_moozy.models.attention import DistanceBias
 from napari_moozy.models.checkpoint import read_tensors
+from napari_moozy.models.noise import NO_NOISE
 from napari_moozy.records import no_progress
+from napari_moozy.store.runs import RunFolder
 
 CELLS = st.sets(st.tuples(st.integers(0, 19), st.integers(0, 19)), min_size=1, max_size=150)
 
@@ -24,7 +29,7 @@ CELLS = st.sets(st.tuples(st.integers(0, 19), st.integers(0, 19)), min_size=1, m
 def plan_for(features, **settings):
     overrides = {key.replace("__", "."): value for key, value in settings.items()}
     recipe = read_recipe("stage1-tiny", {"data.features": str(features), **overrides})
-    return make_plan(recipe, (), 1, print, no_progress)
+    return make_plan(recipe, (), 1, print, no_progress, RunFolder(Path("nowhere")))
 
 
 def test_the_papers_run():
@@ -151,3 +156,36 @@ def test_the_freeze_and_the_moving_average(trainer, command, tmp_path):
     model = read_tensors(tmp_path / "model.pt")
     assert torch.equal(model["teacher_slide_encoder"][name[8:]], states[3][f"teacher.{name}"])
     assert model["meta"]["output_dim"] == 128
+
+
+def test_the_patch_loss_and_its_centre_equal_the_formulas(cohort):
+    """One crop at a time, with every token projected."""
+    plan = plan_for(cohort / "features", encoder__dropout=0, encoder__layer_drop=0)
+    stage, ranks = plan.new_stage(), Ranks(0, 1, Compute("cpu", "fp32"))
+    torch.nn.init.normal_(stage.student.encoder.mask_token)
+    views = stage.begin_update(0, range(4), [plan.data.load(i, 0, i) for i in range(4)], ranks)
+
+    def logits(network, crop, masked):
+        encoder = network.encoder
+        patches = encoder.input_proj(torch.from_numpy(crop.features)).clone()
+        patches[masked] = encoder.mask_token[0, 0]
+        tokens = torch.cat([encoder.cls_token, encoder.register_tokens, patches[None]], 1)
+        bias = DistanceBias(encoder.pos_bias.slopes[:, 0], torch.from_numpy(crop.positions)[None])
+        for block in encoder.blocks:
+            tokens = block(tokens, bias, NO_NOISE)
+        return network.head.logits(network.head.bottleneck(encoder.norm(tokens[0, 5:])))
+
+    crops = [crop for own in views for crop in own.global_crops]
+    taught = [logits(stage.teacher, crop, []) for crop in crops]
+    terms = [
+        torch.nn.functional.cross_entropy(
+            logits(stage.student, crop, crop.masked)[crop.masked] / 0.1,
+            (teacher[crop.masked] / 0.04).softmax(1),
+        )
+        for crop, teacher in zip(crops, taught, strict=True)
+        if crop.masked.any()
+    ]
+    stage(views)
+    assert len(terms) == 4
+    assert stage.end_update(ranks)["patch_loss"] == pytest.approx(sum(terms).item() / 4, rel=1e-4)
+    torch.testing.assert_close(stage.patch_centre, 0.1 * torch.cat(taught).mean(0))

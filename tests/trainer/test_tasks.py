@@ -90,6 +90,9 @@ def test_ids_count_within_a_dataset(plan, tmp_path):
         write_task(tmp_path / f"t/{dataset}/a", HEADER, [(1, "1.svs", "x"), (2, "2.h5", "y")])
     samples = plan().data.training
     assert [len(sample.slides) for sample in samples] == [1] * 4
+    (tmp_path / "f/breast/1.h5").unlink()
+    with pytest.raises(MoozyError, match=r"breast/a/task\.csv, row 2: there is no feature file"):
+        plan()
     assert Counter(it.slides[0][0].path.parent.name for it in samples) == {"lung": 2, "breast": 2}
 
 
@@ -117,6 +120,21 @@ def test_patho_bench_test_patients_stay_out_of_every_task(plan, tmp_path):
     assert [it.task.classes for it in data.tasks] == [("no", "yes"), ()]
     assert [it.patient for it in data.training] == [f"p{n}" for n in range(2, 8)]
     assert len(plan(fold=1).data) == 8
+
+    rows = [
+        ("p7", "not-extracted", 1, "test"),
+        *((f"p{n}", f"s{n}", n % 2, "train") for n in (2, 3)),
+    ]
+    write_task(tmp_path / "t/other", f"{HEADER},fold_0", rows)
+    assert "p7" not in [it.patient for it in plan().data.training]
+
+
+def test_two_tables_keep_their_patients_and_test_rows_apart(trainer, plan, tmp_path):
+    for name, first in (("lung", 0), ("breast", 4)):
+        rows = (f"{n},s{first + n},{n % 2},{'test' if n == 3 else 'train'}" for n in range(4))
+        (tmp_path / f"{name}.csv").write_text("\n".join([f"patient,slide,in_{name},split", *rows]))
+        trainer("tasks", tmp_path / f"{name}.csv", "-o", tmp_path / "t", "--min-class-count", 1)
+    assert [len(it.slides) for it in plan().data.training] == [1] * 6
 
 
 def test_only_labelled_heads_run(plan, tmp_path):

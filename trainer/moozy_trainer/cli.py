@@ -48,7 +48,7 @@ def run(
     plan = _plan(recipe, output, features, tasks, init, settings, processes)
 
     from moozy_trainer import launch, terminal
-    from napari_moozy.store.runs import RunFolder
+    from napari_moozy.store.runs import STOPPED_EXIT_STATUS, RunFolder
 
     folder = RunFolder(output)
     if processes > 1:
@@ -57,6 +57,8 @@ def run(
         outcome = launch.train(plan, folder, terminal.say, terminal.progress())
     if terminal.leads():
         print(terminal.describe(folder, outcome))
+    if outcome.state != "finished":
+        raise typer.Exit(STOPPED_EXIT_STATUS)
 
 
 @app.command()
@@ -190,7 +192,9 @@ def _plan(
     from napari_moozy.store.runs import RunFolder
 
     processes = max(processes, rank_and_count()[1])
-    plan = make_plan(checked, overrides, processes, terminal.say, terminal.progress())
+    plan = make_plan(
+        checked, overrides, processes, terminal.say, terminal.progress(), RunFolder(output)
+    )
     if terminal.leads():
         RunFolder(output).require_idle()
         check_folder(RunFolder(output), plan)

@@ -44,6 +44,7 @@ class Runtime(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     activation_checkpointing: bool = False
     workers: NonNegativeInt = 0
+    check_values: bool = True  # read every feature once, before a new run starts
     save_every: NonNegativeInt = 0  # updates; 0 is once an epoch
     keep_checkpoints: PositiveInt = 5
     validate_every: NonNegativeInt = 0  # likewise

@@ -1,5 +1,6 @@
 """The feature files that a run trains on, all checked before its first update."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,13 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.records import Progress
 from napari_moozy.store.encoder_names import LUNIT
 from napari_moozy.store.features import FEATURE_SUFFIXES, encoders_in, open_features
 
 Say = Callable[[str], None]
 
-# Values beyond this much of a corpus are checked as they are read: the paper's is 2.5 TB.
-_SCANNED_BYTES = 2**31
 _MAX_CELLS = 2**24
 _LUNIT_WIDTH = 384
 _UNNAMED = "an unnamed encoder"
@@ -23,12 +23,15 @@ _UNNAMED = "an unnamed encoder"
 class FeatureFile:
     path: Path
     patches: int
-    level0_side: int  # It tells a slide's 20x file from its 40x one.
+    level0_side: int
+    magnification: float | None
     slide_fingerprint: str | None
+    first_row_crc: int
 
     @property
-    def description(self) -> tuple[str, int]:
-        return str(self.path), self.patches
+    def description(self) -> tuple[str, int, int]:
+        """Without its folder, so that a corpus can move."""
+        return self.path.name, self.patches, self.first_row_crc
 
 
 @dataclass(frozen=True)
@@ -38,22 +41,32 @@ class Corpus:
     width: int
 
 
-def read_corpus(folders: Sequence[str], encoder: str, say: Say) -> Corpus:
+def read_corpus(
+    folders: Sequence[str], encoder: str, check_values: bool, say: Say, progress: Progress
+) -> Corpus:
     """``encoder`` may be empty, for the one that the files name."""
     paths = _find(folders)
     encoder = encoder or _common_encoder(paths)
     files: list[FeatureFile] = []
     widths: dict[int, Path] = {}
     checksums: dict[str, Path] = {}
-    unnamed, unscanned_bytes = [], _SCANNED_BYTES
+    unnamed = []
     for path in paths:
+        progress("Checking the feature files", len(files), len(paths))
         with open_features(path, encoder or _UNNAMED) as file:
-            grid = file.grid
-            if (unscanned_bytes := unscanned_bytes - 4 * len(grid) * file.width) >= 0:
-                file.read()
+            grid, values = file.grid, file.read(None if check_values else np.arange(1))
         if np.prod(np.ptp(grid.level0_xy, axis=0) / grid.level0_side + 1) > _MAX_CELLS:
             raise MoozyError(f"{path} has patches too far apart for one slide. Check its coords.")
-        files.append(FeatureFile(path, len(grid), grid.level0_side, file.slide_fingerprint))
+        files.append(
+            FeatureFile(
+                path,
+                len(grid),
+                grid.level0_side,
+                grid.target_magnification,
+                file.slide_fingerprint,
+                zlib.crc32(values[0].tobytes()),
+            )
+        )
         widths.setdefault(file.width, path)
         if file.encoder is None:
             unnamed.append(path)

@@ -3,9 +3,8 @@
 import logging
 import os
 import sys
-import threading
-import time
 from contextlib import ExitStack, suppress
+from typing import Literal
 
 import torch
 
@@ -19,23 +18,30 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.records import Progress
 from napari_moozy.store.runs import RunFolder, Status
 
-_LAUNCHER = "MOOZY_LAUNCHER_PID"
-_USE_LESS_MEMORY = "lower runtime.micro_batch, or set runtime.activation_checkpointing=true"
+_USE_LESS_MEMORY = (
+    "lower runtime.micro_batch, set runtime.activation_checkpointing=true, or in Stage 2 "
+    "lower tokens.cap"
+)
 _LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
 
 
 def train(
-    plan: Plan, run: RunFolder, say: Say, progress: Progress, job: str | None = None
+    plan: Plan,
+    run: RunFolder,
+    say: Say,
+    progress: Progress,
+    job: str | None = None,
+    is_launched: bool = False,
 ) -> Status:
-    """Be one rank of the run, which may be the only one."""
+    """Be one rank of the run, which may be the only one. A launcher holds the folder itself."""
     recipe = plan.recipe
     with ExitStack() as held:
         stop = held.enter_context(listening_for_stop(run.stop_request))
         ranks = held.enter_context(joined_ranks(recipe.runtime.device, recipe.train.precision))
-        if ranks.leads:
+        if ranks.leads and not is_launched:
             held.enter_context(claimed(run, plan))
             if job is None:  # A queued job may have been asked to stop while it waited.
-                run.stop_request.unlink(missing_ok=True)
+                restarted(run, "running")
         ranks.sum([0])  # The others wait for the folder.
         try:
             with ranks.compute.running(_USE_LESS_MEMORY):
@@ -58,12 +64,13 @@ def record_failure(run: RunFolder, error: Exception) -> None:
             run.write_status(status.model_copy(update={"state": "failed", "message": message}))
 
 
-def queue(plan: Plan, run: RunFolder) -> Status:
-    """Write the run's settings down for the processes that will train it."""
-    with claimed(run, plan):
-        run.stop_request.unlink(missing_ok=True)
-        earlier = run.recorded_status() or Status(state="queued")
-        return earlier.model_copy(update={"state": "queued", "message": "", "slurm_job": None})
+def restarted(run: RunFolder, state: Literal["queued", "running"]) -> Status:
+    """Record a new start. Hold the run's lock meanwhile."""
+    run.stop_request.unlink(missing_ok=True)
+    earlier = run.recorded_status() or Status(state=state)
+    status = earlier.model_copy(update={"state": state, "message": "", "slurm_job": None})
+    run.write_status(status)
+    return status
 
 
 def train_in_processes(plan: Plan, run: RunFolder, processes: int) -> Status:
@@ -71,29 +78,16 @@ def train_in_processes(plan: Plan, run: RunFolder, processes: int) -> Status:
     from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
     from torch.distributed.run import main as torchrun
 
-    run.write_status(queue(plan, run).model_copy(update={"state": "running"}))
-    os.environ[_LAUNCHER] = str(os.getpid())
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, torch.get_num_threads() // processes)))
     os.environ.setdefault("GLOO_SOCKET_IFNAME", _LOOPBACK)
     logging.getLogger("torch.distributed").setLevel(logging.CRITICAL)
     where = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    command = ["-m", "moozy_trainer.rank", str(run.path.absolute())]
-    with suppress(SignalException, ChildFailedError):  # The status says what happened.
+    command = ["-m", "moozy_trainer.rank", str(run.path.absolute()), str(os.getpid())]
+    with claimed(run, plan), suppress(SignalException, ChildFailedError):  # The status says why.
+        restarted(run, "running")
         torchrun([*where, f"--nproc-per-node={processes}", *command])
     status = run.status()
     assert status is not None
     if status.state == "failed" or status.message:
         raise MoozyError(f"{run.path}: {status.message}")
     return status
-
-
-def end_with_the_launcher() -> None:
-    """torchrun's children outlive a SIGKILL of it, and would go on holding the run."""
-    launcher = int(os.environ[_LAUNCHER])
-
-    def watch() -> None:
-        while os.getppid() == launcher:
-            time.sleep(0.2)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()

@@ -1,5 +1,6 @@
 """Check everything that a run needs, before any of it is queued or trained."""
 
+import os
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
@@ -8,7 +9,7 @@ from moozy_trainer.config import Recipe, Stage1Recipe, Stage2Recipe
 from moozy_trainer.corpus import Say, read_corpus
 from moozy_trainer.engine.stage import Stage, TrainingData
 from moozy_trainer.networks import architecture_of, read_init
-from moozy_trainer.recipe_files import flattened, with_settings
+from moozy_trainer.recipe_files import flattened, read_recipe, with_settings
 from moozy_trainer.stage1.data import Stage1Data
 from moozy_trainer.stage1.stage import Stage1
 from moozy_trainer.stage2.data import Stage2Data
@@ -19,6 +20,7 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.models.checkpoint import Networks
 from napari_moozy.records import Progress
 from napari_moozy.store.encoder_names import LUNIT, canonical_encoder_name
+from napari_moozy.store.runs import RunFolder
 
 
 @dataclass(frozen=True)
@@ -29,17 +31,27 @@ class Plan:
 
 
 def make_plan(
-    recipe: Recipe, set_by_hand: Collection[str], processes: int, say: Say, progress: Progress
+    recipe: Recipe,
+    set_by_hand: Collection[str],
+    processes: int,
+    say: Say,
+    progress: Progress,
+    run: RunFolder,
 ) -> Plan:
     if isinstance(recipe, Stage2Recipe) and not recipe.data.tasks:
         raise MoozyError("Stage 2 needs labels. Add --tasks DIR, from 'moozy-train tasks'.")
-    init = read_init(recipe.data.init, progress)
+    # A run's own config.toml holds all that its starting weights settled.
+    is_resumed = run.has_weights() and read_recipe(str(run.config), {}) == recipe
+    init = None if is_resumed else read_init(recipe.data.init, progress)
     encoder = recipe.data.patch_encoder
     if init is not None:
         recipe = _fitted_to(init, recipe, set_by_hand, say)
         encoder = encoder or init.patch_encoder or LUNIT
-    progress("Checking the feature files", 0, 0)
-    corpus = read_corpus(recipe.data.features, canonical_encoder_name(encoder), say)
+    check_values = recipe.runtime.check_values and not (run.has_weights() or "RANK" in os.environ)
+    corpus = read_corpus(
+        recipe.data.features, canonical_encoder_name(encoder), check_values, say, progress
+    )
+    recipe = with_settings(recipe.model_dump(), {"data.patch_encoder": corpus.encoder}, "")
     if init is not None and init.slide_encoder.config.feat_dim != corpus.width:
         raise MoozyError(
             f"{recipe.data.init} takes features of width {init.slide_encoder.config.feat_dim}, but "

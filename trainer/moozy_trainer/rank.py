@@ -5,6 +5,7 @@ from pathlib import Path
 
 from moozy_trainer import launch, terminal
 from moozy_trainer.engine.ranks import rank_and_count
+from moozy_trainer.engine.stopping import end_with_parent
 from moozy_trainer.plan import make_plan
 from moozy_trainer.recipe_files import read_recipe
 from napari_moozy.errors import MoozyError
@@ -15,16 +16,15 @@ def train_rank(folder: Path, job: str | None = None) -> Status:
     run = RunFolder(folder)
     try:
         recipe, progress = read_recipe(str(run.config), {}), terminal.progress()
-        plan = make_plan(recipe, (), rank_and_count()[1], lambda _: None, progress)
-        return launch.train(plan, run, terminal.say, progress, job)
+        plan = make_plan(recipe, (), rank_and_count()[1], lambda _: None, progress, run)
+        return launch.train(plan, run, terminal.say, progress, job, is_launched=job is None)
     except Exception as error:
-        if not run.is_training():  # If it is, the status is another process's.
-            launch.record_failure(run, error)
+        launch.record_failure(run, error)
         raise
 
 
 if __name__ == "__main__":
-    launch.end_with_the_launcher()
+    end_with_parent(int(sys.argv[2]))
     try:
         train_rank(Path(sys.argv[1]))
     except MoozyError:

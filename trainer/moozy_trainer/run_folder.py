@@ -14,6 +14,7 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.store.atomic import require_writable, write_atomically, writing_to
 from napari_moozy.store.runs import FORMAT_VERSION, RunFolder
 
+_MAY_CHANGE = ("runtime.", "data.features", "data.tasks")  # The checksum guards the data.
 _LOCK_WAIT_S = 10  # The processes of a run that was just killed take a moment to go.
 
 
@@ -21,13 +22,13 @@ def check_folder(run: RunFolder, plan: Plan) -> None:
     """Refuse a folder of anything else, or of this run under other settings or data."""
     require_writable(run.path)
     run.require_own_or_empty()
-    if not run.config.exists():
+    if not run.has_weights():  # Nothing would be lost, so a first try may be corrected.
         return
     earlier, now = flattened(read_recipe(str(run.config), {})), flattened(plan.recipe)
     keys = (
         ["stage"]
         if earlier["stage"] != now["stage"]
-        else [k for k in now if not k.startswith("runtime.")]
+        else [k for k in now if not k.startswith(_MAY_CHANGE)]
     )
     if changes := [
         f"{key} was {earlier[key]}, now {now[key]}" for key in keys if earlier[key] != now[key]

@@ -13,6 +13,7 @@ from submitit.core.utils import FailedJobError
 from moozy_trainer import launch
 from moozy_trainer.plan import Plan
 from moozy_trainer.rank import train_rank
+from moozy_trainer.run_folder import claimed
 from napari_moozy.errors import MoozyError
 from napari_moozy.store.runs import RunFolder, Status
 
@@ -61,8 +62,8 @@ def submit(plan: Plan, run: RunFolder, resources: Resources) -> Status:
         raise MoozyError(
             "This machine has no sbatch. Submit from a Slurm login node, or use 'moozy-train run'."
         )
-    status = launch.queue(plan, run)
-    run.write_status(status)
+    with claimed(run, plan):
+        status = launch.restarted(run, "queued")
     try:
         job = _executor(run, resources).submit(_Job(), str(run.path.absolute()))
     except (FailedJobError, subprocess.CalledProcessError) as error:
@@ -88,6 +89,7 @@ def _executor(run: RunFolder, resources: Resources) -> _Executor:
         time=resources.minutes,
         signal_delay_s=_SECONDS_TO_SAVE,
         stderr_to_stdout=True,
+        srun_args=["--kill-on-bad-exit=1"],  # or the other ranks would wait, holding their GPUs
         additional_parameters={"requeue": True, **resources.sbatch},
         **gpus,
     )

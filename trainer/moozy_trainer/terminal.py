@@ -33,6 +33,8 @@ def describe(run: RunFolder, status: Status) -> str:
         lines.append(f"  validation loss {validation['loss']:.4f}")
         for task, scores in validation.get("tasks", {}).items():
             lines.append(f"    {task}: " + ", ".join(f"{k} {v:.4g}" for k, v in scores.items()))
+    if status.state == "stopped":
+        lines.append("  The same command resumes it.")
     if status.state == "finished":
         lines.append(f"  Use it with: napari-moozy analyze ... --model {run.model}")
     return "\n".join(lines)

@@ -84,7 +84,9 @@ def _report(result: "CaseResult", output: Path) -> None:
     shares = result.slide_shares
     for index, slide in enumerate(result.slides):
         share = "" if shares is None else f", {shares[index]:.0%} of the case's relevance"
-        print(f"  {slide.name}: {len(slide.features.grid):,} patches{share}")
+        grid = slide.features.grid
+        size = f" from {grid.mpp:.4g} µm/px" if grid.mpp else ""
+        print(f"  {slide.name}: {len(grid):,} patches{size}{share}")
     for prediction in result.predictions:
         values = (" ".join(filter(None, line)) for line in prediction_lines(prediction))
         print(f"  Predicted {prediction_subject(prediction)}: {', '.join(values)}")

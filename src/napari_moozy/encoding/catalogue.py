@@ -13,7 +13,7 @@ from napari_moozy.models.checkpoint import read_checkpoint
 from napari_moozy.records import DEMO_CAVEAT, ModelIdentity, Progress, no_progress
 from napari_moozy.store.encoder_names import LUNIT, canonical_encoder_name
 from napari_moozy.store.fingerprint import fingerprint
-from napari_moozy.store.runs import MODEL_FILE
+from napari_moozy.store.runs import MODEL_FILE, RunFolder
 
 DEMO_CHECKPOINT = Path(__file__).with_name("demo.pt")
 
@@ -32,6 +32,8 @@ def load_model(name_or_path: str | os.PathLike[str], *, progress: Progress = no_
         )
     if not path.is_dir():
         return _from_file(path, _name(path), None)
+    if RunFolder(path).config.exists() and not (path / MODEL_FILE).exists():
+        raise MoozyError(f"The run {path} has not finished, so it has no {MODEL_FILE}. Resume it.")
     if not (path / published.CHECKPOINT_FILE).exists():
         return _from_file(path / MODEL_FILE, _name(path / MODEL_FILE), None)
     file, encoder = path / published.CHECKPOINT_FILE, path / published.ENCODER_FOLDER

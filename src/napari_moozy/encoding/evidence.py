@@ -23,7 +23,7 @@ def require_targets(model: Model, targets: Sequence[str]) -> None:
             )
         alike = [each for each in offered if each.partition("=")[0] == target.partition("=")[0]]
         raise MoozyError(
-            f"The model {model.identity.name} does not predict {target}. Choose among: "
+            f"The model {model.identity.name} has no evidence map called {target}. Choose among: "
             f"{', '.join((alike or offered)[:_MAX_LISTED])}."
         )
 

@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import ListedColormap
+
 from napari_moozy.records import EVIDENCE, ModelIdentity, Prediction
 
 COLORMAP = "RdYlBu_r"  # Blue to red, legible with colour blindness and over pink and purple.
@@ -21,6 +25,15 @@ class Legend:
     high: str
     meaning: str
     is_signed: bool = False
+
+    @property
+    def overlay_colours(self) -> ListedColormap:
+        """A signed map is clear at zero: over eosin, any tint would pass for a weak "for"."""
+        levels = np.linspace(0, 1, 129)
+        colours = colormaps[COLORMAP](levels)
+        if self.is_signed:
+            colours[:, 3] = np.clip(4 * np.abs(2 * levels - 1), 0, 1)
+        return ListedColormap(colours, "MOOZY evidence" if self.is_signed else "MOOZY influence")
 
 
 def legend_of(kind: str) -> Legend:

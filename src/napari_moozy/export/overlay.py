@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 from napari_moozy.analysis.raster import Raster
-from napari_moozy.export.legend import COLORMAP, OPACITY, Legend, model_line, scale_line
+from napari_moozy.export.legend import OPACITY, Legend, model_line, scale_line
 from napari_moozy.records import ModelIdentity, Pixels
 
 _LONGER_SIDE_INCHES = 8.0
@@ -37,7 +37,7 @@ def overlay_figure(
     axes = figure.add_subplot()
     if background:
         axes.imshow(background[0], extent=frame)
-    colours = ScalarMappable(Normalize(0, 1), COLORMAP)
+    colours = ScalarMappable(Normalize(0, 1), legend.overlay_colours)
     axes.imshow(
         raster.values,
         cmap=colours.cmap,
@@ -52,8 +52,13 @@ def overlay_figure(
     if mpp is not None:
         _add_scale_bar(axes, size[0], size[1], mpp)
     bar = figure.colorbar(colours, ax=axes, location="bottom", shrink=0.6, aspect=35, pad=0.02)
-    bar.set_ticks([0, 0.5, 1], labels=[legend.low, scale_line(within_slide=False), legend.high])
-    figure.supxlabel(f"{legend.meaning}\n{model_line(model)}", fontsize="medium", parse_math=False)
+    middle = "none" if legend.is_signed else f"ranked {scale_line(within_slide=False)}"
+    bar.set_ticks([0, 0.5, 1], labels=[legend.low, middle, legend.high])
+    figure.supxlabel(
+        f"{legend.meaning}\n{textwrap.fill(model_line(model), 70)}",
+        fontsize="medium",
+        parse_math=False,
+    )
     return figure
 
 

@@ -15,6 +15,7 @@ from napari_moozy.store.atomic import write_atomically, writing_to
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.pt"
+STOPPED_EXIT_STATUS = 130  # as for Ctrl+C, so that a script does not carry on
 
 
 class Status(BaseModel):
@@ -67,6 +68,11 @@ class RunFolder:
         """Held while the run trains. The system frees it however the process ends."""
         return FileLock(self.path / ".lock")
 
+    def has_weights(self) -> bool:
+        return self.config.exists() and (
+            self.model.exists() or any(self.path.glob("checkpoints/*.pt"))
+        )
+
     def is_training(self) -> bool:
         with suppress(OSError):
             try:
@@ -81,8 +87,11 @@ class RunFolder:
         with writing_to(self.path):
             self.stop_request.touch()
         status = self.recorded_status()
-        if status and status.state == "queued" and status.slurm_job:
-            _slurm("scancel", "--state=PENDING", status.slurm_job)
+        if not (status and status.slurm_job):
+            return
+        _slurm("scancel", "--state=PENDING", status.slurm_job)
+        if status.is_active and _is_queued(status.slurm_job) is None and not self.is_training():
+            self.write_status(status.model_copy(update={"state": "stopped"}))
 
     def recorded_status(self) -> Status | None:
         path = self.path / "status.json"
@@ -101,6 +110,10 @@ class RunFolder:
     def status(self) -> Status | None:
         """As recorded, but for a run that was killed or cancelled before it could say so."""
         status = self.recorded_status()
+        if status and status.state == "stopped" and not self.stop_request.exists():
+            # Slurm requeues a job that it preempted with SIGTERM, which the job cannot know.
+            is_requeued = status.slurm_job and _is_queued(status.slurm_job)
+            return status.model_copy(update={"state": "queued"}) if is_requeued else status
         if status is None or not status.is_active or self._is_alive(status):
             return status
         if (latest := self.recorded_status()) != status:  # It ended properly just now.
@@ -131,8 +144,7 @@ class RunFolder:
         if status.slurm_job is None:
             return self.is_training()
         # A lock may not reach from one node to another. With no answer, believe the record.
-        jobs = _slurm("squeue", "--noheader", "--format=%A")
-        return jobs is None or status.slurm_job in jobs.split()
+        return _is_queued(status.slurm_job) is not False
 
     def write_status(self, status: Status) -> None:
         with writing_to(self.path):
@@ -151,10 +163,16 @@ class RunFolder:
         with writing_to(self.path), (self.path / "metrics.jsonl").open("a") as file:
             file.write(json.dumps(row) + "\n")
 
-    def drop_metrics_after(self, step: int) -> None:
-        kept = "".join(json.dumps(row) + "\n" for row in self.metrics() if row["step"] <= step)
+    def write_metrics(self, rows: list[dict[str, Any]]) -> None:
+        kept = "".join(json.dumps(row) + "\n" for row in rows)
         with writing_to(self.path):
             write_atomically(self.path / "metrics.jsonl", kept.encode())
+
+
+def _is_queued(job: str) -> bool | None:
+    """Whether Slurm has the job, waiting or running; None if it cannot be asked."""
+    jobs = _slurm("squeue", "--noheader", "--format=%A")
+    return None if jobs is None else job in jobs.split()
 
 
 def _slurm(*command: str) -> str | None:

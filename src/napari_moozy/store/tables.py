@@ -166,7 +166,7 @@ def _sheets(contents: bytes, path: Path) -> list[_Lines]:
         with warnings.catch_warnings(action="ignore"):  # of styles, which do not matter here
             book = openpyxl.load_workbook(io.BytesIO(contents), data_only=True)
         return [
-            [(row[0].row, [_cell_text(cell) for cell in row]) for row in sheet.iter_rows()]
+            [(line, [*map(_cell_text, row)]) for line, row in enumerate(sheet.iter_rows(), 1)]
             for sheet in book.worksheets
         ]
     except Exception as error:  # zip and XML damage raise many types

@@ -92,6 +92,8 @@ class CaseCanvas:
         elif layer is not None and layer in self._viewer.layers:
             if source is None and layer.data is not wanted.data:
                 layer.data = wanted.data
+            if key[0] == "heatmap" and layer.colormap.name != wanted.settings["colormap"]["name"]:
+                layer.colormap = wanted.settings["colormap"]
             for name in ("name", "scale", "translate", "opacity", "visible"):
                 if name in wanted.settings:
                     setattr(layer, name, wanted.settings[name])

@@ -83,10 +83,11 @@ class CasePanel(QScrollArea):
     def _refresh(self) -> None:
         state, tasks = self.state, self.controller.tasks
         running = tasks.is_running(ANALYSIS)
+        is_opening = any(entry.opening for entry in state.entries)
         if self.case_id.text() != state.case_id:
             self.case_id.setText(state.case_id)
         for each in (self.save, self.save_as):
-            each.setEnabled(state.is_current and not tasks.is_running(SAVING))
+            each.setEnabled(state.is_current and not tasks.is_running(SAVING) and not is_opening)
         self.save.setText("Save •" if state.unsaved else "Save")
         self.hint.setVisible(not state.entries)
         self._refresh_cards()

@@ -180,8 +180,8 @@ class Controller(QObject):
     def _inspect(self, entry: Entry) -> None:
         slide = self.state.analysed(entry.path)
         work = partial(inspect, entry, self.state.magnification, slide.source if slide else None)
-        self.tasks.start(entry.path, work, self.state.put)
         self.state.put(replace(entry, opening=True))
+        self.tasks.start(entry.path, work, self.state.put)
 
     def _relinked(self, missing: Path, found: tuple[SlideResult, Entry]) -> None:
         (slide, entry), result = found, self.state.result

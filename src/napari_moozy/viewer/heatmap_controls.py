@@ -33,6 +33,7 @@ class HeatmapControls(QWidget):
     def __init__(self, state: CaseState) -> None:
         super().__init__()
         self._state = state
+        self._readings: list[Callable[[], None]] = []
         self._form = QFormLayout(self, verticalSpacing=4)
         self._form.setContentsMargins(0, 0, 0, 0)
         display = state.display
@@ -50,9 +51,7 @@ class HeatmapControls(QWidget):
         self._form.addRow("Scale", self.ranking)
 
         self.opacity = self._slider("Opacity", "opacity", 100, lambda it: f"{it:.0%}")
-        self.threshold = self._slider(
-            "Threshold", "threshold", 99, lambda it: f"top {1 - it:.0%}" if it else "all"
-        )
+        self.threshold = self._slider("Threshold", "threshold", 99, self._threshold_text)
         self.smoothing = self._slider(
             "Smoothing", "smoothing", 300, lambda it: f"{it:.1f} patch" if it else "none"
         )
@@ -74,23 +73,31 @@ class HeatmapControls(QWidget):
                     self.kind.addItem(legend.legend_of(kind).title, kind)
             self.kind.setCurrentIndex(kinds.index(state.display.kind))
         words = legend.legend_of(state.display.kind)
+        for show_reading in self._readings:
+            show_reading()
         self.low.setText(words.low)
         self.high.setText(words.high)
-        self.meaning.say(f"{words.meaning} {legend.model_line(result.provenance.model)}")
+        self.meaning.say(
+            f"{words.title}. {words.meaning} {legend.model_line(result.provenance.model)}"
+        )
         flat = all(np.isnan(slide.maps[state.display.kind]).all() for slide in result.slides)
         self.notice.say(legend.NO_MAP if flat else "", WARNING_COLOUR)
+
+    def _threshold_text(self, threshold: float) -> str:
+        if not threshold:
+            return "all"
+        is_signed = legend.legend_of(self._state.display.kind).is_signed
+        return f"over {threshold:.0%}" if is_signed else f"top {1 - threshold:.0%}"
 
     def _slider(self, label: str, field: str, most: int, text: Callable[[float], str]) -> QSlider:
         """A slider in hundredths of a field of the display."""
         value = getattr(self._state.display, field)
         slider = QSlider(Qt.Orientation.Horizontal, maximum=most, value=round(100 * value))
-        reading = QLabel(text(value), minimumWidth=62)
-
-        def moved(hundredths: int) -> None:
-            reading.setText(text(hundredths / 100))
-            self._state.show(**{field: hundredths / 100})
-
-        slider.valueChanged.connect(moved)
+        reading = QLabel(minimumWidth=62)
+        self._readings.append(lambda: reading.setText(text(getattr(self._state.display, field))))
+        slider.valueChanged.connect(
+            lambda hundredths: self._state.show(**{field: hundredths / 100})
+        )
         self._form.addRow(label, row(slider, reading, stretch=slider))
         return slider
 

@@ -1,14 +1,14 @@
 """The data and settings of each layer, as napari's readers hand them over."""
 
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib import colormaps
 
 from napari_moozy.analysis.raster import Raster, rasterise
-from napari_moozy.export.legend import COLORMAP, legend_of, model_line
+from napari_moozy.export.legend import legend_of, model_line
 from napari_moozy.records import ModelIdentity, PatchGrid
 from napari_moozy.slides.slide import Slide
 from napari_moozy.store.case import CaseResult
@@ -65,9 +65,10 @@ def base_layer(placement: Placement) -> LayerData:
 
 
 def heatmap_layer(raster: Raster, placement: Placement, display: Display) -> LayerData:
+    colours = legend_of(display.kind).overlay_colours
     settings = {
         "name": f"{placement.name} heatmap",
-        "colormap": {"name": "MOOZY heat", "colors": colormaps[COLORMAP](np.linspace(0, 1, 33))},
+        "colormap": {"name": colours.name, "colors": colours.colors},
         "contrast_limits": (0, 1),
         "opacity": display.opacity,
         "visible": display.visible,
@@ -99,7 +100,7 @@ def outline_layer(placement: Placement, level0_xy: np.ndarray, side: int) -> Lay
 def legend_text(model: ModelIdentity, display: Display) -> str:
     legend = legend_of(display.kind)
     colours = f"{legend.title}: blue is {legend.low}, red is {legend.high}."
-    return f"{colours}\n{legend.meaning}\n{model_line(model)}"
+    return f"{colours}\n{legend.meaning}\n{textwrap.fill(model_line(model), 70)}"
 
 
 def _frame(placement: Placement, level0_origin_xy: tuple[int, int], cell: float) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from qtpy.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem, QVBoxLayou
 from napari_moozy.export.legend import prediction_lines, prediction_subject
 from napari_moozy.records import Prediction, evidence_target
 from napari_moozy.viewer.controller import ANALYSIS, Controller
-from napari_moozy.viewer.widgets import button, heading
+from napari_moozy.viewer.widgets import WARNING_COLOUR, Note, button, heading
 
 _TARGET = Qt.ItemDataRole.UserRole
 
@@ -25,15 +25,22 @@ class PredictionList(QWidget):
         self.tree.currentItemChanged.connect(self.refresh)
         self.explain = button("Show the evidence", self._explain, "Map the chosen line's evidence")
 
+        self.note = Note()
+
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
-        for widget in (heading("Predictions"), self.tree, self.explain):
+        for widget in (heading("Predictions"), self.note, self.tree, self.explain):
             layout.addWidget(widget)
 
     def refresh(self) -> None:
         state = self._controller.state
         predictions = state.result.predictions if state.result and state.is_current else ()
         self.setVisible(bool(predictions))
+        if state.result and predictions:
+            model = state.result.provenance.model
+            has_risk = any(each.risk is not None for each in predictions)
+            scale = " A higher risk means an earlier event." if has_risk else ""
+            self.note.say(f"By {model.label}.{scale}", WARNING_COLOUR if model.caveat else None)
         if predictions != self._listed:
             self._listed = predictions
             self.tree.clear()

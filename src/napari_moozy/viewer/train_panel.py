@@ -18,7 +18,7 @@ from qtpy.QtWidgets import (
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Progress
-from napari_moozy.store.runs import RunFolder
+from napari_moozy.store.runs import STOPPED_EXIT_STATUS, RunFolder
 from napari_moozy.viewer import training
 from napari_moozy.viewer.app import show_panels
 from napari_moozy.viewer.tasks import Tasks
@@ -36,6 +36,7 @@ class TrainPanel(QScrollArea):
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
         self._started: dict[RunFolder, subprocess.Popen[bytes]] = {}
+        self._seen_active: set[RunFolder | None] = set()
         self.tasks = Tasks(self)
 
         self.form = TrainForm()
@@ -98,6 +99,7 @@ class TrainPanel(QScrollArea):
         except MoozyError as error:
             self._show_error(str(error))
         else:
+            self._seen_active.discard(run)
             self._select(run)
             self._watch()
 
@@ -109,7 +111,7 @@ class TrainPanel(QScrollArea):
     def _use_model(self) -> None:
         if run := self.run:
             show_panels(self._viewer).state.choose(model=str(run.path))
-            self.message.say(f"The case panel now uses the model of {run.path.name}.")
+            self.message.say(f"The Case panel's next analysis uses {run.path.name}.")
 
     def _ask_run(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "A run's folder"):
@@ -152,10 +154,12 @@ class TrainPanel(QScrollArea):
     def _show(self, seen: training.Snapshot, curves: Curves, exit_status: int | None) -> None:
         status = seen.status
         is_active = bool(status and status.is_active)
+        if is_active:
+            self._seen_active.add(self.run)
         is_starting = exit_status is None and not is_active
         if is_starting:
-            self.status.say("Checking the features and tasks…" if not seen.has_model else "Ending…")
-        elif status is None or (exit_status and not is_active):
+            self.status.say("Ending…" if self.run in self._seen_active else "Checking the data…")
+        elif status is None or (exit_status not in (0, STOPPED_EXIT_STATUS) and not is_active):
             self.status.say(seen.last_line or "It has not started.", ERROR_COLOUR)
         else:
             colour = ERROR_COLOUR if status.state == "failed" else None

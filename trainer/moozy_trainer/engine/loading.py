@@ -1,5 +1,6 @@
 """This rank's samples, update after update, read ahead by loader processes if there are any."""
 
+import os
 import signal
 from collections.abc import Generator, Iterable
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from torch.utils.data import DataLoader, Dataset
 
 from moozy_trainer.engine.stage import TrainingData
-from moozy_trainer.engine.stopping import STOP_SIGNALS
+from moozy_trainer.engine.stopping import STOP_SIGNALS, end_with_parent
 from napari_moozy.errors import MoozyError
 
 Request = tuple[int, int, int]  # index, step, position
@@ -34,7 +35,7 @@ def load_samples(
         collate_fn=_as_it_is,
         num_workers=workers,
         prefetch_factor=max(2, ahead // workers) if workers else None,
-        worker_init_fn=_ignore_stop_signals,
+        worker_init_fn=_start_loader,
     )
     samples = iter(loader)
     try:
@@ -50,7 +51,8 @@ def _as_it_is(sample: Any) -> Any:
     return sample
 
 
-def _ignore_stop_signals(worker: int) -> None:
+def _start_loader(worker: int) -> None:
     """Ctrl+C and Slurm signal every process of a job. The trainer saves, then ends its loaders."""
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
+    end_with_parent(os.getppid())

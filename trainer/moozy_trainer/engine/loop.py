@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 import torch
@@ -36,65 +36,82 @@ class Loop:
         self.updater = Updater(stage.to(ranks.device), recipe, self.timeline, ranks)
         self.checkpoints = Checkpoints(run.path / "checkpoints")
         self.step = self.saved_step = 0
+        self.held_out = len(data.split()["validation"])
         self.best_loss = math.inf
+        self.owes_validation = False
 
     def resume(self, say: Callable[[str], None]) -> None:
         if state := self.checkpoints.latest(say):
             self.stage.load_state_dict(state["stage"])
             self.updater.optimiser.load_state_dict(state["optimiser"])
             self.step = self.saved_step = state["step"]
-            self.best_loss = state["best_loss"]
             say(f"Resuming after update {self.step:,} of {self.timeline.total_steps:,}.")
+        scored: dict[int, float] = {}
         if self.ranks.leads:
-            self.run.drop_metrics_after(self.step)
+            rows = [row for row in self.run.metrics() if row["step"] <= self.step]
+            self.run.write_metrics(rows)
+            scored = {row["step"]: row["validation"]["loss"] for row in rows if "validation" in row}
+        self.best_loss = min(scored.values(), default=math.inf)
+        is_scored = self.ranks.sum([self.step in scored]).item()
+        self.owes_validation = self.step > 0 and self._validation_is_due() and not is_scored
 
     def train(self, status: Status, stop: StopRequest, progress: Progress) -> Status:
         """Until the end, or until asked to stop."""
         total, runtime = self.timeline.total_steps, self.recipe.runtime
         status = status.model_copy(update={"total_steps": total, "resumed_from": self.step})
         self._report(status)
-        samples = load_samples(self.data, self._requests(), runtime.workers, runtime.micro_batch)
-        with closing(samples):
-            while self.step < total and not self.ranks.sum([bool(stop)]).item():
+        share = len(self.ranks.share(range(self.recipe.train.batch)))
+        ahead = share if self.stage.loads_whole_update else runtime.micro_batch
+        with closing(load_samples(self.data, self._requests(), runtime.workers, ahead)) as samples:
+            while (self.step < total or self.owes_validation) and not self._any(stop):
                 progress("Training", self.step, total)
-                if not self._update(samples, stop):
-                    break
+                if self.owes_validation:
+                    self._validate(stop)
+                else:
+                    self._update(islice(samples, share), stop)
                 self._report(status)
         self._save()
-        if self.step == total and self.ranks.leads:
+        is_done = self.step == total and not self.owes_validation
+        if is_done and self.ranks.leads:
             write_tensors(self.run.model, self._export())
         unfinished = "queued" if status.slurm_job and stop.is_preemption else "stopped"
-        state = "finished" if self.step == total else unfinished
-        return self._report(status.model_copy(update={"state": state}))
+        return self._report(
+            status.model_copy(update={"state": "finished" if is_done else unfinished})
+        )
 
-    def _update(self, samples: Iterator[Any], stop: StopRequest) -> bool:
-        indices, started = self._indices(self.step), time.perf_counter()
-        own = islice(samples, len(self.ranks.share(indices)))
-        logged = self.updater.update(self.step, indices, own, stop)
+    def _update(self, samples: Iterator[Any], stop: StopRequest) -> None:
+        started = time.perf_counter()
+        logged = self.updater.update(self.step, self._indices(self.step), samples, stop)
         if logged is None:
-            return False
+            return
         self.step += 1
-        row: dict[str, Any] = {
-            "step": self.step,
-            **logged,
-            "seconds": time.perf_counter() - started,
-        }
-        if self._is_due(self.recipe.runtime.validate_every) and (scores := self._validate()):
-            row["validation"] = scores
         if self.ranks.leads:
-            self.run.add_metrics(row)
+            self.run.add_metrics(
+                {"step": self.step, **logged, "seconds": time.perf_counter() - started}
+            )
         if self._is_due(self.recipe.runtime.save_every):
             self._save()
-        return True
+        self.owes_validation = self._validation_is_due()
 
-    def _validate(self) -> dict[str, Any]:
+    def _validate(self, stop: StopRequest) -> None:
+        """It can take longer than a preemption allows, so it gives way and is done again later."""
+        own = takewhile(lambda _: not stop, self.ranks.share(range(self.held_out)))
         with torch.no_grad(), self.ranks.compute.autocast():
-            scores = self.stage.validate(self.ranks, self.recipe.runtime.micro_batch)
-        if self.stage.selects_by_validation and scores.get("loss", math.inf) < self.best_loss:
+            scores = self.stage.validate(self.step - 1, own, self.ranks)
+        self.owes_validation = self._any(stop)
+        if self.owes_validation or not self.ranks.leads:
+            return
+        if self.stage.selects_by_validation and scores["loss"] < self.best_loss:
             self.best_loss = scores["loss"]
-            if self.ranks.leads:
-                write_tensors(self.run.path / BEST_MODEL_FILE, self._export())
-        return scores
+            write_tensors(self.run.path / BEST_MODEL_FILE, self._export())
+        rows = self.run.metrics() or [{"step": self.step}]
+        self.run.write_metrics([*rows[:-1], rows[-1] | {"validation": scores}])
+
+    def _any(self, stop: StopRequest) -> bool:
+        return bool(self.ranks.sum([bool(stop)]).item())
+
+    def _validation_is_due(self) -> bool:
+        return self.held_out > 0 and self._is_due(self.recipe.runtime.validate_every)
 
     def _save(self) -> None:
         if self.step == self.saved_step:
@@ -110,8 +127,7 @@ class Loop:
                 "stage": self.stage.state_dict(),
                 "optimiser": self.updater.optimiser.state_dict(),
             }
-            place = {"step": self.step, "best_loss": self.best_loss}
-            self.checkpoints.save(state | place, self.recipe.runtime.keep_checkpoints)
+            self.checkpoints.save(state | {"step": self.step}, self.recipe.runtime.keep_checkpoints)
 
     def _export(self) -> dict[str, Any]:
         """On the CPU, so that it loads on any machine."""

@@ -1,7 +1,7 @@
 """What the loop asks of a stage."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 from torch import Tensor, nn
@@ -28,6 +28,7 @@ class Stage(nn.Module, ABC):
     """Its state dict and the optimiser's are all that a checkpoint holds."""
 
     leaves_parameters_unused = False
+    loads_whole_update = False  # before it computes any of it
     selects_by_validation = False  # whether to keep the model of the lowest validation loss too
 
     @abstractmethod
@@ -51,8 +52,8 @@ class Stage(nn.Module, ABC):
         """Follow the optimiser's step, and return what to log."""
 
     @abstractmethod
-    def validate(self, ranks: Ranks, micro_batch: int) -> dict[str, Any]:
-        """Metrics of the held-out samples; empty if there are none."""
+    def validate(self, step: int, own: Iterator[int], ranks: Ranks) -> dict[str, Any]:
+        """Metrics after update ``step`` on the held-out samples, of which this rank scores ``own``."""
 
     @abstractmethod
     def export(self) -> dict[str, Any]:

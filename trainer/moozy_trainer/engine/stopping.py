@@ -1,6 +1,9 @@
 """Requests to save and stop: a signal, or a file in the run folder."""
 
+import os
 import signal
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -38,3 +41,14 @@ def listening_for_stop(file: Path) -> Iterator[StopRequest]:
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)
+
+
+def end_with_parent(parent: int) -> None:
+    """Ranks and loaders outlive a SIGKILL of what started them, and would go on with the run."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -30,7 +30,6 @@ class Updater:
         if ranks.count > 1:
             self._model = DistributedDataParallel(
                 stage,
-                broadcast_buffers=False,
                 find_unused_parameters=stage.leaves_parameters_unused,
             )
 
@@ -42,7 +41,7 @@ class Updater:
         own = self.stage.begin_update(step, indices, samples, self.ranks)
         loss, cut_short = self._backward(own, len(self.ranks.share(indices)), stop)
         loss, cut_short = self.ranks.sum([loss, cut_short]).tolist()
-        if cut_short:
+        if cut_short:  # The loop ends after this, so the samples left unread do not matter.
             return None
 
         self.stage.before_step()

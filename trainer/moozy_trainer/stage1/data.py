@@ -120,4 +120,4 @@ class Stage1Data:
                     for corner, inside in drawn
                 ]
             tissue = np.setdiff1d(tissue, rows[~is_tissue])
-        raise MoozyError(f"{path} holds no tissue: all its features are zero. Remove it.")
+        raise MoozyError(f"{path} holds no tissue: all its features are zero. Extract it again.")

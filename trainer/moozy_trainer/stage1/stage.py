@@ -2,7 +2,8 @@
 
 import copy
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ class _Network(nn.Module):
 
 
 class Stage1(Stage):
+    loads_whole_update = True
     cls_centre: Tensor
     patch_centre: Tensor
 
@@ -95,15 +97,11 @@ class Stage1(Stage):
             "embedding_spread": float((1 - mean_cls.square().sum()).clamp(min=0).sqrt()),
         }
 
-    def validate(self, ranks: Ranks, micro_batch: int) -> dict[str, Any]:
-        slides = len(self._data.validation)
-        if not slides:
-            return {}
-        own, totals = ranks.share(range(slides)), np.zeros(3)
-        for start in range(0, len(own), micro_batch):
-            views = [
-                self._data.load_validation(index) for index in own[start : start + micro_batch]
-            ]
+    def validate(self, step: int, own: Iterator[int], ranks: Ranks) -> dict[str, Any]:
+        self._step = step
+        slides, totals = len(self._data.validation), np.zeros(3)
+        while indices := list(islice(own, self._recipe.runtime.micro_batch)):
+            views = [self._data.load_validation(index) for index in indices]
             totals += [*map(float, self._losses(views, seed=None)), _masked_crops(views)]
         cls, patch, masked_crops = ranks.sum(totals.tolist()).tolist()
         parts = {"cls_loss": cls / slides, "patch_loss": patch / max(1, masked_crops)}

@@ -1,7 +1,7 @@
 """The slide encoder, the case transformer and the task heads learn from labels together."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -78,21 +78,21 @@ class Stage2(Stage):
         parts = ranks.sum(self._parts).tolist()
         return {f"{kind}_loss": part for kind, part in zip(_KINDS, parts, strict=True)}
 
-    def validate(self, ranks: Ranks, micro_batch: int) -> dict[str, Any]:
-        if not self._data.validation:
-            return {}
+    def validate(self, step: int, own: Iterator[int], ranks: Ranks) -> dict[str, Any]:
         weighting = Weighting(self._recipe.loss.weighting, self._data.validation_targets)
-        own = []
-        for index in ranks.share(range(len(self._data.validation))):
+        mine = []
+        for index in own:
             case = self._data.load_validation(index)
             for task, logits in self._logits(case, seed=None).items():
                 loss, factor = (
                     float(self._loss(case, task, logits)),
                     weighting.factor(case.targets, task),
                 )
-                own.append(_Scored(task, case.targets[task], logits[0].float().cpu(), loss, factor))
+                mine.append(
+                    _Scored(task, case.targets[task], logits[0].float().cpu(), loss, factor)
+                )
         by_task = defaultdict(list)
-        for each in (scored := ranks.gather(own)):
+        for each in (scored := ranks.gather(mine)):
             by_task[each.task].append(each)
         return {
             "loss": sum(each.loss * each.factor for each in scored),

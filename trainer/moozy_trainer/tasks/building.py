@@ -87,6 +87,13 @@ class _TaskBuilder:
         self._patients = table.texts(column) if column else [None] * len(table.rows)
         if column is None:
             say(f"{table.path} has no case_id or patient column, so each slide is its own case.")
+        self._folds = {
+            "fold_0" if column_key(it) == "split" else f"fold_{column_key(it)[4:]}": table.texts(it)
+            for it in table.header
+            if _NOT_A_LABEL.fullmatch(column_key(it))
+        }
+        if self._folds:
+            say(f"Kept {', '.join(self._folds)}: patients marked test there stay out of training.")
         if without := self._slides.count(None):
             say(f"Dropped {without:,} rows that name no slide.")
 
@@ -105,7 +112,7 @@ class _TaskBuilder:
             while name.casefold() in taken:
                 name += "_"
             taken.add(name.casefold())
-            yield f"{name}/{CONFIG_FILE}", _config(name, task)
+            yield f"{name}/{CONFIG_FILE}", _config(name, self._table.path.stem, task)
             yield f"{name}/{TASK_FILE}", self._table_text(task, labels)
 
     def _labels(self, task: Wanted) -> dict[int, Label]:
@@ -131,7 +138,7 @@ class _TaskBuilder:
             if len(counts) - len(rare) < 2:
                 raise MoozyError(
                     f"{table.path}: {task.columns[0]} has no two classes of {self._minimum} "
-                    f"{task.level}s or more. Lower --min-class-count, or leave it out."
+                    f"{task.level}s or more among the {len(first_rows):,} with a label. Lower --min-class-count, or leave it out."
                 )
             notes += [f"rare classes {_counted(rare)}"] if rare else []
             labels = {row: label for row, label in labels.items() if label not in rare}
@@ -160,7 +167,12 @@ class _TaskBuilder:
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
         writer.writerow(
-            ["case_id", "filename", *(("time", "event") if task.columns[1:] else ("label",))]
+            [
+                "case_id",
+                "filename",
+                *(("time", "event") if task.columns[1:] else ("label",)),
+                *self._folds,
+            ]
         )
         # A labelled case keeps its slides whose own rows are blank.
         by_sample = {self._sample(task, row): label for row, label in labels.items()}
@@ -171,7 +183,14 @@ class _TaskBuilder:
                     if isinstance(label, Outcome)
                     else (label,)
                 )
-                writer.writerow([self._patients[row] or "", slide, *cells])
+                writer.writerow(
+                    [
+                        self._patients[row] or "",
+                        slide,
+                        *cells,
+                        *(it[row] for it in self._folds.values()),
+                    ]
+                )
         return text.getvalue()
 
 
@@ -188,10 +207,11 @@ def _write(folder: Path, files: dict[str, str]) -> None:
             write_atomically(folder / name, text.encode())
 
 
-def _config(name: str, task: Wanted) -> str:
+def _config(name: str, dataset: str, task: Wanted) -> str:
     config = {
         "napari_moozy_format_version": FORMAT_VERSION,
         "title": name,
+        "dataset": dataset,
         "task_type": "survival" if task.columns[1:] else "classification",
         "sample_col": f"{task.level}_id",
     }

@@ -33,11 +33,7 @@ class TaskTable:
     kind: Literal["classification", "survival"]
     level: Literal["case", "slide"]
     rows: list[TaskRow]
-
-    @property
-    def dataset(self) -> Path:
-        """Patients' IDs count only within it."""
-        return self.path.parent.parent
+    dataset: Path = Path()  # Patients' IDs count only within it.
 
 
 def read_tasks(folders: Sequence[str], fold: int, say: Say) -> list[TaskTable]:
@@ -104,7 +100,8 @@ def _task(name: str, path: Path, config: Mapping[str, Any], fold: int, say: Say)
         for row, (slide, is_test) in enumerate(zip(slides, _test_rows(table, fold), strict=True))
         if slide is not None
     ]
-    return TaskTable(name, path, kind, _level(path, config), rows)
+    dataset = path.parent.parent / str(config.get("dataset", ""))
+    return TaskTable(name, path, kind, _level(path, config), rows, dataset)
 
 
 def _kind(table: Table, config: Mapping[str, Any]) -> Literal["classification", "survival"]:

@@ -67,5 +67,7 @@ def _event(text: str, censors: bool, subject: str) -> bool | None:
     if flag < 0:  # The authors' mark for a missing outcome.
         return None
     if flag not in (0, 1):
-        raise MoozyError(f"{subject} is {text}. Write 1 or 0, or clear the cell.")
+        raise MoozyError(
+            f"{subject} is {text}. An event is 1 or 0: check the columns and the cell."
+        )
     return bool(flag) != censors

@@ -64,7 +64,10 @@ def labelled_samples(
             )
         if row.label is not None:
             first_labelled.setdefault((key, number), row)
-    return sorted(samples.values(), key=lambda each: each.name)
+    # A test patient is one even where the slide that says so has no features.
+    tested = {row.patient for task in tasks for row in task.rows if row.is_test and row.patient}
+    markers = [Labelled(patient, (), is_test=True) for patient in tested]
+    return sorted([*samples.values(), *markers], key=lambda each: each.name)
 
 
 def links_of(
