@@ -56,5 +56,5 @@ def test_a_run_from_start_to_its_evidence(window, open_panel, qtbot, tmp_path):
     tree.setCurrentItem(lesion.child(1))
     window.pick(window.case.predictions.explain)
     assert window.case.heatmap.kind.currentText() == "Evidence for toy_lesion: no"
-    assert "blue is against" in window.viewer.canvas.overlays.text.text
+    assert "Blue is against" in window.viewer.canvas.overlays.text.text
     assert window.state.result.projection is not None

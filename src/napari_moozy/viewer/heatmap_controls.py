@@ -40,7 +40,7 @@ class HeatmapControls(QWidget):
 
         self.visible = QCheckBox("Show", checked=display.visible)
         self.visible.toggled.connect(lambda on: state.show(visible=on))
-        self.kind = QComboBox(toolTip=_KIND_TIPS)
+        self.kind = QComboBox()
         self.kind.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.kind.currentIndexChanged.connect(lambda _: state.show(kind=self.kind.currentData()))
         self._form.addRow(self.visible, self.kind)
@@ -75,11 +75,10 @@ class HeatmapControls(QWidget):
         words = legend.legend_of(state.display.kind)
         for show_reading in self._readings:
             show_reading()
+        self.kind.setToolTip(f"{words.title}\n\n{_KIND_TIPS}")
         self.low.setText(words.low)
         self.high.setText(words.high)
-        self.meaning.say(
-            f"{words.title}. {words.meaning} {legend.model_line(result.provenance.model)}"
-        )
+        self.meaning.say(f"{words.meaning} {legend.model_line(result.provenance.model)}")
         flat = all(np.isnan(slide.maps[state.display.kind]).all() for slide in result.slides)
         self.notice.say(legend.NO_MAP if flat else "", WARNING_COLOUR)
 

@@ -99,7 +99,7 @@ def outline_layer(placement: Placement, level0_xy: np.ndarray, side: int) -> Lay
 
 def legend_text(model: ModelIdentity, display: Display) -> str:
     legend = legend_of(display.kind)
-    colours = f"{legend.title}: blue is {legend.low}, red is {legend.high}."
+    colours = f"{legend.title}. Blue is {legend.low}, red is {legend.high}."
     return f"{colours}\n{legend.meaning}\n{textwrap.fill(model_line(model), 70)}"
 
 

@@ -53,7 +53,7 @@ class Stage(nn.Module, ABC):
 
     @abstractmethod
     def validate(self, step: int, own: Iterator[int], ranks: Ranks) -> dict[str, Any]:
-        """Metrics after update ``step`` on the held-out samples, of which this rank scores ``own``."""
+        """Metrics after update ``step``. Of the held-out samples, this rank scores ``own``."""
 
     @abstractmethod
     def export(self) -> dict[str, Any]:

@@ -138,7 +138,8 @@ class _TaskBuilder:
             if len(counts) - len(rare) < 2:
                 raise MoozyError(
                     f"{table.path}: {task.columns[0]} has no two classes of {self._minimum} "
-                    f"{task.level}s or more among the {len(first_rows):,} with a label. Lower --min-class-count, or leave it out."
+                    f"{task.level}s or more among the {len(first_rows):,} with a label. "
+                    "Lower --min-class-count, or leave it out."
                 )
             notes += [f"rare classes {_counted(rare)}"] if rare else []
             labels = {row: label for row, label in labels.items() if label not in rare}

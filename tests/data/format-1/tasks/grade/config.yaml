@@ -1,0 +1,5 @@
+napari_moozy_format_version: 1
+title: grade
+dataset: t
+task_type: classification
+sample_col: case_id
