@@ -133,6 +133,7 @@ def memory(scratch: Path) -> None:
 def agreement(scratch: Path) -> None:
     """The authors' package loads a model that we trained, and gives our embedding."""
     import inference
+
     from moozy_trainer.cli import app
 
     features, tasks = write_corpus(scratch / "agreement", CASES, 64), write_tasks(scratch / "few")

@@ -1,6 +1,7 @@
 import json
 import os
 import threading
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,6 +12,7 @@ from hypothesis import settings
 from safetensors.torch import save_file
 from support import CONFORMANCE_CASE, SMALL, stained, write_tiff
 
+import moozy_trainer.cli
 from napari_moozy import analyze_case
 from napari_moozy.cli.main import main
 from napari_moozy.models.timm_encoder import _import_timm
@@ -60,13 +62,19 @@ def vit_folder(tmp_path_factory):
 
 @pytest.fixture
 def cli(capsys):
-    def run(*arguments):
-        with pytest.raises(SystemExit) as exit_info:
-            main([str(argument) for argument in arguments])
-        out, err = capsys.readouterr()
-        return SimpleNamespace(status=exit_info.value.code, out=out, err=err)
+    return partial(run_command, main, capsys)
 
-    return run
+
+@pytest.fixture
+def trainer(capsys):
+    return partial(run_command, moozy_trainer.cli.main, capsys)
+
+
+def run_command(command, capsys, *arguments):
+    with pytest.raises(SystemExit) as exit_info:
+        command([str(argument) for argument in arguments])
+    out, err = capsys.readouterr()
+    return SimpleNamespace(status=exit_info.value.code, out=out, err=err)
 
 
 @pytest.fixture

@@ -1,24 +1,10 @@
-from types import SimpleNamespace
-
 import pytest
 from cohorts import write_cohort
-from moozy_trainer.cli import main
 
 
 @pytest.fixture(scope="session")
 def cohort(tmp_path_factory):
     return write_cohort(tmp_path_factory.mktemp("cohort"))
-
-
-@pytest.fixture
-def trainer(capsys):
-    def run(*arguments):
-        with pytest.raises(SystemExit) as exit_info:
-            main([str(argument) for argument in arguments])
-        out, err = capsys.readouterr()
-        return SimpleNamespace(status=exit_info.value.code, out=out, err=err)
-
-    return run
 
 
 @pytest.fixture

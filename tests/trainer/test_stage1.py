@@ -6,6 +6,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from support import random_features, write_trident
+
 from moozy_trainer.augment import orientation
 from moozy_trainer.config import Augment, Masks
 from moozy_trainer.engine import schedules
@@ -14,8 +16,6 @@ from moozy_trainer.plan import make_plan
 from moozy_trainer.recipe_files import read_recipe
 from moozy_trainer.stage1.crops import Windows
 from moozy_trainer.stage1.masks import block_mask
-from support import random_features, write_trident
-
 from napari_moozy.encoding.device import Compute
 from napari_moozy.models.attention import DistanceBias
 from napari_moozy.models.checkpoint import read_tensors

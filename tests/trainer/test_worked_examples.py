@@ -5,6 +5,9 @@ import json
 import numpy as np
 import pytest
 import torch
+from support import DATA
+from torch import tensor
+
 from moozy_trainer.config import Masks
 from moozy_trainer.engine import schedules
 from moozy_trainer.engine.optimiser import clip_each
@@ -15,9 +18,6 @@ from moozy_trainer.stage2.targets import FittedTask, Target, fit_task
 from moozy_trainer.stage2.tokens import after_dropout
 from moozy_trainer.tasks.folders import TaskTable
 from moozy_trainer.tasks.labels import Outcome
-from support import DATA
-from torch import tensor
-
 from napari_moozy.analysis.metrics import survival_scores
 from napari_moozy.models import task_losses
 from napari_moozy.models.task_heads import Task, hidden_widths
