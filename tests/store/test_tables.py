@@ -2,7 +2,7 @@ import openpyxl
 import pytest
 
 from napari_moozy import MoozyError
-from napari_moozy.store.tables import read_table
+from napari_moozy.store.tables import commonest_spellings, read_table
 
 CLEAN = "case_id,slide,days\n007,Müller.1,1.5\n008,b,[Not Available]\n"
 
@@ -25,6 +25,11 @@ def contents(path):
 def test_ordinary_variants_read_alike(tmp_path, saved):
     (tmp_path / "t.csv").write_bytes(saved)
     assert contents(tmp_path / "t.csv") == (["007", "008"], ["Müller.1", "b"], [1.5, None])
+
+
+def test_spellings_of_one_class_are_joined():
+    spellings = commonest_spellings(["low", "low", "Low.", "\uff4cow", "1.0", "1", "10", None])
+    assert set(spellings.values()) == {"low", "1", "10"}
 
 
 def test_a_workbook(tmp_path):

@@ -115,8 +115,12 @@ def commonest_spellings(labels: Sequence[str | None]) -> dict[str, str]:
     counts = Counter(_whole(label) for label in labels if label is not None)
     chosen: dict[str, str] = {}
     for label in sorted(counts, key=lambda label: (-counts[label], label)):
-        chosen.setdefault(label.casefold(), label)
-    return {label: chosen[_whole(label).casefold()] for label in labels if label is not None}
+        chosen.setdefault(_folded(label), label)
+    return {label: chosen[_folded(_whole(label))] for label in labels if label is not None}
+
+
+def _folded(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
 
 
 def _whole(label: str) -> str:
