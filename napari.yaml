@@ -26,7 +26,9 @@ contributions:
       python_name: napari_moozy.viewer.reader:skin_sample
   readers:
     - command: napari-moozy.read_slide
-      filename_patterns: ["*.svs", "*.ndpi", "*.scn", "*.bif", "*.tif", "*.tiff"]
+      filename_patterns: ["*.svs", "*.ndpi", "*.scn", "*.bif", "*.tif", "*.tiff", "*.btf", "*.tf8",
+        "*.qptiff", "*.mrxs", "*.dcm", "*.zarr", "*.png", "*.jpg", "*.jpeg"]
+      accepts_directories: true
     - command: napari-moozy.read_case
       filename_patterns: ["*.moozy"]
       accepts_directories: true

@@ -16,9 +16,9 @@ def write_task(folder, header, rows, config="task_type: classification", name="t
 
 
 def write_slide_features(path, lesion=False, seed=0, patches=30, side=224):
-    """A lesion is the first six patches, moved along the first feature."""
+    """A lesion is the first six patches, moved along the first four features."""
     values = random_features(patches, WIDTH, seed)
-    values[:6, 0] += 4 * lesion
+    values[:6, :4] += 4 * lesion
     xy = side * np.stack(np.divmod(np.arange(patches), 7), axis=1)
     return write_trident(path, values, xy, "toy", patch_size=224, patch_size_level0=side)
 

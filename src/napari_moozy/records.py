@@ -1,7 +1,7 @@
 """The frozen records that pass between packages."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -18,6 +18,8 @@ MAP_KINDS = ("case_relevance", "relevance", "attention")
 EVIDENCE = "evidence:"  # followed by a target, it names a signed map
 
 PATCH_SIZE = 224
+DEFAULT_SENSITIVITY = 0.5  # of tissue detection, from 0 to 1
+RAW_COLOUR = "raw"  # pixels as stored, with no ICC profile applied
 DEMO_CAVEAT = "trained on synthetic slides only, so meaningless on real tissue"
 
 Progress = Callable[[str, int, int], None]
@@ -38,6 +40,7 @@ class PatchGrid:
     level0_magnification: float | None = None
     target_magnification: float | None = None
     mpp: float | None = None
+    scan_origin_xy: tuple[int, int] = (0, 0)  # where QuPath counts from
 
     def __len__(self) -> int:
         return len(self.level0_xy)
@@ -59,6 +62,11 @@ class PatchFeatures:
     values: Floats  # [patches, width]
     encoder: EncoderIdentity | None
     warnings: tuple[str, ...] = ()
+    colour: str | None = None  # RAW_COLOUR where we made the features
+
+    def only(self, kept: Mask) -> "PatchFeatures":
+        grid = replace(self.grid, level0_xy=self.grid.level0_xy[kept])
+        return replace(self, grid=grid, values=self.values[kept])
 
 
 @dataclass(frozen=True)
@@ -67,7 +75,7 @@ class Source:
 
     path: Path
     kind: Literal["slide", "features"]
-    fingerprint: str  # SHA-256 of the whole file
+    fingerprint: str  # SHA-256 of the whole file, or of those of a slide's many files
     size_bytes: int
     mpp_source: str | None = None
 
@@ -133,6 +141,7 @@ class Settings:
     device: str
     precision: str
     evidence: tuple[str, ...] = ()
+    tissue_sensitivity: float = DEFAULT_SENSITIVITY
 
 
 @dataclass(frozen=True)

@@ -4,23 +4,23 @@ from PIL import Image
 from support import stained, write_tiff
 
 from napari_moozy import MoozyError, find_tissue, open_slide
-from napari_moozy.records import no_progress
 from napari_moozy.samples.bundled import sample_slides
 from napari_moozy.samples.synthetic import SyntheticSlide
-from napari_moozy.slides.grid import patch_grid, survey_tissue
+from napari_moozy.slides.grid import patch_grid
 from napari_moozy.slides.patches import read_patches
+from napari_moozy.slides.survey import survey_slide
 
 
 def grid_of(path, magnification=20):
     slide = open_slide(path)
-    return slide, patch_grid(slide, survey_tissue(slide, no_progress), magnification)
+    return slide, patch_grid(slide, survey_slide(slide), magnification)
 
 
 def test_the_grid_covers_the_tissue_and_no_more(slide_path):
     slide, grid = grid_of(slide_path)
     expected = [[x, y] for y in (224, 448, 672) for x in (224, 448, 672, 896)]
     assert grid.level0_xy.tolist() == expected
-    assert survey_tissue(slide).area_mm2 == pytest.approx(0.448 * 0.336, rel=0.1)
+    assert survey_slide(slide).tissue_mm2 == pytest.approx(0.448 * 0.336, rel=0.1)
 
 
 def test_tissue_agrees_with_the_generators_mask():
@@ -53,7 +53,7 @@ def test_each_patch_shows_its_place(tmp_path, mpp, magnification, downsamples, s
     assert (grid.level0_side, len(grid)) == (side, (1001 // side) * (2101 // side))
     wanted = np.arange(len(grid)) != 1
     seen = []
-    for rows, patches in read_patches(slide, grid, wanted):
+    for rows, patches, _ in read_patches(slide, grid, wanted):
         seen += rows.tolist()
         for (left, top), patch in zip(grid.level0_xy[rows], patches, strict=True):
             whole = Image.fromarray(pixels[top : top + side, left : left + side])

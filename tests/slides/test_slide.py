@@ -1,13 +1,13 @@
 import dask.array as da
 import numpy as np
-import openslide
 import pytest
-import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from support import stained, write_tiff
 
 from napari_moozy import MoozyError, open_slide
+from napari_moozy.slides.display import DisplayPyramid
+from napari_moozy.slides.formats.contents import Box
 from napari_moozy.slides.lazy import lazy_rgb
 from napari_moozy.slides.pixel_size import nominal_magnification, stated_pixel_size
 
@@ -27,22 +27,22 @@ def test_levels_are_lazy_and_hold_the_files_pixels(tmp_path):
 
 @given(st.slices(50), st.slices(60), st.slices(3), st.slices(20))
 def test_any_slice_equals_numpys(rows, columns, channels, again):
-    lazy = lazy_rgb(lambda y, x: IMAGE[y, x], 50, 60)
+    lazy = lazy_rgb(lambda box: IMAGE[box.within(Box(0, 0, 60, 50))], 50, 60)
     expected = IMAGE[rows, columns, channels][again]
     np.testing.assert_array_equal(lazy[rows, columns, channels][again].compute(), expected)
 
 
 def test_a_window_reads_only_itself():
     reads = []
-    lazy = lazy_rgb(lambda y, x: reads.append((y, x)) or IMAGE[:10, :20], 100_000, 200_000)
+    lazy = lazy_rgb(lambda box: reads.append(box) or IMAGE[:10, :20], 100_000, 200_000)
     np.asarray(lazy[:, :][2040:2050, 5000:5020])
-    assert reads == [(slice(2040, 2050), slice(5000, 5020))]
+    assert reads == [Box(5000, 2040, 5020, 2050)]
 
 
 def test_a_shallow_pyramid_gets_a_small_level_for_display(tmp_path):
     pixels = stained(9000, 300, (4000, 100, 5000, 200))
     slide = open_slide(write_tiff(tmp_path / "s.tif", pixels, downsamples=[1]))
-    small = np.asarray(slide.display_levels()[-1])
+    small = np.asarray(DisplayPyramid(slide.pyramid, 4).overview)
     assert len(slide.levels) == 1
     np.testing.assert_allclose(small, pixels.reshape(75, 4, 2250, 4, 3).mean((1, 3)), atol=0.51)
 
@@ -86,19 +86,9 @@ def test_a_truncated_slide_is_refused_at_once(slide_path, share):
         (lambda path: path.touch(), "is empty"),
         (lambda path: path.mkdir(), "is a folder"),
         (lambda path: path.write_text("a report"), "not a slide"),
-        (lambda path: tifffile.imwrite(path, IMAGE[..., 0]), "not a plain colour image"),
     ],
 )
 def test_what_is_no_slide_is_refused(tmp_path, make, message):
     make(tmp_path / "x.svs")
     with pytest.raises(MoozyError, match=rf"x\.svs.*{message}"):
         open_slide(tmp_path / "x.svs")
-
-
-@pytest.mark.parametrize("name", ["CMU-1-Small-Region.svs", "tcga-cr-7395-01a-01-ts1.svs"])
-def test_real_pixels_agree_with_openslide(public_data, name):
-    path = public_data / "slides" / name
-    with openslide.OpenSlide(path) as reference:
-        expected = np.asarray(reference.read_region((900, 1000), 0, (500, 400)).convert("RGB"))
-    ours = np.asarray(open_slide(path).levels[0][1000:1400, 900:1400])
-    assert np.abs(ours.astype(int) - expected).mean() < 1

@@ -9,13 +9,17 @@ from scipy import ndimage
 from support import PINK, stained
 
 from napari_moozy import MoozyError, find_tissue
-from napari_moozy.slides.pen import find_pen
+from napari_moozy.slides.tissue import tissue_and_pen
 
 MPP = 16
 Y, X = np.indices((400, 480))
 GLASS = (243, 243, 243)
 PALE = (238, 226, 235)
 PENS = {"green": (40, 160, 120), "blue": (40, 80, 190), "red": (220, 40, 70), "black": (35, 35, 38)}
+
+
+def find_pen(rgb, mpp):
+    return tissue_and_pen(rgb, mpp, 0.5)[1]
 
 
 def disc(x, y, radius):
@@ -197,14 +201,13 @@ def test_a_sensitivity_out_of_range_is_refused(sensitivity):
         find_tissue(stained(8, 8), MPP, sensitivity)
 
 
-@pytest.mark.parametrize("find", [find_tissue, find_pen])
-def test_an_unusable_image_or_pixel_size_is_refused(find):
+def test_an_unusable_image_or_pixel_size_is_refused():
     for image in (stained(8, 8)[..., 0], stained(8, 8) / 255, stained(8, 8)[:0]):
-        with pytest.raises(MoozyError, match=f"{find.__name__} needs .* uint8 image"):
-            find(image, MPP)
+        with pytest.raises(MoozyError, match="find_tissue needs .* uint8 image"):
+            find_tissue(image, MPP)
     for mpp in (None, 0, float("nan"), float("inf")):
         with pytest.raises(MoozyError, match="microns per pixel"):
-            find(stained(8, 8), mpp)
+            find_tissue(stained(8, 8), mpp)
 
 
 # Model-labelled (x, y) points, and pixel sizes estimated from the pictures.

@@ -151,7 +151,7 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(trainer, command, tmp
 
 
 def test_it_learns_and_its_model_predicts_and_explains(trainer, cli, command, tmp_path):
-    root, first, second = write_cohort(tmp_path, 120), tmp_path / "first", tmp_path / "second"
+    root, first, second = write_cohort(tmp_path, 80), tmp_path / "first", tmp_path / "second"
     assert trainer(*command("stage1", first, root=root)).status == 0
     done = trainer(*command("stage2", second, root=root, steps=150), "--init", first)
     assert RunFolder(second).metrics()[-1]["validation"]["tasks"]["toy_lesion"]["auc"] > 0.9

@@ -15,6 +15,7 @@ from moozy_trainer.tasks.folders import read_tasks
 from napari_moozy import MoozyError
 from napari_moozy.encoding.device import Compute
 from napari_moozy.records import no_progress
+from napari_moozy.store.runs import RunFolder
 
 HEADER = "case_id,filename,label"
 SURVIVAL = "task_type: survival\ntime_col: t\nevent_col: e"
@@ -32,9 +33,8 @@ def plan(tmp_path):
             "validation_share": 0,
         }
         overrides = {f"data.{key}": value for key, value in (data | settings).items()}
-        return make_plan(
-            read_recipe("stage2-tiny", overrides | {"train.batch": 1}), (), 1, print, no_progress
-        )
+        recipe = read_recipe("stage2-tiny", overrides | {"train.batch": 1})
+        return make_plan(recipe, (), 1, print, no_progress, RunFolder(tmp_path / "run"))
 
     return make
 

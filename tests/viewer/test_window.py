@@ -139,7 +139,7 @@ def test_dropped_files_open_off_the_gui_thread(window, slide_path, tmp_path, mon
     assert not window.case.analyse.isEnabled()
     window.case.cards[bad].remove.click()
     assert window.case.analyse.isEnabled()
-    assert sorted(layer_names(window)) == ["Captions", "a_trident", "slide"]
+    assert sorted(layer_names(window)) == ["Captions", "Tissue outline", "a_trident", "slide"]
 
     choose_demo(window)
     window.pick(window.case.analyse)
@@ -152,7 +152,7 @@ def test_cancel_keeps_what_was_done(window, cache, qtbot):
     assert [entry.path.name for entry in window.state.entries] == [
         it.name for it in sample_slides()
     ]
-    assert (len(window.viewer.layers), window.state.model) == (4, "moozy")
+    assert (len(window.viewer.layers), window.state.model) == (5, "moozy")
     choose_demo(window)
 
     def has_begun(what, done, total):

@@ -25,6 +25,7 @@ def analyze(
     ] = None,
     mpp: options.MppOption = None,
     magnification: options.MagnificationOption = 20,
+    tissue_sensitivity: options.SensitivityOption = options.DEFAULT_SENSITIVITY,
     max_patches: Annotated[
         int | None, typer.Option(metavar="K", help="Thin each slide evenly to K patches.")
     ] = None,
@@ -39,11 +40,11 @@ def analyze(
     precision: options.PrecisionOption = options.Precision.AUTO,
 ) -> None:
     """Analyse one patient's slides or feature files."""
-    from napari_moozy.errors import require_file
+    from napari_moozy.slide_files import distinct_slides, files_of
     from napari_moozy.store.destination import check_destination
 
     for path in inputs:
-        require_file(path)
+        files_of(path)
     check_destination(output, case_id, inputs)
 
     from napari_moozy.analysis.projection import COMPUTING_UMAP, project_patches
@@ -56,7 +57,8 @@ def analyze(
             model,
             patch_encoder=patch_encoder,
             case_id=case_id,
-            mpp=options.parse_mpp(mpp),
+            mpp=options.parse_mpp(mpp, distinct_slides(inputs)),
+            tissue_sensitivity=tissue_sensitivity,
             magnification=magnification,
             max_patches=max_patches,
             heatmaps=not no_heatmaps,

@@ -50,11 +50,14 @@ def _compute() -> str:
 
 
 def _slides() -> str:
+    import openslide
+
     from napari_moozy.samples.bundled import sample_slides
     from napari_moozy.slides.slide import open_slide
 
     open_slide(sample_slides()[0]).thumbnail(64)
-    return f"the synthetic sample opens; tiffslide {version('tiffslide')}"
+    readers = f"tifffile {version('tifffile')}, OpenSlide {openslide.__library_version__}"
+    return f"the synthetic sample opens; {readers}"
 
 
 def _cache() -> str:

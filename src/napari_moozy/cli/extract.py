@@ -20,6 +20,7 @@ def extract(
     patch_encoder: options.PatchEncoderOption = None,
     mpp: options.MppOption = None,
     magnification: options.MagnificationOption = 20,
+    tissue_sensitivity: options.SensitivityOption = options.DEFAULT_SENSITIVITY,
     device: options.DeviceOption = options.Device.AUTO,
     precision: options.PrecisionOption = options.Precision.AUTO,
 ) -> None:
@@ -27,15 +28,15 @@ def extract(
     from napari_moozy.encoding.batch import extract_slides, slides_in
     from napari_moozy.encoding.catalogue import patch_encoder_for
     from napari_moozy.encoding.device import choose_compute
+    from napari_moozy.encoding.inputs import Patching
 
-    slides, sizes = slides_in(inputs), options.parse_mpp(mpp)
+    slides, patching = slides_in(inputs), Patching(magnification, tissue_sensitivity)
+    sizes = options.parse_mpp(mpp, slides)
     compute = choose_compute(device.value, precision.value)
     encoder = patch_encoder_for(model, patch_encoder)
     failures = 0
     with showing_progress() as progress:
-        for outcome in extract_slides(
-            slides, output, encoder, sizes, magnification, compute, progress
-        ):
+        for outcome in extract_slides(slides, output, encoder, sizes, patching, compute, progress):
             if isinstance(outcome, MoozyError):
                 failures += 1
                 print(f"Error: {outcome}", file=sys.stderr)

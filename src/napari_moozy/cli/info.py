@@ -2,36 +2,77 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from napari_moozy.cli import options
+from napari_moozy.cli.terminal import showing_progress
+
+if TYPE_CHECKING:
+    from napari_moozy.slides.checks import Checked
+    from napari_moozy.slides.slide import Slide
 
 
 def info(
     path: Annotated[Path, typer.Argument(metavar="SLIDE", readable=False)],
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    mpp: options.MppOption = None,
+    magnification: options.MagnificationOption = 20,
+    tissue_sensitivity: options.SensitivityOption = options.DEFAULT_SENSITIVITY,
 ) -> None:
-    """Show a slide's size, levels and pixel size."""
-    from napari_moozy.slides.slide import open_slide
+    """Show a slide's size, levels and pixel size, and check its tissue, pen, focus and stain."""
+    from napari_moozy.encoding.inputs import Patching
+    from napari_moozy.encoding.pixel_sizes import MppChoices
+    from napari_moozy.slides.checks import check_slide
 
-    slide = open_slide(path)
-    size = slide.pixel_size
+    patching = Patching(magnification, tissue_sensitivity)
+    slide = MppChoices(options.parse_mpp(mpp, [path]), [path]).open(path)
+    with showing_progress() as progress:
+        checked = check_slide(slide, patching.magnification, patching.tissue_sensitivity, progress)
     if as_json:
-        facts = {
-            "width": slide.width,
-            "height": slide.height,
-            "downsamples": slide.downsamples,
-            "mpp": size.mpp,
-            "mpp_source": size.source,
-            "backend": slide.backend,
-            "warnings": size.warnings,
-        }
-        print(json.dumps(facts))
+        print(json.dumps(_facts(slide, checked)))
         return
-    known = f"{size.mpp:.4g} {size.unit_and_source}" if size.mpp else "unknown; give it with --mpp"
-    print(f"Size         {slide.width:,} x {slide.height:,} pixels")
-    print(f"Downsamples  {', '.join(f'{each:.4g}' for each in slide.downsamples)}")
-    print(f"Pixel size   {known}")
-    print(f"Read with    {slide.backend}")
-    for text in size.warnings:
-        print(f"Warning      {text}")
+    for label, text in _lines(slide, checked, magnification):
+        print(f"{label:13}{text}")
+
+
+def _facts(slide: "Slide", checked: "Checked") -> dict[str, Any]:
+    survey, problem = checked.survey, checked.problem
+    return {
+        "width": slide.width,
+        "height": slide.height,
+        "downsamples": slide.downsamples,
+        "mpp": slide.mpp,
+        "mpp_source": slide.pixel_size.source,
+        "backend": slide.backend,
+        "scan_origin": slide.scan_origin_xy,
+        "tissue_mm2": survey and survey.tissue_mm2,
+        "pen_mm2": survey and survey.pen_mm2,
+        "patches": checked.grid and len(checked.grid),
+        "blurred_share": checked.blurred_share,
+        "looks_like_he": checked.looks_like_he,
+        "can_analyse": problem is None,
+        "warnings": [*checked.warnings, *filter(None, [problem])],
+    }
+
+
+def _lines(slide: "Slide", checked: "Checked", magnification: int) -> list[tuple[str, str]]:
+    size = slide.pixel_size
+    lines = [
+        ("Size", f"{slide.width:,} x {slide.height:,} pixels"),
+        ("Downsamples", ", ".join(f"{each:.4g}" for each in slide.downsamples)),
+        ("Pixel size", f"{size.mpp:.4g} {size.unit_and_source}" if size.mpp else "unknown"),
+        ("Read with", slide.backend),
+    ]
+    if any(slide.scan_origin_xy):
+        lines.append(("Scan starts", "at x={:,}, y={:,}".format(*slide.scan_origin_xy)))
+    if survey := checked.survey:
+        patches = f", {len(checked.grid):,} patches at {magnification}x" if checked.grid else ""
+        lines.append(("Tissue", f"{survey.tissue_mm2:,.2f} mm²{patches}"))
+        lines.append(("Pen", f"{survey.pen_mm2:,.2f} mm²" if survey.pen_mm2 >= 0.005 else "none"))
+    if checked.blurred_share is not None:
+        lines.append(("Out of focus", f"{checked.blurred_share:.0%} of the patches sampled"))
+        lines.append(("Stain", "like H&E" if checked.looks_like_he else "not like H&E"))
+    lines += [("Warning", text) for text in checked.warnings if text not in (checked.problem or "")]
+    return [*lines, ("Cannot run", checked.problem)] if checked.problem else lines

@@ -1,11 +1,16 @@
 """Options that several commands share."""
 
+from collections.abc import Sequence
 from enum import StrEnum, auto
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from napari_moozy.errors import MoozyError
+
+DEFAULT_SENSITIVITY = 0.5  # as in records, whose import would slow --help
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 
 
 class Device(StrEnum):
@@ -35,26 +40,36 @@ PatchEncoderOption = Annotated[
 MppOption = Annotated[
     list[str] | None,
     typer.Option(
-        metavar="X|SLIDE=X",
-        help="Microns per pixel. X fills in unknown sizes; SLIDE=X sets one slide's. Repeats.",
+        metavar="X|SLIDE=X|TABLE",
+        help="Microns per pixel. X fills in unknown sizes; SLIDE=X sets one slide's; a "
+        "wsi,mpp table sets those that it lists. Repeats.",
     ),
 ]
 MagnificationOption = Annotated[int, typer.Option(metavar="20|40", help="Of the patches.")]
+SensitivityOption = Annotated[
+    float, typer.Option(metavar="0..1", help="Higher keeps paler and smaller tissue.")
+]
 DeviceOption = Annotated[Device, typer.Option(help="auto is CUDA or MPS if present, else CPU.")]
 PrecisionOption = Annotated[Precision, typer.Option(help="auto is bf16 on CUDA, else fp32.")]
 
 
-def parse_mpp(values: list[str] | None) -> dict[str, float]:
-    from napari_moozy.encoding.inputs import ANY_UNKNOWN
+def parse_mpp(values: list[str] | None, paths: Sequence[Path]) -> dict[str, float]:
+    """A size that is typed out overrides a table's."""
+    from napari_moozy.encoding.pixel_sizes import ANY_UNKNOWN, sizes_in_table
 
     sizes: dict[str, float] = {}
+    listed: dict[str, float] = {}
     for value in values or []:
+        if value.lower().endswith(_TABLE_SUFFIXES):
+            listed |= sizes_in_table(Path(value), paths)
+            continue
         slide, _, number = value.rpartition("=")
         try:
             mpp = float(number.replace(",", "."))
         except ValueError:
             raise MoozyError(
-                f"--mpp {value} is not a pixel size. Write it as --mpp 0.5 or --mpp slide.svs=0.5."
+                f"--mpp {value} is not a pixel size. Write it as --mpp 0.5, --mpp slide.svs=0.5 "
+                "or --mpp sizes.csv."
             ) from None
         key = slide or ANY_UNKNOWN
         if key in sizes:
@@ -63,4 +78,4 @@ def parse_mpp(values: list[str] | None) -> dict[str, float]:
                 "in --mpp slide.svs=0.5."
             )
         sizes[key] = mpp
-    return sizes
+    return {key: mpp for key, mpp in listed.items() if key not in sizes} | sizes

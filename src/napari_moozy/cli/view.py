@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from napari_moozy.cli.analyze import analyze
-from napari_moozy.errors import MoozyError, require_file
+from napari_moozy.errors import MoozyError
 
 _DEMO_FOLDER = Path("moozy-demo")
 
@@ -16,13 +16,14 @@ def view(
     paths: Annotated[list[Path] | None, typer.Argument(metavar="[PATH]...", readable=False)] = None,
 ) -> None:
     """Open the viewer on one patient's slides, or on a saved case."""
+    from napari_moozy.slide_files import files_of
     from napari_moozy.store.case import case_folder, names_a_case
     from napari_moozy.viewer.display import require_window
 
     paths = paths or []
     for path in paths:
         if not names_a_case(path):
-            require_file(path)
+            files_of(path)
         elif len(paths) > 1:
             raise MoozyError(f"{case_folder(path)} is a saved case. Open it on its own.")
         else:

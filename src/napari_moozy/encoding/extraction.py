@@ -3,6 +3,8 @@
 import time
 from collections.abc import Generator
 from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,7 +13,16 @@ from napari_moozy.encoding.device import Compute
 from napari_moozy.encoding.inputs import PlannedSlide
 from napari_moozy.encoding.patch_encoder import PatchEncoder, PatchNetwork
 from napari_moozy.errors import MoozyError
-from napari_moozy.records import PATCH_SIZE, Floats, Ints, Mask, PatchFeatures, Pixels, Progress
+from napari_moozy.records import (
+    PATCH_SIZE,
+    RAW_COLOUR,
+    Floats,
+    Ints,
+    Mask,
+    PatchFeatures,
+    Pixels,
+    Progress,
+)
 from napari_moozy.slides.patches import read_patches
 from napari_moozy.store.atomic import require_writable
 from napari_moozy.store.cache import MOVE_THE_CACHE, CachedFeatures, cache_folder
@@ -34,7 +45,20 @@ def extract_features(
     values = np.stack([done[row] for row in range(len(plan.grid))])
     if not was_complete:
         cached.merge(values)
-    return PatchFeatures(plan.grid, values, identity, plan.slide.pixel_size.warnings)
+    features = PatchFeatures(plan.grid, values, identity, plan.warnings, RAW_COLOUR)
+    return _without_damaged(features, plan.slide.path)
+
+
+def _without_damaged(features: PatchFeatures, path: Path) -> PatchFeatures:
+    damaged = np.isnan(features.values[:, 0])
+    if damaged.all():
+        raise MoozyError(f"Every patch of {path} is damaged. Copy it again, or rescan the slide.")
+    if not damaged.any():
+        return features
+    skipped = (
+        f"{damaged.sum():,} of its {len(damaged):,} patches lie on damaged tiles, and were skipped."
+    )
+    return replace(features.only(~damaged), warnings=(*features.warnings, skipped))
 
 
 def output_width(network: PatchNetwork, compute: Compute) -> int:
@@ -81,7 +105,7 @@ def _batches(
     network = _placed(network, compute)
     size = network.cpu_batch if compute.device == "cpu" else _GPU_BATCH
     with closing(read_patches(plan.slide, plan.grid, wanted)) as blocks:
-        for rows, pixels in blocks:
+        for rows, pixels, damaged in blocks:
             for start in range(0, len(rows), size):
                 values = _encode(network, pixels[start : start + size], compute)
                 if not np.isfinite(values).all():
@@ -89,6 +113,7 @@ def _batches(
                         f"The patch encoder gave NaN for {plan.slide.path}. Check its weights, "
                         "or use --precision fp32."
                     )
+                values[damaged[start : start + size]] = np.nan
                 yield rows[start : start + size], values
 
 

@@ -1,6 +1,7 @@
 """The one pipeline from a patient's files to a case result, for the viewer and the command line."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from importlib.metadata import version
@@ -10,17 +11,14 @@ from napari_moozy.encoding.catalogue import load_model
 from napari_moozy.encoding.device import Compute, choose_compute
 from napari_moozy.encoding.evidence import require_targets
 from napari_moozy.encoding.extraction import extract_features, output_width
-from napari_moozy.encoding.inputs import (
-    MppChoices,
-    PixelSizes,
-    PlannedSlide,
-    plan_input,
-    require_magnification,
-)
+from napari_moozy.encoding.inputs import Patching, PlannedSlide, plan_input
 from napari_moozy.encoding.model import Model
 from napari_moozy.encoding.patch_encoder import PatchEncoder
+from napari_moozy.encoding.pixel_sizes import MppChoices, PixelSizes
 from napari_moozy.errors import MoozyError
+from napari_moozy.limits import require_slide_count
 from napari_moozy.records import (
+    DEFAULT_SENSITIVITY,
     EncoderIdentity,
     PatchFeatures,
     Progress,
@@ -30,6 +28,7 @@ from napari_moozy.records import (
     Source,
     no_progress,
 )
+from napari_moozy.slide_files import distinct_slides, slide_path
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.features import read_features
 from napari_moozy.store.names import distinct_names
@@ -45,6 +44,7 @@ def analyze_case(
     case_id: str | None = None,
     mpp: PixelSizes = None,
     magnification: int = 20,
+    tissue_sensitivity: float = DEFAULT_SENSITIVITY,
     max_patches: int | None = None,
     heatmaps: bool = True,
     evidence: str | Iterable[str] = (),
@@ -55,12 +55,13 @@ def analyze_case(
     """Run a model over one patient's slides and feature files.
 
     A number for ``mpp`` fills in unknown pixel sizes. A mapping from a slide's name or path sets
-    that slide's, and its key ``"*"`` fills in the rest that are unknown. ``max_patches`` thins
-    each slide evenly. ``case_id`` defaults to the first slide's name. ``evidence`` adds a signed
-    map for each ``"task=class"``, or survival ``"task"``, of a model with task heads.
+    that slide's, and its key ``"*"`` fills in the rest that are unknown. A path names a
+    ``wsi,mpp`` table. ``max_patches`` thins each slide evenly. ``case_id`` defaults to the first
+    slide's name. ``evidence`` adds a signed map for each ``"task=class"``, or survival ``"task"``,
+    of a model with task heads.
     """
     files = _distinct_files(paths)
-    require_magnification(magnification)
+    patching = Patching(magnification, tissue_sensitivity)
     if max_patches is not None and max_patches < 1:
         raise MoozyError(f"A limit of {max_patches} patches leaves none. Give 1 or more.")
     targets = (evidence,) if isinstance(evidence, str) else tuple(dict.fromkeys(evidence))
@@ -68,11 +69,17 @@ def analyze_case(
         raise MoozyError("Evidence is a heatmap. Leave out --evidence or --no-heatmaps.")
     compute = choose_compute(device, precision)
     settings = Settings(
-        magnification, max_patches, heatmaps, compute.device, compute.precision, targets
+        magnification,
+        max_patches,
+        heatmaps,
+        compute.device,
+        compute.precision,
+        targets,
+        tissue_sensitivity,
     )
     sizes = MppChoices(mpp, files)
     inputs = {
-        name: plan_input(path, sizes, magnification, progress)
+        name: plan_input(path, sizes, patching, progress)
         for name, path in zip(distinct_names(files), files, strict=True)
     }
     sources = {name: it if isinstance(it, Source) else it.source for name, it in inputs.items()}
@@ -105,10 +112,12 @@ def _distinct_files(paths: StrPath | Iterable[StrPath]) -> list[Path]:
     files = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(it) for it in paths]
     if not files:
         raise MoozyError("A case needs at least one slide or feature file.")
-    resolved = [path.resolve() for path in files]
-    if twice := next((path for path in files if resolved.count(path.resolve()) > 1), None):
+    given = Counter(path.resolve() for path in files)
+    if twice := next((path for path in files if given[path.resolve()] > 1), None):
         raise MoozyError(f"{twice} is given twice. Give each slide once.")
-    return files
+    slides = distinct_slides(map(slide_path, files))
+    require_slide_count(len(slides))
+    return slides
 
 
 def _features(

@@ -1,55 +1,75 @@
 """Read a grid's patches in blocks, one block ahead of the caller."""
 
+import math
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from napari_moozy.records import PATCH_SIZE, Ints, Mask, PatchGrid, Pixels
+from napari_moozy.slides.formats.contents import Box
 from napari_moozy.slides.slide import Slide
 
 # Neighbouring patches share tiles, so a block decodes each tile once, not up to four times.
 _BLOCK_PATCHES = 8
 
 
-def read_patches(
-    slide: Slide, grid: PatchGrid, wanted: Mask
-) -> Generator[tuple[Ints, Pixels], None, None]:
-    """Yield (rows of the grid, their pixels [n, 224, 224, 3]) until all wanted rows are read."""
+class Patches(NamedTuple):
+    rows: Ints  # of the grid
+    pixels: Pixels  # [patches, size, size, 3]
+    damaged: Mask  # those that touch a tile that could not be decoded
+
+
+def read_patches(slide: Slide, grid: PatchGrid, wanted: Mask) -> Generator[Patches, None, None]:
+    """Yield blocks until all wanted rows are read."""
     blocks = _blocks(grid, np.flatnonzero(wanted))
     if not blocks:
         return
     with ThreadPoolExecutor(1, "read-patches") as reader:
-        ahead = reader.submit(_read_block, slide, grid, blocks[0])
-        for number, rows in enumerate(blocks, start=1):
-            pixels = ahead.result()
+        ahead = reader.submit(read_block, slide, grid, blocks[0])
+        for number in range(1, len(blocks) + 1):
+            patches = ahead.result()
             if number < len(blocks):
-                ahead = reader.submit(_read_block, slide, grid, blocks[number])
-            yield rows, pixels
+                ahead = reader.submit(read_block, slide, grid, blocks[number])
+            yield patches
+
+
+def read_block(slide: Slide, grid: PatchGrid, rows: Ints, size: int = PATCH_SIZE) -> Patches:
+    """Patches that lie close together, from the coarsest level that is fine enough."""
+    level = slide.level_for(grid.level0_side / size)
+    whole = slide.pyramid.contents.levels[level].box
+    corners = grid.level0_xy[rows]
+    exact = np.hstack([corners, corners + grid.level0_side]) / slide.downsamples[level]
+    exact = np.clip(exact, 0, whole[2:] * 2)
+    boxes = [Box(*map(math.floor, it[:2]), *map(math.ceil, it[2:])) for it in exact.tolist()]
+    block = Box(*np.min(boxes, axis=0)[:2].tolist(), *np.max(boxes, axis=0)[2:].tolist())
+    window = slide.pyramid.read(level, block)
+    pixels = np.empty((len(rows), size, size, 3), np.uint8)
+    for index, box in enumerate(boxes):
+        pixels[index] = _resampled(
+            window.pixels[box.within(block)], exact[index] - box[:2] * 2, size
+        )
+    damaged = [any(not it.overlap(box).is_empty for it in window.damaged) for box in boxes]
+    return Patches(rows, pixels, np.array(damaged))
 
 
 def _blocks(grid: PatchGrid, rows: Ints) -> list[Ints]:
-    block_yx = grid.level0_xy[rows, ::-1] // (grid.level0_side * _BLOCK_PATCHES)
-    distinct, block_of_row = np.unique(block_yx, axis=0, return_inverse=True)
-    return [rows[block_of_row.ravel() == block] for block in range(len(distinct))]
+    if not len(rows):
+        return []
+    x, y = (grid.level0_xy[rows] // (grid.level0_side * _BLOCK_PATCHES)).T
+    block_of_row = y * (x.max() + 1) + x
+    order = np.argsort(block_of_row, kind="stable")
+    return np.split(rows[order], np.flatnonzero(np.diff(block_of_row[order])) + 1)
 
 
-def _read_block(slide: Slide, grid: PatchGrid, rows: Ints) -> Pixels:
-    level = slide.levels[slide.level_for(grid.level0_side / PATCH_SIZE)]
-    level_size = np.array([level.shape[1], level.shape[0]])
-    downsample_xy = np.array([slide.width, slide.height]) / level_size
-    side = round(grid.level0_side / downsample_xy.mean())
-    corners = np.rint(grid.level0_xy[rows] / downsample_xy).astype(np.int64)
-    corners = np.maximum(0, np.minimum(corners, level_size - side))
-    (left, top), (right, bottom) = corners.min(axis=0), corners.max(axis=0) + side
-    block = np.asarray(level[top:bottom, left:right])
-    crops = (block[y : y + side, x : x + side] for x, y in corners - (left, top))
-    return np.stack([_resized(crop) for crop in crops])
-
-
-def _resized(patch: Pixels) -> Pixels:
-    size = (PATCH_SIZE, PATCH_SIZE)
-    if patch.shape[:2] == size:
-        return patch
-    return np.asarray(Image.fromarray(patch).resize(size, Image.Resampling.BICUBIC))
+def _resampled(crop: Pixels, exact_box: np.ndarray, size: int) -> Pixels:
+    """A patch's edges fall between a level's pixels where the downsample is not whole."""
+    if crop.shape[:2] == (size, size):
+        return crop
+    left, top, right, bottom = exact_box
+    image = Image.fromarray(crop)
+    return np.asarray(
+        image.resize((size, size), Image.Resampling.BICUBIC, (left, top, right, bottom))
+    )

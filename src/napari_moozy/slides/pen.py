@@ -1,27 +1,10 @@
 """Find marker ink on an overview image, by the colours it absorbs and the shape of its strokes."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
-
 import numpy as np
-from PIL import Image
 from scipy import ndimage
 
-from napari_moozy.errors import MoozyError
-from napari_moozy.records import Floats, Mask, Pixels
-
-_WORKING_MPP = 16.0  # still resolves the net of fat cells
-# Longest and shortest: whatever pixel size is stated, the time is bounded and detail remains.
-_WORKING_SIDES_PX = (2200, 900)
-
-# In 8-bit levels.
-_DARKEST_GLASS = 150
-_MAX_GLASS_TINT = 35
-_MAX_GLASS_PINKNESS = 12
-_MAX_GLASS_RIPPLE = 4
-_GLASS_BAND = 8
-_MAX_FILL_TINT = 3
+from napari_moozy.records import Mask
+from napari_moozy.slides.overview import Overview
 
 _NARROWEST_STROKE_UM = 100.0  # nuclei, dust and margin dye are narrower
 _BROAD_ENOUGH_PX = 6  # or an understated pixel size would hide every stroke
@@ -37,104 +20,10 @@ _BLOOD_GAP_UM = 250.0
 _MAX_INK_GRAIN = 0.006  # in absorbance
 
 
-@dataclass(frozen=True, eq=False)
-class Overview:
-    """An overview at a working size, with filters whose sizes are in microns."""
-
-    rgb: Pixels
-    mpp: float
-    reduction: int
-    full_shape: tuple[int, int]
-
-    @classmethod
-    def of(cls, rgb: Pixels, mpp: float, caller: str) -> Self:
-        rgb = np.asarray(rgb)
-        if rgb.ndim != 3 or rgb.shape[2] != 3 or rgb.dtype != np.uint8 or not rgb.size:
-            raise MoozyError(
-                f"{caller} needs a height x width x 3 uint8 image, not {rgb.shape} {rgb.dtype}."
-            )
-        if mpp is None or not 0 < mpp < np.inf:
-            raise MoozyError(f"{caller} needs the image's microns per pixel, not {mpp}.")
-        height, width, _ = rgb.shape
-        least, most = (max(height, width) / side for side in _WORKING_SIDES_PX)
-        factor = max(1, round(max(least, min(_WORKING_MPP / mpp, most))))
-        return cls(_reduced(rgb, factor), float(mpp) * factor, factor, (height, width))
-
-    @cached_property
-    def channels(self) -> Pixels:
-        """[3, height, width], on which arithmetic between colours is several times faster."""
-        return np.ascontiguousarray(np.moveaxis(self.rgb, 2, 0))
-
-    @cached_property
-    def absorbance(self) -> Floats:
-        """[3, height, width]: the natural log of the glass's brightness over each pixel's."""
-        levels = np.arange(256, dtype=np.float32).clip(4)
-        pairs = zip(_glass_colour(self.rgb), self.channels, strict=True)
-        return np.stack([np.log(white / levels)[channel] for white, channel in pairs])
-
-    @cached_property
-    def colourless(self) -> Mask:
-        """True greys, as a scanner paints them. Against tinted glass they would seem coloured."""
-        return np.ptp(self.channels, axis=0) <= _MAX_FILL_TINT
-
-    def full_size(self, mask: Mask) -> Mask:
-        height, width = self.full_shape
-        return mask.repeat(self.reduction, 1).repeat(self.reduction, 0)[:height, :width]
-
-    def window(self, width_um: float) -> int:
-        """The nearest odd number of pixels, up to what covers the image from any pixel."""
-        return 2 * int(min(width_um / self.mpp / 2, max(self.rgb.shape))) + 1
-
-    def mean(self, values: Floats | Mask | Pixels, width_um: float) -> Floats:
-        return ndimage.uniform_filter(values.astype(np.float32), max(3, self.window(width_um)))
-
-    def grown(self, mask: Mask, reach_um: float) -> Mask:
-        size = max(3, self.window(2 * reach_um))
-        return ndimage.maximum_filter(mask, size) if mask.any() else mask
-
-    def wider_than(self, mask: Mask, width_um: float) -> Mask:
-        return ndimage.grey_opening(mask, self.window(width_um)) if mask.any() else mask
-
-    def larger_than(self, mask: Mask, area_um2: float) -> Mask:
-        if not mask.any():
-            return mask
-        labels, _ = ndimage.label(mask)
-        return mask & (np.bincount(labels.ravel()) * self.mpp**2 >= area_um2)[labels]
-
-
-def find_pen(rgb: Pixels, mpp: float) -> Mask:
-    """A boolean mask of the green, blue, red and black ink in ``rgb``, at ``mpp`` µm a pixel."""
-    overview = Overview.of(rgb, mpp, "find_pen")
-    return overview.full_size(ink(overview))
-
-
 def ink(overview: Overview) -> Mask:
-    """The pen marks, at the overview's working size."""
+    """The green, blue, red and black marks, at the overview's working size."""
     marks = _green_or_blue(overview) | _black(overview) | _red(overview)
     return overview.grown(marks, _HALO_UM)
-
-
-def _reduced(rgb: Pixels, factor: int) -> Pixels:
-    return np.asarray(Image.fromarray(rgb).reduce(factor)) if factor > 1 else rgb
-
-
-def _glass_colour(rgb: Pixels) -> Floats:
-    """The brightest even, nearly neutral colour, other than the pure white of missing tiles."""
-    small = _reduced(rgb, max(4, max(rgb.shape) // 256))
-    even = ndimage.morphological_gradient(small[..., 1], 3) <= _MAX_GLASS_RIPPLE
-    colours = small[even].astype(np.float32)
-    red, green, blue = colours.T
-    darkest = colours.min(axis=1)
-    colours = colours[
-        (darkest >= _DARKEST_GLASS)
-        & (darkest < 255)
-        & (np.ptp(colours, axis=1) <= _MAX_GLASS_TINT)
-        & ((red + blue) / 2 - green <= _MAX_GLASS_PINKNESS)
-    ]
-    if len(colours) <= even.size / 100:
-        return np.full(3, 255, np.float32)
-    brightness = colours.mean(axis=1)
-    return np.median(colours[brightness >= np.percentile(brightness, 90) - _GLASS_BAND], axis=0)
 
 
 # The numbers in the three rules below are absorbances, or ratios between them.

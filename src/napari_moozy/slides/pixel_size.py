@@ -1,8 +1,11 @@
 """Pixel size: which value to believe, and the magnification that it stands for."""
 
 import math
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from napari_moozy.errors import MoozyError
 
@@ -17,6 +20,8 @@ SOURCE_WORDS = {
 }
 _MAGNIFICATION_UNDER_MPP = ((0.16, 80), (0.2, 60), (0.3, 40), (0.6, 20), (1.2, 10), (2.4, 5))
 MPP_AT_1X = 10.0
+_CAMERA_SPREAD = 1.6  # Scanners differ by up to this factor at one magnification.
+_NUMBER = re.compile(r"\s*([+-]?\d*[.,]?\d+(?:e[+-]?\d+)?)\s*(?:x|[uµμ]m)?\s*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -26,10 +31,19 @@ class PixelSize:
     mpp: float | None
     source: str | None = None
     warnings: tuple[str, ...] = ()
+    is_square: bool = True
 
     @property
     def unit_and_source(self) -> str:
         return f"µm/px, {SOURCE_WORDS[self.source]}" if self.source else "µm/px"
+
+
+class Statement(NamedTuple):
+    """What one place in a file says."""
+
+    mpp_x: float | None
+    mpp_y: float | None
+    objective: float | None = None
 
 
 def nominal_magnification(mpp: float) -> int | None:
@@ -37,28 +51,56 @@ def nominal_magnification(mpp: float) -> int | None:
     return next((power for limit, power in _MAGNIFICATION_UNDER_MPP if mpp < limit), None)
 
 
-def given_pixel_size(mpp: float, path: Path) -> PixelSize:
+def given_pixel_size(mpp: float, stated: PixelSize, path: Path) -> PixelSize:
     if not MIN_MPP <= mpp <= MAX_MPP:
         raise MoozyError(
             f"{mpp:g} µm/px is not a likely pixel size for {path}. Give one from {MIN_MPP:g} to "
             f"{MAX_MPP:g}: about 0.5 for a 20x scan and 0.25 for 40x."
         )
-    return PixelSize(float(mpp), GIVEN)
+    doubts: tuple[str, ...] = ()
+    if not stated.is_square:
+        doubts = (f"{stated.warnings[0]} They are taken as square, as given.",)
+    elif stated.source == "file" and not math.isclose(mpp, stated.mpp or 0, rel_tol=0.1):
+        doubts = (f"{mpp:.4g} µm/px was given, but the file states {stated.mpp:.4g}.",)
+    return PixelSize(float(mpp), GIVEN, doubts)
 
 
 def stated_pixel_size(mpp_x: object, mpp_y: object, objective: object) -> PixelSize:
     """Judge what a file says of its pixels and its objective."""
-    x, y, power = _positive(mpp_x), _positive(mpp_y), _positive(objective)
-    if x is None or y is None:
+    return judged_pixel_size([Statement(*map(positive, (mpp_x, mpp_y, objective)))])
+
+
+def judged_pixel_size(statements: Sequence[Statement]) -> PixelSize:
+    """The first size that makes sense, with a warning for whatever disagrees with it."""
+    power = next((each.objective for each in statements if each.objective), None)
+    sizes = [(x, y) for x, y, _ in statements if x and y]
+    sensible = [size for size in sizes if min(size) >= MIN_MPP and max(size) <= MAX_MPP]
+    if not sizes:
         return _from_objective(power, "The file states no pixel size.")
-    if not MIN_MPP <= x <= MAX_MPP:
-        return _from_objective(power, f"The file states {x:.4g} µm/px, which no scanner gives.")
+    if not sensible:
+        nonsense = max(sizes[0], key=lambda side: abs(math.log(abs(side))))
+        return _from_objective(
+            power, f"The file states {nonsense:.4g} µm/px, which no scanner gives."
+        )
+    (x, y), *others = sensible
     if not math.isclose(x, y, rel_tol=0.02):
-        return PixelSize(None, None, (f"The pixels are not square ({x:.4g} × {y:.4g} µm).",))
-    if power is not None and power != nominal_magnification(x):
-        doubt = f"The file says {power:g}x, which disagrees with its {x:.4g} µm/px; that is used."
-        return PixelSize(x, "file", (doubt,))
-    return PixelSize(x, "file")
+        unequal = f"The pixels are not square ({x:.4g} × {y:.4g} µm)."
+        return PixelSize(None, None, (unequal,), is_square=False)
+    rivals = [f"{it:.4g} µm/px" for it, _ in others if not math.isclose(x, it, rel_tol=0.1)]
+    if power and not 1 / _CAMERA_SPREAD < x * power / MPP_AT_1X < _CAMERA_SPREAD:
+        rivals.append(f"{power:g}x")
+    doubts = (
+        f"The file also says {it}, which disagrees with its {x:.4g} µm/px; that is used."
+        for it in rivals
+    )
+    return PixelSize(x, "file", tuple(doubts))
+
+
+def positive(value: object) -> float | None:
+    """A number as any locale writes it, with or without its unit."""
+    match = _NUMBER.fullmatch(str(value))
+    number = float(match[1].replace(",", ".")) if match else 0
+    return number if 0 < number < math.inf else None
 
 
 def _from_objective(power: float | None, reason: str) -> PixelSize:
@@ -67,11 +109,3 @@ def _from_objective(power: float | None, reason: str) -> PixelSize:
     mpp = MPP_AT_1X / power
     guess = f"{reason} {mpp:.4g} µm/px was inferred from its {power:g}x magnification."
     return PixelSize(mpp, "magnification", (guess,))
-
-
-def _positive(value: object) -> float | None:
-    try:
-        number = float(str(value).replace(",", "."))
-    except ValueError:
-        return None
-    return number if 0 < number < math.inf else None

@@ -6,10 +6,9 @@ import numpy as np
 from scipy import ndimage
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.records import Floats, Mask, Pixels
-from napari_moozy.slides.pen import Overview, ink
-
-DEFAULT_SENSITIVITY = 0.5
+from napari_moozy.records import DEFAULT_SENSITIVITY, Floats, Mask, Pixels
+from napari_moozy.slides.overview import Overview
+from napari_moozy.slides.pen import ink
 
 # At the default sensitivity. The ends of its range multiply and divide these by _SENSITIVITY_SPAN.
 _MIN_PINKNESS = 0.02  # in absorbance
@@ -45,19 +44,25 @@ def find_tissue(rgb: Pixels, mpp: float, sensitivity: float = DEFAULT_SENSITIVIT
 
     A higher ``sensitivity``, from 0 to 1, adds paler and smaller things and removes nothing.
     """
-    overview = Overview.of(rgb, mpp, "find_tissue")
+    return tissue_and_pen(rgb, mpp, sensitivity)[0]
+
+
+def tissue_and_pen(rgb: Pixels, mpp: float, sensitivity: float) -> tuple[Mask, Mask]:
+    overview = Overview.of(rgb, mpp)
     if not isinstance(sensitivity, Real) or not 0 <= sensitivity <= 1:
         raise MoozyError(f"The tissue sensitivity must be from 0 to 1, not {sensitivity!r}.")
     # Only thresholds depend on this, never what is left out: that keeps the mask monotonic.
     strictness = _SENSITIVITY_SPAN ** (1 - 2 * float(sensitivity))
     ridges, pinkness = _ridges(overview), _pinkness(overview)
     stain = _stain(overview, ridges, pinkness)
-    allowed = ~(ink(overview) | _fill_or_smear(overview) | _ruled_lines(overview, stain > 1))
+    pen = ink(overview)
+    allowed = ~(pen | _fill_or_smear(overview) | _ruled_lines(overview, stain > 1))
     solid = overview.mean((stain > strictness) & allowed, _BLUR_UM) > 0.4
     membranes = _membranes(overview, ridges, pinkness, allowed & ~_bulk(overview, stain))
     fat = _fat(overview, membranes, strictness)
     tissue = _without_gaps(overview, solid | fat) & allowed
-    return overview.full_size(overview.larger_than(tissue, _SMALLEST_FRAGMENT_UM2 * strictness))
+    tissue = overview.larger_than(tissue, _SMALLEST_FRAGMENT_UM2 * strictness)
+    return overview.full_size(tissue), overview.full_size(pen)
 
 
 def _ridges(overview: Overview) -> Pixels:

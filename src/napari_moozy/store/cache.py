@@ -16,6 +16,7 @@ from napari_moozy.records import EncoderIdentity, Floats, Ints, PatchGrid
 from napari_moozy.store.atomic import write_atomically, writing_to
 from napari_moozy.store.hdf5 import FORMAT_VERSION, hdf5_bytes, reading_hdf5
 
+_READER_VERSION = 2  # Raise it when the same patch of a file comes to give other pixels.
 MOVE_THE_CACHE = "Free some space, or set NAPARI_MOOZY_CACHE to a folder that you can write to."
 
 
@@ -33,7 +34,8 @@ class CachedFeatures:
     """One slide's features under one set of settings, kept as parts while they are computed.
 
     Each part is a whole file with rows of its own, so a run that is killed loses only what it had
-    not written, and two runs at once cannot spoil each other's work.
+    not written, and two runs at once cannot spoil each other's work. A patch on a damaged tile
+    is kept as NaN.
     """
 
     folder: Path
@@ -44,7 +46,9 @@ class CachedFeatures:
         cls, fingerprint: str, grid: PatchGrid, encoder: EncoderIdentity, precision: str
     ) -> "CachedFeatures":
         settings = (grid.level0_side, grid.patch_size, encoder.name, encoder.sha256, precision)
-        key = hashlib.sha256(repr((FORMAT_VERSION, fingerprint, *settings)).encode())
+        key = hashlib.sha256(
+            repr((FORMAT_VERSION, _READER_VERSION, fingerprint, *settings)).encode()
+        )
         key.update(grid.level0_xy.astype("<i8").tobytes())
         return cls(cache_folder() / "features" / key.hexdigest()[:32], len(grid))
 

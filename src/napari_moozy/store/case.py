@@ -21,10 +21,11 @@ from napari_moozy.records import (
     Provenance,
     SlideResult,
 )
+from napari_moozy.slide_files import PICTURE_SUFFIXES, TIFF_SUFFIXES
 from napari_moozy.store.atomic import writing_to
 from napari_moozy.store.destination import earlier_case, is_case_folder, require_same_case
-from napari_moozy.store.features import feature_file_bytes, read_features
-from napari_moozy.store.fingerprint import first_match
+from napari_moozy.store.features import FEATURE_SUFFIXES, feature_file_bytes, read_features
+from napari_moozy.store.fingerprint import first_match, size_of
 from napari_moozy.store.hdf5 import hdf5_bytes, reading_hdf5
 from napari_moozy.store.manifest import (
     EMBEDDING_FILE,
@@ -126,7 +127,7 @@ def load_case(folder: str | os.PathLike[str]) -> CaseResult:
 
 def names_a_case(path: Path) -> bool:
     """Whether a path is meant as a saved case, not as a slide or a feature file."""
-    return path.suffix == ".moozy" or path.is_dir()
+    return path.suffix == ".moozy" or (path.is_dir() and is_case_folder(path))
 
 
 def case_folder(path: Path) -> Path:
@@ -146,12 +147,23 @@ def find_inputs(folder: Path, trust_size: bool = False) -> list[Path | None]:
 
 def _find(entry: SlideEntry, folder: Path, trust_size: bool) -> Path | None:
     source, known = entry.source(folder), entry.known_paths(folder)
-    with suppress(OSError):
-        if trust_size and source.path.stat().st_size == source.size_bytes:
+    with suppress(OSError, MoozyError):
+        if trust_size and size_of(source.path) == source.size_bytes:
             return source.path
     beside = (path.parent.glob("*") for path in known)
     nearby = chain(*beside, folder.parent.glob("*"), folder.parent.glob("*/*"))
-    return first_match(source, chain(known, islice(nearby, _MAX_FILES_SEARCHED)))
+    # To measure a slide of many files is slow, so only those of the same kind are tried.
+    is_many = source.path.suffix.lower() not in (
+        *TIFF_SUFFIXES,
+        *PICTURE_SUFFIXES,
+        *FEATURE_SUFFIXES,
+    )
+    likely = (
+        path
+        for path in islice(nearby, _MAX_FILES_SEARCHED)
+        if is_many or not (path.suffix.lower() == ".dcm" or path.is_dir())
+    )
+    return first_match(source, chain(known, likely))
 
 
 def _files(result: CaseResult, folder: Path) -> Iterator[tuple[str, bytes]]:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.limits import MAX_FEATURE_WIDTH, require_patch_count
 from napari_moozy.records import EncoderIdentity, Floats, Ints, PatchFeatures, PatchGrid
 from napari_moozy.store.atomic import write_atomically, writing_to
 from napari_moozy.store.encoder_names import canonical_encoder_name
@@ -28,10 +29,10 @@ def is_feature_file(path: Path) -> bool:
 def read_features(path: Path, encoder: str) -> PatchFeatures:
     """Read a file's features, refusing those of any encoder but the one named."""
     with open_features(path, encoder) as file:
-        values, warnings = file.read(), file.warnings
+        values, warnings = file.read(), (*file.slide_warnings, *file.warnings)
     if file.encoder is None:
         warnings += (f"The file names no patch encoder; it is taken to be {encoder}.",)
-    return PatchFeatures(file.grid, values, file.encoder, warnings)
+    return PatchFeatures(file.grid, values, file.encoder, warnings, file.colour)
 
 
 class FeatureRows:
@@ -42,12 +43,19 @@ class FeatureRows:
         self._path = path
         self.grid, self.warnings = _grid(file, path)
         self.slide_fingerprint = _text(file.attrs.get("slide_fingerprint"))
+        self.slide_warnings = tuple((_text(file.attrs.get("warnings")) or "").splitlines())
+        self.colour = _text(self._dataset.attrs.get("colour"))
         if self._dataset.ndim != 2 or len(self._dataset) != len(self.grid):
             raise MoozyError(
                 f"{path} has {len(self.grid)} coordinates, but features of shape "
                 f"{self._dataset.shape}. {_EXTRACT_AGAIN}"
             )
         self.width: int = self._dataset.shape[1]
+        if self.width > MAX_FEATURE_WIDTH:
+            raise MoozyError(
+                f"{path} has features of width {self.width:,}, over the limit of "
+                f"{MAX_FEATURE_WIDTH:,}. {_EXTRACT_AGAIN}"
+            )
 
     def read(self, rows: Ints | None = None) -> Floats:
         """``rows`` must ascend. With none given, the whole file, which must hold some tissue."""
@@ -93,8 +101,11 @@ def feature_file_bytes(
     grid, encoder = features.grid, features.encoder
 
     def fill(file: h5py.File) -> None:
-        _set(file, slide_fingerprint=slide_fingerprint)
+        _set(
+            file, slide_fingerprint=slide_fingerprint, warnings="\n".join(features.warnings) or None
+        )
         values = file.create_dataset("features", data=features.values)
+        _set(values, colour=features.colour)
         if encoder is not None:
             _set(values, encoder=encoder.name, encoder_sha256=encoder.sha256)
         _set(
@@ -104,6 +115,7 @@ def feature_file_bytes(
             level0_magnification=grid.level0_magnification,
             target_magnification=grid.target_magnification,
             mpp=grid.mpp,
+            scan_origin_xy=grid.scan_origin_xy if any(grid.scan_origin_xy) else None,
         )
         for name, data in extra.items():
             file.create_dataset(name, data=data)
@@ -165,12 +177,14 @@ def _grid(file: h5py.File, path: Path) -> tuple[PatchGrid, tuple[str, ...]]:
         raise MoozyError(
             f"{path} holds no patches: its coords are {coords.shape}. {_EXTRACT_AGAIN}"
         )
+    require_patch_count(path, len(coords))
     stated_xy = np.asarray(coords[:, :2], np.float64)
     if not (np.abs(stated_xy) < 2**31).all():
         raise MoozyError(f"{path} has coordinates that lie on no slide. {_EXTRACT_AGAIN}")
     xy = np.rint(stated_xy).astype(np.int64)
     facts = ChainMap(dict(coords.attrs), dict(file.attrs))
     patch_size = _positive(facts, "patch_size")
+    origin_x, origin_y = facts.get("scan_origin_xy", (0, 0))
     grid = PatchGrid(
         xy,
         _stated_side(facts),
@@ -178,6 +192,7 @@ def _grid(file: h5py.File, path: Path) -> tuple[PatchGrid, tuple[str, ...]]:
         _positive(facts, "level0_magnification"),
         _positive(facts, "target_magnification"),
         _positive(facts, "mpp"),
+        (int(origin_x), int(origin_y)),
     )
     if grid.level0_side:
         return grid, ()

@@ -67,7 +67,7 @@ class SlideEntry(BaseModel):
 
     def source(self, folder: Path) -> Source:
         paths = self.known_paths(folder)
-        path = next((each for each in paths if os.path.isfile(each)), paths[-1])  # noqa: PTH113
+        path = next((each for each in paths if os.path.exists(each)), paths[-1])  # noqa: PTH110
         return Source(path, self.kind, self.fingerprint, self.size_bytes, self.mpp_source)
 
 

@@ -4,10 +4,16 @@ from collections.abc import Iterable
 from pathlib import Path
 
 
+def stem_of(path: Path) -> str:
+    """A folder's dots, as in a DICOM series number, start no extension."""
+    is_folder = path.suffix.lower() != ".zarr" and path.is_dir()
+    return path.resolve().name if is_folder else path.stem
+
+
 def distinct_names(paths: Iterable[Path]) -> list[str]:
     """Each file's stem, numbered where an earlier file has it."""
     # A name that is not valid Unicode could not be written to JSON.
-    stems = [path.stem.encode(errors="replace").decode().replace("\\", "_") for path in paths]
+    stems = [stem_of(path).encode(errors="replace").decode().replace("\\", "_") for path in paths]
     reserved = {stem.casefold() for stem in stems}
     names: dict[str, str] = {}
     for stem in stems:

@@ -69,10 +69,12 @@ class Table:
         index = self.header.index(column)
         return [None if is_missing(row[index]) else row[index] for row in self.rows]
 
-    def numbers(self, column: str) -> list[float | None]:
-        """Decimal points and decimal commas are read; 1,234 only if the column shows which."""
+    def numbers(self, column: str, below: float = math.inf) -> list[float | None]:
+        """Decimal points and commas are read; 1,234 only if the column or ``below`` shows which."""
         cells = self.texts(column)
         marks = {_decimal_mark(text) for text in cells if text} - {None}
+        if not marks and below <= 1000:
+            marks = {mark for text in cells for mark in ".," if mark in (text or "")}
         return [
             None if text is None else _number(text, marks, f"{self.where(row)}: {column}")
             for row, text in enumerate(cells)

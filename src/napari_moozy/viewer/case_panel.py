@@ -9,7 +9,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QLineEdit, QProgressBar, QScrollArea, QVBoxLayout, QWidget
 
 from napari_moozy.progress import progress_text
-from napari_moozy.slides.slide import SLIDE_SUFFIXES
+from napari_moozy.slide_files import SLIDE_SUFFIXES
 from napari_moozy.store.features import FEATURE_SUFFIXES
 from napari_moozy.store.manifest import MANIFEST
 from napari_moozy.viewer.controller import ANALYSIS, SAVING, Controller
@@ -17,9 +17,11 @@ from napari_moozy.viewer.heatmap_controls import HeatmapControls
 from napari_moozy.viewer.model_chooser import ModelChooser
 from napari_moozy.viewer.prediction_list import PredictionList
 from napari_moozy.viewer.slide_card import SlideCard
+from napari_moozy.viewer.tissue_controls import TissueControls
 from napari_moozy.viewer.widgets import ERROR_COLOUR, WARNING_COLOUR, Note, button, heading, row
 
 _PATTERNS = " ".join(f"*{suffix}" for suffix in (*SLIDE_SUFFIXES, *FEATURE_SUFFIXES))
+_ZARR_FILES = "zarr.json .zattrs"
 
 
 class CasePanel(QScrollArea):
@@ -38,6 +40,7 @@ class CasePanel(QScrollArea):
         self.case_id.textEdited.connect(lambda text: state.choose(case_id=text))
         self.hint = Note("Drop one patient's slides here, or try File > Open Sample > MOOZY.")
         self.add = button("Add slides…", self._ask_slides)
+        self.tissue = TissueControls(controller)
         self.model = ModelChooser(controller)
         self.analyse = button("Analyse case", controller.analyse)
         self.analyse.setStyleSheet("font-weight: bold; padding: 6px")
@@ -71,7 +74,7 @@ class CasePanel(QScrollArea):
         for widget in (self.case_id, self.message, heading("Slides"), self.hint):
             layout.addWidget(widget)
         layout.addLayout(self._card_list)
-        for widget in (self.add, heading("Model"), self.model, self.analyse):
+        for widget in (self.add, self.tissue, heading("Model"), self.model, self.analyse):
             layout.addWidget(widget)
         layout.addLayout(row(self.bar, self.cancel, stretch=self.bar))
         for widget in (self.status, self.warnings, self.heatmap_heading, self.heatmap):
@@ -91,6 +94,7 @@ class CasePanel(QScrollArea):
         self.save.setText("Save •" if state.unsaved else "Save")
         self.hint.setVisible(not state.entries)
         self._refresh_cards()
+        self.tissue.refresh()
         self.model.refresh()
         self.model.setEnabled(not running)
         self.analyse.setEnabled(state.obstacle is None)
@@ -145,7 +149,7 @@ class CasePanel(QScrollArea):
             self.verticalScrollBar().setValue(0)
 
     def _ask_slides(self) -> None:
-        kinds = f"Slides and feature files ({_PATTERNS});;All files (*)"
+        kinds = f"Slides and feature files ({_PATTERNS} {_ZARR_FILES});;All files (*)"
         files, _ = QFileDialog.getOpenFileNames(self, "Add a patient's slides", filter=kinds)
         self.controller.open(map(Path, files))
 

@@ -10,11 +10,13 @@ from qtpy.QtCore import QEvent, QObject, QTimer, Signal
 from qtpy.QtWidgets import QMessageBox
 
 from napari_moozy.analysis.raster import Raster
+from napari_moozy.limits import MAX_SLIDES
 from napari_moozy.records import EVIDENCE, Maps, SlideResult
 from napari_moozy.samples.bundled import SAMPLE_CASE_ID, sample_slides
+from napari_moozy.slide_files import slide_path
 from napari_moozy.store.case import CaseResult, case_folder, names_a_case
 from napari_moozy.viewer import jobs
-from napari_moozy.viewer.canvas import CaseCanvas
+from napari_moozy.viewer.canvas import CaseCanvas, smooth_new_layer
 from napari_moozy.viewer.entries import Entry, inspect, restore
 from napari_moozy.viewer.layer_data import render_heatmaps
 from napari_moozy.viewer.reader import OPENS, SAMPLE
@@ -54,6 +56,7 @@ class Controller(QObject):
         self.tasks.failed.connect(self._failed)
         self._adoption = QTimer(self, singleShot=True, interval=0, timeout=self._adopt_layers)
         self._layers.events.inserted.connect(self._layer_inserted)
+        self._layers.events.inserted.connect(smooth_new_layer)
         self._adoption.start()
         window.installEventFilter(self)
 
@@ -66,9 +69,11 @@ class Controller(QObject):
     def open(self, paths: Iterable[Path]) -> None:
         """Attach slides and feature files, or open a saved case."""
         self.said.emit("", False)
-        for path in paths:
+        for path in map(slide_path, paths):
             if names_a_case(path):
                 self._open_case(path)
+            elif len(self.state.entries) >= MAX_SLIDES:
+                self.said.emit(f"A case holds at most {MAX_SLIDES} slides. Start another.", True)
             elif self.state.entry(path.resolve()) is None:
                 self._inspect(Entry(path.resolve()))
             else:
@@ -100,8 +105,11 @@ class Controller(QObject):
         if entry := self.state.entry(path):
             self._inspect(replace(entry, given_mpp=mpp))
 
-    def set_magnification(self, magnification: int) -> None:
-        self.state.choose(magnification=magnification)
+    def set_patching(self, **choices: float) -> None:
+        """Set ``magnification`` or ``tissue_sensitivity``, and plan every slide again."""
+        self.state.choose(**choices)
+        if "tissue_sensitivity" in choices:
+            self.state.set_look(outline=True)
         for entry in [entry for entry in self.state.entries if not entry.missing]:
             self._inspect(entry)
 
@@ -114,7 +122,7 @@ class Controller(QObject):
     def analyse(self) -> None:
         state = self.state
         self.said.emit("", False)
-        work = partial(jobs.analyse, list(state.entries), state.model, state.magnification)
+        work = partial(jobs.analyse, list(state.entries), state.model, state.patching)
         self.tasks.start(ANALYSIS, work, self._analysed, self.progressed.emit)
 
     def show_evidence(self, target: str) -> None:
@@ -165,7 +173,7 @@ class Controller(QObject):
     def _opened(self, path: Path, restored: tuple[CaseResult, list[Entry]]) -> None:
         result, entries = restored
         self._start(entries, result, case_folder(path).resolve())
-        self.set_magnification(self.state.magnification)
+        self.set_patching()
         self._project()
         if (name := result.provenance.model.name) != self.state.model:
             self.said.emit(
@@ -179,9 +187,17 @@ class Controller(QObject):
 
     def _inspect(self, entry: Entry) -> None:
         slide = self.state.analysed(entry.path)
-        work = partial(inspect, entry, self.state.magnification, slide.source if slide else None)
+        work = partial(inspect, entry, self.state.patching, slide.source if slide else None)
         self.state.put(replace(entry, opening=True))
-        self.tasks.start(entry.path, work, self.state.put)
+        self.tasks.start(entry.path, work, self._inspected)
+
+    def _inspected(self, entry: Entry) -> None:
+        others = (it for it in self.state.entries if it.path != entry.path)
+        if twin := next((it for it in others if it.identity == entry.identity), None):
+            self.said.emit(f"{entry.path.name} is the same slide as {twin.path.name}.", False)
+            self.state.remove(entry.path)
+        else:
+            self.state.put(entry)
 
     def _relinked(self, missing: Path, found: tuple[SlideResult, Entry]) -> None:
         (slide, entry), result = found, self.state.result
@@ -197,6 +213,7 @@ class Controller(QObject):
     def _analysed(self, result: CaseResult) -> None:
         self.state.entries = [replace(entry, changed=False) for entry in self.state.entries]
         self.state.set_result(result, unsaved=True)
+        self.state.set_look(outline=False)
         self._project()
 
     def _explained(self, target: str, maps: Mapping[str, Maps]) -> None:

@@ -5,9 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_moozy.analysis.outlines import outline_segments
+from napari_moozy.encoding.inputs import Patching
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import PatchGrid, Pixels, Progress, SlideResult, Source
-from napari_moozy.slides.grid import patch_grid, survey_tissue
+from napari_moozy.slide_files import identity_of
+from napari_moozy.slides.checks import check_slide
+from napari_moozy.slides.display import icc_transform
 from napari_moozy.slides.pixel_size import GIVEN
 from napari_moozy.slides.slide import Slide, open_slide
 from napari_moozy.store.case import CaseResult, find_inputs, load_case
@@ -23,10 +27,14 @@ class Entry:
 
     path: Path
     given_mpp: float | None = None
+    identity: Path | None = None  # the same for each file of a DICOM series
     slide: Slide | None = None
     grid: PatchGrid | None = None
     thumbnail: Pixels | None = None
     tissue_mm2: float | None = None
+    outline: np.ndarray | None = None  # of the tissue: [segments, 2 ends, level-0 xy]
+    has_icc_profile: bool = False
+    passed: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     problem: str | None = None
     opening: bool = False
@@ -44,28 +52,38 @@ class Entry:
         return self.grid is not None and not (self.problem or self.opening)
 
 
-def inspect(entry: Entry, magnification: int, analysed: Source | None, progress: Progress) -> Entry:
-    """Open a file and plan its patches. What is wrong with it goes into ``problem``."""
+def inspect(entry: Entry, patching: Patching, analysed: Source | None, progress: Progress) -> Entry:
+    """Open a file, check it and plan its patches. What is wrong with it goes into ``problem``."""
     changed = analysed is not None and first_match(analysed, [entry.path]) is None
-    done = Entry(entry.path, entry.given_mpp, changed=changed)
+    done = Entry(entry.path, entry.given_mpp, identity_of(entry.path), changed=changed)
     try:
         if is_feature_file(entry.path):
             grid, warnings = read_grid(entry.path)
             return replace(done, grid=grid, warnings=warnings)
         slide = entry.slide or open_slide(entry.path)
+        # This also makes the overview, which napari would otherwise make on the GUI thread.
         thumbnail = slide.thumbnail(_THUMBNAIL_SIDE, progress)
-        np.asarray(slide.display_levels()[-1])  # Made here, or napari makes it on the GUI thread.
-        done = replace(done, slide=slide, thumbnail=thumbnail)
+        has_profile = icc_transform(slide.pyramid) is not None
+        done = replace(done, slide=slide, thumbnail=thumbnail, has_icc_profile=has_profile)
         if entry.given_mpp is not None:
-            slide = slide.with_mpp(entry.given_mpp)
-        done = replace(done, slide=slide, warnings=slide.pixel_size.warnings)
-        if slide.mpp is None:
-            return replace(done, problem="Enter the pixel size: about 0.5 for 20x, 0.25 for 40x.")
-        tissue = survey_tissue(slide, progress)
-        done = replace(done, tissue_mm2=tissue.area_mm2)
-        return replace(done, grid=patch_grid(slide, tissue, magnification))
+            done = replace(done, slide=slide.with_mpp(entry.given_mpp))
+        return _checked(done, patching, progress)
     except MoozyError as error:
         return replace(done, problem=str(error).replace(str(entry.path), entry.path.name))
+
+
+def _checked(entry: Entry, patching: Patching, progress: Progress) -> Entry:
+    slide = entry.slide
+    assert slide is not None
+    checked = check_slide(slide, patching.magnification, patching.tissue_sensitivity, progress)
+    problem = checked.problem and checked.problem.replace(str(entry.path), entry.path.name)
+    if slide.mpp is None and "--mpp" in (problem or ""):
+        problem = "Enter the pixel size: about 0.5 for 20x, 0.25 for 40x."
+    entry = replace(entry, grid=checked.grid, warnings=checked.warnings, problem=problem)
+    if (survey := checked.survey) is None:
+        return entry
+    outline = outline_segments(survey.tissue, slide.width, slide.height)
+    return replace(entry, tissue_mm2=survey.tissue_mm2, outline=outline, passed=checked.passed)
 
 
 def restore(folder: Path, trust_size: bool = False) -> tuple[CaseResult, list[Entry]]:

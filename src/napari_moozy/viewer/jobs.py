@@ -1,11 +1,12 @@
 """The slow things that a case asks for. Each runs in a task and imports its heavy parts there."""
 
 import threading
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from napari_moozy.encoding.inputs import Patching
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Maps, Progress, Projection, SlideResult, no_progress
 from napari_moozy.store.case import CaseResult
@@ -17,10 +18,10 @@ from napari_moozy.viewer.process import in_process
 _ONE_ANALYSIS = threading.Lock()
 
 
-def analyse(entries: list[Entry], model: str, magnification: int, progress: Progress) -> CaseResult:
+def analyse(entries: list[Entry], model: str, patching: Patching, progress: Progress) -> CaseResult:
     given = {str(it.path): it.given_mpp for it in entries if it.given_mpp is not None}
     paths = [entry.path for entry in entries]
-    job = partial(_analyse, paths=paths, model=model, mpp=given, magnification=magnification)
+    job = partial(_analyse, paths=paths, model=model, mpp=given, **asdict(patching))
     with _ONE_ANALYSIS:
         return in_process(job, progress)
 

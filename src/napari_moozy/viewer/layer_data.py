@@ -10,13 +10,17 @@ import numpy as np
 from napari_moozy.analysis.raster import Raster, rasterise
 from napari_moozy.export.legend import legend_of, model_line
 from napari_moozy.records import ModelIdentity, PatchGrid
+from napari_moozy.slides.display import DisplayPyramid
 from napari_moozy.slides.slide import Slide
 from napari_moozy.store.case import CaseResult
 from napari_moozy.viewer.layout import Placement
 from napari_moozy.viewer.state import Display
+from napari_moozy.viewer.streaming import Stream
 
 MICRONS = ("um", "um")  # One layer without a unit would take it off the scale bar.
 INK = "#202020"
+STREAMED = "moozy_streamed"  # layer metadata: its arrays are a stream's
+_CHOSEN_COLOUR, _TISSUE_COLOUR = "#00c853", "#00897b"
 
 
 class LayerData(NamedTuple):
@@ -38,14 +42,21 @@ def render_heatmaps(result: CaseResult, display: Display) -> dict[Path, Raster]:
     }
 
 
-def slide_layer(slide: Slide, name: str, placement: Placement | None) -> LayerData:
+def slide_layer(
+    slide: Slide, name: str, placement: Placement | None, largest_step: int = 4, icc: bool = False
+) -> LayerData:
     """With no placement, the layer is in pixels."""
-    levels = slide.display_levels()
+    levels = Stream(DisplayPyramid(slide.pyramid, largest_step, icc)).arrays()
     settings = {"name": name, "rgb": True, "contrast_limits": (0, 255), "interpolation2d": "linear"}
-    settings["multiscale"] = len(levels) > 1
+    settings |= {"multiscale": len(levels) > 1, "cache": False, "metadata": {STREAMED: True}}
     if placement is not None:
         settings |= _frame(placement, (0, 0), 1)
     return LayerData(levels if len(levels) > 1 else levels[0], settings, "image")
+
+
+def moved_slide(placement: Placement) -> LayerData:
+    """For a layer that keeps its pixels."""
+    return LayerData(None, {"name": placement.name} | _frame(placement, (0, 0), 1), "image")
 
 
 def footprint_layer(grid: PatchGrid, placement: Placement) -> LayerData:
@@ -56,10 +67,11 @@ def footprint_layer(grid: PatchGrid, placement: Placement) -> LayerData:
     return LayerData(raster.values, settings | frame, "image")
 
 
-def base_layer(placement: Placement) -> LayerData:
+def base_layer(placement: Placement, icc: bool = False) -> LayerData:
     entry = placement.entry
     if entry.slide is not None:
-        return slide_layer(entry.slide, placement.name, placement)
+        # Steps of two keep each view within twice the canvas.
+        return slide_layer(entry.slide, placement.name, placement, 2, icc)
     assert entry.grid is not None
     return footprint_layer(entry.grid, placement)
 
@@ -88,13 +100,23 @@ def captions_layer(placements: Sequence[Placement]) -> LayerData:
     return LayerData(np.array(anchors), settings | invisible | {"units": MICRONS}, "points")
 
 
-def outline_layer(placement: Placement, level0_xy: np.ndarray, side: int) -> LayerData:
-    """A frame around one patch. Vectors, because the first Shapes layer takes seconds."""
+def chosen_layer(placement: Placement, level0_xy: np.ndarray, side: int) -> LayerData:
+    """A frame around one patch."""
     corners = placement.world_yx(level0_xy + side * np.array([(0, 0), (1, 0), (1, 1), (0, 1)]))
-    edges = np.stack([corners, np.roll(corners, -1, axis=0) - corners], axis=1)
-    settings = {"name": "Chosen patch", "edge_color": "#00c853", "vector_style": "line"}
-    look = {"edge_width": side * placement.mpp / 30, "opacity": 1.0, "units": MICRONS}
-    return LayerData(edges, settings | look, "vectors")
+    edges = np.stack([corners, np.roll(corners, -1, axis=0)], axis=1)
+    return lines_layer(edges, "Chosen patch", _CHOSEN_COLOUR)
+
+
+def tissue_layer(placements: Sequence[Placement]) -> LayerData:
+    edges = [it.world_yx(it.entry.outline) for it in placements if it.entry.outline is not None]
+    return lines_layer(np.concatenate(edges), "Tissue outline", _TISSUE_COLOUR)
+
+
+def lines_layer(edges: np.ndarray, name: str, colour: str) -> LayerData:
+    """From [segments, 2 ends, world yx]. Vectors, because Shapes take seconds."""
+    vectors = np.stack([edges[:, 0], edges[:, 1] - edges[:, 0]], axis=1)
+    settings = {"name": name, "edge_color": colour, "vector_style": "line"}
+    return LayerData(vectors, settings | {"opacity": 1.0, "units": MICRONS}, "vectors")
 
 
 def legend_text(model: ModelIdentity, display: Display) -> str:

@@ -31,7 +31,7 @@ class ModelChooser(QWidget):
         self.magnification = QComboBox(toolTip="The magnification of the patches")
         self.magnification.addItems([f"at {each}x" for each in MAGNIFICATIONS])
         self.magnification.activated.connect(
-            lambda index: controller.set_magnification(MAGNIFICATIONS[index])
+            lambda index: controller.set_patching(magnification=MAGNIFICATIONS[index])
         )
         self.note = Note()
 

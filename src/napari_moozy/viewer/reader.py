@@ -6,12 +6,15 @@ from typing import Any
 
 import napari
 
+from napari_moozy.errors import MoozyError
 from napari_moozy.samples.bundled import sample_slides
+from napari_moozy.slide_files import distinct_slides, files_of
 from napari_moozy.slides.slide import open_slide
 from napari_moozy.store.case import case_folder
 from napari_moozy.store.destination import is_case_folder
 from napari_moozy.store.names import distinct_names
 from napari_moozy.viewer import layer_data
+from napari_moozy.viewer.canvas import smooth_new_layer
 from napari_moozy.viewer.entries import Entry, restore
 from napari_moozy.viewer.layer_data import LayerData
 from napari_moozy.viewer.layout import place
@@ -22,7 +25,12 @@ SAMPLE = "the synthetic sample"
 Reader = Callable[[Any], list[Any]]
 
 
-def slide_reader(path: str | Sequence[str]) -> Reader:
+def slide_reader(path: str | Sequence[str]) -> Reader | None:
+    if isinstance(path, str) and Path(path).is_dir():
+        try:
+            files_of(Path(path))
+        except MoozyError:
+            return None
     return _read_slides
 
 
@@ -49,6 +57,7 @@ def skin_sample() -> list[Any]:
 
 def _read_slides(path: str | Sequence[str]) -> list[Any]:
     paths = [Path(path)] if isinstance(path, str) else [Path(each) for each in path]
+    paths = distinct_slides(paths)
     entries = [Entry(each.resolve(), slide=open_slide(each)) for each in paths]
     # Making a small level takes a pass over the slide, which the panel does in the background.
     if any(it.slide and it.slide.is_shallow for it in entries) and (panel := _panel_controller()):
@@ -80,7 +89,10 @@ def _read_case(path: str) -> list[Any]:
 
 
 def _opening(target: str, layer: LayerData) -> tuple[Any, dict[str, Any], str]:
-    return layer.data, layer.settings | {"metadata": {OPENS: target}}, layer.layer_type
+    if viewer := napari.current_viewer():
+        viewer.layers.events.inserted.connect(smooth_new_layer)
+    metadata = {**layer.settings.get("metadata", {}), OPENS: target}
+    return layer.data, layer.settings | {"metadata": metadata}, layer.layer_type
 
 
 def _panel_controller() -> Any:

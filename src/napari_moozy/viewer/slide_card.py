@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QFileDialog, QFrame, QHBoxLayout, QLabel, QLineEdit, 
 from superqt import QElidingLabel
 
 from napari_moozy.records import Pixels
+from napari_moozy.slide_files import slide_path
 from napari_moozy.viewer.controller import Controller
 from napari_moozy.viewer.entries import Entry
 from napari_moozy.viewer.widgets import ERROR_COLOUR, WARNING_COLOUR, Note, button, row
@@ -80,7 +81,7 @@ class SlideCard(QFrame):
     def _ask_where(self) -> None:
         found, _ = QFileDialog.getOpenFileName(self, f"Where is {self._path.name}?")
         if found:
-            self._controller.relink(self._path, Path(found))
+            self._controller.relink(self._path, slide_path(Path(found)))
 
 
 def _facts(entry: Entry, share: float | None) -> str:
@@ -91,8 +92,11 @@ def _facts(entry: Entry, share: float | None) -> str:
         parts.append("Features only")
     if entry.grid is not None:
         parts.append(f"{len(entry.grid):,} patch{'es' if len(entry.grid) > 1 else ''}")
-    facts = ", ".join(parts)
-    return facts if share is None else f"{facts}\n{share:.0%} of the case's relevance"
+    passed = ", ".join(entry.passed)
+    lines = [", ".join(parts), passed[:1].upper() + passed[1:]]
+    if share is not None:
+        lines.append(f"{share:.0%} of the case's relevance")
+    return "\n".join(filter(None, lines))
 
 
 def _pixmap(pixels: Pixels) -> QPixmap:

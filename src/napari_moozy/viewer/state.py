@@ -7,8 +7,9 @@ from typing import Any
 from psygnal import Signal
 
 from napari_moozy.analysis.ranks import display_levels
+from napari_moozy.encoding.inputs import Patching
 from napari_moozy.export.legend import OPACITY
-from napari_moozy.records import Floats, SlideResult
+from napari_moozy.records import DEFAULT_SENSITIVITY, Floats, SlideResult
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.names import distinct_names
 from napari_moozy.viewer.entries import Entry
@@ -27,6 +28,14 @@ class Display:
         return display_levels([it.maps for it in result.slides], self.kind, self.within_slide)
 
 
+@dataclass(frozen=True)
+class Look:
+    """How the slides themselves are shown."""
+
+    outline: bool = True
+    icc: bool = False
+
+
 class CaseState:
     entries_changed = Signal()
     result_changed = Signal()
@@ -37,9 +46,11 @@ class CaseState:
         self.entries: list[Entry] = []
         self.result: CaseResult | None = None
         self.display = Display()
+        self.look = Look()
         self.case_id = ""
         self.model = "moozy"
         self.magnification = 20
+        self.tissue_sensitivity = DEFAULT_SENSITIVITY
         self.folder: Path | None = None
         self.unsaved = False
         for signal in (self.entries_changed, self.result_changed, self.display_changed):
@@ -53,12 +64,19 @@ class CaseState:
         return distinct_names(entry.path for entry in self.entries)
 
     @property
+    def patching(self) -> Patching:
+        return Patching(self.magnification, self.tissue_sensitivity)
+
+    @property
     def is_current(self) -> bool:
         """Whether the result is that of the attached files, cut into the same patches."""
         if self.result is None or any(entry.changed for entry in self.entries):
             return False
         analysed = {(it.source.path, it.features.grid.mpp) for it in self.result.slides}
-        same_patches = self.result.provenance.settings.magnification == self.magnification
+        settings = self.result.provenance.settings
+        same_patches = (
+            Patching(settings.magnification, settings.tissue_sensitivity) == self.patching
+        )
         return same_patches and analysed == {(entry.path, entry.mpp) for entry in self.entries}
 
     @property
@@ -88,7 +106,9 @@ class CaseState:
         """Begin another case."""
         self.entries, self.result, self.folder, self.unsaved = entries, result, folder, False
         self.case_id = result.case_id if result else ""
+        self.look = replace(self.look, outline=result is None)
         if result is not None:
+            self.tissue_sensitivity = result.provenance.settings.tissue_sensitivity
             self.magnification = result.provenance.settings.magnification
             if (name := result.provenance.model.name) in ("moozy", "demo"):
                 self.model = name
@@ -127,7 +147,7 @@ class CaseState:
         self.changed.emit()
 
     def choose(self, **choices: Any) -> None:
-        """Set ``case_id``, ``model`` or ``magnification``."""
+        """Set ``case_id``, ``model``, ``magnification`` or ``tissue_sensitivity``."""
         if self.result and choices.get("case_id", self.case_id) != self.case_id:
             self.unsaved = True
         vars(self).update(choices)
@@ -137,6 +157,10 @@ class CaseState:
         """Change fields of ``display``."""
         self.display = replace(self.display, **changes)
         self.display_changed.emit()
+
+    def set_look(self, **changes: bool) -> None:
+        self.look = replace(self.look, **changes)
+        self.entries_changed.emit()
 
     def _show_a_map_that_exists(self) -> None:
         if self.result is None or self.display.kind not in self.result.slides[0].maps:

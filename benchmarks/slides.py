@@ -1,0 +1,177 @@
+"""Opening, viewing and patch reading on large slides, beside zarr, napari-wsi and OpenSlide.
+
+It needs a display; on a server, run it under xvfb-run.
+"""
+
+import argparse
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import imagecodecs
+import numpy as np
+import tifffile
+from harness import compare, install_peer, machine, verdict
+from PIL import Image
+
+from napari_moozy.records import PATCH_SIZE, PatchGrid
+from napari_moozy.samples.synthetic import SyntheticSlide
+
+SIZES = ((30_000, 30_000), (200_000, 100_000))
+TILE, PATTERN_TILES = 256, 8
+VIEW, VIEWS = (1080, 1920), 30
+PATCHES_A_SIDE = 48
+
+
+def write_slide(path: Path, width: int, height: int) -> None:
+    """A JPEG pyramid with an ellipse of tissue, which repeats a pattern of 8 x 8 tiles."""
+    side = TILE * PATTERN_TILES
+    pattern = Image.fromarray(SyntheticSlide(6000, 6000, seed=1).render(2000, 2000, side, side))
+    glass = imagecodecs.jpeg8_encode(np.full((TILE, TILE, 3), 243, np.uint8), subsampling="420")
+    with tifffile.TiffWriter(path, bigtiff=True) as tiff:
+        for factor in (4**level for level in range(5) if width // 4**level > 1000):
+            pixels = np.tile(np.asarray(pattern.reduce(factor)), (factor, factor, 1))
+            tissue = [
+                [_jpeg(pixels[y : y + TILE, x : x + TILE]) for x in range(0, side, TILE)]
+                for y in range(0, side, TILE)
+            ]
+            rows, columns = (-(-it // factor // TILE) for it in (height, width))
+            tiles = (
+                tissue[y % PATTERN_TILES][x % PATTERN_TILES]
+                if np.hypot(y / rows - 0.5, x / columns - 0.5) < 0.35
+                else glass
+                for y, x in np.ndindex(rows, columns)
+            )
+            tiff.write(
+                tiles,
+                shape=(-(-height // factor), -(-width // factor), 3),
+                dtype=np.uint8,
+                tile=(TILE, TILE),
+                compression="jpeg",
+                photometric="ycbcr",
+                subsampling=(2, 2),
+                subfiletype=int(factor > 1),
+                resolution=(4e4 / factor,) * 2,
+                resolutionunit="CENTIMETER",
+                metadata=None,
+            )
+
+
+def _jpeg(tile: np.ndarray) -> bytes:
+    return imagecodecs.jpeg8_encode(np.ascontiguousarray(tile), level=80, subsampling="420")
+
+
+def viewer_with(path: Path | None, panel: bool) -> Callable[[], Any]:
+    import napari
+    from qtpy.QtCore import QEventLoop, QTimer
+
+    def work() -> None:
+        viewer, loop = napari.Viewer(), QEventLoop()
+        if path and panel:
+            from napari_moozy.viewer.app import show_panels
+
+            controller = show_panels(viewer)
+            controller.open([path])
+            controller.changed.connect(lambda: controller.tasks.is_idle and loop.quit())
+            loop.exec()
+        elif path:
+            viewer.open(path, plugin="napari-moozy")
+        QTimer.singleShot(1000, loop.quit)
+        loop.exec()
+        viewer.screenshot(flash=False)
+        viewer.close()
+
+    return work
+
+
+def views(reader: str, path: Path) -> Callable[[], Any]:
+    """Windows of level 0 that no earlier one touched, sliced as napari slices them."""
+    import dask
+
+    if reader == "zarr":
+        import zarr
+
+        level = zarr.open(tifffile.imread(path, aszarr=True, level=0), mode="r")
+    elif reader == "napari-wsi":
+        for requirement in ("napari-wsi==1.3.0", "universal-pathlib", "pathlib-abc"):
+            install_peer(requirement)
+        from napari_wsi.backends.openslide import OpenSlideStore
+
+        level = OpenSlideStore(path).to_layer_data_tuples()[0][0][0]
+    else:
+        from napari_moozy.viewer.reader import slide_reader
+
+        level = slide_reader(str(path))(str(path))[0][0][0]
+    top, left = level.shape[0] // 2 - 5000, level.shape[1] // 2 - 6000
+    corners = [(top + 1700 * y + 37, left + 2500 * x + 91) for y, x in np.ndindex(6, 5)]
+
+    def work() -> float:
+        with dask.config.set({"optimization.fuse.active": False}):
+            windows = (level[y : y + VIEW[0], x : x + VIEW[1]] for y, x in corners[:VIEWS])
+            return float(np.mean([np.asarray(it)[::97, ::97, :3].mean() for it in windows]))
+
+    return work
+
+
+def patches(reader: str, path: Path) -> Callable[[], Any]:
+    import openslide
+
+    from napari_moozy import open_slide
+    from napari_moozy.slides.patches import read_patches
+
+    slide, peer = open_slide(path), openslide.OpenSlide(path)
+    corner = (
+        np.array([slide.width, slide.height]) // 2 // PATCH_SIZE - PATCHES_A_SIDE // 2
+    ) * PATCH_SIZE
+    xy = corner + PATCH_SIZE * np.argwhere(np.ones((PATCHES_A_SIDE,) * 2))[:, ::-1]
+
+    def ours() -> int:
+        blocks = read_patches(slide, PatchGrid(xy, PATCH_SIZE), np.ones(len(xy), bool))
+        return sum(int(block.pixels[:, 0].sum()) for block in blocks)
+
+    def theirs() -> int:
+        regions = (peer.read_region(it, 0, (PATCH_SIZE,) * 2) for it in xy.tolist())
+        return sum(int(np.asarray(region.convert("RGB"))[0].sum()) for region in regions)
+
+    return ours if reader == "ours" else theirs
+
+
+def report(path: Path, repeats: int) -> None:
+    opened = {"empty": (None, False), "reader": (path, False), "panel": (path, True)}
+    memory = compare({name: partial(viewer_with, *it) for name, it in opened.items()}, 1)
+    for name in ("reader", "panel"):
+        extra = 1000 * (memory[name].peak_gb - memory["empty"].peak_gb)
+        print(f"Opening, {name}: {extra:.0f} MB over an empty viewer; 300: {verdict(extra < 300)}")
+
+    seen = compare({it: partial(views, it, path) for it in ("ours", "zarr", "napari-wsi")}, repeats)
+    assert np.ptp([it.value for it in seen.values()]) < 0.1
+    for name, most in (("zarr", 1.3), ("napari-wsi", 0.5)):
+        ours, theirs = (1000 * seen[it].seconds / VIEWS for it in ("ours", name))
+        met = verdict(ours <= most * theirs)
+        print(f"A view: {ours:.1f} ms, {ours / theirs:.2f}x {name}'s {theirs:.1f}; {most}x: {met}")
+
+    read = compare({it: partial(patches, it, path) for it in ("ours", "OpenSlide")}, repeats)
+    assert read["ours"].value == read["OpenSlide"].value
+    ours, theirs = (PATCHES_A_SIDE**2 / it.seconds for it in read.values())
+    met = verdict(ours >= 2 * theirs)
+    print(
+        f"Patches a second: {ours:,.0f}, {ours / theirs:.1f}x OpenSlide's {theirs:,.0f}; 2x: {met}"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=3)
+    repeats = parser.parse_args().repeats
+    print(machine())
+    for width, height in SIZES:
+        with tempfile.TemporaryDirectory() as folder:
+            write_slide(path := Path(folder, "slide.tif"), width, height)
+            print(f"{width:,} x {height:,} pixels, {path.stat().st_size / 1e9:.1f} GB")
+            report(path, repeats)
+
+
+if __name__ == "__main__":
+    main()

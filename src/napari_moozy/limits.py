@@ -1,0 +1,44 @@
+"""The largest inputs that are accepted. Each is checked before anything of that size is made."""
+
+from pathlib import Path
+
+from napari_moozy.errors import MoozyError
+
+MAX_SIDE = 1_000_000  # a 75 mm slide at 80x has 600,000
+MAX_UNREDUCED_PIXELS = 20_000_000_000  # of the coarsest level, which an overview reads whole
+MAX_DECODED_BYTES = 2**30  # of one tile, strip, chunk or plain picture
+MAX_PATCHES = 1_000_000
+MAX_FEATURE_WIDTH = 16_384
+MAX_SLIDES = 500
+
+
+def require_dimensions(path: Path, width: int, height: int) -> None:
+    if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE):
+        raise MoozyError(
+            f"{path} claims {width:,} × {height:,} pixels, and a side must be from 1 to "
+            f"{MAX_SIDE:,}. If it is not damaged, export a part of it."
+        )
+
+
+def require_decodable(path: Path, piece_bytes: int) -> None:
+    if piece_bytes > MAX_DECODED_BYTES:
+        raise MoozyError(
+            f"{path} is stored in pieces of {piece_bytes / 2**30:,.1f} GiB, over the limit of "
+            f"{MAX_DECODED_BYTES / 2**30:g} GiB. Save it as a tiled, pyramidal TIFF."
+        )
+
+
+def require_patch_count(path: Path, patches: int) -> None:
+    if patches > MAX_PATCHES:
+        raise MoozyError(
+            f"{path} has {patches:,} patches, over the limit of {MAX_PATCHES:,}. Check its pixel "
+            "size, or use a lower magnification."
+        )
+
+
+def require_slide_count(slides: int) -> None:
+    if slides > MAX_SLIDES:
+        raise MoozyError(
+            f"A case of {slides:,} slides is over the limit of {MAX_SLIDES}. Give only one "
+            "patient's slides."
+        )

@@ -1,0 +1,99 @@
+"""The checks before a run. The slide's card, ``info`` and the saved case all show these."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_moozy.errors import MoozyError
+from napari_moozy.records import (
+    DEFAULT_SENSITIVITY,
+    PATCH_SIZE,
+    PatchGrid,
+    Pixels,
+    Progress,
+    no_progress,
+)
+from napari_moozy.slides.grid import patch_grid
+from napari_moozy.slides.patches import read_block
+from napari_moozy.slides.quality import blurred, looks_like_he
+from napari_moozy.slides.slide import Slide
+from napari_moozy.slides.survey import Survey, survey_slide
+
+_PATCHES_SAMPLED = 48
+_JUDGED_AT = 20  # magnification
+_MOST_BLURRED_SHARE = 0.15
+_LEAST_PEN_MM2 = 0.05
+_LEAST_TISSUE_MM2 = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Checked:
+    """As far as the checks got. ``problem`` says why the slide cannot be analysed."""
+
+    warnings: tuple[str, ...]
+    survey: Survey | None = None
+    grid: PatchGrid | None = None
+    blurred_share: float | None = None
+    looks_like_he: bool | None = None
+    problem: str | None = None
+
+    @property
+    def passed(self) -> tuple[str, ...]:
+        """The checks that were made and gave no warning, in a word or two each."""
+        outcomes = {
+            "no pen": self.survey is not None and self.survey.pen_mm2 < _LEAST_PEN_MM2,
+            "in focus": self.blurred_share is not None
+            and self.blurred_share <= _MOST_BLURRED_SHARE,
+            "looks like H&E": self.looks_like_he,
+        }
+        return tuple(words for words, has_passed in outcomes.items() if has_passed)
+
+
+def check_slide(
+    slide: Slide,
+    magnification: int,
+    sensitivity: float = DEFAULT_SENSITIVITY,
+    progress: Progress = no_progress,
+) -> Checked:
+    checked = Checked(slide.warnings)
+    try:
+        survey = survey_slide(slide, sensitivity, progress)
+        checked = replace(checked, survey=survey)
+        grid = patch_grid(slide, survey, magnification)
+        checked = replace(checked, grid=grid)
+        if len(sample := _sample(slide, grid, progress)):
+            share, is_he = float(blurred(sample).mean()), bool(looks_like_he(sample))
+            checked = replace(checked, blurred_share=share, looks_like_he=is_he)
+    except MoozyError as error:
+        checked = replace(checked, problem=str(error))
+    return replace(checked, warnings=(*checked.warnings, *_doubts(slide, checked)))
+
+
+def _sample(slide: Slide, grid: PatchGrid, progress: Progress) -> Pixels:
+    """A few patches from all over the tissue, at one scale whatever the grid's is."""
+    side = round(grid.level0_side * (grid.target_magnification or _JUDGED_AT) / _JUDGED_AT)
+    furthest = np.maximum(0, np.array([slide.width, slide.height]) - side)
+    wider = PatchGrid(np.minimum(grid.level0_xy, furthest), side)
+    rows = np.unique(np.linspace(0, len(grid) - 1, _PATCHES_SAMPLED).round().astype(np.int64))
+    sample = [np.empty((0, PATCH_SIZE, PATCH_SIZE, 3), np.uint8)]
+    for row in rows:
+        progress(f"Checking {slide.path.name}", 0, 0)
+        patch = read_block(slide, wider, np.array([row]))
+        sample.append(patch.pixels[~patch.damaged])
+    return np.concatenate(sample)
+
+
+def _doubts(slide: Slide, checked: Checked) -> list[str]:
+    survey, share, doubts = checked.survey, checked.blurred_share or 0, []
+    if survey and checked.grid and survey.tissue_mm2 < _LEAST_TISSUE_MM2:
+        doubts.append(f"It has only {survey.tissue_mm2:.2f} mm² of tissue.")
+    if survey and survey.pen_mm2 >= _LEAST_PEN_MM2:
+        doubts.append(f"Pen covers {survey.pen_mm2:,.2f} mm², which is left out.")
+    if share > _MOST_BLURRED_SHARE:
+        doubts.append(f"About {share:.0%} of its tissue is out of focus.")
+    if checked.looks_like_he is False:
+        doubts.append("Its stain does not look like H&E, the only one that MOOZY knows.")
+    if count := len(slide.pyramid.damaged):
+        tiles = f"{count:,} damaged tile{'s' if count > 1 else ''}"
+        doubts.append(f"The checks met {tiles}, shown white. Copy the file again if you can.")
+    return doubts

@@ -1,0 +1,67 @@
+"""A slide's levels as a viewer needs them: none far apart, a small last one, and ICC colour."""
+
+import io
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageCms
+
+from napari_moozy.records import Pixels, Progress, no_progress
+from napari_moozy.slides.formats.contents import Box
+from napari_moozy.slides.pyramid import Pyramid
+
+_ROUNDING = 1.1
+
+
+class Step(NamedTuple):
+    """A stored level, averaged over squares of ``factor`` pixels."""
+
+    level: int
+    factor: int
+
+
+class DisplayPyramid:
+    """napari reads its last level whole, and of any other up to one step more than the canvas."""
+
+    def __init__(self, pyramid: Pyramid, largest_step: int, icc: bool = False) -> None:
+        self.pyramid = pyramid
+        self._to_srgb = icc_transform(pyramid) if icc else None
+        downsamples = [level.downsample for level in pyramid.contents.levels]
+        gaps = [coarser / finer for finer, coarser in pairwise(downsamples)]
+        self.steps: list[Step] = []
+        for level, gap in enumerate([*gaps, pyramid.overview_factor]):
+            self.steps.append(Step(level, 1))
+            while gap / self.steps[-1].factor > largest_step * _ROUNDING:
+                self.steps.append(Step(level, self.steps[-1].factor * largest_step))
+        if pyramid.overview_factor > 1:
+            self.steps.append(Step(len(gaps), pyramid.overview_factor))
+
+    def box(self, step: Step) -> Box:
+        return self.pyramid.reduced_box(*step)
+
+    def downsample(self, step: Step) -> float:
+        return self.pyramid.contents.levels[step.level].downsample * step.factor
+
+    def read(self, step: Step, box: Box, progress: Progress = no_progress) -> Pixels:
+        if step.factor == 1 and step != self.steps[-1]:
+            pixels = self.pyramid.read(step.level, box).pixels
+        else:
+            pixels = self.pyramid.reduced(*step, box, progress)
+        if self._to_srgb is None:
+            return pixels
+        return np.asarray(self._to_srgb.apply(Image.fromarray(pixels)))
+
+    @cached_property
+    def overview(self) -> Image.Image:
+        return Image.fromarray(self.read(self.steps[-1], self.box(self.steps[-1])))
+
+
+def icc_transform(pyramid: Pyramid) -> ImageCms.ImageCmsTransform | None:
+    """From the scanner's colours to sRGB; None without a profile that can be used."""
+    try:
+        profile = ImageCms.ImageCmsProfile(io.BytesIO(pyramid.contents.icc_profile or b""))
+        return ImageCms.buildTransform(profile, ImageCms.createProfile("sRGB"), "RGB", "RGB")
+    except (OSError, TypeError, ImageCms.PyCMSError):
+        return None

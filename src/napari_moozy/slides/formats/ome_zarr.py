@@ -1,0 +1,155 @@
+"""OME-Zarr folders, of versions 0.1 to 0.5, also as bioformats2raw lays them out."""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.storage import LocalStore
+
+from napari_moozy.errors import MoozyError
+from napari_moozy.limits import require_decodable, require_dimensions
+from napari_moozy.records import Pixels
+from napari_moozy.slides.formats.colour import (
+    Coding,
+    channels_text,
+    depth_note,
+    names_rgb,
+    white_level,
+)
+from napari_moozy.slides.formats.contents import (
+    Box,
+    Contents,
+    Level,
+    downsample_of,
+    gone,
+    one_plane_note,
+    read_around_damage,
+)
+from napari_moozy.slides.formats.ome import microns, other_images_note
+from napari_moozy.slides.pixel_size import PixelSize, stated_pixel_size
+
+_UNNAMED = re.compile(r"(ch(annel)?|c)?[\s:_\d]*", re.IGNORECASE)
+_NOT_THE_SLIDE = re.compile("label|macro|overview|thumbnail", re.IGNORECASE)
+_PROBE_SIDE = 2048
+
+
+@dataclass(frozen=True)
+class _Image:
+    name: str
+    multiscale: dict[str, Any]
+    channel_names: list[str]
+    axes: list[str]
+    arrays: list[Any]
+
+    def extent(self, axis: str, level: int = 0) -> int:
+        return self.arrays[level].shape[self.axes.index(axis)] if axis in self.axes else 1
+
+    def size(self, level: int = 0) -> tuple[int, int]:
+        return self.extent("x", level), self.extent("y", level)
+
+    def samples(self, array: Any, box: Box) -> np.ndarray:
+        """[height, width, up to three channels] of the middle plane at the first time."""
+        wanted = {"y": slice(box.top, box.bottom), "x": slice(box.left, box.right)}
+        wanted["c"] = slice(0, 3)
+        key = tuple(
+            wanted.get(axis, length // 2 if axis == "z" else 0)
+            for axis, length in zip(self.axes, array.shape, strict=True)
+        )
+        kept = [axis for axis in self.axes if axis in wanted]
+        return np.atleast_3d(array[key].transpose([kept.index(it) for it in "yxc" if it in kept]))
+
+
+def open_ome_zarr(path: Path) -> Contents:
+    root = zarr.open_group(LocalStore(path.absolute(), read_only=True), mode="r")
+    groups = [root] if "multiscales" in _facts(root) else [it for _, it in root.groups()]
+    images = [_image(group) for group in groups if "multiscales" in _facts(group)]
+    if not images:
+        raise MoozyError(f"{path} is a Zarr folder with no OME-Zarr image. Give the image's own.")
+    images = [it for it in images if not _NOT_THE_SLIDE.match(it.name)] or images
+    image = max(images, key=lambda it: math.prod(it.size()))
+    require_dimensions(path, *image.size())
+    for array in image.arrays:
+        require_decodable(path, math.prod(array.chunks) * array.dtype.itemsize)
+
+    dtype, channels, planes = image.arrays[0].dtype, image.extent("c"), image.extent("z")
+    white = 255 if dtype == np.uint8 else white_level(_brightest(image), dtype)
+    # The format has no mark for RGB, so three channels are that unless they are named otherwise.
+    is_rgb = channels == 3 and (
+        names_rgb(image.channel_names) or all(map(_UNNAMED.fullmatch, image.channel_names))
+    )
+    notes = (*other_images_note(len(images) - 1), *depth_note(white, dtype))
+    return Contents(
+        [_level(image, number, white, is_rgb, path) for number in range(len(image.arrays))],
+        _pixel_size(image),
+        "zarr",
+        (*notes, one_plane_note(planes, planes // 2)) if planes > 1 else notes,
+        None if is_rgb else channels_text(channels),
+    )
+
+
+def _facts(group: Any) -> dict[str, Any]:
+    attributes = dict(group.attrs)
+    return attributes.get("ome", attributes)
+
+
+def _image(group: Any) -> _Image:
+    facts = _facts(group)
+    multiscale = facts["multiscales"][0]
+    arrays = [group[dataset["path"]] for dataset in multiscale["datasets"]]
+    axes = multiscale.get("axes") or "tczyx"[-arrays[0].ndim :]
+    names = [(axis if isinstance(axis, str) else axis["name"]).lower() for axis in axes]
+    channels = [str(it.get("label") or "") for it in facts.get("omero", {}).get("channels", [])]
+    return _Image(str(multiscale.get("name") or ""), multiscale, channels, names, arrays)
+
+
+def _brightest(image: _Image) -> float:
+    width, height = image.size(-1)
+    left, top = (max(0, (side - _PROBE_SIDE) // 2) for side in (width, height))
+    middle = Box(left, top, left + _PROBE_SIDE, top + _PROBE_SIDE)
+    return float(np.nanmax(image.samples(image.arrays[-1], middle)))
+
+
+def _level(image: _Image, number: int, white: float, is_rgb: bool, path: Path) -> Level:
+    array = image.arrays[number]
+    if is_rgb:  # Chunks that were never written are glass, whatever the file would fill in.
+        metadata = array.metadata.to_dict() | {"fill_value": array.dtype.type(white).item()}
+        array = zarr.Array.from_dict(array.store_path, metadata)
+    folder = path.absolute()
+
+    def read(box: Box) -> Pixels | None:
+        if not folder.is_dir():
+            raise gone(path)
+        try:
+            return Coding(white=white).rgb(image.samples(array, box))
+        except OSError as error:
+            if error.errno:
+                raise gone(path) from error
+        except Exception:  # Each codec has an error type of its own.
+            pass
+        return None
+
+    width, height = (array.chunks[image.axes.index(axis)] for axis in "xy")
+    around = partial(read_around_damage, read, tile_width=width, tile_height=height)
+    return Level(*image.size(number), downsample_of(image.size(), image.size(number)), around)
+
+
+def _pixel_size(image: _Image) -> PixelSize:
+    multiscale = image.multiscale
+    steps = [
+        *multiscale["datasets"][0].get("coordinateTransformations", []),
+        *multiscale.get("coordinateTransformations", []),
+    ]
+    scales = [step["scale"] for step in steps if "scale" in step]
+    units = [it.get("unit") if isinstance(it, dict) else None for it in multiscale.get("axes", [])]
+    if not (scales and units):
+        return stated_pixel_size(None, None, None)
+    x, y = (
+        microns(math.prod(scale[axis] for scale in scales), units[axis])
+        for axis in map(image.axes.index, "xy")
+    )
+    return stated_pixel_size(x, y, None)

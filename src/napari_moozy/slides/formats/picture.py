@@ -1,0 +1,50 @@
+"""Plain PNG and JPEG pictures. They have no tiles, so they are decoded once, on opening."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import JpegImagePlugin, PngImagePlugin
+from PIL.ImageFile import ImageFile
+
+from napari_moozy.limits import require_decodable, require_dimensions
+from napari_moozy.records import Pixels
+from napari_moozy.slides.formats.colour import GREY, Coding, white_level
+from napari_moozy.slides.formats.contents import Box, Contents, Level, Window
+from napari_moozy.slides.pixel_size import stated_pixel_size
+
+_UM_PER_INCH = 25_400
+
+
+def open_picture(path: Path) -> Contents:
+    with path.open("rb") as file:
+        is_png = file.read(1) == b"\x89"
+        file.seek(0)
+        # Not Image.open, whose own limit on size is lower than ours and is set for the process.
+        image = (PngImagePlugin.PngImageFile if is_png else JpegImagePlugin.JpegImageFile)(file)
+        require_dimensions(path, *image.size)
+        require_decodable(path, 3 * image.width * image.height)
+        pixels = _rgb(image, path)
+    whole = Box(0, 0, *image.size)
+    level = Level(*image.size, 1.0, lambda box: Window(pixels[box.within(whole)].copy()))
+    mpp_x, mpp_y = (_UM_PER_INCH / dpi if dpi else None for dpi in image.info.get("dpi", (0, 0)))
+    return Contents(
+        [level],
+        stated_pixel_size(mpp_x, mpp_y, None),
+        "pillow",
+        not_colour=GREY if image.mode in ("1", "L", "LA", "I", "I;16") else None,
+        icc_profile=image.info.get("icc_profile"),
+    )
+
+
+def _rgb(image: ImageFile, path: Path) -> Pixels:
+    if image.mode.startswith("I"):
+        grey = np.asarray(image)[..., None]
+        return Coding(white=white_level(grey.max(), grey.dtype)).rgb(grey)
+    if image.has_transparency_data:
+        return Coding(alpha="straight").rgb(np.asarray(image.convert("RGBA")))
+    if image.tile[0].args == "RGB;16B":  # Pillow keeps the high bytes, so 12 bits would be dark.
+        import imagecodecs
+
+        deep = imagecodecs.png_decode(path.read_bytes())
+        return Coding(white=white_level(deep.max(), deep.dtype)).rgb(deep)
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))

@@ -1,0 +1,140 @@
+"""Slides that OpenSlide must piece together: DICOM, MRXS, and TIFFs whose tiles overlap."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import openslide
+
+from napari_moozy.errors import MoozyError
+from napari_moozy.limits import require_decodable
+from napari_moozy.records import Pixels
+from napari_moozy.slide_files import dicom_header, is_dicom
+from napari_moozy.slides.formats.colour import Coding
+from napari_moozy.slides.formats.contents import (
+    Box,
+    Contents,
+    Level,
+    downsample_of,
+    gone,
+    incomplete,
+    one_plane_note,
+    read_around_damage,
+)
+from napari_moozy.slides.pixel_size import stated_pixel_size
+
+_END_OF_FRAMES = b"\xfe\xff\xdd\xe0\0\0\0\0"
+_DATA_FILE = re.compile(r"mirax\.DATAFILE\.FILE_\d+")
+_TAIL_BYTES = 4096
+_USUAL_TILE = 256
+
+
+def open_dicom(files: Sequence[Path]) -> Contents:
+    # OpenSlide passes over a file that it cannot read, and a coarser level becomes the finest.
+    for path in files[0].parent.glob("*"):
+        if path.suffix.lower() == ".dcm" and path.name[0] != "." and dicom_header(path) is None:
+            raise MoozyError(
+                f"{path} is {'damaged' if is_dicom(path) else 'incomplete'}, and may be a level "
+                "of the slide beside it. Copy it again from its source, or move it away."
+            )
+    for path in files:
+        _require_all_frames(path)
+    contents = open_stitched(files[0])
+    planes = int(dicom_header(files[0]).get("TotalPixelMatrixFocalPlanes") or 1)
+    return replace(contents, notes=(one_plane_note(planes, 0),)) if planes > 1 else contents
+
+
+def open_mirax(path: Path) -> Contents:
+    folder = path.with_suffix("")
+    if not (folder / "Slidedat.ini").is_file():
+        raise MoozyError(
+            f"{path} is incomplete: its pixels are in a folder called {folder.name}, which must "
+            "lie beside it. Copy that folder too."
+        )
+    with openslide.OpenSlide(path) as slide:
+        names = [name for key, name in slide.properties.items() if _DATA_FILE.fullmatch(key)]
+    if absent := next((name for name in names if not (folder / name).is_file()), None):
+        raise MoozyError(f"{path} is incomplete: {absent} is missing. Copy its folder again.")
+    return open_stitched(path)
+
+
+def open_stitched(path: Path) -> Contents:
+    handle = _Handle(path.absolute())
+    slide = handle.slide()
+    facts, sizes = slide.properties, slide.level_dimensions
+    levels = []
+    for number, size in enumerate(sizes):
+        tile = [
+            round(float(facts.get(f"openslide.level[{number}].tile-{side}", _USUAL_TILE)))
+            for side in ("width", "height")
+        ]
+        require_decodable(path, 4 * tile[0] * tile[1])
+        read = partial(handle.read, number)
+        around = partial(read_around_damage, read, tile_width=tile[0], tile_height=tile[1])
+        levels.append(Level(*size, downsample_of(sizes[0], size), around))
+    stated = (facts.get(f"openslide.{key}") for key in ("mpp-x", "mpp-y", "objective-power"))
+    x, y = (int(facts.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
+    profile = slide.color_profile
+    return Contents(
+        levels,
+        stated_pixel_size(*stated),
+        "openslide",
+        icc_profile=profile.tobytes() if profile else None,
+        scan_origin_xy=(x, y),
+    )
+
+
+class _Handle:
+    """Opens again after an error, which spoils a handle for good, and in a forked process."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._opened: tuple[int, openslide.OpenSlide] | None = None
+
+    def slide(self) -> openslide.OpenSlide:
+        opened = self._opened
+        if opened is None or opened[0] != os.getpid():
+            opened = self._opened = os.getpid(), openslide.OpenSlide(self._path)
+        return opened[1]
+
+    def read(self, level: int, box: Box) -> Pixels | None:
+        try:
+            return _region(self.slide(), level, box)
+        except openslide.OpenSlideError:
+            self._opened = None
+        # Another thread may have spoilt the shared handle, so only one of our own can tell.
+        try:
+            own = openslide.OpenSlide(self._path)
+        except openslide.OpenSlideError as error:
+            raise gone(self._path) from error
+        try:
+            return _region(own, level, box)
+        except openslide.OpenSlideError:
+            return None
+
+
+def _region(slide: openslide.OpenSlide, level: int, box: Box) -> Pixels:
+    x, y = (round(side * slide.level_downsamples[level]) for side in box[:2])
+    rgba = np.asarray(slide.read_region((x, y), level, box.shape[::-1]))
+    return Coding(alpha="straight").rgb(rgba)
+
+
+def _require_all_frames(path: Path) -> None:
+    header, size = dicom_header(path), path.stat().st_size
+    if header is None or "Rows" not in header:
+        raise incomplete(path)
+    if header.file_meta.TransferSyntaxUID.is_encapsulated:
+        with path.open("rb") as file:
+            file.seek(max(0, size - _TAIL_BYTES))
+            # The list of frames ends in the same mark, but more of the header follows that.
+            after = file.read().rpartition(_END_OF_FRAMES)
+        is_whole = bool(after[1]) and (not after[2] or after[2].startswith(b"\xfc\xff\xfc\xff"))
+    else:
+        frame_bytes = header.Rows * header.Columns * header.SamplesPerPixel
+        is_whole = size > frame_bytes * int(header.get("NumberOfFrames") or 1)
+    if not is_whole:
+        raise incomplete(path)

@@ -1,0 +1,96 @@
+"""Decode one tile or strip of a TIFF. The stream knows its colours better than the tags do."""
+
+import struct
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import imagecodecs
+from numpy.typing import NDArray
+from tifffile import COMPRESSION, PHOTOMETRIC
+
+from napari_moozy.slides.formats.colour import converted
+
+Decode = Callable[[bytes, int], NDArray[Any]]
+"""A segment's bytes and number, to [height, width, samples]. It may raise anything."""
+
+_JPEG_2000 = {33003, 33004, 33005, 34712}
+_JPEG = {6, 7, 33007, 34892}
+_START_OF_FRAME, _START_OF_SCAN = {0xC0, 0xC1, 0xC2, 0xC3, 0xC9, 0xCA}, 0xDA
+_J2K_START, _J2K_CODING_STYLE = b"\xff\x4f\xff\x51", b"\xff\x52"
+
+
+class _JpegFacts(NamedTuple):
+    pixels: int
+    space: str | None  # RGB or YCbCr, if the stream shows which
+
+
+def decodes_to_rgb(page: Any) -> bool:
+    """Whether YCbCr samples are already RGB as they leave the decoder."""
+    return page.keyframe.compression in _JPEG | _JPEG_2000 and page.keyframe.planarconfig == 1
+
+
+def decoder_for(page: Any) -> Decode:
+    """Call this while the file is open."""
+    key = page.keyframe
+    tables, header, generic = page.jpegtables, key.jpegheader, key.decode
+    tile_pixels = (key.tilelength * key.tilewidth) or key.rowsperstrip * key.imagewidth
+    is_plain_colour = key.shaped[-1] == 3 and key.bitspersample == 8
+    tagged = "RGB" if key.photometric == PHOTOMETRIC.RGB else "YCbCr"
+    space_in_tables = _jpeg_facts(tables).space if tables else None
+
+    def plain(data: bytes, index: int) -> NDArray[Any]:
+        return generic(data, index, jpegtables=tables, jpegheader=header)[0][0]
+
+    def jpeg(data: bytes, index: int) -> NDArray[Any]:
+        if header:  # NDPI: a run of one long stream, with no header or end of its own.
+            return plain(data, index)
+        facts = _jpeg_facts(data)
+        # The decoder would fill the rest of a stream that is cut short with grey.
+        if facts.pixels > 4 * tile_pixels + 2**16 or data.rfind(b"\xff\xd9") < 0:
+            raise ValueError("not a whole JPEG of the tile's size")
+        if not is_plain_colour:
+            return plain(data, index)
+        space = facts.space or space_in_tables or tagged
+        return imagecodecs.jpeg8_decode(data, tables=tables, colorspace=space, outcolorspace="RGB")
+
+    def jpeg_2000(data: bytes, index: int) -> NDArray[Any]:
+        width, height, left, top = struct.unpack_from(">4I", data, data.index(_J2K_START) + 8)
+        if (width - left) * (height - top) > 4 * tile_pixels:
+            raise ValueError("not of the tile's size")
+        samples = plain(data, index)
+        is_ycbcr = key.compression == COMPRESSION.APERIO_JP2000_YCBC or tagged == "YCbCr"
+        if is_plain_colour and is_ycbcr and _is_left_unconverted(data):
+            return converted(samples, "YCbCr")
+        return samples
+
+    if key.compression == COMPRESSION.JPEG:
+        return jpeg
+    return jpeg_2000 if key.compression in _JPEG_2000 else plain
+
+
+def _jpeg_facts(data: bytes) -> _JpegFacts:
+    at, pixels, signs = 2, 0, set()
+    while at + 4 <= len(data) and data[at] == 0xFF and data[at + 1] != _START_OF_SCAN:
+        marker, length = data[at + 1], int.from_bytes(data[at + 2 : at + 4])
+        body = data[at + 4 : at + 2 + length]
+        if marker in _START_OF_FRAME:
+            pixels = int.from_bytes(body[1:3]) * int.from_bytes(body[3:5])
+            if body[6::3] == b"RGB":
+                signs.add("RGB")
+            elif len(set(body[7::3])) > 1:  # Only chroma is ever subsampled.
+                signs.add("YCbCr")
+        elif marker == 0xE0 and body.startswith(b"JFIF"):
+            signs.add("YCbCr")
+        elif marker == 0xEE and body.startswith(b"Adobe"):
+            signs.add("YCbCr" if body[-1] else "RGB")
+        at += 1 if marker == 0xFF else 2 + length
+    return _JpegFacts(pixels, "RGB" if "RGB" in signs else next(iter(signs), None))
+
+
+def _is_left_unconverted(data: bytes) -> bool:
+    """The decoder makes RGB of a JP2 box, of subsampled chroma and of its own transform."""
+    if not data.startswith(_J2K_START):
+        return False
+    subsampling = data[43:45] + data[46:48] + data[49:51]
+    style = data.index(_J2K_CODING_STYLE, 51)
+    return set(subsampling) == {1} and not data[style + 8]

@@ -1,0 +1,68 @@
+"""One level of a TIFF pyramid as RGB, from the pages that hold its channels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from tifffile import EXTRASAMPLE, PHOTOMETRIC
+
+from napari_moozy.slides.formats.colour import Coding, white_level
+from napari_moozy.slides.formats.contents import WHITE, Box, Window, blank
+from napari_moozy.slides.formats.tiff_codecs import decodes_to_rgb
+from napari_moozy.slides.formats.tiff_plane import Plane
+
+_TILES_PROBED = 32
+_SPACES = {
+    PHOTOMETRIC.RGB: "rgb",
+    PHOTOMETRIC.YCBCR: "ycbcr",
+    PHOTOMETRIC.SEPARATED: "cmyk",
+    PHOTOMETRIC.MINISBLACK: "channels",
+    PHOTOMETRIC.MINISWHITE: "inverted",
+    PHOTOMETRIC.PALETTE: "palette",
+}
+
+
+def coding_of(page: Any) -> Coding | None:
+    """None for a colour space that no scanner writes. The white level is still to be set."""
+    space = _SPACES.get(page.photometric)
+    if space == "palette":
+        colours = np.asarray(page.colormap).T
+        return Coding(space, palette=(colours >> 8 * int(colours.max() > 255)).astype(np.uint8))
+    if space == "ycbcr" and decodes_to_rgb(page):
+        space = "rgb"
+    alphas = {EXTRASAMPLE.ASSOCALPHA: "premultiplied", EXTRASAMPLE.UNASSALPHA: "straight"}
+    alpha = alphas.get(page.extrasamples[-1]) if page.extrasamples else None
+    if space == "rgb" and page.samplesperpixel == 4:
+        alpha = alpha or "straight"
+    return None if space is None else Coding(space, alpha=alpha)
+
+
+def white_of(page: Any, planes: Sequence[Plane]) -> float:
+    """From the depth if that is 8 bits or an odd one, and else from a sample of the values."""
+    dtype, bits = planes[0].dtype, page.bitspersample
+    if dtype.kind in "bu" and isinstance(bits, int) and bits not in (16, 32, 64):
+        return 2**bits - 1
+    colours = slice(None, -1 if page.extrasamples and page.photometric == PHOTOMETRIC.RGB else None)
+    windows = (it.read(box).values for it in planes for box in it.stored_tiles(_TILES_PROBED))
+    brightest = (np.nan_to_num(values[..., colours], posinf=0).max() for values in windows)
+    return white_level(float(max(brightest, default=0)), dtype)
+
+
+def read_level(planes: Sequence[Plane], coding: Coding, box: Box) -> Window:
+    inside = box.overlap(Box(0, 0, planes[0].width, planes[0].height))
+    if inside != box:  # A stated size can pass the stored one by a pixel of rounding.
+        pixels, part = blank(box), None if inside.is_empty else read_level(planes, coding, inside)
+        if part is not None:
+            pixels[inside.within(box)] = part.pixels
+        return Window(pixels, part.damaged if part else ())
+    reads = [plane.read(box) for plane in planes]
+    values = reads[0].values
+    if len(reads) > 1:
+        values = np.concatenate([read.values[..., :1] for read in reads], axis=-1)
+        coding = replace(coding, alpha=None)
+    pixels = coding.rgb(values)
+    for read in reads:
+        for tile in (*read.missing, *read.damaged):
+            pixels[tile.within(box)] = WHITE
+    return Window(pixels, tuple({tile for read in reads for tile in read.damaged}))

@@ -1,0 +1,81 @@
+"""A slide's stored levels, and reductions of them in bounded memory."""
+
+import logging
+import math
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from napari_moozy.records import Pixels, Progress, no_progress
+from napari_moozy.slides.formats.contents import Box, Window, blank
+from napari_moozy.slides.formats.opening import read_contents
+
+LARGEST_WHOLE_SIDE = 4096
+_BLOCK_SIDE = 2048
+
+
+class Pyramid:
+    """Any thread or forked process may read it. Pickled, it opens its file again."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._absolute_path = path, path.absolute()
+        self.contents = read_contents(path)
+        self.damaged: set[tuple[int, Box]] = set()  # the tiles met so far, by level
+        self._overview: Pixels | None = None
+        self._one_overview = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Pyramid, (self._absolute_path,)
+
+    @property
+    def overview_factor(self) -> int:
+        """The smallest power of two that makes the coarsest level small enough to hold whole."""
+        side = max(self.contents.levels[-1].box.shape)
+        return 2 ** max(0, math.ceil(math.log2(side / LARGEST_WHOLE_SIDE)))
+
+    def read(self, level: int, box: Box) -> Window:
+        window = self.contents.levels[level].read(box)
+        self.damaged.update((level, tile) for tile in window.damaged)
+        return window
+
+    def pixels(self, level: int, box: Box) -> Pixels:
+        """For callers that do not look at the damage themselves, it is logged."""
+        known, window = len(self.damaged), self.read(level, box)
+        if new := len(self.damaged) - known:
+            text = "%s: %d damaged tile(s) of level %d read as white."
+            logging.getLogger("napari_moozy").warning(text, self.path, new, level)
+        return window.pixels
+
+    def reduced_box(self, level: int, factor: int) -> Box:
+        height, width = self.contents.levels[level].box.shape
+        return Box(0, 0, math.ceil(width / factor), math.ceil(height / factor))
+
+    def reduced(
+        self, level: int, factor: int, box: Box, progress: Progress = no_progress
+    ) -> Pixels:
+        """``box`` of a level that is averaged over squares of ``factor`` pixels."""
+        is_coarsest = level == len(self.contents.levels) - 1
+        if not (is_coarsest and factor == self.overview_factor):
+            return self._reduce(level, factor, box, progress)
+        whole = self.reduced_box(level, factor)
+        with self._one_overview:  # Worth keeping: it may take a pass over a huge level.
+            if self._overview is None:
+                self._overview = self._reduce(level, factor, whole, progress)
+        return self._overview[box.within(whole)].copy()
+
+    def _reduce(self, level: int, factor: int, box: Box, progress: Progress) -> Pixels:
+        source = Box(*(side * factor for side in box)).overlap(self.contents.levels[level].box)
+        small = blank(box)
+        side = math.lcm(_BLOCK_SIDE, factor)
+        blocks = [cell.overlap(source) for cell in source.cells(side, side)]
+        for number, block in enumerate(blocks):
+            progress(f"Reading {self.path.name} (%)", 100 * number // len(blocks), 100)
+            pixels = self.read(level, block).pixels
+            if factor > 1:
+                pixels = np.asarray(Image.fromarray(pixels).reduce(factor))
+            top, left = block.top // factor - box.top, block.left // factor - box.left
+            small[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels
+        return small

@@ -1,0 +1,72 @@
+"""Look over a whole slide at low power: whether it can be H&E, and where its tissue and pen are."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_moozy.errors import MoozyError
+from napari_moozy.records import DEFAULT_SENSITIVITY, Mask, Pixels, Progress, no_progress
+from napari_moozy.slides.formats.colour import GREY
+from napari_moozy.slides.pyramid import LARGEST_WHOLE_SIDE
+from napari_moozy.slides.slide import Slide
+from napari_moozy.slides.tissue import tissue_and_pen
+
+_OVERVIEW_MPP = 8.0
+_GLANCE_SIDE = 512
+_DARK_FIELD = "light on a dark ground, as in fluorescence"
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    mpp: float
+    tissue: Mask  # It spans the whole slide, as the next does.
+    pen: Mask
+    tissue_mm2: float
+    pen_mm2: float
+
+
+def survey_slide(
+    slide: Slide, sensitivity: float = DEFAULT_SENSITIVITY, progress: Progress = no_progress
+) -> Survey:
+    require_brightfield(slide, progress)
+    mpp = _require_mpp(slide)
+    longer_side_um = max(slide.width, slide.height) * mpp
+    side = min(LARGEST_WHOLE_SIDE, math.ceil(longer_side_um / _OVERVIEW_MPP))
+    overview = slide.thumbnail(side, progress)
+    overview_mpp = longer_side_um / max(overview.shape[:2])
+    tissue, pen = tissue_and_pen(overview, overview_mpp, sensitivity)
+    slide_mm2 = slide.width * slide.height * mpp**2 / 1e6
+    return Survey(mpp, tissue, pen, float(tissue.mean()) * slide_mm2, float(pen.mean()) * slide_mm2)
+
+
+def require_brightfield(slide: Slide, progress: Progress = no_progress) -> None:
+    what = slide.pyramid.contents.not_colour or _by_looks(slide.thumbnail(_GLANCE_SIDE, progress))
+    if what is not None:
+        raise MoozyError(
+            f"{slide.path} is {what}, not a colour scan of H&E. It can be viewed, but MOOZY "
+            "knows only H&E. Leave it out."
+        )
+
+
+def _by_looks(rgb: Pixels) -> str | None:
+    """Fluorescence and grey images are often saved as RGB."""
+    lightest, darkest = rgb.max(axis=2), rgb.min(axis=2)
+    # Black scanner fill is dark too, but then some glass or pale tissue is light in all colours.
+    if np.mean(lightest < 60) > 0.3 and np.mean(darkest > 120) < 0.005 and lightest.max() > 20:
+        return _DARK_FIELD
+    is_colourless = (lightest - darkest).max() <= 2
+    return GREY if is_colourless and np.mean((lightest > 30) & (lightest < 200)) > 0.01 else None
+
+
+def _require_mpp(slide: Slide) -> float:
+    if slide.mpp is not None:
+        return slide.mpp
+    fix = "Give it with --mpp: about 0.5 for a 20x scan and 0.25 for 40x."
+    if not slide.pixel_size.is_square:
+        fix = (
+            "Export it with square pixels, or if the file is wrong, give the true size with "
+            f"--mpp {slide.path.name}=X."
+        )
+    reasons = " ".join(slide.pixel_size.warnings)
+    raise MoozyError(f"{slide.path} has no usable pixel size. {reasons} {fix}")
