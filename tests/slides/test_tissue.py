@@ -203,7 +203,7 @@ def test_a_sensitivity_out_of_range_is_refused(sensitivity):
 
 def test_an_unusable_image_or_pixel_size_is_refused():
     for image in (stained(8, 8)[..., 0], stained(8, 8) / 255, stained(8, 8)[:0]):
-        with pytest.raises(MoozyError, match="find_tissue needs .* uint8 image"):
+        with pytest.raises(MoozyError, match=r"find_tissue needs .* uint8 image"):
             find_tissue(image, MPP)
     for mpp in (None, 0, float("nan"), float("inf")):
         with pytest.raises(MoozyError, match="microns per pixel"):

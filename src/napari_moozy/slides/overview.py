@@ -1,5 +1,6 @@
 """A slide at low power, in absorbance against its own glass."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -87,6 +88,13 @@ class Overview:
             return mask
         labels, _ = ndimage.label(mask)
         return mask & (np.bincount(labels.ravel()) * self.mpp**2 >= area_um2)[labels]
+
+
+def working_side(longer_side_um: float) -> int:
+    """The size to read a slide's overview at. A small slide's is up to twice as fine."""
+    longest, shortest = _WORKING_SIDES_PX
+    side = longer_side_um / _WORKING_MPP
+    return math.ceil(min(longest, max(side, min(shortest, 2 * side))))
 
 
 def _reduced(rgb: Pixels, factor: int) -> Pixels:

@@ -13,7 +13,7 @@ from napari_moozy.records import Pixels, Progress, no_progress
 from napari_moozy.slides.formats.contents import Box, Window, blank
 from napari_moozy.slides.formats.opening import read_contents
 
-LARGEST_WHOLE_SIDE = 4096
+_LARGEST_WHOLE_SIDE = 4096
 _BLOCK_SIDE = 2048
 
 
@@ -34,7 +34,7 @@ class Pyramid:
     def overview_factor(self) -> int:
         """The smallest power of two that makes the coarsest level small enough to hold whole."""
         side = max(self.contents.levels[-1].box.shape)
-        return 2 ** max(0, math.ceil(math.log2(side / LARGEST_WHOLE_SIDE)))
+        return 2 ** max(0, math.ceil(math.log2(side / _LARGEST_WHOLE_SIDE)))
 
     def read(self, level: int, box: Box) -> Window:
         window = self.contents.levels[level].read(box)

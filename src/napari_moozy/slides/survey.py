@@ -1,6 +1,5 @@
 """Look over a whole slide at low power: whether it can be H&E, and where its tissue and pen are."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,11 +7,10 @@ import numpy as np
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import DEFAULT_SENSITIVITY, Mask, Pixels, Progress, no_progress
 from napari_moozy.slides.formats.colour import GREY
-from napari_moozy.slides.pyramid import LARGEST_WHOLE_SIDE
+from napari_moozy.slides.overview import working_side
 from napari_moozy.slides.slide import Slide
 from napari_moozy.slides.tissue import tissue_and_pen
 
-_OVERVIEW_MPP = 8.0
 _GLANCE_SIDE = 512
 _DARK_FIELD = "light on a dark ground, as in fluorescence"
 
@@ -32,7 +30,7 @@ def survey_slide(
     require_brightfield(slide, progress)
     mpp = _require_mpp(slide)
     longer_side_um = max(slide.width, slide.height) * mpp
-    side = min(LARGEST_WHOLE_SIDE, math.ceil(longer_side_um / _OVERVIEW_MPP))
+    side = working_side(longer_side_um)
     overview = slide.thumbnail(side, progress)
     overview_mpp = longer_side_um / max(overview.shape[:2])
     tissue, pen = tissue_and_pen(overview, overview_mpp, sensitivity)
