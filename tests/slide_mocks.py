@@ -11,6 +11,7 @@ import zarr
 from PIL import Image
 
 APERIO = "Aperio Image Library v12\r\n768x512 (256x256) JPEG/RGB Q=90"
+RESAMPLED = ["DERIVED", "PRIMARY", "VOLUME", "RESAMPLED"]
 TILED = {"tile": (256, 256), "metadata": None}
 JPEG = {"compression": "jpeg", "compressionargs": {"level": 95}, **TILED}
 PER_CM = {"resolution": (2e4, 2e4), "resolutionunit": "CENTIMETER"}
@@ -245,7 +246,9 @@ def write_dicom(folder, pixels, series="1.2.3", suffix=".dcm"):
                 "SOPClassUID": pydicom.uid.VLWholeSlideMicroscopyImageStorage,
                 "SOPInstanceUID": f"{series}.{factor}",
                 "SeriesInstanceUID": series,
-                "ImageType": ["ORIGINAL", "PRIMARY", "VOLUME", "NONE"],
+                "ImageType": ["ORIGINAL", "PRIMARY", "VOLUME", "NONE"]
+                if factor == 1
+                else RESAMPLED,
                 "DimensionOrganizationType": "TILED_FULL",
                 "PhotometricInterpretation": "YBR_FULL_422",
                 "TotalPixelMatrixRows": level.shape[0],

@@ -3,6 +3,7 @@
 import sys
 import time
 
+ENCODING, RUNNING = "Encoding the patches of", "Running the model (%)"
 _LINE_EVERY_S = 15.0
 
 

@@ -1,9 +1,9 @@
 """The frozen records that pass between packages."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,8 @@ Maps = Mapping[str, Floats]
 MAP_KINDS = ("case_relevance", "relevance", "attention")
 EVIDENCE = "evidence:"  # followed by a target, it names a signed map
 
+FEATURES, TOKENS = "features", "tokens"  # what a projection is of
+
 PATCH_SIZE = 224
 DEFAULT_SENSITIVITY = 0.5  # of tissue detection, from 0 to 1
 RAW_COLOUR = "raw"  # pixels as stored, with no ICC profile applied
@@ -28,6 +30,28 @@ Progress = Callable[[str, int, int], None]
 
 def no_progress(what: str, done: int, total: int) -> None:
     """The callback for callers that show no progress."""
+
+
+class Square(NamedTuple):
+    """In level-0 pixels."""
+
+    left: int
+    top: int
+    side: int
+
+
+Role = Literal["include", "exclude"]
+
+
+@dataclass(frozen=True)
+class Region:
+    """An area that a user drew or imported."""
+
+    id: str
+    slide: str  # its fingerprint
+    role: Role
+    name: str
+    level0_wkt: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +68,18 @@ class PatchGrid:
 
     def __len__(self) -> int:
         return len(self.level0_xy)
+
+    @property
+    def level0_centres(self) -> NDArray[np.floating[Any]]:
+        return self.level0_xy + self.level0_side / 2
+
+    def only(self, kept: Mask) -> "PatchGrid":
+        return replace(self, level0_xy=self.level0_xy[kept])
+
+    def square(self, row: int, patches: int = 1) -> Square:
+        """So many patches wide, around one."""
+        left, top = (self.level0_xy[row] - self.level0_side * (patches // 2)).tolist()
+        return Square(left, top, self.level0_side * patches)
 
 
 @dataclass(frozen=True)
@@ -65,8 +101,7 @@ class PatchFeatures:
     colour: str | None = None  # RAW_COLOUR where we made the features
 
     def only(self, kept: Mask) -> "PatchFeatures":
-        grid = replace(self.grid, level0_xy=self.grid.level0_xy[kept])
-        return replace(self, grid=grid, values=self.values[kept])
+        return replace(self, grid=self.grid.only(kept), values=self.values[kept])
 
 
 @dataclass(frozen=True)
@@ -89,6 +124,20 @@ class SlideResult:
     features: PatchFeatures
     embedding: Floats
     maps: Maps = field(default_factory=dict)
+    regions: tuple[Region, ...] = ()  # those that chose its patches
+
+    @property
+    def used(self) -> Mask:
+        """The patches that the model saw, as far as the result shows."""
+        if "attention" in self.maps:
+            return np.isfinite(self.maps["attention"])
+        return np.asarray(self.features.values.any(axis=1))
+
+
+def slide_shares(maps: Sequence[Maps]) -> Floats | None:
+    """Each slide's part of the summed case relevance; None without that map."""
+    sums = np.array([np.nansum(each.get("case_relevance", 0)) for each in maps])
+    return (sums / sums.sum()).astype(np.float32) if sums.sum() > 0 else None
 
 
 def evidence_target(task: str, class_name: str | None) -> str:
@@ -116,6 +165,19 @@ class CaseEncoding:
     maps: tuple[Maps, ...]
     predictions: tuple[Prediction, ...] = ()
     warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class WhatIf:
+    """How a case moves without some of its patches."""
+
+    original: str  # the key of the result that it is compared with
+    choice: tuple[str, ...]  # the IDs of the regions and the fingerprints of the unticked slides
+    cosine: float  # between the two embeddings
+    moved: float  # their distance, over the original's length
+    patches: dict[str, int]  # by slide name, as the next
+    shares: dict[str, float]
+    predictions: tuple[Prediction, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -163,3 +225,15 @@ class Projection:
     slide_index: Ints
     patch_index: Ints
     cluster: Ints
+
+    def by_point(self, of_slides: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        """From a value for each patch of each slide."""
+        starts = np.cumsum([0, *map(len, of_slides)])
+        return np.concatenate(of_slides)[starts[self.slide_index] + self.patch_index]
+
+    def by_patch(self, of_points: NDArray[Any], slides: Sequence[SlideResult]) -> list[Floats]:
+        """The reverse, with NaN for patches that have no point."""
+        starts = np.cumsum([0, *(len(slide.features.grid) for slide in slides)])
+        values = np.full(starts[-1], np.nan, np.float32)
+        values[starts[self.slide_index] + self.patch_index] = of_points
+        return np.split(values, starts[1:-1])

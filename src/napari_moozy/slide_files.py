@@ -1,12 +1,13 @@
 """Which files make up a slide. Most are one file; MRXS, DICOM and OME-Zarr are many."""
 
+import math
 import os
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from napari_moozy.errors import MoozyError, require_file
 
@@ -15,8 +16,17 @@ PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 SLIDE_SUFFIXES = (*TIFF_SUFFIXES, ".mrxs", ".dcm", ".zarr", *PICTURE_SUFFIXES)
 
 _ZARR_MARKERS = ("zarr.json", ".zattrs", ".zgroup")
+_ZARR_ADDITIONS = ("labels", "tables")
 _WHOLE_SLIDE_CLASS = "1.2.840.10008.5.1.4.1.1.77.1.6"
 _LAST_DICOM_TAG_READ = 0x0048FFFF  # What follows lists every frame, and is slow to parse.
+
+
+class DicomHeader(NamedTuple):
+    series: str | None  # None if it is no whole-slide image
+    is_original: bool  # the scan itself, not a reduction or a label
+    is_compressed: bool
+    pixel_bytes: int  # decoded
+    focal_planes: int
 
 
 def is_zarr(path: Path) -> bool:
@@ -42,14 +52,14 @@ def slide_path(path: Path) -> Path:
 def files_of(path: Path) -> list[Path]:
     """Every file of an input, in an order that is the same by whichever of them it is named."""
     if is_zarr(path):
-        return sorted(each for each in path.rglob("*") if each.is_file() and not _is_litter(each))
+        return sorted(_zarr_files(path))
     if os.path.isdir(path):  # noqa: PTH112
         return _only_series(path)
     require_file(path)
     if path.suffix.lower() == ".mrxs":
         data = (each for each in path.with_suffix("").glob("*") if each.is_file())
         return [path, *sorted(each for each in data if not _is_litter(each))]
-    if is_dicom(path) and (series := _series_of(path)):
+    if series := _series_of(path):
         return _series_in(path.parent).get(series, [path])
     return [path]
 
@@ -89,40 +99,62 @@ def distinct_slides(paths: Iterable[Path]) -> list[Path]:
     return list(first_of.values())
 
 
-def dicom_header(path: Path) -> Any:
-    """None if the file is damaged."""
+def dicom_header(path: Path) -> DicomHeader | None:
+    """None if the file is damaged, or is not DICOM."""
     try:
         stat = path.stat()
     except OSError:
         return None
-    return _dicom_header(path.absolute(), stat.st_size, stat.st_mtime_ns)
+    return _dicom_header(str(path.absolute()), stat.st_size, stat.st_mtime_ns)
 
 
-@lru_cache(maxsize=256)
-def _dicom_header(path: Path, *state: int) -> Any:
+@lru_cache(maxsize=100_000)
+def _dicom_header(path: str, *state: int) -> DicomHeader | None:
+    if not is_dicom(Path(path)):
+        return None
     from pydicom.filereader import read_partial
 
     try:
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            header = read_partial(file, lambda tag, *_: tag > _LAST_DICOM_TAG_READ)
-            return header if header.SOPClassUID and header.SeriesInstanceUID else None
+        with Path(path).open("rb") as file, warnings.catch_warnings(action="ignore"):
+            tags = read_partial(file, lambda tag, *_: tag > _LAST_DICOM_TAG_READ)
+            is_slide, kind = tags.SOPClassUID == _WHOLE_SLIDE_CLASS, tags.get("ImageType", ())
+            sides = (tags.get(it, 0) for it in ("Rows", "Columns", "SamplesPerPixel"))
+            return DicomHeader(
+                str(tags.SeriesInstanceUID) if is_slide else None,
+                "ORIGINAL" in kind and "VOLUME" in kind and "RESAMPLED" not in kind,
+                tags.file_meta.TransferSyntaxUID.is_encapsulated,
+                math.prod(sides) * int(tags.get("NumberOfFrames") or 1),
+                int(tags.get("TotalPixelMatrixFocalPlanes") or 1),
+            )
     except Exception:  # Damage raises many types.
         return None
 
 
 def _series_of(path: Path) -> str | None:
-    header = dicom_header(path)
-    is_slide = header is not None and header.SOPClassUID == _WHOLE_SLIDE_CLASS
-    return str(header.SeriesInstanceUID) if is_slide else None
+    return header.series if (header := dicom_header(path)) else None
 
 
 def _series_in(folder: Path) -> dict[str, list[Path]]:
     """The files of each series, the largest first."""
     found: dict[str, list[Path]] = {}
     for path in sorted(folder.glob("*")):
-        if is_dicom(path) and (series := _series_of(path)):
+        if series := _series_of(path):
             found.setdefault(series, []).append(path)
     return {uid: sorted(files, key=lambda it: -it.stat().st_size) for uid, files in found.items()}
+
+
+def _zarr_files(store: Path) -> Iterator[Path]:
+    """Through links, as zarr reads, and without what other tools add beside the image."""
+    seen: set[str] = set()
+    for folder, children, names in os.walk(store, followlinks=True):
+        seen.add(os.path.realpath(folder))
+        children[:] = [
+            name
+            for name in children
+            if name not in _ZARR_ADDITIONS and os.path.realpath(Path(folder, name)) not in seen
+        ]
+        files = (Path(folder, name) for name in names)
+        yield from (file for file in files if file.is_file() and not _is_litter(file))
 
 
 def _only_series(folder: Path) -> list[Path]:

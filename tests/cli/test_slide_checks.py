@@ -14,7 +14,7 @@ from napari_moozy import MoozyError, analyze_case, load_case
 from napari_moozy.cli import options
 from napari_moozy.records import DEFAULT_SENSITIVITY
 from napari_moozy.samples.synthetic import SyntheticSlide
-from napari_moozy.store.case import find_inputs
+from napari_moozy.store.finding import find_inputs
 
 PICTURE = mocks.picture()
 QUICK = ("--model", "demo", "--no-heatmaps")
@@ -75,7 +75,7 @@ def unsized(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        "wsi,mpp\n007.tif,0.5\na.1.tif,0.25\nother.svs,1\n",
+        "wsi,mpp\n007.tif,0.5\na.1.tif,0.25\nother.svs,1\n007.svs,1\n",
         "\ufeffWSI;MPP\r\n007;0,500\r\nC:\\scans\\A.1.TIF;0,250\r\n",
     ],
 )
@@ -109,6 +109,14 @@ def test_a_bad_table_is_refused(cli, tmp_path, unsized, text, message):
     (table := tmp_path / "sizes.csv").write_text(text)
     run = cli("info", unsized[0], "--mpp", table)
     assert (run.status, message in run.err) == (2, True)
+
+
+def test_a_table_tells_slides_of_one_name_by_their_folders(cli, tmp_path):
+    paths = [write_tiff(tmp_path / it / "HE.tif", PICTURE, mpp=None) for it in ("p1", "p2", "p3")]
+    (table := tmp_path / "sizes.csv").write_text("wsi,mpp\np1/HE.tif,0.5\np2/HE.tif,0.25\n")
+    runs = [cli("info", path, "--json", "--mpp", table) for path in paths]
+    assert [json.loads(run.out)["mpp"] for run in runs[:2]] == [0.5, 0.25]
+    assert "lists none" in runs[2].err
 
 
 def test_unequal_sides_are_not_filled_in(tmp_path):

@@ -8,7 +8,7 @@ from support import CONFORMANCE_CASE, DATA, SMALL
 from napari_moozy import MoozyError, analyze_case, load_model
 from napari_moozy.analysis.ranks import signed_levels
 from napari_moozy.encoding.catalogue import DEMO_CHECKPOINT
-from napari_moozy.encoding.evidence import evidence_maps
+from napari_moozy.encoding.revisit import evidence_maps
 from napari_moozy.models.task_heads import Task, TaskHeads
 from napari_moozy.records import no_progress
 

@@ -89,6 +89,29 @@ def test_an_incomplete_slide_is_refused_at_once(tmp_path, name, share):
         open_slide(path)
 
 
+def test_a_lost_description_or_a_blank_tail_is_incomplete(tmp_path):
+    ome = mocks.write_pages(tmp_path / "s.ome.tif", (PICTURE, {"tile": (256, 256)}), ome=True)
+    ome.write_bytes(ome.read_bytes()[:-100])
+    whole = (svs := mocks.write_svs(tmp_path / "s.svs", PICTURE)).read_bytes()
+    svs.write_bytes(whole[: len(whole) // 2].ljust(len(whole), b"\0"))
+    for path in (ome, svs):
+        with pytest.raises(MoozyError, match="incomplete: it ends early"):
+            open_slide(path)
+
+
+def test_padding_after_dicom_frames_and_a_bad_neighbour_do_no_harm(tmp_path):
+    folder = mocks.write_dicom(tmp_path / "d", PICTURE)
+    with files_of(folder)[0].open("ab") as file:
+        file.write(b"\xfc\xff\xfc\xffOB\0\0" + (8000).to_bytes(4, "little") + bytes(8000))
+    (folder / "other.dcm").touch()
+    assert "passed over" in open_slide(folder).warnings[0]
+
+
+def test_a_bad_coarse_tile_loses_no_tissue(tmp_path):
+    path = mocks.with_bad_tile(mocks.write_svs(tmp_path / "s.svs", PICTURE), 0, page=1)
+    assert len(check_slide(open_slide(path), 20).grid) == 6
+
+
 def test_an_mrxs_without_its_data_is_refused(tmp_path):
     path = mocks.write_mrxs(tmp_path / "s.mrxs", PICTURE)
     (tmp_path / "s/Data0000.dat").unlink()

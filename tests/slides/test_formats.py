@@ -56,6 +56,13 @@ def label_first(path):
     return write_pages(path, *pages, ome=True)
 
 
+def flattened(path):
+    levels = [
+        (it, {"tile": (256, 256), "metadata": SIZED}) for it in (PICTURE, reduced(PICTURE, 4))
+    ]
+    return write_pages(path, *levels, ome=True)
+
+
 def saved(image, kind):
     return lambda path: image.save(path, kind, dpi=(50_800, 50_800), quality=95) or path
 
@@ -68,6 +75,8 @@ NAMED_LABEL = (LABEL, {"description": f"{APERIO.splitlines()[0]}\nlabel 192x128"
 UNNAMED_LABEL = (LABEL, {"description": APERIO, "metadata": None, "subfiletype": 1})
 PADDED = np.pad(reduced(PICTURE, 2), ((0, 0), (0, 128), (0, 0)))
 ONE_AND_A_HALF = np.asarray(Image.fromarray(PICTURE).resize((480, 320)))
+WRITING = np.kron(np.random.default_rng(0).integers(2, size=(16, 24, 1)), np.full((8, 8, 3), 255))
+WRITING = WRITING.astype(np.uint8)
 RGB_NAMES = {"Name": ["Red", "Green", "Blue"]}
 
 # By name: what writes the file, its downsamples, and a word of its warning.
@@ -100,7 +109,11 @@ KINDS = {
     "hamamatsu.ndpi": (lambda path: mocks.write_ndpi(path, PICTURE), [1, 4], "plane 2"),
     "ventana.bif": (lambda path: mocks.write_bif(path, PICTURE), [1, 2], None),
     "dicom": (lambda path: mocks.write_dicom(path, PICTURE, suffix=""), [1, 2], None),
-    "v2.ome.zarr": (lambda path: mocks.write_ome_zarr(path, PICTURE, inside="0"), [1, 2], None),
+    "v2.ome.zarr": (
+        lambda path: mocks.write_ome_zarr(path, PICTURE, inside="0"),
+        [1, 2],
+        "no names",
+    ),
     "v3.zarr": (
         lambda path: mocks.write_ome_zarr(path, PICTURE, 3, "RGB", "nanometer", 500),
         [1, 2],
@@ -148,6 +161,24 @@ KINDS = {
     "j2k ycbcr.tif": (encoded(lambda it: j2k(ycbcr(it), False), 33003, 2), [1], None),
     "j2k transformed.tif": (encoded(lambda it: j2k(it, True), 33003, 2), [1], None),
     "j2k rgb.tif": (encoded(lambda it: j2k(it, False), 33005, 2), [1], None),
+    "j2k tagged.tif": (encoded(lambda it: j2k(ycbcr(it), False), 34712, 6), [1], None),
+    "bgr.ome.tif": (
+        ome(PLANAR[::-1], "minisblack", axes="CYX", Channel={"Name": ["Blue", "Green", "Red"]}),
+        [1],
+        None,
+    ),
+    "macrophage.tif": (one(PICTURE, description="Macro biopsy, macrophages"), [1], None),
+    "spare sample.tif": (
+        one(np.dstack([PICTURE, 0 * PICTURE[..., 0]]), extrasamples=[0]),
+        [1],
+        None,
+    ),
+    "flattened.ome.tif": (flattened, [1, 4], None),
+    "nameless label.tif": (
+        lambda path: write_pages(path, (WRITING, TILED), (PICTURE, JPEG | PER_CM)),
+        [1],
+        "2 images",
+    ),
     "plain.png": (saved(Image.fromarray(PICTURE), "PNG"), [1], None),
     "palette.png": (saved(Image.fromarray(PICTURE).quantize(), "PNG"), [1], None),
     "plain.jpg": (saved(Image.fromarray(PICTURE), "JPEG"), [1], None),
@@ -230,6 +261,13 @@ def test_what_is_not_colour_is_shown_but_not_analysed(tmp_path, write, what):
     assert slide.thumbnail(96).shape == (64, 96, 3)
     assert slide.thumbnail(96).std() > 5
     assert what in check_slide(slide, 20).problem
+
+
+def test_fill_and_hot_pixels_do_not_darken_twelve_bits(tmp_path):
+    deep = PICTURE.astype(np.uint16) * 16
+    deep[:, :100], deep[300, 300:340] = 65535, 30_000
+    slide = open_slide(one(deep)(tmp_path / "s.tif"))
+    assert difference(slide.levels[0][:256, 100:], PICTURE[:256, 100:]) < 1.5
 
 
 def test_an_icc_profile_changes_only_the_display(tmp_path):

@@ -13,7 +13,7 @@ from support import CONFORMANCE_CASE, SMALL, folder_bytes, random_features, writ
 
 from napari_moozy import MoozyError, analyze_case, load_case
 from napari_moozy.store import fingerprint as fingerprints
-from napari_moozy.store.case import find_inputs
+from napari_moozy.store.finding import find_inputs
 
 
 @pytest.fixture

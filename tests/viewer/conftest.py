@@ -1,6 +1,10 @@
+from contextlib import ExitStack, contextmanager, suppress
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
+from qtpy.QtCore import QPoint, Qt
+from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QFileDialog, QMessageBox
 
 from napari_moozy.viewer.app import show_panels
@@ -14,8 +18,13 @@ def answers(monkeypatch):
     monkeypatch.setattr(
         QFileDialog, "getOpenFileNames", lambda *a, **k: (list(map(str, picked.files)), "")
     )
+
+    def first(*arguments, **options):
+        return str(picked.files[0]) if picked.files else ""
+
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", first)
     for name in ("getOpenFileName", "getSaveFileName"):
-        monkeypatch.setattr(QFileDialog, name, lambda *a, **k: (str(picked.files[0]), ""))
+        monkeypatch.setattr(QFileDialog, name, lambda *a, **k: (first(), ""))
     monkeypatch.setattr(
         QMessageBox, "question", lambda *a: buttons.Yes if picked.leave else buttons.No
     )
@@ -23,7 +32,18 @@ def answers(monkeypatch):
 
 
 @pytest.fixture
-def window(qtbot, answers):
+def open_window(qtbot, answers):
+    with ExitStack() as windows:
+        yield lambda: windows.enter_context(opened_window(qtbot, answers))
+
+
+@pytest.fixture
+def window(open_window):
+    return open_window()
+
+
+@contextmanager
+def opened_window(qtbot, answers):
     import napari
 
     viewer = napari.Viewer()
@@ -47,7 +67,31 @@ def window(qtbot, answers):
         button.click()
         settle()
 
+    def press(key):
+        QTest.keyClick(controller.parent().windowHandle(), key)
+        settle()
+
+    def on_canvas(slide, xy):
+        world, camera = viewer.layers[slide].data_to_world(xy[::-1]), viewer.scene.camera
+        y, x = np.subtract(world, camera.center[1:]) * camera.zoom + np.divide(
+            viewer.canvas.size, 2
+        )
+        return QPoint(round(x), round(y))
+
+    def drag(widget, points):
+        QTest.mousePress(widget, Qt.MouseButton.LeftButton, pos=points[0])
+        for point in points[1:]:
+            qtbot.wait(25)  # napari drops moves that come faster.
+            QTest.mouseMove(widget, point)
+        QTest.mouseRelease(widget, Qt.MouseButton.LeftButton, pos=points[-1])
+        settle()
+
+    canvas = case.navigator.parentWidget()
     yield SimpleNamespace(
+        press=press,
+        drag=drag,
+        drag_over=lambda slide, *xy: drag(canvas, [on_canvas(slide, it) for it in xy]),
+        point_at=lambda slide, xy: QTest.mouseMove(canvas, on_canvas(slide, xy)),
         viewer=viewer,
         controller=controller,
         state=controller.state,
@@ -57,5 +101,6 @@ def window(qtbot, answers):
         settle=settle,
         pick=pick,
     )
-    controller.tasks.stop_all()
-    viewer.close()
+    with suppress(RuntimeError):  # The test may have closed it.
+        controller.tasks.stop_all()
+        viewer.close()

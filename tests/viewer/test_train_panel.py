@@ -47,14 +47,15 @@ def test_a_run_from_start_to_its_evidence(window, open_panel, qtbot, tmp_path):
     assert [line.get_label() for line in panel.curves.axes.lines] == ["validation"]
 
     panel.use.click()
-    window.pick(window.case.add, root / "features/p0-a.h5")
-    window.case.analyse.click()
+    window.pick(window.case.slides.add, root / "features/p0-a.h5")
+    window.case.slides.analyse.click()
     window.wait_until(lambda: window.state.result is not None)
-    tree = window.case.predictions.tree
+    window.settle()
+    tree = window.case.heatmap.predictions.tree
     (lesion,) = [it for it in map(tree.topLevelItem, range(3)) if it.text(0) == "toy_lesion"]
     assert lesion.text(1).startswith("yes")
     tree.setCurrentItem(lesion.child(1))
-    window.pick(window.case.predictions.explain)
-    assert window.case.heatmap.kind.currentText() == "Evidence for toy_lesion: no"
+    window.pick(window.case.heatmap.predictions.explain)
+    assert window.case.heatmap.controls.kind.currentText() == "Evidence for toy_lesion: no"
     assert "Blue is against" in window.viewer.canvas.overlays.text.text
     assert window.state.result.projection is not None

@@ -14,7 +14,7 @@ from napari_moozy.slides.display import DisplayPyramid
 def test_a_slow_view_shows_a_draft_and_then_its_pixels(window, tmp_path, monkeypatch, qtbot):
     pixels = np.tile(mocks.picture(), (6, 8, 1))
     settings = get_settings().model_dump()
-    window.pick(window.case.add, write_tiff(tmp_path / "s.tif", pixels, downsamples=(1, 16)))
+    window.pick(window.case.slides.add, write_tiff(tmp_path / "s.tif", pixels, downsamples=(1, 16)))
     layer, camera = window.viewer.layers["s"], window.viewer.scene.camera
     release, read = threading.Event(), DisplayPyramid.read
 
@@ -43,18 +43,18 @@ def test_a_slow_view_shows_a_draft_and_then_its_pixels(window, tmp_path, monkeyp
 def test_the_outline_and_the_count_follow_the_sensitivity(window, tmp_path):
     pixels = stained(1400, 1200, (224, 224, 672, 672))
     pixels[672:1120, 896:1344] = (243, 233, 241)
-    window.pick(window.case.add, path := write_tiff(tmp_path / "s.tif", pixels))
-    controls, layers = window.case.tissue, window.viewer.layers
+    window.pick(window.case.slides.add, path := write_tiff(tmp_path / "s.tif", pixels))
+    controls, layers = window.case.slides.tissue, window.viewer.layers
 
     def right_edge():
         return layers["s"].world_to_data(layers["Tissue outline"].data[:, 0].max(axis=0))[1]
 
-    assert controls.total.text() == "8 patches to analyse."
+    assert window.case.slides.outlook.text().startswith("8 patches to analyse.")
     assert abs(right_edge() - 1344) < 32
-    assert "No pen, in focus" in window.case.cards[path].facts.text()
+    assert "No pen, in focus" in window.case.slides.cards[path].facts.text()
     controls.sensitivity.setValue(0)
     window.settle()
-    assert controls.total.text() == "4 patches to analyse."
+    assert window.case.slides.outlook.text().startswith("4 patches to analyse.")
     assert abs(right_edge() - 672) < 32
     controls.outline.click()
     assert "Tissue outline" not in layers
@@ -66,7 +66,7 @@ def test_icc_colour_and_a_dicom_series_dropped_file_by_file(window, tmp_path):
     red, blue = profile.index(b"rXYZ"), profile.index(b"bXYZ")
     profile[red], profile[blue] = profile[blue], profile[red]
     path = write_tiff(tmp_path / "s.tif", pixels := mocks.picture(), iccprofile=bytes(profile))
-    window.pick(window.case.add, path, *mocks.write_dicom(tmp_path / "d", pixels).iterdir())
+    window.pick(window.case.slides.add, path, *mocks.write_dicom(tmp_path / "d", pixels).iterdir())
     assert len(window.state.entries) == 2
-    window.case.tissue.icc.click()
+    window.case.slides.tissue.icc.click()
     np.testing.assert_allclose(window.viewer.layers["s"].data[0], pixels[..., ::-1], atol=2)

@@ -16,7 +16,7 @@ from napari_moozy.viewer.controller import Controller
 
 
 def choose_demo(window):
-    window.case.model.model.activated.emit(window.case.model.model.findData("demo"))
+    window.case.slides.model.model.activated.emit(window.case.slides.model.model.findData("demo"))
 
 
 def layer_names(window):
@@ -50,31 +50,32 @@ def saved(two_slides, tmp_path):
 
 def test_from_attaching_slides_to_the_heatmap_and_back(window, two_slides, tmp_path, qtbot):
     case, first, second = window.case, *two_slides
-    window.pick(case.add, first, second)
-    assert not case.analyse.isEnabled()
-    assert "Enter the pixel size" in case.cards[second].problem.text()
-    qtbot.keyClicks(case.cards[second].mpp, "0,25\r")
+    window.pick(case.slides.add, first, second)
+    assert not case.slides.analyse.isEnabled()
+    assert "Enter the pixel size" in case.slides.cards[second].problem.text()
+    qtbot.keyClicks(case.slides.cards[second].mpp, "0,25\r")
     window.settle()
-    assert "6 patches" in case.cards[second].facts.text()
+    assert "6 patches" in case.slides.cards[second].facts.text()
     choose_demo(window)
-    case.analyse.click()
+    case.slides.analyse.click()
+    qtbot.wait(10)
     assert case.cancel.isVisible()
     window.settle()
     assert "synthetic slides only" in window.viewer.canvas.overlays.text.text
 
     # The pink on the screen, and the pixels that the heatmap changes, are the same pixels.
-    case.heatmap.opacity.setValue(100)
+    case.heatmap.controls.opacity.setValue(100)
     with_heatmap = screenshot(window)
-    case.heatmap.visible.setChecked(False)
+    case.heatmap.controls.visible.setChecked(False)
     without = screenshot(window)
     tissue = without[..., 0] - without[..., 1] > 40
     painted = np.abs(with_heatmap - without).sum(axis=-1) > 10
     assert tissue.mean() > 0.05
     assert (tissue & painted).sum() / (tissue | painted).sum() > 0.97
-    case.heatmap.visible.setChecked(True)
+    case.heatmap.controls.visible.setChecked(True)
 
     # With only the top patch left, the paint lies where that patch's coordinates say.
-    case.heatmap.threshold.setValue(95)
+    case.heatmap.controls.threshold.setValue(95)
     painted_yx = np.argwhere(np.abs(screenshot(window) - without).sum(axis=-1) > 10)
     camera, slides = window.viewer.scene.camera, window.state.result.slides
     world = (painted_yx.mean(0) - np.array(painted.shape) / 2) / camera.zoom + camera.center[1:]
@@ -84,19 +85,19 @@ def test_from_attaching_slides_to_the_heatmap_and_back(window, two_slides, tmp_p
     found = window.viewer.layers[top.name].world_to_data(world)[::-1]
     np.testing.assert_allclose(found, expected, atol=6)
 
-    case.heatmap.threshold.setValue(50)
+    case.heatmap.controls.threshold.setValue(50)
     window.settle()
     assert sum(np.isfinite(layer.data).sum() for layer in heatmaps(window)) == 7
-    case.heatmap.kind.setCurrentText("Attention")
-    case.heatmap.smoothing.setValue(100)
+    case.heatmap.controls.kind.setCurrentText("Attention")
+    case.heatmap.controls.smoothing.setValue(100)
     window.settle()
     assert heatmaps(window)[0].data.shape == (16, 32)
 
-    for colouring in ("Heatmap", "Cluster", "Slide"):
+    for colouring in ("By heatmap", "By cluster", "By slide"):
         window.embedding.colour_by.setCurrentText(colouring)
         window.embedding.plot.draw()
     projection, plot = window.state.result.projection, window.embedding.plot
-    x, y = window.embedding.axes.transData.transform(projection.xy[8])
+    x, y = window.embedding.plot.points.axes.transData.transform(projection.xy[8])
     qtbot.mouseClick(
         plot, Qt.MouseButton.LeftButton, pos=QPoint(round(x), plot.height() - round(y))
     )
@@ -104,7 +105,7 @@ def test_from_attaching_slides_to_the_heatmap_and_back(window, two_slides, tmp_p
     corner = window.state.result.slides[1].features.grid.level0_xy[projection.patch_index[8]]
     np.testing.assert_allclose(centre[::-1], corner + 223.5, atol=0.01)
 
-    case.cards[second].up.click()
+    case.slides.cards[second].up.click()
     assert window.viewer.layers["b"].translate[1] < window.viewer.layers[first.stem].translate[1]
     qtbot.keyClicks(case.case_id, "Patient 7")
     window.pick(case.save, tmp_path / "case")
@@ -116,9 +117,9 @@ def test_from_attaching_slides_to_the_heatmap_and_back(window, two_slides, tmp_p
     window.pick(case.new)
     assert not window.viewer.layers
     window.pick(case.open, tmp_path / "case/case.moozy")
-    assert (case.case_id.text(), case.cards[second].mpp.text()) == ("Patient 7", "0.25")
+    assert (case.case_id.text(), case.slides.cards[second].mpp.text()) == ("Patient 7", "0.25")
     assert len(heatmaps(window)) == 2
-    assert window.embedding.axes is not None
+    assert window.embedding.plot.points is not None
     assert case.save.isEnabled()
 
 
@@ -135,14 +136,21 @@ def test_dropped_files_open_off_the_gui_thread(window, slide_path, tmp_path, mon
     window.settle()
     assert threads
     assert threading.main_thread() not in threads
-    assert "bad.svs is not a slide" in window.case.cards[bad].problem.text()
-    assert not window.case.analyse.isEnabled()
-    window.case.cards[bad].remove.click()
-    assert window.case.analyse.isEnabled()
-    assert sorted(layer_names(window)) == ["Captions", "Tissue outline", "a_trident", "slide"]
+    assert "bad.svs is not a slide" in window.case.slides.cards[bad].problem.text()
+    assert not window.case.slides.analyse.isEnabled()
+    window.case.slides.cards[bad].remove.click()
+    window.settle()
+    assert window.case.slides.analyse.isEnabled()
+    assert sorted(layer_names(window)) == [
+        "Captions",
+        "Regions and marks",
+        "Tissue outline",
+        "a_trident",
+        "slide",
+    ]
 
     choose_demo(window)
-    window.pick(window.case.analyse)
+    window.pick(window.case.slides.analyse)
     assert "a_trident.h5 holds features from lunit-vits8" in window.case.message.text()
 
 
@@ -152,16 +160,17 @@ def test_cancel_keeps_what_was_done(window, cache, qtbot):
     assert [entry.path.name for entry in window.state.entries] == [
         it.name for it in sample_slides()
     ]
-    assert (len(window.viewer.layers), window.state.model) == (5, "moozy")
+    assert (len(window.viewer.layers), window.state.model) == (6, "moozy")
     choose_demo(window)
 
     def has_begun(what, done, total):
         return what.startswith("Encoding") and done > 0
 
     with qtbot.waitSignal(window.controller.progressed, timeout=120_000, check_params_cb=has_begun):
-        window.case.analyse.click()
+        window.case.slides.analyse.click()
     window.case.cancel.click()
-    assert window.case.analyse.isVisible()
+    qtbot.wait(10)
+    assert window.case.slides.analyse.isVisible()
     qtbot.waitUntil(lambda: any(cache.rglob("*.h5")), timeout=30_000)
     assert window.state.result is None
 
@@ -169,15 +178,15 @@ def test_cancel_keeps_what_was_done(window, cache, qtbot):
 def test_a_case_opened_through_napari_is_taken_over(window, saved, two_slides, answers):
     window.viewer.open(saved / "case.moozy", plugin="napari-moozy")
     window.settle()
-    assert (window.state.case_id, len(window.viewer.layers)) == ("P1", 5)
+    assert (window.state.case_id, len(window.viewer.layers)) == ("P1", 6)
 
     window.viewer.layers.clear()
-    window.case.cards[two_slides[0]].remove.click()
+    window.case.slides.cards[two_slides[0]].remove.click()
     window.settle()
-    assert layer_names(window) == ["b", "Captions", "b heatmap"]
+    assert layer_names(window) == ["b", "b heatmap", "Captions", "Regions and marks"]
     assert "Out of date" in window.viewer.canvas.overlays.text.text
     assert not window.case.save.isEnabled()
-    window.pick(window.case.add, two_slides[0])
+    window.pick(window.case.slides.add, two_slides[0])
     assert window.case.save.isEnabled()
 
     answers.leave = False
@@ -190,9 +199,9 @@ def test_a_case_opened_through_napari_is_taken_over(window, saved, two_slides, a
 def test_a_rescanned_slide_does_not_pass_for_the_analysed_one(window, saved, two_slides):
     write_tiff(two_slides[0], stained(1400, 1200, seed=5))
     window.pick(window.case.open, saved)
-    assert "changed since" in window.case.cards[two_slides[0]].problem.text()
-    window.case.cards[two_slides[0]].remove.click()
-    window.pick(window.case.add, two_slides[0])
+    assert "changed since" in window.case.slides.cards[two_slides[0]].problem.text()
+    window.case.slides.cards[two_slides[0]].remove.click()
+    window.pick(window.case.slides.add, two_slides[0])
     assert "Out of date" in window.viewer.canvas.overlays.text.text
     assert not window.case.save.isEnabled()
 
@@ -208,11 +217,12 @@ def test_a_moved_slide_is_asked_for(window, saved, two_slides, tmp_path_factory)
     moved = shutil.move(two_slides[1], tmp_path_factory.mktemp("elsewhere") / "renamed.tif")
     window.controller.open([saved])
     window.wait_until(lambda: window.state.result is not None)
-    card = window.case.cards[two_slides[1]]
+    window.wait_until(lambda: two_slides[1] in window.case.slides.cards)
+    card = window.case.slides.cards[two_slides[1]]
     assert "Not found" in card.problem.text()
     window.pick(card.find, SMALL)
     assert "not the file that was analysed" in window.case.message.text()
     window.pick(card.find, moved)
     assert window.viewer.layers["b"].rgb
-    assert window.case.analyse.isEnabled()
+    assert window.case.slides.analyse.isEnabled()
     assert window.state.is_current

@@ -20,12 +20,16 @@ _MAX_FITTED = 4000
 _CLUSTERS = 8
 
 
-def project_patches(slides: Sequence[SlideResult]) -> Projection:
-    """A seeded UMAP of the patch features that the model used, by cosine distance."""
-    rows = [np.flatnonzero(np.isfinite(slide.maps["attention"])) for slide in slides]
-    features = np.concatenate(
-        [it.features.values[used] for it, used in zip(slides, rows, strict=True)]
-    )
+def project_patches(
+    slides: Sequence[SlideResult], vectors: Sequence[Floats] | None = None
+) -> Projection:
+    """A seeded UMAP of the patches that the model used, by the cosine of their features.
+
+    ``vectors``, one for each patch of each slide, stand in for the features.
+    """
+    rows = [np.flatnonzero(slide.used) for slide in slides]
+    vectors = vectors or [slide.features.values for slide in slides]
+    features = np.concatenate([it[used] for it, used in zip(vectors, rows, strict=True)])
     # Between unit vectors, Euclidean distance orders neighbours as cosine distance does.
     points = _reduced(normalize(features))
     distinct = len(np.unique(points, axis=0))

@@ -36,6 +36,14 @@ def analyze(
         list[str] | None,
         typer.Option(metavar="TASK[=CLASS]", help="Add a signed map for a prediction. Repeats."),
     ] = None,
+    region: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[SLIDE=]GEOJSON", help="Analyse only inside its outlines. Repeats."),
+    ] = None,
+    exclude: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[SLIDE=]GEOJSON", help="Leave out its outlines. Repeats."),
+    ] = None,
     device: options.DeviceOption = options.Device.AUTO,
     precision: options.PrecisionOption = options.Precision.AUTO,
 ) -> None:
@@ -50,6 +58,7 @@ def analyze(
     from napari_moozy.analysis.projection import COMPUTING_UMAP, project_patches
     from napari_moozy.encoding.pipeline import analyze_case
     from napari_moozy.export.pictures import with_overlay_pictures, with_projection_picture
+    from napari_moozy.records import FEATURES
 
     with showing_progress() as progress:
         result = analyze_case(
@@ -63,6 +72,8 @@ def analyze(
             max_patches=max_patches,
             heatmaps=not no_heatmaps,
             evidence=evidence or (),
+            region=options.parse_regions(region),
+            exclude=options.parse_regions(exclude),
             device=device.value,
             precision=precision.value,
             progress=progress,
@@ -72,7 +83,7 @@ def analyze(
             result = with_overlay_pictures(result, progress)
             result.save(output)  # The heatmaps do not wait for the UMAP.
             progress(COMPUTING_UMAP, 0, 0)
-            result = replace(result, projection=project_patches(result.slides))
+            result = replace(result, projections={FEATURES: project_patches(result.slides)})
             with_projection_picture(result).save(output)
     _report(result, output)
 

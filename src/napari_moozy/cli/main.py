@@ -8,6 +8,7 @@ import typer
 
 from napari_moozy.cli.analyze import analyze
 from napari_moozy.cli.doctor import doctor
+from napari_moozy.cli.export import export
 from napari_moozy.cli.extract import extract
 from napari_moozy.cli.info import info
 from napari_moozy.cli.models import models
@@ -15,7 +16,7 @@ from napari_moozy.cli.view import demo, view
 from napari_moozy.errors import MoozyError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (view, demo, analyze, extract, info, models, doctor):
+for command in (view, demo, analyze, extract, export, info, models, doctor):
     app.command()(command)
 
 

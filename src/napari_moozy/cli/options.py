@@ -79,3 +79,16 @@ def parse_mpp(values: list[str] | None, paths: Sequence[Path]) -> dict[str, floa
             )
         sizes[key] = mpp
     return {key: mpp for key, mpp in listed.items() if key not in sizes} | sizes
+
+
+def parse_regions(values: list[str] | None) -> dict[str, list[Path]]:
+    from napari_moozy.encoding.regions import ONLY_SLIDE
+
+    files: dict[str, list[Path]] = {}
+    for value in values or []:
+        # A name can hold "=" too, so the split is where a file that exists begins.
+        splits = [(value[:at], value[at + 1 :]) for at, sign in enumerate(value) if sign == "="]
+        choices = [(ONLY_SLIDE, value), *splits]
+        slide, file = next((it for it in choices if Path(it[1]).is_file()), choices[-1])
+        files.setdefault(slide, []).append(Path(file))
+    return files

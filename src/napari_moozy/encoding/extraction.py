@@ -10,9 +10,10 @@ import numpy as np
 import torch
 
 from napari_moozy.encoding.device import Compute
-from napari_moozy.encoding.inputs import PlannedSlide
+from napari_moozy.encoding.inputs import Planned
 from napari_moozy.encoding.patch_encoder import PatchEncoder, PatchNetwork
 from napari_moozy.errors import MoozyError
+from napari_moozy.progress import ENCODING
 from napari_moozy.records import (
     PATCH_SIZE,
     RAW_COLOUR,
@@ -32,21 +33,22 @@ _SAVE_EVERY_S = 5.0
 
 
 def extract_features(
-    plan: PlannedSlide, encoder: PatchEncoder, compute: Compute, progress: Progress
+    plan: Planned, encoder: PatchEncoder, compute: Compute, progress: Progress
 ) -> PatchFeatures:
     """Compute whatever the cache lacks. However this stops, the next call carries on."""
     identity = encoder.identity(progress)
     cached = CachedFeatures.of(plan.source.fingerprint, plan.grid, identity, compute.precision)
     done = cached.read()
-    was_complete = len(done) == len(plan.grid)
-    if not was_complete:
+    rows = np.flatnonzero(plan.kept).tolist()
+    is_cached = all(row in done for row in rows)
+    if not is_cached:
         require_writable(cache_folder(), MOVE_THE_CACHE)
         _complete(done, cached, plan, encoder.network(progress), compute, progress)
-    values = np.stack([done[row] for row in range(len(plan.grid))])
-    if not was_complete:
+    values = np.stack([done[row] for row in rows])
+    if not is_cached and plan.kept.all():
         cached.merge(values)
-    features = PatchFeatures(plan.grid, values, identity, plan.warnings, RAW_COLOUR)
-    return _without_damaged(features, plan.slide.path)
+    features = PatchFeatures(plan.grid.only(plan.kept), values, identity, plan.warnings, RAW_COLOUR)
+    return _without_damaged(features, plan.source.path)
 
 
 def _without_damaged(features: PatchFeatures, path: Path) -> PatchFeatures:
@@ -69,14 +71,15 @@ def output_width(network: PatchNetwork, compute: Compute) -> int:
 def _complete(
     done: dict[int, Floats],
     cached: CachedFeatures,
-    plan: PlannedSlide,
+    plan: Planned,
     network: PatchNetwork,
     compute: Compute,
     progress: Progress,
 ) -> None:
-    what, patches = f"Encoding the patches of {plan.slide.path.name}", len(plan.grid)
-    progress(what, len(done), patches)
-    wanted = ~np.isin(np.arange(patches), list(done))
+    what, patches = f"{ENCODING} {plan.source.path.name}", int(plan.kept.sum())
+    wanted = plan.kept & ~np.isin(np.arange(len(plan.grid)), list(done))
+    unwanted = len(done) + int(wanted.sum()) - patches
+    progress(what, len(done) - unwanted, patches)
     unsaved: list[int] = []
     saved_at = time.monotonic()
 
@@ -94,14 +97,15 @@ def _complete(
                 if time.monotonic() - saved_at > _SAVE_EVERY_S:
                     save()
                     saved_at = time.monotonic()
-                progress(what, len(done), patches)
+                progress(what, len(done) - unwanted, patches)
     finally:
         save()
 
 
 def _batches(
-    plan: PlannedSlide, wanted: Mask, network: PatchNetwork, compute: Compute
+    plan: Planned, wanted: Mask, network: PatchNetwork, compute: Compute
 ) -> Generator[tuple[Ints, Floats], None, None]:
+    assert plan.slide is not None
     network = _placed(network, compute)
     size = network.cpu_batch if compute.device == "cpu" else _GPU_BATCH
     with closing(read_patches(plan.slide, plan.grid, wanted)) as blocks:
@@ -110,7 +114,7 @@ def _batches(
                 values = _encode(network, pixels[start : start + size], compute)
                 if not np.isfinite(values).all():
                     raise MoozyError(
-                        f"The patch encoder gave NaN for {plan.slide.path}. Check its weights, "
+                        f"The patch encoder gave NaN for {plan.source.path}. Check its weights, "
                         "or use --precision fp32."
                     )
                 values[damaged[start : start + size]] = np.nan

@@ -1,11 +1,23 @@
 """Check a case's inputs and plan their patches, before any model is loaded."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
+from napari_moozy.analysis.regions import kept_patches
 from napari_moozy.encoding.pixel_sizes import MppChoices
+from napari_moozy.encoding.regions import import_regions
 from napari_moozy.errors import MoozyError
-from napari_moozy.records import DEFAULT_SENSITIVITY, PatchGrid, Progress, Source
+from napari_moozy.records import (
+    DEFAULT_SENSITIVITY,
+    Mask,
+    PatchGrid,
+    Progress,
+    Region,
+    Role,
+    Source,
+)
 from napari_moozy.slides.checks import check_slide
 from napari_moozy.slides.grid import MAGNIFICATIONS
 from napari_moozy.slides.slide import Slide
@@ -33,28 +45,54 @@ class Patching:
 
 
 @dataclass(frozen=True, eq=False)
-class PlannedSlide:
+class Planned:
+    """One input and its patches. A feature file has no slide."""
+
     source: Source
-    slide: Slide
+    slide: Slide | None
     grid: PatchGrid
-    warnings: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
+    regions: tuple[Region, ...] = ()
+
+    @cached_property
+    def kept(self) -> Mask:
+        return kept_patches(self.grid, self.regions)
 
 
-def plan_input(
-    path: Path, sizes: MppChoices, patching: Patching, progress: Progress
-) -> PlannedSlide | Source:
-    """A slide with its patches, or the source of a feature file."""
+def plan_input(path: Path, sizes: MppChoices, patching: Patching, progress: Progress) -> Planned:
     if is_feature_file(path):
-        read_grid(path)
-        return Source(path.resolve(), "features", fingerprint(path, progress), size_of(path))
+        grid, _ = read_grid(path)
+        source = Source(path.resolve(), "features", fingerprint(path, progress), size_of(path))
+        return Planned(source, None, grid)
     return plan_slide(sizes.open(path), patching, progress)
 
 
-def plan_slide(slide: Slide, patching: Patching, progress: Progress) -> PlannedSlide:
+def within_regions(
+    plan: Planned, files: Mapping[Role, Sequence[Path]], drawn: Iterable[Region]
+) -> Planned:
+    source = plan.source
+    regions, notes = [it for it in drawn if it.slide == source.fingerprint], []
+    for role, file in [(its, each) for its in files for each in files[its]]:
+        imported, changes = import_regions(file, role, source.fingerprint, plan.slide, plan.grid)
+        regions += imported
+        notes += changes
+    distinct = tuple({region.id: region for region in regions}.values())
+    plan = replace(plan, regions=distinct, warnings=(*plan.warnings, *notes))
+    if not plan.kept.any():
+        named = ", ".join(str(file) for each in files.values() for file in each) or "drawn on it"
+        raise MoozyError(
+            f"The regions ({named}) leave no patch of {source.path}. Change them, or leave the "
+            "slide out."
+        )
+    return plan
+
+
+def plan_slide(slide: Slide, patching: Patching, progress: Progress) -> Planned:
     checked = check_slide(slide, patching.magnification, patching.tissue_sensitivity, progress)
     if checked.problem or checked.grid is None:
         raise MoozyError(checked.problem)
+    slide.pyramid.forget_overview()  # A case may hold hundreds of slides.
     path = slide.path
     digest = fingerprint(path, progress)
     source = Source(path.resolve(), "slide", digest, size_of(path), slide.pixel_size.source)
-    return PlannedSlide(source, slide, checked.grid, checked.warnings)
+    return Planned(source, slide, checked.grid, checked.warnings)

@@ -5,7 +5,14 @@ from typing import Protocol
 
 from napari_moozy.encoding.device import Compute
 from napari_moozy.encoding.patch_encoder import PatchEncoder
-from napari_moozy.records import CaseEncoding, ModelIdentity, PatchFeatures, Progress, Settings
+from napari_moozy.records import (
+    CaseEncoding,
+    Floats,
+    ModelIdentity,
+    PatchFeatures,
+    Progress,
+    Settings,
+)
 
 
 class Model(Protocol):
@@ -33,3 +40,8 @@ class Model(Protocol):
         compute: Compute,
         progress: Progress,
     ) -> CaseEncoding: ...
+
+    def patch_tokens(
+        self, slide: PatchFeatures, settings: Settings, compute: Compute, progress: Progress
+    ) -> Floats:
+        """Each patch as the model has it in its slide's context; zero for those not used."""

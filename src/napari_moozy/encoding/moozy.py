@@ -18,6 +18,7 @@ from napari_moozy.models.case_transformer import CaseTransformer
 from napari_moozy.models.checkpoint import Networks
 from napari_moozy.models.propagation import held_linear
 from napari_moozy.models.tokens import choose_tokens
+from napari_moozy.progress import RUNNING
 from napari_moozy.records import (
     EVIDENCE,
     MAP_KINDS,
@@ -70,6 +71,23 @@ class MoozyModel:
             encoding = _CaseRun(self.networks, slides, plain, compute, progress).run()
             pairs = zip(encoding.maps, evidence.maps, strict=True)
             return replace(encoding, maps=tuple({**own, **more} for own, more in pairs))
+
+    def patch_tokens(
+        self, slide: PatchFeatures, settings: Settings, compute: Compute, progress: Progress
+    ) -> Floats:
+        tokens, encoder = choose_tokens(slide, settings.max_patches), self.networks.slide_encoder
+        features, positions = (
+            torch.from_numpy(it).to(compute.device)[None]
+            for it in (slide.values[tokens.rows], tokens.positions)
+        )
+        values = np.zeros((len(slide.grid), encoder.config.d_model), np.float32)
+        with compute.running(), compute.autocast(), torch.no_grad():
+            encoder.to(compute.device)
+            output = encoder.patch_tokens(
+                features, positions, lambda _: progress("Making tokens", 0, 0)
+            )
+        values[tokens.rows] = _array(output[0])
+        return values
 
 
 class _Pass(NamedTuple):
@@ -143,7 +161,7 @@ class _CaseRun:
 
         def advance(queries: int) -> None:
             self.done += queries * len(tokens.rows)
-            self.progress("Running the model (%)", 100 * self.done // max(1, self.total), 100)
+            self.progress(RUNNING, 100 * self.done // max(1, self.total), 100)
 
         advance(0)
         with self.compute.autocast():

@@ -2,19 +2,20 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
 from napari_moozy.encoding.catalogue import load_model
 from napari_moozy.encoding.device import Compute, choose_compute
-from napari_moozy.encoding.evidence import require_targets
 from napari_moozy.encoding.extraction import extract_features, output_width
-from napari_moozy.encoding.inputs import Patching, PlannedSlide, plan_input
+from napari_moozy.encoding.inputs import Patching, Planned, plan_input, within_regions
 from napari_moozy.encoding.model import Model
 from napari_moozy.encoding.patch_encoder import PatchEncoder
 from napari_moozy.encoding.pixel_sizes import MppChoices, PixelSizes
+from napari_moozy.encoding.regions import RegionFiles, files_by_slide
+from napari_moozy.encoding.revisit import require_targets
 from napari_moozy.errors import MoozyError
 from napari_moozy.limits import require_slide_count
 from napari_moozy.records import (
@@ -23,6 +24,7 @@ from napari_moozy.records import (
     PatchFeatures,
     Progress,
     Provenance,
+    Region,
     Settings,
     SlideResult,
     Source,
@@ -48,6 +50,9 @@ def analyze_case(
     max_patches: int | None = None,
     heatmaps: bool = True,
     evidence: str | Iterable[str] = (),
+    region: RegionFiles = None,
+    exclude: RegionFiles = None,
+    drawn: Sequence[Region] = (),
     device: str = "auto",
     precision: str = "auto",
     progress: Progress = no_progress,
@@ -58,7 +63,8 @@ def analyze_case(
     that slide's, and its key ``"*"`` fills in the rest that are unknown. A path names a
     ``wsi,mpp`` table. ``max_patches`` thins each slide evenly. ``case_id`` defaults to the first
     slide's name. ``evidence`` adds a signed map for each ``"task=class"``, or survival ``"task"``,
-    of a model with task heads.
+    of a model with task heads. ``region`` and ``exclude`` take GeoJSON files, by slide if there
+    are several. ``drawn`` is for the viewer's own regions.
     """
     files = _distinct_files(paths)
     patching = Patching(magnification, tissue_sensitivity)
@@ -78,11 +84,17 @@ def analyze_case(
         tissue_sensitivity,
     )
     sizes = MppChoices(mpp, files)
+    inside = files_by_slide(region, files, "--region")
+    outside = files_by_slide(exclude, files, "--exclude")
     inputs = {
-        name: plan_input(path, sizes, patching, progress)
+        name: within_regions(
+            plan_input(path, sizes, patching, progress),
+            {"include": inside.get(path, []), "exclude": outside.get(path, [])},
+            drawn,
+        )
         for name, path in zip(distinct_names(files), files, strict=True)
     }
-    sources = {name: it if isinstance(it, Source) else it.source for name, it in inputs.items()}
+    sources = {name: it.source for name, it in inputs.items()}
 
     if isinstance(model, str | os.PathLike):
         progress("Loading the model", 0, 0)
@@ -100,7 +112,8 @@ def analyze_case(
         encoding.embedding,
         encoding.slide_attention,
         tuple(
-            SlideResult(name, sources[name], features[name], z, maps) for name, z, maps in slides
+            SlideResult(name, sources[name], features[name], z, maps, inputs[name].regions)
+            for name, z, maps in slides
         ),
         Provenance(model.identity, encoder_identity, settings, version("napari-moozy")),
         (*_warnings(model, encoder, sources), *encoding.warnings),
@@ -121,7 +134,7 @@ def _distinct_files(paths: StrPath | Iterable[StrPath]) -> list[Path]:
 
 
 def _features(
-    inputs: Mapping[str, PlannedSlide | Source],
+    inputs: Mapping[str, Planned],
     model: Model,
     encoder: PatchEncoder,
     magnification: int,
@@ -130,11 +143,11 @@ def _features(
 ) -> tuple[dict[str, PatchFeatures], EncoderIdentity]:
     """Everything that can be refused is, before the slow extraction starts."""
     features = {
-        name: _from_file(source.path, model, encoder, magnification)
-        for name, source in inputs.items()
-        if isinstance(source, Source)
+        name: _from_file(plan, model, encoder, magnification)
+        for name, plan in inputs.items()
+        if plan.slide is None
     }
-    slides = {name: plan for name, plan in inputs.items() if isinstance(plan, PlannedSlide)}
+    slides = {name: plan for name, plan in inputs.items() if plan.slide is not None}
     identities = {name: each.encoder for name, each in features.items()}
     if slides:
         identities |= dict.fromkeys(slides, encoder.identity(progress))
@@ -147,9 +160,12 @@ def _features(
 
 
 def _from_file(
-    path: Path, model: Model, encoder: PatchEncoder, magnification: int
+    plan: Planned, model: Model, encoder: PatchEncoder, magnification: int
 ) -> PatchFeatures:
+    path = plan.source.path
     features = read_features(path, encoder.name)
+    if plan.regions:
+        features = features.only(plan.kept)
     _require_width(features.values.shape[1], model, f"{path} holds")
     size, power = features.grid.patch_size, features.grid.target_magnification
     doubts = []
@@ -157,7 +173,7 @@ def _from_file(
         doubts.append(f"Its patches are {size} pixels; the model's are {model.patch_size}.")
     if power not in (None, magnification):
         doubts.append(f"Its patches are at {power:g}x; the case is set to {magnification}x.")
-    return replace(features, warnings=(*features.warnings, *doubts))
+    return replace(features, warnings=(*features.warnings, *plan.warnings, *doubts))
 
 
 def _require_width(width: int, model: Model, subject: str) -> None:

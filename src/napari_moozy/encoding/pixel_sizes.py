@@ -3,16 +3,23 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
 
+from napari_moozy.encoding.slide_keys import path_named
 from napari_moozy.errors import MoozyError
-from napari_moozy.slide_files import SLIDE_SUFFIXES, identity_of
+from napari_moozy.slide_files import SLIDE_SUFFIXES
 from napari_moozy.slides.slide import Slide, open_slide
 from napari_moozy.store.features import is_feature_file
-from napari_moozy.store.names import stem_of
 from napari_moozy.store.tables import SLIDE_COLUMNS, read_table
 
 ANY_UNKNOWN = "*"
 PixelSizes = float | Mapping[str, float] | str | os.PathLike[str] | None
+
+
+class _Row(NamedTuple):
+    number: int
+    parts: tuple[str, ...]
+    mpp: float | None
 
 
 class MppChoices:
@@ -21,9 +28,16 @@ class MppChoices:
             given = sizes_in_table(Path(given), paths)
         by_key = given if isinstance(given, Mapping) else {ANY_UNKNOWN: given}
         self._fallback = by_key.get(ANY_UNKNOWN)
+        exact = {str(path): path for path in paths}
         self._by_path = {
-            _path_named(str(key), paths): mpp for key, mpp in by_key.items() if key != ANY_UNKNOWN
+            exact.get(str(key)) or path_named(str(key), paths, "--mpp"): mpp
+            for key, mpp in by_key.items()
+            if key != ANY_UNKNOWN
         }
+        if file := next(filter(is_feature_file, self._by_path), None):
+            raise MoozyError(
+                f"{file} holds features, with a settled pixel size. Extract them again with --mpp."
+            )
 
     def open(self, path: Path) -> Slide:
         slide = open_slide(path, self._by_path.get(path))
@@ -36,23 +50,28 @@ def sizes_in_table(table_path: Path, paths: Sequence[Path]) -> dict[str, float]:
     """By path, from a ``wsi,mpp`` table. It may list other slides too, and leave some out."""
     table = read_table(table_path, SLIDE_COLUMNS)
     names, sizes = table.texts(table.require("wsi", *SLIDE_COLUMNS)), table.require("mpp")
-    by_stem: dict[str, list[Path]] = {}
-    for path in (path for path in paths if not is_feature_file(path)):
-        by_stem.setdefault(_bare(path.name), []).append(path)
+    rows: dict[str, list[_Row]] = {}
+    for at, (name, mpp) in enumerate(zip(names, table.numbers(sizes, below=1000), strict=True)):
+        if parts := PureWindowsPath(name or "").parts:  # It splits at either slash.
+            rows.setdefault(_stem_and_suffix(parts[-1])[0], []).append(_Row(at, parts, mpp))
     found: dict[str, float] = {}
-    is_listed = False
-    for row, (name, mpp) in enumerate(zip(names, table.numbers(sizes, below=1000), strict=True)):
-        parts = PureWindowsPath(name or "?").parts or ("?",)  # It splits at either slash.
-        matches = _closest(parts, by_stem.get(_bare(parts[-1]), []))
-        if len(matches) > 1:
-            raise MoozyError(
-                f"{table.where(row)}: {name} could be {' or '.join(map(str, matches[:2]))}. Write "
-                "its folder and extension too."
-            )
-        is_listed |= bool(matches)
-        if matches and mpp is not None and found.setdefault(str(matches[0]), mpp) != mpp:
-            raise MoozyError(f"{table.where(row)} gives {name} a second pixel size. Keep one.")
-    if not is_listed:
+    taken: dict[int, Path] = {}
+    for path in (path for path in paths if not is_feature_file(path)):
+        named = rows.get(_stem_and_suffix(path.name)[0], [])
+        fitting = [row for row in named if _may_name(row, path, table_path.parent)]
+        best = max((_likeness(row, path) for row in fitting), default=0)
+        for row in (row for row in fitting if _likeness(row, path) == best):
+            if (rival := taken.setdefault(row.number, path)) != path:
+                raise MoozyError(
+                    f"{table.where(row.number)}: {names[row.number]} could be {rival} or {path}. "
+                    "Give each a row, with its folder and extension."
+                )
+            if row.mpp is not None and found.setdefault(str(path), row.mpp) != row.mpp:
+                raise MoozyError(
+                    f"{table.where(row.number)} gives {path.name} a second pixel size. Keep one, "
+                    "or write each slide's folder."
+                )
+    if not taken:
         raise MoozyError(
             f"{table_path} lists none of these slides, such as {paths[0].name}. Check that its "
             "wsi column holds their file names."
@@ -60,33 +79,24 @@ def sizes_in_table(table_path: Path, paths: Sequence[Path]) -> dict[str, float]:
     return found
 
 
-def _bare(name: str) -> str:
+def _stem_and_suffix(name: str) -> tuple[str, str]:
     stem, dot, suffix = name.casefold().rpartition(".")
-    return stem.removesuffix(".ome") if dot + suffix in SLIDE_SUFFIXES else name.casefold()
+    if dot + suffix not in SLIDE_SUFFIXES:
+        return name.casefold().removesuffix(".ome"), ""
+    return stem.removesuffix(".ome"), suffix
 
 
-def _closest(parts: Sequence[str], paths: Sequence[Path]) -> list[Path]:
-    """Those whose paths end most like the table's."""
-
-    def likeness(path: Path) -> list[bool]:
-        pairs = zip(reversed(parts), reversed(path.resolve().parts), strict=False)
-        return [listed.casefold() == actual.casefold() for listed, actual in pairs]
-
-    best = max(map(likeness, paths), default=None)
-    return [path for path in paths if likeness(path) == best]
+def _may_name(row: _Row, path: Path, table_folder: Path) -> bool:
+    """A row's folders may be another machine's, but not those of another file that is here."""
+    if _stem_and_suffix(row.parts[-1])[1] not in ("", _stem_and_suffix(path.name)[1]):
+        return False
+    listed = Path(*(part.replace("\\", "/") for part in row.parts))
+    here = [it for it in (listed, table_folder / listed) if os.path.exists(it)]  # noqa: PTH110
+    return len(row.parts) == 1 or not here or any(it.resolve() == path.resolve() for it in here)
 
 
-def _path_named(key: str, paths: Sequence[Path]) -> Path:
-    slides = [path for path in paths if not is_feature_file(path)]
-    matches = [path for path in slides if str(path) == key]
-    if not matches and os.path.exists(key):  # noqa: PTH110
-        matches = [path for path in slides if identity_of(path) == identity_of(Path(key))]
-    matches = matches or [path for path in slides if key in (path.name, stem_of(path))]
-    if not matches:
-        raise MoozyError(
-            f"A pixel size was given for {key}, which is not one of the slides. Name the slide by "
-            "its file name, as in --mpp slide.svs=0.5."
-        )
-    if len(matches) > 1:
-        raise MoozyError(f"Several slides are called {key}. Give --mpp the whole path of one.")
-    return matches[0]
+def _likeness(row: _Row, path: Path) -> int:
+    """How many folders agree, from the file outwards."""
+    pairs = zip(row.parts[-2::-1], path.resolve().parts[-2::-1], strict=False)
+    same = [listed.casefold() == actual.casefold() for listed, actual in pairs]
+    return [*same, False].index(False)

@@ -1,1 +1,1 @@
-"""Pictures of a case."""
+"""Pictures, reports and files that hand a case on."""

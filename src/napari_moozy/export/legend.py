@@ -10,10 +10,23 @@ from napari_moozy.records import EVIDENCE, ModelIdentity, Prediction
 
 COLORMAP = "RdYlBu_r"  # Blue to red, legible with colour blindness and over pink and purple.
 OPACITY = 0.55
+SIMILARITY, CLUSTERS, SELECTION, WHAT_IF = "similarity", "clusters", "selection", "what-if"
 _TITLES = {
     "case_relevance": "Relevance to the case",
     "relevance": "Relevance to its own slide",
     "attention": "Attention",
+    WHAT_IF: "What if: relevance to the case",
+}
+GROUP_LEVELS = 10  # Group g lies at (g + 0.5) / this on the scale of a map of groups.
+OUTLINE_COLOURS = {
+    "Tissue": "#00897b",
+    "Hotspot": "#d50000",
+    "Low": "#2962ff",
+    "Marked": "#aa00ff",
+    "Artefact": "#757575",
+    "Include": "#00a152",
+    "Exclude": "#ff6d00",
+    "Chosen": "#00c853",
 }
 NO_MAP = "This model gives no such map: it would show only rounding noise. Choose Attention."
 
@@ -25,10 +38,13 @@ class Legend:
     high: str
     meaning: str
     is_signed: bool = False
+    is_graded: bool = True  # or else its colours only tell groups apart
 
     @property
     def overlay_colours(self) -> ListedColormap:
         """A signed map is clear at zero: over eosin, any tint would pass for a weak "for"."""
+        if not self.is_graded:
+            return ListedColormap(group_colours(GROUP_LEVELS).repeat(25, axis=0), "MOOZY groups")
         levels = np.linspace(0, 1, 129)
         colours = colormaps[COLORMAP](levels)
         if self.is_signed:
@@ -36,13 +52,38 @@ class Legend:
         return ListedColormap(colours, "MOOZY evidence" if self.is_signed else "MOOZY influence")
 
 
+_LOOKS = "How the patches look to the model, not a diagnosis."
+_DERIVED = {
+    SIMILARITY: Legend("Similarity to the chosen patch", "least alike", "most alike", _LOOKS),
+    CLUSTERS: Legend("Clusters", "", "", _LOOKS, is_graded=False),
+    SELECTION: Legend("Selected patches", "", "", _LOOKS, is_graded=False),
+}
+
+
 def legend_of(kind: str) -> Legend:
+    if kind in _DERIVED:
+        return _DERIVED[kind]
     if kind.startswith(EVIDENCE):
         title = f"Evidence for {kind.removeprefix(EVIDENCE).replace('=', ': ', 1)}"
         meaning = "What moves the model's prediction, not a diagnosis."
         return Legend(title, "against", "for", meaning, is_signed=True)
     meaning = "Influence on the embedding, not tumour or diagnosis."
     return Legend(_TITLES[kind], "least", "most", meaning)
+
+
+def colour_line(legend: Legend) -> str:
+    scale = f" Blue is {legend.low}, red is {legend.high}." if legend.is_graded else ""
+    return f"{legend.title}.{scale}"
+
+
+def group_colours(count: int) -> np.ndarray:
+    palette = colormaps["tab10" if count <= 10 else "tab20"]
+    return palette(np.arange(count) % palette.N)
+
+
+def shortened(name: str, most: int) -> str:
+    """Slide names differ at either end, so the middle goes."""
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
 
 
 def model_line(model: ModelIdentity) -> str:

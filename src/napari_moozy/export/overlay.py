@@ -6,6 +6,7 @@ import textwrap
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
@@ -15,17 +16,18 @@ from napari_moozy.export.legend import OPACITY, Legend, model_line, scale_line
 from napari_moozy.records import ModelIdentity, Pixels
 
 _LONGER_SIDE_INCHES = 8.0
+Background = tuple[Pixels, int, int]  # a slide's thumbnail, and its level-0 width and height
 
 
 def overlay_figure(
     raster: Raster,
-    background: tuple[Pixels, int, int] | None,
+    background: Background | None,
     mpp: float | None,
     name: str,
     legend: Legend,
     model: ModelIdentity,
+    within_slide: bool = False,
 ) -> Figure:
-    """``background`` is the slide's thumbnail with its level-0 width and height."""
     left, top = raster.level0_origin_xy
     rows, columns = raster.values.shape
     extent = (left, left + columns * raster.level0_cell, top + rows * raster.level0_cell, top)
@@ -52,7 +54,7 @@ def overlay_figure(
     if mpp is not None:
         _add_scale_bar(axes, size[0], size[1], mpp)
     bar = figure.colorbar(colours, ax=axes, location="bottom", shrink=0.6, aspect=35, pad=0.02)
-    middle = "none" if legend.is_signed else f"ranked {scale_line(within_slide=False)}"
+    middle = "none" if legend.is_signed else f"ranked {scale_line(within_slide)}"
     bar.set_ticks([0, 0.5, 1], labels=[legend.low, middle, legend.high])
     figure.supxlabel(
         f"{legend.meaning}\n{textwrap.fill(model_line(model), 70)}",
@@ -60,6 +62,15 @@ def overlay_figure(
         parse_math=False,
     )
     return figure
+
+
+def draw_outline(axes: Axes, edges: np.ndarray, colour: str, label: str = "") -> None:
+    """``edges`` are [segments, 2 ends, level-0 xy]."""
+    axes.add_collection(LineCollection(list(edges), colors=colour, linewidths=1.2), autolim=False)
+    if label:
+        right, top = edges[..., 0].max(), edges[..., 1].min()
+        plate = {"boxstyle": "round,pad=0.15", "facecolor": "white", "linewidth": 0, "alpha": 0.85}
+        axes.text(right, top, label, fontsize="small", va="bottom", bbox=plate, clip_on=True)
 
 
 def _add_scale_bar(axes: Axes, level0_width: float, level0_height: float, mpp: float) -> None:

@@ -1,21 +1,22 @@
-"""The PNG pictures that are saved with a case."""
+"""Figures of a case, and the PNG pictures that are saved with it."""
 
 import io
 import warnings
 from dataclasses import replace
 
 import numpy as np
+import shapely
 from matplotlib.figure import Figure
 
-from napari_moozy.analysis.ranks import display_levels
 from napari_moozy.analysis.raster import rasterise
-from napari_moozy.export.legend import legend_of, model_line
-from napari_moozy.export.overlay import overlay_figure
+from napari_moozy.analysis.regions import edges_of
+from napari_moozy.export.legend import OUTLINE_COLOURS
+from napari_moozy.export.overlay import Background, draw_outline, overlay_figure
 from napari_moozy.export.scatter import cluster_names, draw_groups, draw_ranks
-from napari_moozy.records import EVIDENCE, Pixels, Progress, SlideResult
-from napari_moozy.slides.slide import open_slide
+from napari_moozy.export.subject import Subject, opened
+from napari_moozy.records import EVIDENCE, Progress
+from napari_moozy.slides.slide import Slide
 from napari_moozy.store.case import CaseResult
-from napari_moozy.store.fingerprint import first_match
 
 _THUMBNAIL_SIDE = 1400
 _DPI = 150
@@ -23,61 +24,77 @@ _DPI = 150
 
 def with_overlay_pictures(result: CaseResult, progress: Progress) -> CaseResult:
     """Add a picture of each map of each slide, named ``<slide>.<kind>``."""
-    maps = [slide.maps for slide in result.slides]
-    levels = {kind: display_levels(maps, kind) for kind in _kinds(result)}
     # A task's name may not suit a file, so evidence maps go by their number.
     targets = enumerate(result.provenance.settings.evidence, start=1)
     suffixes = {EVIDENCE + target: f"evidence-{number}" for number, target in targets}
-    pictures, model = dict(result.pictures), result.provenance.model
-    for index, slide in enumerate(result.slides):
+    subjects = {kind: Subject(result, chosen_kind=kind) for kind in result.kinds}
+    pictures = dict(result.pictures)
+    for index, slide in enumerate(result.slides if subjects else ()):
         progress("Drawing the overlays", index, len(result.slides))
-        background, grid = _background(slide), slide.features.grid
-        for kind, of_slides in levels.items():
-            raster = rasterise(grid, of_slides[index])
-            figure = overlay_figure(
-                raster, background, grid.mpp, slide.name, legend_of(kind), model
-            )
-            pictures[f"{slide.name}.{suffixes.get(kind, kind)}"] = _png(figure)
+        background = _background(opened(slide))
+        for kind, subject in subjects.items():
+            figure = _overlay(subject, index, background)
+            pictures[f"{slide.name}.{suffixes.get(kind, kind)}"] = png_bytes(figure)
     return replace(result, pictures=pictures)
 
 
 def with_projection_picture(result: CaseResult) -> CaseResult:
-    """Add the picture ``umap``: the projection by slide, by heatmap and by cluster."""
-    if (projection := result.projection) is None:
+    if result.projection is None:
         return result
+    png = png_bytes(projection_figure(Subject(result)))
+    return replace(result, pictures={**result.pictures, "umap": png})
+
+
+def overlay_of(subject: Subject, index: int, outlined: bool = False) -> Figure:
+    """``outlined`` adds the hotspots, and the regions that the analysis used."""
+    figure = _overlay(subject, index, _background(subject.slides[index]))
+    for place in subject.places if outlined else ():
+        if place.slide_index == index:
+            left, top, side = place.square
+            edges = edges_of(shapely.box(left, top, left + side, top + side))
+            label = place.title.replace("Hotspot ", "").replace("ow ", "").replace("arked ", "")
+            draw_outline(figure.axes[0], edges, "black", label)
+    for region in subject.result.slides[index].regions if outlined else ():
+        edges = edges_of(shapely.from_wkt(region.level0_wkt))
+        draw_outline(figure.axes[0], edges, OUTLINE_COLOURS[region.role.capitalize()])
+    return figure
+
+
+def projection_figure(subject: Subject) -> Figure:
+    """By slide, by heatmap and by cluster."""
+    projection = subject.result.projection
+    assert projection is not None
     figure = Figure((13, 5.4), layout="constrained")
     by_slide, by_heatmap, by_cluster = np.ravel(figure.subfigures(1, 3, squeeze=False))
-    kind = _kinds(result)[0]
-    ranks = display_levels([slide.maps for slide in result.slides], kind)
-    draw_groups(by_slide, projection, projection.slide_index, [it.name for it in result.slides])
-    draw_ranks(by_heatmap, projection, ranks, legend_of(kind))
+    draw_groups(by_slide, projection, projection.slide_index, subject.names)
+    draw_ranks(by_heatmap, projection, subject.levels, subject.legend)
     draw_groups(by_cluster, projection, projection.cluster, cluster_names(projection))
-    title = f"{result.case_id}: {projection.method} of {len(projection.xy):,} patches"
+    title = f"{subject.case_name}: {projection.method} of {len(projection.xy):,} patches"
     figure.suptitle(title, parse_math=False)
-    notice = f"{legend_of(kind).meaning} {model_line(result.provenance.model)}"
-    figure.supxlabel(notice, fontsize="medium", parse_math=False)
-    return replace(result, pictures={**result.pictures, "umap": _png(figure)})
+    figure.supxlabel(subject.notice, fontsize="medium", parse_math=False, wrap=True)
+    return figure
 
 
-def _kinds(result: CaseResult) -> list[str]:
-    """The maps that hold something, the default one first."""
-    return [
-        kind
-        for kind in result.slides[0].maps
-        if any(np.isfinite(slide.maps.get(kind, np.nan)).any() for slide in result.slides)
-    ]
-
-
-def _background(slide: SlideResult) -> tuple[Pixels, int, int] | None:
-    if slide.source.kind != "slide" or not first_match(slide.source, [slide.source.path]):
-        return None
-    opened = open_slide(slide.source.path)
-    return opened.thumbnail(_THUMBNAIL_SIDE), opened.width, opened.height
-
-
-def _png(figure: Figure) -> bytes:
+def png_bytes(figure: Figure, software: str = "napari-moozy") -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script with no font
-        figure.savefig(buffer, format="png", dpi=_DPI)
+        figure.savefig(buffer, format="png", dpi=_DPI, metadata={"Software": software})
     return buffer.getvalue()
+
+
+def _overlay(subject: Subject, index: int, background: Background | None) -> Figure:
+    grid = subject.result.slides[index].features.grid
+    return overlay_figure(
+        rasterise(grid, subject.levels[index]),
+        background,
+        grid.mpp,
+        subject.names[index],
+        subject.legend,
+        subject.result.provenance.model,
+        subject.within_slide,
+    )
+
+
+def _background(slide: Slide | None) -> Background | None:
+    return (slide.thumbnail(_THUMBNAIL_SIDE), slide.width, slide.height) if slide else None

@@ -9,25 +9,69 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.figure import FigureBase
 from matplotlib.lines import Line2D
 
-from napari_moozy.export.legend import COLORMAP, Legend
-from napari_moozy.records import Floats, Ints, Projection
+from napari_moozy.export.legend import COLORMAP, Legend, group_colours, shortened
+from napari_moozy.records import Floats, Ints, Mask, Pixels, Projection
 
 _MAX_LABEL = 24
+_IMAGE_SIDE = 512
+_MARGIN = 0.04
+_UNSELECTED = (222, 222, 222)
+
+
+class Points:
+    """Points as one image: matplotlib takes half a second for 50,000 markers."""
+
+    def __init__(self, figure: FigureBase, xy: Floats, colours: np.ndarray) -> None:
+        low, span = xy.min(axis=0), np.where(np.ptp(xy, axis=0) > 0, np.ptp(xy, axis=0), 1)
+        low, span = low - _MARGIN * span, span * (1 + 2 * _MARGIN)
+        self._cells = ((xy - low) / span * _IMAGE_SIDE).astype(np.int64)
+        self._colours = (255 * colours[:, :3]).astype(np.uint8)
+        # Shuffled, so that the last slide does not cover the others.
+        self._order = np.random.default_rng(0).permutation(len(xy))
+        self.axes: Axes = figure.add_subplot()
+        extent = low[0], low[0] + span[0], low[1], low[1] + span[1]
+        self._image = self.axes.imshow(
+            self._painted(None),
+            origin="lower",
+            extent=extent,
+            aspect="auto",
+            interpolation="bilinear",
+        )
+        self.axes.set(xticks=[], yticks=[], autoscale_on=False)
+        self.axes.spines[:].set_color("0.8")
+
+    def light_up(self, selected: Mask | None) -> None:
+        self._image.set_data(self._painted(selected))
+
+    def _painted(self, selected: Mask | None) -> Pixels:
+        order, colours = self._order, self._colours
+        if selected is not None:
+            order = order[np.argsort(selected[order], kind="stable")]
+            colours = np.where(selected[:, None], colours, np.array(_UNSELECTED, np.uint8))
+        radius = float(np.clip(150 / np.sqrt(len(order)), 1, 7))
+        reach = np.arange(-int(radius), int(radius) + 1)
+        dx, dy = np.meshgrid(reach, reach)
+        disc = (dy * _IMAGE_SIDE + dx)[np.hypot(dx, dy) <= radius]
+        x, y = self._cells[order].T
+        topmost = np.full(_IMAGE_SIDE**2, len(order))
+        topmost[(y * _IMAGE_SIDE + x)[:, None] + disc] = order[:, None]
+        palette = np.vstack([colours, np.full((1, 3), 255, np.uint8)])
+        return palette[topmost].reshape(_IMAGE_SIDE, _IMAGE_SIDE, 3)
 
 
 def draw_groups(
     figure: FigureBase, projection: Projection, groups: Ints, names: Sequence[str]
-) -> Axes:
+) -> Points:
     """Colour each point by its group, with a key."""
-    palette = colormaps["tab10" if len(names) <= 10 else "tab20"]
-    colours = palette(np.arange(len(names)) % palette.N)
-    axes = _scatter(figure, projection, colours[groups])
-    key = axes.legend(
-        [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours],
-        [_shortened(name) for name in names],
+    colours = group_colours(len(names))
+    points = Points(figure, projection.xy, colours[groups])
+    listed = names[:12]
+    key = points.axes.legend(
+        [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours[:12]],
+        [shortened(name, _MAX_LABEL) for name in listed],
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
-        ncols=max(1, 44 // (4 + min(_MAX_LABEL, max(map(len, names))))),
+        ncols=max(1, 44 // (4 + min(_MAX_LABEL, max(map(len, listed))))),
         frameon=False,
         fontsize="small",
         handletextpad=0,
@@ -35,45 +79,24 @@ def draw_groups(
     )
     for text in key.get_texts():
         text.set_parse_math(False)
-    return axes
+    return points
 
 
 def draw_ranks(
     figure: FigureBase, projection: Projection, ranks: Sequence[Floats], legend: Legend
-) -> Axes:
+) -> Points:
     """Colour each point as the heatmap colours its patch."""
-    starts = np.cumsum([0, *map(len, ranks)])
-    values = np.concatenate(ranks)[starts[projection.slide_index] + projection.patch_index]
-    axes = _scatter(figure, projection, colormaps[COLORMAP].with_extremes(bad="grey")(values))
-    bar = figure.colorbar(
-        ScalarMappable(cmap=COLORMAP), ax=axes, location="bottom", shrink=0.8, aspect=30, pad=0.02
-    )
-    bar.set_ticks(
-        [0, 0.5, 1],
-        labels=[legend.low, legend.title, legend.high],
-        fontsize="small",
-        parse_math=False,
-    )
-    return axes
+    points = Points(figure, projection.xy, rank_colours(projection, ranks))
+    scale = ScalarMappable(cmap=COLORMAP)
+    bar = figure.colorbar(scale, ax=points.axes, location="bottom", shrink=0.8, aspect=30, pad=0.02)
+    labels = [legend.low, shortened(legend.title, 30), legend.high]
+    bar.set_ticks([0, 0.5, 1], labels=labels, fontsize="small", parse_math=False)
+    return points
+
+
+def rank_colours(projection: Projection, ranks: Sequence[Floats]) -> np.ndarray:
+    return colormaps[COLORMAP].with_extremes(bad="grey")(projection.by_point(ranks))
 
 
 def cluster_names(projection: Projection) -> list[str]:
     return [f"Cluster {number + 1}" for number in range(projection.cluster.max() + 1)]
-
-
-def _scatter(figure: FigureBase, projection: Projection, colours: np.ndarray) -> Axes:
-    # Shuffled, so that the last slide does not cover the others.
-    order = np.random.default_rng(0).permutation(len(projection.xy))
-    size = float(np.clip(16_000 / len(order), 1.5, 40))
-    axes = figure.add_subplot()
-    x, y = projection.xy[order].T
-    axes.scatter(x, y, c=colours[order], s=size, linewidths=0)
-    axes.set(xticks=[], yticks=[])
-    axes.spines[:].set_color("0.8")
-    return axes
-
-
-def _shortened(name: str) -> str:
-    """Slide names differ at either end, so the middle goes."""
-    half = _MAX_LABEL // 2
-    return name if len(name) <= _MAX_LABEL else f"{name[:half]}…{name[1 - half :]}"

@@ -102,6 +102,18 @@ class SlideEncoder(nn.Module):
         bias = DistanceBias(self.pos_bias.slopes[:, 0], positions, on_chunk=on_chunk)
         return summarise(self.blocks, self.norm, leading, self.input_proj(features), bias, draw)
 
+    def patch_tokens(
+        self, features: Tensor, positions: Tensor, on_chunk: Callable[[int], None] | None = None
+    ) -> Tensor:
+        """The output at every patch, [batch, patches, d_model], which ``forward`` never needs."""
+        leading = joined(self.cls_token, self.register_tokens).expand(len(features), -1, -1)
+        bias = DistanceBias(self.pos_bias.slopes[:, 0], positions, on_chunk=on_chunk)
+        tokens = torch.cat([leading, self.input_proj(features)], dim=1)
+        noise = Noise.of(None, [tokens.shape[1]], tokens.device)
+        for index, block in enumerate(self.blocks):
+            tokens = block(tokens, bias, noise.at(index))
+        return self.norm(tokens[:, leading.shape[1] :])
+
     def encode_crops(
         self, crops: Crops, masked: Tensor, wanted: Tensor, draw: Draw | None = None
     ) -> tuple[Tensor, Tensor]:

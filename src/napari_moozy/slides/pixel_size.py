@@ -90,8 +90,7 @@ def judged_pixel_size(statements: Sequence[Statement]) -> PixelSize:
     if power and not 1 / _CAMERA_SPREAD < x * power / MPP_AT_1X < _CAMERA_SPREAD:
         rivals.append(f"{power:g}x")
     doubts = (
-        f"The file also says {it}, which disagrees with its {x:.4g} µm/px; that is used."
-        for it in rivals
+        f"The file also says {it}, which disagrees. Its {x:.4g} µm/px is used." for it in rivals
     )
     return PixelSize(x, "file", tuple(doubts))
 

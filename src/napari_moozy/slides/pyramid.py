@@ -66,6 +66,23 @@ class Pyramid:
                 self._overview = self._reduce(level, factor, whole, progress)
         return self._overview[box.within(whole)].copy()
 
+    def forget_overview(self) -> None:
+        with self._one_overview:
+            self._overview = None
+
+    def _mended(self, level: int, box: Box) -> Pixels:
+        """A damaged tile is made from the next finer level, or its tissue would be missed."""
+        pixels, damaged = self.read(level, box)
+        own, finer = self.contents.levels[level], self.contents.levels[level - 1]
+        for part in (tile.overlap(box) for tile in damaged if level):
+            scaled = (round(side * own.downsample / finer.downsample) for side in part)
+            source = Box(*scaled).overlap(finer.box)
+            if not source.is_empty and max(source.shape) <= _LARGEST_WHOLE_SIDE:
+                image = Image.fromarray(self.read(level - 1, source).pixels)
+                small = image.resize(part.shape[::-1], Image.Resampling.BOX)
+                pixels[part.within(box)] = np.asarray(small)
+        return pixels
+
     def _reduce(self, level: int, factor: int, box: Box, progress: Progress) -> Pixels:
         source = Box(*(side * factor for side in box)).overlap(self.contents.levels[level].box)
         small = blank(box)
@@ -73,7 +90,7 @@ class Pyramid:
         blocks = [cell.overlap(source) for cell in source.cells(side, side)]
         for number, block in enumerate(blocks):
             progress(f"Reading {self.path.name} (%)", 100 * number // len(blocks), 100)
-            pixels = self.read(level, block).pixels
+            pixels = self._mended(level, block)
             if factor > 1:
                 pixels = np.asarray(Image.fromarray(pixels).reduce(factor))
             top, left = block.top // factor - box.top, block.left // factor - box.left

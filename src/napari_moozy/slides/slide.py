@@ -1,5 +1,6 @@
 """An open slide: its lazy pyramid, its pixel size and small pictures of it."""
 
+import math
 import os
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,8 +11,9 @@ import numpy as np
 from PIL import Image
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.records import Pixels, Progress, no_progress
+from napari_moozy.records import Pixels, Progress, Square, no_progress
 from napari_moozy.slide_files import slide_path
+from napari_moozy.slides.formats.contents import Box, blank
 from napari_moozy.slides.lazy import lazy_rgb
 from napari_moozy.slides.pixel_size import PixelSize, given_pixel_size
 from napari_moozy.slides.pyramid import Pyramid
@@ -76,18 +78,32 @@ class Slide:
         if max_side < 1:
             raise MoozyError(f"A thumbnail of {self.path} needs a side of at least 1 pixel.")
         downsample = max(1.0, max(self.width, self.height) / max_side)
-        level = self.level_for(downsample)
-        factor = 1
+        size = (max(1, round(self.width / downsample)), max(1, round(self.height / downsample)))
+        return self.picture(Box(0, 0, self.width, self.height), size, progress)
+
+    def picture(self, box: Box, size: tuple[int, int], progress: Progress = no_progress) -> Pixels:
+        """A level-0 box at a width and height, with white where it passes the slide's edge."""
+        downsample = max(1.0, max(box.shape) / max(size))
+        level, factor = self.level_for(downsample), 1
         while self.downsamples[level] * factor * 2 <= downsample * 1.01:
             factor *= 2
         if level == len(self.levels) - 1:
             factor = min(factor, self.pyramid.overview_factor)
         whole = self.pyramid.reduced_box(level, factor)
-        image = Image.fromarray(self.pyramid.reduced(level, factor, whole, progress))
-        scale = self.downsamples[level] * factor
-        box = (0, 0, min(image.width, self.width / scale), min(image.height, self.height / scale))
-        size = (max(1, round(self.width / downsample)), max(1, round(self.height / downsample)))
-        return np.array(image.resize(size, Image.Resampling.LANCZOS, box))
+        exact = np.divide(box, self.downsamples[level] * factor)
+        if box[2:] == (self.width, self.height):  # A level's size may have been rounded down.
+            exact[2:] = np.minimum(exact[2:], whole[2:])
+        outer = Box(*map(math.floor, exact[:2]), *map(math.ceil, exact[2:]))
+        inside = outer.overlap(whole)
+        pixels = blank(outer)
+        if not inside.is_empty:
+            pixels[inside.within(outer)] = self.pyramid.reduced(level, factor, inside, progress)
+        part = tuple(exact - outer[:2] * 2)
+        return np.array(Image.fromarray(pixels).resize(size, Image.Resampling.LANCZOS, part))
+
+    def square_picture(self, square: Square, side: int) -> Pixels:
+        box = Box(0, 0, square.side, square.side).moved(square.left, square.top)
+        return self.picture(box, (side, side))
 
 
 def open_slide(path: str | os.PathLike[str], mpp: float | None = None) -> Slide:

@@ -34,8 +34,7 @@ class CachedFeatures:
     """One slide's features under one set of settings, kept as parts while they are computed.
 
     Each part is a whole file with rows of its own, so a run that is killed loses only what it had
-    not written, and two runs at once cannot spoil each other's work. A patch on a damaged tile
-    is kept as NaN.
+    not written, and two runs at once cannot spoil each other's work.
     """
 
     folder: Path
@@ -53,14 +52,14 @@ class CachedFeatures:
         return cls(cache_folder() / "features" / key.hexdigest()[:32], len(grid))
 
     def read(self) -> dict[int, Floats]:
-        """The features that are done, by row. A damaged part is left out, to be done again."""
+        """The features that are done, by row. Damaged parts and patches are to be done again."""
         done: dict[int, Floats] = {}
         for part in sorted(self.folder.glob("*.h5")):
             with suppress(MoozyError), reading_hdf5(part, "") as file:
                 rows, values = file["rows"][()], file["features"][()]
                 if rows.min() >= 0 and rows.max() < self.patches and len(rows) == len(values):
                     done.update(zip(rows.tolist(), values, strict=True))
-        return done
+        return {row: values for row, values in done.items() if not np.isnan(values[0])}
 
     def add(self, rows: Ints, values: Floats) -> None:
         def fill(file: h5py.File) -> None:

@@ -1,10 +1,10 @@
 """An analysed case, and the folder that it is saved as."""
 
+import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice
 from pathlib import Path
 
 import h5py
@@ -13,35 +13,36 @@ import numpy as np
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import (
     EVIDENCE,
+    FEATURES,
     MAP_KINDS,
+    TOKENS,
     Floats,
     Maps,
     Prediction,
     Projection,
     Provenance,
     SlideResult,
+    slide_shares,
 )
-from napari_moozy.slide_files import PICTURE_SUFFIXES, TIFF_SUFFIXES
 from napari_moozy.store.atomic import writing_to
 from napari_moozy.store.destination import earlier_case, is_case_folder, require_same_case
-from napari_moozy.store.features import FEATURE_SUFFIXES, feature_file_bytes, read_features
-from napari_moozy.store.fingerprint import first_match, size_of
+from napari_moozy.store.features import feature_file_bytes, read_features
 from napari_moozy.store.hdf5 import hdf5_bytes, reading_hdf5
 from napari_moozy.store.manifest import (
     EMBEDDING_FILE,
     MANIFEST,
-    PROJECTION_FILE,
+    PROJECTION_FILES,
     Manifest,
     SlideEntry,
     picture_file,
     read_manifest,
     slide_file,
 )
+from napari_moozy.store.review import Review, read_review, save_review
 from napari_moozy.store.transaction import current, locked, replace_files
 
 _RESTORE = "Restore it from a backup, or analyse the case again."
 _PROJECTION_ARRAYS = ("xy", "slide_index", "patch_index", "cluster")
-_MAX_FILES_SEARCHED = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +56,27 @@ class CaseResult:
     provenance: Provenance
     case_warnings: tuple[str, ...] = ()
     predictions: tuple[Prediction, ...] = ()
-    projection: Projection | None = None
+    projections: Mapping[str, Projection] = field(default_factory=dict)  # by what they are of
     pictures: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # PNG, by name
+    review: Review = field(default_factory=Review)
+
+    @property
+    def projection(self) -> Projection | None:
+        return self.projections.get(FEATURES)
+
+    @property
+    def key(self) -> str:
+        """The same for one analysis, however it is named, ordered or added to."""
+        return hashlib.sha256(self.embedding.tobytes()).hexdigest()[:16]
+
+    @property
+    def kinds(self) -> list[str]:
+        """The maps that hold something, the default one first."""
+        return [
+            kind
+            for kind in self.slides[0].maps
+            if any(np.isfinite(slide.maps[kind]).any() for slide in self.slides)
+        ]
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -66,21 +86,26 @@ class CaseResult:
 
     @property
     def slide_shares(self) -> Floats | None:
-        """Each slide's part of the summed case relevance; None without that map."""
-        sums = np.array([np.nansum(it.maps.get("case_relevance", 0)) for it in self.slides])
-        return (sums / sums.sum()).astype(np.float32) if sums.sum() > 0 else None
+        return slide_shares([slide.maps for slide in self.slides])
 
     def in_order(self, order: Sequence[int]) -> "CaseResult":
         """The same result with its slides rearranged: a case has no order of its own."""
-        projection = self.projection
-        if projection is not None:
-            projection = replace(projection, slide_index=np.argsort(order)[projection.slide_index])
+        projections = {
+            source: replace(it, slide_index=np.argsort(order)[it.slide_index])
+            for source, it in self.projections.items()
+        }
         return replace(
             self,
             slides=tuple(self.slides[index] for index in order),
             slide_attention=self.slide_attention[list(order)],
-            projection=projection,
+            projections=projections,
         )
+
+    def with_projections_of(self, other: "CaseResult") -> "CaseResult":
+        """``other`` is the same analysis, perhaps in another order."""
+        names = [slide.name for slide in other.slides]
+        ordered = other.in_order([names.index(slide.name) for slide in self.slides])
+        return replace(self, projections={**ordered.projections, **self.projections})
 
     def with_evidence(self, target: str, maps: Mapping[str, Maps]) -> "CaseResult":
         """Add one target's evidence maps, given by slide name."""
@@ -102,27 +127,47 @@ class CaseResult:
                 if earlier := earlier_case(folder):
                     inputs = [it.source.fingerprint for it in self.slides]
                     require_same_case(earlier, folder, self.case_id, inputs)
+                read_review(folder)  # One from a newer version leaves the whole case untouched.
                 replace_files(folder, _files(self, folder), earlier.files() if earlier else [])
+        if self.review != Review():
+            save_review(folder, None, self.review)
+
+
+def add_projections(folder: Path, result: CaseResult) -> None:
+    """Give a saved case the projections that it lacks, unless it is another analysis by now."""
+    with writing_to(folder), locked(folder):
+        stored = _read_case(folder)
+        if stored.key == result.key and set(result.projections) - set(stored.projections):
+            manifest, added = read_manifest(folder), stored.with_projections_of(result)
+            manifest.has_projection = FEATURES in added.projections
+            manifest.has_token_projection = TOKENS in added.projections
+            replace_files(folder, [(MANIFEST, manifest.to_bytes()), *_projection_files(added)], [])
 
 
 def load_case(folder: str | os.PathLike[str]) -> CaseResult:
     """Read a case folder, given by its own path or by that of its ``case.moozy``."""
     folder = case_folder(Path(folder))
     with locked(folder, for_reading=True):
-        manifest = read_manifest(folder)
-        with reading_hdf5(current(folder, EMBEDDING_FILE), _RESTORE) as file:
-            embedding, slide_attention = file["features"][()], file["slide_attention"][()]
-        return CaseResult(
-            manifest.case_id,
-            embedding,
-            slide_attention,
-            tuple(_read_slide(entry, manifest, folder) for entry in manifest.slides),
-            manifest.provenance,
-            tuple(manifest.warnings),
-            tuple(manifest.predictions),
-            _read_projection(folder) if manifest.has_projection else None,
-            dict(_read_pictures(manifest, folder)),
-        )
+        return _read_case(folder)
+
+
+def _read_case(folder: Path) -> CaseResult:
+    manifest = read_manifest(folder)
+    with reading_hdf5(current(folder, EMBEDDING_FILE), _RESTORE) as file:
+        embedding, slide_attention = file["features"][()], file["slide_attention"][()]
+    analysed_with = tuple(region for entry in manifest.slides for region in entry.regions)
+    return CaseResult(
+        manifest.case_id,
+        embedding,
+        slide_attention,
+        tuple(_read_slide(entry, manifest, folder) for entry in manifest.slides),
+        manifest.provenance,
+        tuple(manifest.warnings),
+        tuple(manifest.predictions),
+        {source: _read_projection(folder, source) for source in manifest.projections},
+        dict(_read_pictures(manifest, folder)),
+        read_review(folder) or Review(regions=analysed_with),
+    )
 
 
 def names_a_case(path: Path) -> bool:
@@ -137,35 +182,6 @@ def case_folder(path: Path) -> Path:
     return folder
 
 
-def find_inputs(folder: Path, trust_size: bool = False) -> list[Path | None]:
-    """Each input of a saved case: by relative path, absolute path, then fingerprint nearby.
-
-    ``trust_size`` takes a file of the right size at a known path without reading it.
-    """
-    return [_find(entry, folder.resolve(), trust_size) for entry in read_manifest(folder).slides]
-
-
-def _find(entry: SlideEntry, folder: Path, trust_size: bool) -> Path | None:
-    source, known = entry.source(folder), entry.known_paths(folder)
-    with suppress(OSError, MoozyError):
-        if trust_size and size_of(source.path) == source.size_bytes:
-            return source.path
-    beside = (path.parent.glob("*") for path in known)
-    nearby = chain(*beside, folder.parent.glob("*"), folder.parent.glob("*/*"))
-    # To measure a slide of many files is slow, so only those of the same kind are tried.
-    is_many = source.path.suffix.lower() not in (
-        *TIFF_SUFFIXES,
-        *PICTURE_SUFFIXES,
-        *FEATURE_SUFFIXES,
-    )
-    likely = (
-        path
-        for path in islice(nearby, _MAX_FILES_SEARCHED)
-        if is_many or not (path.suffix.lower() == ".dcm" or path.is_dir())
-    )
-    return first_match(source, chain(known, likely))
-
-
 def _files(result: CaseResult, folder: Path) -> Iterator[tuple[str, bytes]]:
     manifest = Manifest(
         case_id=result.case_id,
@@ -173,7 +189,8 @@ def _files(result: CaseResult, folder: Path) -> Iterator[tuple[str, bytes]]:
         provenance=result.provenance,
         warnings=list(result.case_warnings),
         predictions=list(result.predictions),
-        has_projection=result.projection is not None,
+        has_projection=FEATURES in result.projections,
+        has_token_projection=TOKENS in result.projections,
         pictures=list(result.pictures),
     )
     yield MANIFEST, manifest.to_bytes()
@@ -185,11 +202,15 @@ def _files(result: CaseResult, folder: Path) -> Iterator[tuple[str, bytes]]:
         if targets := result.provenance.settings.evidence:
             arrays["evidence"] = np.stack([slide.maps[EVIDENCE + target] for target in targets])
         yield slide_file(slide.name), feature_file_bytes(slide.features, None, **arrays)
-    if projection := result.projection:
-        arrays = {name: getattr(projection, name) for name in _PROJECTION_ARRAYS}
-        yield PROJECTION_FILE, _arrays_file(arrays, {"method": projection.method})
+    yield from _projection_files(result)
     for name, png in result.pictures.items():
         yield picture_file(name), png
+
+
+def _projection_files(result: CaseResult) -> Iterator[tuple[str, bytes]]:
+    for source, projection in result.projections.items():
+        arrays = {name: getattr(projection, name) for name in _PROJECTION_ARRAYS}
+        yield PROJECTION_FILES[source], _arrays_file(arrays, {"method": projection.method})
 
 
 def _arrays_file(arrays: Mapping[str, Floats], attributes: Mapping[str, str]) -> bytes:
@@ -209,11 +230,13 @@ def _read_slide(entry: SlideEntry, manifest: Manifest, folder: Path) -> SlideRes
             maps[EVIDENCE + target] = file["evidence"][row].reshape(entry.patches)
     features = read_features(path, manifest.provenance.patch_encoder.name)
     features = replace(features, warnings=tuple(entry.warnings))
-    return SlideResult(entry.name, entry.source(folder), features, embedding, maps)
+    return SlideResult(
+        entry.name, entry.source(folder), features, embedding, maps, tuple(entry.regions)
+    )
 
 
-def _read_projection(folder: Path) -> Projection:
-    with reading_hdf5(current(folder, PROJECTION_FILE), _RESTORE) as file:
+def _read_projection(folder: Path, source: str) -> Projection:
+    with reading_hdf5(current(folder, PROJECTION_FILES[source]), _RESTORE) as file:
         return Projection(file.attrs["method"], *(file[name][()] for name in _PROJECTION_ARRAYS))
 
 

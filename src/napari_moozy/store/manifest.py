@@ -8,12 +8,20 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, StringConstraints
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.records import Prediction, Provenance, SlideResult, Source
+from napari_moozy.records import (
+    FEATURES,
+    TOKENS,
+    Prediction,
+    Provenance,
+    Region,
+    SlideResult,
+    Source,
+)
 from napari_moozy.store.transaction import current
 
 MANIFEST = "case.moozy"
 EMBEDDING_FILE = "embedding.h5"
-PROJECTION_FILE = "projection.h5"
+PROJECTION_FILES = {FEATURES: "projection.h5", TOKENS: "projection-tokens.h5"}
 FORMAT_VERSION = 1
 
 # Names become paths that are read, replaced and removed, so none may leave the case folder.
@@ -39,6 +47,7 @@ class SlideEntry(BaseModel):
     mpp_source: str | None
     patches: int
     warnings: list[str]
+    regions: list[Region] = []
 
     @classmethod
     def of(cls, slide: SlideResult, folder: Path) -> "SlideEntry":
@@ -58,6 +67,7 @@ class SlideEntry(BaseModel):
             mpp_source=source.mpp_source,
             patches=len(slide.features.grid),
             warnings=list(slide.features.warnings),
+            regions=list(slide.regions),
         )
 
     def known_paths(self, folder: Path) -> list[Path]:
@@ -79,14 +89,20 @@ class Manifest(BaseModel):
     warnings: list[str]
     predictions: list[Prediction]
     has_projection: bool
+    has_token_projection: bool = False
     pictures: list[FileName]
 
+    @property
+    def projections(self) -> list[str]:
+        held = {FEATURES: self.has_projection, TOKENS: self.has_token_projection}
+        return [source for source, is_held in held.items() if is_held]
+
     def files(self) -> list[str]:
-        """Every file of the folder that is ours."""
+        """Every file of the result. The review is not among them, and outlasts it."""
         return [
             MANIFEST,
             EMBEDDING_FILE,
-            *([PROJECTION_FILE] if self.has_projection else []),
+            *(PROJECTION_FILES[source] for source in self.projections),
             *(slide_file(slide.name) for slide in self.slides),
             *(picture_file(name) for name in self.pictures),
         ]

@@ -27,11 +27,11 @@ def current(folder: Path, name: str) -> Path:
 
 
 @contextmanager
-def locked(folder: Path, for_reading: bool = False) -> Iterator[None]:
+def locked(folder: Path, for_reading: bool = False, name: str = _LOCK) -> Iterator[None]:
     """Keep other writers out. A folder that cannot be written to can still be read."""
     with ExitStack() as held:
         try:
-            held.enter_context(FileLock(folder / _LOCK, timeout=_LOCK_WAIT_S))
+            held.enter_context(FileLock(folder / name, timeout=_LOCK_WAIT_S))
         except Timeout:
             raise MoozyError(f"Another program is saving {folder}. Try again later.") from None
         except OSError:

@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QDockWidget
 from napari_moozy.viewer.controller import Controller
 
 _PLUGIN = "napari-moozy"
-_PANEL_WIDTH = 370
+_PANEL_WIDTHS = [370, 330]
 
 
 def show_panels(viewer: Any) -> Controller:
@@ -24,7 +24,7 @@ def show_panels(viewer: Any) -> Controller:
     embedding, _ = viewer.window.add_plugin_dock_widget(_PLUGIN, "Embedding")
     if is_first_time:
         window.addDockWidget(Qt.DockWidgetArea.LeftDockWidgetArea, embedding)
-        window.resizeDocks([case, embedding], [_PANEL_WIDTH] * 2, Qt.Orientation.Horizontal)
+        window.resizeDocks([case, embedding], _PANEL_WIDTHS, Qt.Orientation.Horizontal)
         # Once the window has laid the new docks out; until then, sizes do not stick.
         height = [window.height() // 2]
         resize = partial(window.resizeDocks, [embedding], height, Qt.Orientation.Vertical)
@@ -36,15 +36,17 @@ def open_window() -> tuple[Any, Controller]:
     viewer = napari.Viewer(title="MOOZY")
     window = Controller.of(viewer).parent()
     # The panels do the work of napari's layer controls; the Window menu brings those back.
-    for dock in window.findChildren(QDockWidget):
-        if dock.objectName() == "layer controls":
-            dock.hide()
+    docks = {dock.objectName(): dock for dock in window.findChildren(QDockWidget)}
+    docks["layer controls"].hide()
     window.resize(window.screen().availableSize().boundedTo(QSize(1760, 1000)))
     controller = show_panels(viewer)
     train, _ = viewer.window.add_plugin_dock_widget(_PLUGIN, "Train")
     case, _ = viewer.window.add_plugin_dock_widget(_PLUGIN, "Case")
     window.tabifyDockWidget(case, train)
     case.raise_()
+    embedding, _ = viewer.window.add_plugin_dock_widget(_PLUGIN, "Embedding")
+    window.tabifyDockWidget(docks["layer list"], embedding)
+    embedding.raise_()
     return viewer, controller
 
 

@@ -9,25 +9,29 @@ from typing import Any
 from qtpy.QtCore import QEvent, QObject, QTimer, Signal
 from qtpy.QtWidgets import QMessageBox
 
-from napari_moozy.analysis.raster import Raster
 from napari_moozy.limits import MAX_SLIDES
-from napari_moozy.records import EVIDENCE, Maps, SlideResult
+from napari_moozy.records import EVIDENCE, Maps, Progress, SlideResult
 from napari_moozy.samples.bundled import SAMPLE_CASE_ID, sample_slides
 from napari_moozy.slide_files import slide_path
 from napari_moozy.store.case import CaseResult, case_folder, names_a_case
+from napari_moozy.store.review import Review
 from napari_moozy.viewer import jobs
-from napari_moozy.viewer.canvas import CaseCanvas, smooth_new_layer
-from napari_moozy.viewer.entries import Entry, inspect, restore
-from napari_moozy.viewer.layer_data import render_heatmaps
-from napari_moozy.viewer.reader import OPENS, SAMPLE
+from napari_moozy.viewer.adoption import Adoption
+from napari_moozy.viewer.camera import Camera
+from napari_moozy.viewer.canvas import CaseCanvas
+from napari_moozy.viewer.entries import Entry, check_entry, open_entry, restore
+from napari_moozy.viewer.explorer import Explorer
+from napari_moozy.viewer.pace import Pace
+from napari_moozy.viewer.painter import Painter
+from napari_moozy.viewer.pointer import Pointer
+from napari_moozy.viewer.reviewer import Reviewer
 from napari_moozy.viewer.state import CaseState
-from napari_moozy.viewer.tasks import Tasks
-
-ANALYSIS, PROJECTION, HEATMAPS, OPENING, SAVING = "analysis", "umap", "heatmaps", "open", "save"
+from napari_moozy.viewer.tasks import ANALYSIS, EXPORT, OPENING, SAVING, Tasks
 
 
 class Controller(QObject):
     changed = Signal()  # the state, or which tasks are running
+    case_shown = Signal()  # another case, or a new analysis
     progressed = Signal(str, int, int)
     said = Signal(str, bool)  # a message, and whether it is an error
 
@@ -43,25 +47,35 @@ class Controller(QObject):
         self.state = CaseState()
         self.tasks = Tasks(self)
         self.canvas = CaseCanvas(viewer, self.state)
-        self._layers = viewer.layers
-        self._stand_ins: list[Any] = []
-        self._rendered: tuple[object, ...] = ()
+        self.camera = Camera(viewer, self.canvas)
+        self.explorer = Explorer(self.state, self.tasks)
+        self.reviewer = Reviewer(self.state, self.tasks, self)
+        self.pointer = Pointer(
+            viewer, self.state, self.canvas, self.camera, self.explorer, self.reviewer
+        )
+        self._painter = Painter(self.state, self.tasks, self.canvas)
+        self._adoption = Adoption(viewer.layers, self)
+        self._pace = Pace()
         self._analyse_when_ready = False
+        # One action changes the state several times, and the panels need follow only once.
+        self._announcement = QTimer(self, singleShot=True, interval=0, timeout=self.changed)
 
         self.state.entries_changed.connect(self._entries_changed)
-        self.state.result_changed.connect(self._render)
-        self.state.display_changed.connect(self._render)
+        self.state.review_changed.connect(self.canvas.show_marks)
         self.state.changed.connect(self._announce)
-        self.tasks.changed.connect(self.changed)
+        self.tasks.changed.connect(self._announce)
         self.tasks.failed.connect(self._failed)
-        self._adoption = QTimer(self, singleShot=True, interval=0, timeout=self._adopt_layers)
-        self._layers.events.inserted.connect(self._layer_inserted)
-        self._layers.events.inserted.connect(smooth_new_layer)
-        self._adoption.start()
+        self.reviewer.said.connect(self.said)
+        self._adoption.sample_opened.connect(self.open_sample)
+        self._adoption.files_opened.connect(self.open)
+        self._adoption.handed_over.connect(self._drop_stand_ins)
         window.installEventFilter(self)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.Close and event.spontaneous() and not self._may_leave_case():
+        if event.type() != QEvent.Type.Close:
+            return False
+        self.reviewer.store()
+        if event.spontaneous() and not self._may_leave_case():
             event.ignore()
             return True
         return False
@@ -98,6 +112,7 @@ class Controller(QObject):
             self.tasks.start(OPENING, jobs.download_sample, self._downloaded)
 
     def remove(self, path: Path) -> None:
+        self.reviewer.store()
         self.tasks.stop(path)
         self.state.remove(path)
 
@@ -122,18 +137,27 @@ class Controller(QObject):
     def analyse(self) -> None:
         state = self.state
         self.said.emit("", False)
-        work = partial(jobs.analyse, list(state.entries), state.model, state.patching)
-        self.tasks.start(ANALYSIS, work, self._analysed, self.progressed.emit)
+        work = partial(
+            jobs.analyse, list(state.entries), state.model, state.patching, state.review.regions
+        )
+        self.tasks.start(ANALYSIS, work, partial(self._analysed, state.model), self.new_reporter())
+
+    def new_reporter(self) -> Progress:
+        """For the run that is starting: its progress goes to the panel, with the time left."""
+        pace = self._pace = Pace()
+        return lambda what, done, total: self.progressed.emit(
+            pace.text(what, done, total), done, total
+        )
 
     def show_evidence(self, target: str) -> None:
         result = self.state.with_maps
         assert result is not None
         if target in result.provenance.settings.evidence:
-            self.state.show(kind=EVIDENCE + target)
+            self.state.show_map(EVIDENCE + target)
             return
         self.said.emit("", False)
         work = partial(jobs.explain, result, self.state.model, target)
-        self.tasks.start(ANALYSIS, work, partial(self._explained, target), self.progressed.emit)
+        self.tasks.start(ANALYSIS, work, partial(self._explained, target), self.new_reporter())
 
     def cancel(self) -> None:
         self.tasks.stop(ANALYSIS)
@@ -142,26 +166,31 @@ class Controller(QObject):
     def save(self, folder: Path) -> None:
         result = self.state.result
         assert result is not None
-        named = replace(result, case_id=self.state.case_id.strip() or result.case_id)
+        named = replace(
+            result, case_id=self.state.name, review=Review()
+        )  # The reviewer stores that.
         self.said.emit("Saving…", False)
         self.tasks.start(
             SAVING, lambda _: jobs.save(named, folder), lambda _: self._saved(named, folder)
         )
 
     def _may_leave_case(self) -> bool:
-        if not (self.state.unsaved or self.tasks.is_running(ANALYSIS)):
+        self.reviewer.store()
+        if not (self.state.unsaved or self.tasks.is_running(ANALYSIS)) and self.reviewer.is_stored:
             return True
-        question = "The analysis of the open case is not saved. Leave it anyway?"
+        question = "The open case has an analysis or a review that is not saved. Leave it anyway?"
         return (
             QMessageBox.question(self.parent(), "MOOZY", question) == QMessageBox.StandardButton.Yes
         )
 
     def _start(self, entries: list[Entry], result: CaseResult | None, folder: Path | None) -> None:
-        self.tasks.stop_all(but=SAVING)
+        self.reviewer.store()
+        self.tasks.stop_all(SAVING, EXPORT)
         self._analyse_when_ready = False
         self.said.emit("", False)
-        self.canvas.show_heatmaps({})
         self.state.start(entries, result, folder)
+        self.reviewer.begin()
+        self.case_shown.emit()
 
     def _open_case(self, path: Path) -> None:
         if self._may_leave_case():
@@ -174,7 +203,7 @@ class Controller(QObject):
         result, entries = restored
         self._start(entries, result, case_folder(path).resolve())
         self.set_patching()
-        self._project()
+        self.explorer.project()
         if (name := result.provenance.model.name) != self.state.model:
             self.said.emit(
                 f"This case was analysed with {name}. Check the model before you run it again.",
@@ -187,17 +216,22 @@ class Controller(QObject):
 
     def _inspect(self, entry: Entry) -> None:
         slide = self.state.analysed(entry.path)
-        work = partial(inspect, entry, self.state.patching, slide.source if slide else None)
         self.state.put(replace(entry, opening=True))
-        self.tasks.start(entry.path, work, self._inspected)
+        work = partial(open_entry, entry, slide.source if slide else None)
+        self.tasks.start(entry.path, work, self._check)
 
-    def _inspected(self, entry: Entry) -> None:
+    def _check(self, entry: Entry) -> None:
+        """A slide is shown first, and can be read while it is checked."""
         others = (it for it in self.state.entries if it.path != entry.path)
         if twin := next((it for it in others if it.identity == entry.identity), None):
             self.said.emit(f"{entry.path.name} is the same slide as {twin.path.name}.", False)
             self.state.remove(entry.path)
-        else:
-            self.state.put(entry)
+            return
+        self.state.put(replace(entry, opening=not entry.problem))
+        if not entry.problem:
+            self.tasks.start(
+                entry.path, partial(check_entry, entry, self.state.patching), self.state.put
+            )
 
     def _relinked(self, missing: Path, found: tuple[SlideResult, Entry]) -> None:
         (slide, entry), result = found, self.state.result
@@ -210,29 +244,18 @@ class Controller(QObject):
         self.state.put(entry, in_place_of=missing)
         self._inspect(entry)
 
-    def _analysed(self, result: CaseResult) -> None:
+    def _analysed(self, model: str, result: CaseResult) -> None:
+        self._pace.remember(model, [len(slide.features.grid) for slide in result.slides])
         self.state.entries = [replace(entry, changed=False) for entry in self.state.entries]
         self.state.set_result(result, unsaved=True)
         self.state.set_look(outline=False)
-        self._project()
+        self.explorer.project()
+        self.case_shown.emit()
 
     def _explained(self, target: str, maps: Mapping[str, Maps]) -> None:
         assert self.state.result is not None
         self.state.set_result(self.state.result.with_evidence(target, maps), unsaved=True)
         self.show_evidence(target)
-
-    def _project(self) -> None:
-        result = self.state.with_maps
-        if result is not None and result.projection is None:
-            self.tasks.start(PROJECTION, partial(jobs.project, result), self._projected)
-
-    def _projected(self, projected: CaseResult) -> None:
-        # The slides may have been reordered or relinked meanwhile.
-        result = self.state.result
-        assert result is not None
-        names = [slide.name for slide in projected.slides]
-        projection = projected.in_order([names.index(it.name) for it in result.slides]).projection
-        self.state.set_result(replace(result, projection=projection), self.state.unsaved)
 
     def _saved(self, saved: CaseResult, folder: Path) -> None:
         self.said.emit(f"Saved in {folder}", False)
@@ -240,52 +263,24 @@ class Controller(QObject):
         if result is not None and result.embedding is saved.embedding:
             renamed = self.state.case_id.strip() not in ("", saved.case_id)
             self.state.set_saved(folder, unsaved=renamed or result.slides != saved.slides)
+            self.reviewer.store()
+            self.explorer.store_projections()
 
     def _announce(self) -> None:
-        self.changed.emit()
+        self._announcement.start()
 
     def _failed(self, message: str) -> None:
         self.said.emit(message, True)
-        self._drop_stand_ins()
+        self._adoption.drop_stand_ins()
 
     def _entries_changed(self) -> None:
-        if not any(entry.opening for entry in self.state.entries):
-            self._drop_stand_ins()
+        self._drop_stand_ins()
         self.canvas.show_slides()
         if self._analyse_when_ready and self.state.obstacle is None:
             self._analyse_when_ready = False
             self.analyse()
 
-    def _render(self) -> None:
-        """One rendering at a time, however fast a slider moves; the latest wish comes next."""
-        result, display = self.state.with_maps, self.state.display
-        self.canvas.restyle()
-        wish = (result and result.slides, replace(display, opacity=1, visible=True))
-        if result is not None and wish != self._rendered and not self.tasks.is_running(HEATMAPS):
-            self._rendered = wish
-            self.tasks.start(HEATMAPS, lambda _: render_heatmaps(result, display), self._show)
-
-    def _show(self, rasters: Mapping[Path, Raster]) -> None:
-        self.canvas.show_heatmaps(rasters)
-        self._render()
-
-    def _layer_inserted(self, event: Any) -> None:
-        if OPENS in event.value.metadata:
-            self._adoption.start()  # Later: a reader may have more layers to add.
-
-    def _adopt_layers(self) -> None:
-        """Take over what our readers opened. Their layers stand in until ours are ready."""
-        layers = [layer for layer in self._layers if OPENS in layer.metadata]
-        targets = dict.fromkeys(layer.metadata.pop(OPENS) for layer in layers)
-        self._stand_ins += layers
-        if SAMPLE in targets:
-            self.open_sample()
-        if paths := [Path(target) for target in targets if target != SAMPLE]:
-            self.open(paths)
-        if not self.tasks.is_running(OPENING) and not any(it.opening for it in self.state.entries):
-            self._drop_stand_ins()
-
     def _drop_stand_ins(self) -> None:
-        for layer in [layer for layer in self._stand_ins if layer in self._layers]:
-            self._layers.remove(layer)
-        self._stand_ins.clear()
+        is_blank = (it.opening and not (it.slide or it.grid) for it in self.state.entries)
+        if not (self.tasks.is_running(OPENING) or any(is_blank)):
+            self._adoption.drop_stand_ins()

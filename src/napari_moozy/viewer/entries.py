@@ -8,17 +8,18 @@ import numpy as np
 from napari_moozy.analysis.outlines import outline_segments
 from napari_moozy.encoding.inputs import Patching
 from napari_moozy.errors import MoozyError
-from napari_moozy.records import PatchGrid, Pixels, Progress, SlideResult, Source
+from napari_moozy.records import PatchGrid, Pixels, Progress, SlideResult, Source, no_progress
 from napari_moozy.slide_files import identity_of
 from napari_moozy.slides.checks import check_slide
 from napari_moozy.slides.display import icc_transform
 from napari_moozy.slides.pixel_size import GIVEN
 from napari_moozy.slides.slide import Slide, open_slide
-from napari_moozy.store.case import CaseResult, find_inputs, load_case
+from napari_moozy.store.case import CaseResult
 from napari_moozy.store.features import is_feature_file, read_grid
-from napari_moozy.store.fingerprint import first_match
+from napari_moozy.store.finding import load_and_find
+from napari_moozy.store.fingerprint import fingerprint, first_match
 
-_THUMBNAIL_SIDE = 128
+_THUMBNAIL_SIDE = 192
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,7 @@ class Entry:
     path: Path
     given_mpp: float | None = None
     identity: Path | None = None  # the same for each file of a DICOM series
+    fingerprint: str | None = None
     slide: Slide | None = None
     grid: PatchGrid | None = None
     thumbnail: Pixels | None = None
@@ -52,24 +54,44 @@ class Entry:
         return self.grid is not None and not (self.problem or self.opening)
 
 
-def inspect(entry: Entry, patching: Patching, analysed: Source | None, progress: Progress) -> Entry:
-    """Open a file, check it and plan its patches. What is wrong with it goes into ``problem``."""
+def open_entry(entry: Entry, analysed: Source | None, progress: Progress) -> Entry:
+    """Enough to show a file. What is wrong with it goes into ``problem``."""
     changed = analysed is not None and first_match(analysed, [entry.path]) is None
-    done = Entry(entry.path, entry.given_mpp, identity_of(entry.path), changed=changed)
+    known = None if changed or analysed is None else analysed.fingerprint
+    done = Entry(entry.path, entry.given_mpp, identity_of(entry.path), known, changed=changed)
     try:
         if is_feature_file(entry.path):
             grid, warnings = read_grid(entry.path)
             return replace(done, grid=grid, warnings=warnings)
-        slide = entry.slide or open_slide(entry.path)
-        # This also makes the overview, which napari would otherwise make on the GUI thread.
-        thumbnail = slide.thumbnail(_THUMBNAIL_SIDE, progress)
-        has_profile = icc_transform(slide.pyramid) is not None
-        done = replace(done, slide=slide, thumbnail=thumbnail, has_icc_profile=has_profile)
+        done = _pictured(done, entry.slide or open_slide(entry.path), progress)
+        assert done.slide is not None
         if entry.given_mpp is not None:
-            done = replace(done, slide=slide.with_mpp(entry.given_mpp))
-        return _checked(done, patching, progress)
+            done = replace(done, slide=done.slide.with_mpp(entry.given_mpp))
+        return replace(done, outline=entry.outline, grid=entry.grid)
     except MoozyError as error:
-        return replace(done, problem=str(error).replace(str(entry.path), entry.path.name))
+        return _refused(done, error)
+
+
+def check_entry(entry: Entry, patching: Patching, progress: Progress) -> Entry:
+    """Check an open file and plan its patches."""
+    entry = replace(entry, opening=False)
+    try:
+        if entry.slide is not None:
+            entry = _checked(replace(entry, outline=None), patching, progress)
+        return replace(entry, fingerprint=entry.fingerprint or fingerprint(entry.path, progress))
+    except MoozyError as error:
+        return _refused(entry, error)
+
+
+def _refused(entry: Entry, error: MoozyError) -> Entry:
+    return replace(entry, problem=str(error).replace(str(entry.path), entry.path.name))
+
+
+def _pictured(entry: Entry, slide: Slide, progress: Progress) -> Entry:
+    # This also makes the overview, which napari would otherwise make on the GUI thread.
+    thumbnail = slide.thumbnail(_THUMBNAIL_SIDE, progress)
+    has_profile = icc_transform(slide.pyramid) is not None
+    return replace(entry, slide=slide, thumbnail=thumbnail, has_icc_profile=has_profile)
 
 
 def _checked(entry: Entry, patching: Patching, progress: Progress) -> Entry:
@@ -88,28 +110,21 @@ def _checked(entry: Entry, patching: Patching, progress: Progress) -> Entry:
 
 def restore(folder: Path, trust_size: bool = False) -> tuple[CaseResult, list[Entry]]:
     """A saved case, pointing at where its files are now, and an entry for each of them."""
-    result = load_case(folder)
-    paths = find_inputs(folder, trust_size)
-    slides: list[SlideResult] = []
-    entries: list[Entry] = []
-    for slide, path in zip(result.slides, paths, strict=True):
-        # Copies of one file share a fingerprint, but each needs a path of its own.
-        found = None if any(entry.path == path for entry in entries) else path
-        slides.append(moved_to(slide, found or slide.source.path))
-        entries.append(restored_entry(slides[-1], found is not None))
-    return replace(result, slides=tuple(slides)), entries
-
-
-def moved_to(slide: SlideResult, path: Path) -> SlideResult:
-    return replace(slide, source=replace(slide.source, path=path.resolve()))
+    result, found = load_and_find(folder, trust_size)
+    return result, [restored_entry(*each) for each in zip(result.slides, found, strict=True)]
 
 
 def restored_entry(result: SlideResult, found: bool) -> Entry:
     source, grid = result.source, result.features.grid
-    entry = Entry(source.path, grid.mpp if source.mpp_source == GIVEN else None, grid=grid)
+    entry = Entry(
+        source.path,
+        grid.mpp if source.mpp_source == GIVEN else None,
+        fingerprint=source.fingerprint,
+        grid=grid,
+    )
     if not found:
         problem = f"Not found, or changed since the analysis. It was in {source.path.parent}."
         return replace(entry, problem=problem, missing=True)
     if source.kind == "features":
         return entry
-    return replace(entry, slide=open_slide(source.path, entry.given_mpp))
+    return _pictured(entry, open_slide(source.path, entry.given_mpp), no_progress)

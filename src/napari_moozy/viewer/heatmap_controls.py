@@ -12,14 +12,13 @@ from qtpy.QtWidgets import (
     QFormLayout,
     QFrame,
     QLabel,
-    QSizePolicy,
     QSlider,
     QWidget,
 )
 
 from napari_moozy.export import legend
 from napari_moozy.viewer.state import CaseState
-from napari_moozy.viewer.widgets import WARNING_COLOUR, Note, row
+from napari_moozy.viewer.widgets import WARNING_COLOUR, Note, allow, as_tip, narrow, row
 
 _KIND_TIPS = (
     "Relevance to the case: how much a patch moves the patient's embedding.\n"
@@ -38,11 +37,12 @@ class HeatmapControls(QWidget):
         self._form.setContentsMargins(0, 0, 0, 0)
         display = state.display
 
-        self.visible = QCheckBox("Show", checked=display.visible)
+        self.visible = QCheckBox(
+            "Show", toolTip="Or hold H to look underneath", checked=display.visible
+        )
         self.visible.toggled.connect(lambda on: state.show(visible=on))
-        self.kind = QComboBox()
-        self.kind.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.kind.currentIndexChanged.connect(lambda _: state.show(kind=self.kind.currentData()))
+        self.kind = narrow(QComboBox())
+        self.kind.currentIndexChanged.connect(lambda _: state.show_map(self.kind.currentData()))
         self._form.addRow(self.visible, self.kind)
         self.ranking = QComboBox()
         self.ranking.addItems([legend.scale_line(within).capitalize() for within in (False, True)])
@@ -56,7 +56,8 @@ class HeatmapControls(QWidget):
             "Smoothing", "smoothing", 300, lambda it: f"{it:.1f} patch" if it else "none"
         )
         self.low, self.high = QLabel(), QLabel()
-        self._form.addRow(row(self.low, bar := _colour_bar(), self.high, stretch=bar))
+        self.bar = _colour_bar()
+        self._form.addRow(row(self.low, self.bar, self.high, stretch=self.bar))
         self.meaning, self.notice = Note(), Note()
         self._form.addRow(self.meaning)
         self._form.addRow(self.notice)
@@ -66,16 +67,23 @@ class HeatmapControls(QWidget):
         if result is None:
             return
         with QSignalBlocker(self.kind):
-            kinds = list(result.slides[0].maps)
+            kinds = [*result.slides[0].maps, *state.derived_kinds]
             if kinds != [self.kind.itemData(index) for index in range(self.kind.count())]:
                 self.kind.clear()
                 for kind in kinds:
                     self.kind.addItem(legend.legend_of(kind).title, kind)
-            self.kind.setCurrentIndex(kinds.index(state.display.kind))
-        words = legend.legend_of(state.display.kind)
+            self.kind.setCurrentIndex(
+                kinds.index(state.display.shown) if state.display.shown in kinds else -1
+            )
+        with QSignalBlocker(self.visible):
+            self.visible.setChecked(state.display.visible)
+        words = legend.legend_of(state.display.shown)
+        for each in (self.ranking, self.threshold, self.smoothing):
+            allow(each, None if words.is_graded else "This map shows groups, not a scale.")
+        self.bar.setVisible(words.is_graded)
         for show_reading in self._readings:
             show_reading()
-        self.kind.setToolTip(f"{words.title}\n\n{_KIND_TIPS}")
+        self.kind.setToolTip(as_tip(f"{words.title}\n\n{_KIND_TIPS}"))
         self.low.setText(words.low)
         self.high.setText(words.high)
         self.meaning.say(f"{words.meaning} {legend.model_line(result.provenance.model)}")
@@ -85,7 +93,7 @@ class HeatmapControls(QWidget):
     def _threshold_text(self, threshold: float) -> str:
         if not threshold:
             return "all"
-        is_signed = legend.legend_of(self._state.display.kind).is_signed
+        is_signed = legend.legend_of(self._state.display.shown).is_signed
         return f"over {threshold:.0%}" if is_signed else f"top {1 - threshold:.0%}"
 
     def _slider(self, label: str, field: str, most: int, text: Callable[[float], str]) -> QSlider:

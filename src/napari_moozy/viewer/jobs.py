@@ -1,6 +1,8 @@
 """The slow things that a case asks for. Each runs in a task and imports its heavy parts there."""
 
 import threading
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -8,26 +10,68 @@ from typing import Any
 
 from napari_moozy.encoding.inputs import Patching
 from napari_moozy.errors import MoozyError
-from napari_moozy.records import Maps, Progress, Projection, SlideResult, no_progress
-from napari_moozy.store.case import CaseResult
+from napari_moozy.export.subject import Subject
+from napari_moozy.records import (
+    FEATURES,
+    Maps,
+    Progress,
+    Projection,
+    Region,
+    SlideResult,
+    WhatIf,
+    no_progress,
+)
+from napari_moozy.store.case import CaseResult, add_projections
+from napari_moozy.store.finding import moved_to
 from napari_moozy.store.fingerprint import first_match
-from napari_moozy.viewer.entries import Entry, moved_to, restored_entry
+from napari_moozy.store.review import Review
+from napari_moozy.viewer.entries import Entry, restored_entry
 from napari_moozy.viewer.process import in_process
 
 # A cancelled analysis saves its patches as it stops, and the next must wait to find them.
 _ONE_ANALYSIS = threading.Lock()
 
 
-def analyse(entries: list[Entry], model: str, patching: Patching, progress: Progress) -> CaseResult:
+def analyse(
+    entries: list[Entry],
+    model: str,
+    patching: Patching,
+    drawn: Sequence[Region],
+    progress: Progress,
+) -> CaseResult:
     given = {str(it.path): it.given_mpp for it in entries if it.given_mpp is not None}
     paths = [entry.path for entry in entries]
-    job = partial(_analyse, paths=paths, model=model, mpp=given, **asdict(patching))
+    job = partial(_analyse, paths=paths, model=model, mpp=given, drawn=drawn, **asdict(patching))
     with _ONE_ANALYSIS:
         return in_process(job, progress)
 
 
-def project(result: CaseResult, progress: Progress) -> CaseResult:
-    return replace(result, projection=in_process(partial(_project, result.slides), progress))
+def project(result: CaseResult, source: str, model: str, progress: Progress) -> CaseResult:
+    job = partial(_project, replace(result, pictures={}), source, model)
+    return replace(result, projections={source: in_process(job, progress)})
+
+
+def store_projections(folder: Path, result: CaseResult) -> None:
+    with suppress(MoozyError):  # A case that cannot be written to is projected at each opening.
+        add_projections(folder, result)
+
+
+def what_if(
+    result: CaseResult, review: Review, model: str, progress: Progress
+) -> tuple[WhatIf, dict[str, Maps]]:
+    return in_process(partial(_what_if, replace(result, pictures={}), review, model), progress)
+
+
+def export(subject: Subject, what: str, path: Path, progress: Progress) -> str:
+    """What to tell the user."""
+    from napari_moozy.export import files
+
+    written = files.export(subject, what, path, progress)
+    lacks = list(subject.absences()) if what in ("report", "overlay") else []
+    if what == "report" and subject.kind and subject.result.projection is None:
+        lacks.append("The UMAP was not ready, and is not in it.")
+    where = path if written == [path] else f"{len(written)} files in {path}"
+    return " ".join([f"Wrote {where}", *lacks])
 
 
 def explain(result: CaseResult, model: str, target: str, progress: Progress) -> dict[str, Maps]:
@@ -67,12 +111,24 @@ def _analyse(progress: Progress, **arguments: Any) -> CaseResult:
 
 
 def _explain(result: CaseResult, model: str, target: str, progress: Progress) -> dict[str, Maps]:
-    from napari_moozy.encoding.evidence import evidence_maps
+    from napari_moozy.encoding.revisit import evidence_maps
 
     return evidence_maps(result, model, target, progress)
 
 
-def _project(slides: tuple[SlideResult, ...], progress: Progress) -> Projection:
+def _what_if(
+    result: CaseResult, review: Review, model: str, progress: Progress
+) -> tuple[WhatIf, dict[str, Maps]]:
+    from napari_moozy.encoding import revisit
+
+    return revisit.what_if(result, review, model, progress)
+
+
+def _project(result: CaseResult, source: str, model: str, progress: Progress) -> Projection:
     from napari_moozy.analysis.projection import project_patches
 
-    return project_patches(slides)
+    if source == FEATURES:
+        return project_patches(result.slides)
+    from napari_moozy.encoding.revisit import patch_tokens
+
+    return project_patches(result.slides, patch_tokens(result, model, progress))

@@ -2,44 +2,29 @@
 
 import textwrap
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.colors import to_rgba_array
 
 from napari_moozy.analysis.raster import Raster, rasterise
-from napari_moozy.export.legend import legend_of, model_line
+from napari_moozy.export.legend import colour_line, legend_of, model_line, shortened
 from napari_moozy.records import ModelIdentity, PatchGrid
 from napari_moozy.slides.display import DisplayPyramid
 from napari_moozy.slides.slide import Slide
-from napari_moozy.store.case import CaseResult
 from napari_moozy.viewer.layout import Placement
-from napari_moozy.viewer.state import Display
 from napari_moozy.viewer.streaming import Stream
 
 MICRONS = ("um", "um")  # One layer without a unit would take it off the scale bar.
 INK = "#202020"
 STREAMED = "moozy_streamed"  # layer metadata: its arrays are a stream's
-_CHOSEN_COLOUR, _TISSUE_COLOUR = "#00c853", "#00897b"
+_CAPTION_LETTERS = 75  # across the whole case
 
 
 class LayerData(NamedTuple):
     data: Any
     settings: dict[str, Any]
     layer_type: str
-
-
-def render_heatmaps(result: CaseResult, display: Display) -> dict[Path, Raster]:
-    return {
-        slide.source.path: rasterise(
-            slide.features.grid,
-            ranks,
-            display.smoothing,
-            display.threshold,
-            legend_of(display.kind).is_signed,
-        )
-        for slide, ranks in zip(result.slides, display.levels(result), strict=True)
-    }
 
 
 def slide_layer(
@@ -76,14 +61,13 @@ def base_layer(placement: Placement, icc: bool = False) -> LayerData:
     return footprint_layer(entry.grid, placement)
 
 
-def heatmap_layer(raster: Raster, placement: Placement, display: Display) -> LayerData:
-    colours = legend_of(display.kind).overlay_colours
+def heatmap_layer(raster: Raster, placement: Placement, kind: str, opacity: float) -> LayerData:
+    colours = legend_of(kind).overlay_colours
     settings = {
         "name": f"{placement.name} heatmap",
         "colormap": {"name": colours.name, "colors": colours.colors},
         "contrast_limits": (0, 1),
-        "opacity": display.opacity,
-        "visible": display.visible,
+        "opacity": opacity,
     }
     frame = _frame(placement, raster.level0_origin_xy, raster.level0_cell)
     return LayerData(raster.values, settings | frame, "image")
@@ -92,7 +76,12 @@ def heatmap_layer(raster: Raster, placement: Placement, display: Display) -> Lay
 def captions_layer(placements: Sequence[Placement]) -> LayerData:
     above_um = 0.03 * max(placement.size_um[1] for placement in placements)
     anchors = [(-above_um, each.left_um + each.size_um[0] / 2) for each in placements]
-    captions = [each.name + ("" if each.to_scale else " (not to scale)") for each in placements]
+    per_um = _CAPTION_LETTERS / sum(each.size_um[0] for each in placements)
+    names = (shortened(it.name, max(6, int(per_um * it.size_um[0]))) for it in placements)
+    captions = [
+        name + ("" if each.to_scale else " (not to scale)")
+        for name, each in zip(names, placements, strict=True)
+    ]
     # As a feature, so that braces in a name are not read as a format.
     text = {"string": {"feature": "caption"}, "color": INK, "size": 11, "anchor": "center"}
     settings = {"name": "Captions", "features": {"caption": captions}, "text": text}
@@ -100,29 +89,19 @@ def captions_layer(placements: Sequence[Placement]) -> LayerData:
     return LayerData(np.array(anchors), settings | invisible | {"units": MICRONS}, "points")
 
 
-def chosen_layer(placement: Placement, level0_xy: np.ndarray, side: int) -> LayerData:
-    """A frame around one patch."""
-    corners = placement.world_yx(level0_xy + side * np.array([(0, 0), (1, 0), (1, 1), (0, 1)]))
-    edges = np.stack([corners, np.roll(corners, -1, axis=0)], axis=1)
-    return lines_layer(edges, "Chosen patch", _CHOSEN_COLOUR)
-
-
-def tissue_layer(placements: Sequence[Placement]) -> LayerData:
-    edges = [it.world_yx(it.entry.outline) for it in placements if it.entry.outline is not None]
-    return lines_layer(np.concatenate(edges), "Tissue outline", _TISSUE_COLOUR)
-
-
-def lines_layer(edges: np.ndarray, name: str, colour: str) -> LayerData:
-    """From [segments, 2 ends, world yx]. Vectors, because Shapes take seconds."""
+def lines_layer(lines: Sequence[tuple[np.ndarray, str]], name: str) -> LayerData:
+    """From [segments, 2 ends, world yx] and their colours. Vectors, because Shapes take seconds."""
+    edges = np.concatenate([own for own, _ in lines])
     vectors = np.stack([edges[:, 0], edges[:, 1] - edges[:, 0]], axis=1)
-    settings = {"name": name, "edge_color": colour, "vector_style": "line"}
+    colours = to_rgba_array([colour for _, colour in lines]).repeat([len(it) for it, _ in lines], 0)
+    settings = {"name": name, "edge_color": colours if len(edges) else INK, "vector_style": "line"}
     return LayerData(vectors, settings | {"opacity": 1.0, "units": MICRONS}, "vectors")
 
 
-def legend_text(model: ModelIdentity, display: Display) -> str:
-    legend = legend_of(display.kind)
-    colours = f"{legend.title}. Blue is {legend.low}, red is {legend.high}."
-    return f"{colours}\n{legend.meaning}\n{textwrap.fill(model_line(model), 70)}"
+def legend_text(model: ModelIdentity, kind: str) -> str:
+    legend = legend_of(kind)
+    lines = colour_line(legend), legend.meaning, model_line(model)
+    return "\n".join(textwrap.fill(line, 62) for line in lines)
 
 
 def _frame(placement: Placement, level0_origin_xy: tuple[int, int], cell: float) -> dict[str, Any]:

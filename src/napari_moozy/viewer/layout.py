@@ -33,6 +33,10 @@ class Placement:
         xy = (np.asarray(level0_xy) - self.level0_box[:2] - 0.5) * self.mpp + (self.left_um, 0)
         return xy[..., ::-1]
 
+    def level0_xy(self, world_yx: ArrayLike) -> NDArray[np.float64]:
+        xy = np.asarray(world_yx)[..., ::-1]
+        return (xy - (self.left_um, 0)) / self.mpp + self.level0_box[:2] + 0.5
+
 
 def place(entries: Sequence[Entry], names: Sequence[str]) -> list[Placement]:
     """Left to right, top edges level. Entries with nothing to draw are left out."""

@@ -5,8 +5,9 @@ from qtpy.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem, QVBoxLayou
 
 from napari_moozy.export.legend import prediction_lines, prediction_subject
 from napari_moozy.records import Prediction, evidence_target
-from napari_moozy.viewer.controller import ANALYSIS, Controller
-from napari_moozy.viewer.widgets import WARNING_COLOUR, Note, button, heading
+from napari_moozy.viewer.controller import Controller
+from napari_moozy.viewer.tasks import ANALYSIS
+from napari_moozy.viewer.widgets import WARNING_COLOUR, Note, allow, button, heading
 
 _TARGET = Qt.ItemDataRole.UserRole
 
@@ -46,8 +47,12 @@ class PredictionList(QWidget):
             self.tree.clear()
             self.tree.addTopLevelItems([_item(prediction) for prediction in predictions])
             self.tree.setCurrentItem(self.tree.topLevelItem(0))
-        is_free = not self._controller.tasks.is_running(ANALYSIS)
-        self.explain.setEnabled(is_free and bool(state.with_maps and self.tree.currentItem()))
+        is_busy = self._controller.tasks.is_running(ANALYSIS)
+        unchosen = None if self.tree.currentItem() else "Choose a line first."
+        allow(
+            self.explain,
+            "Wait for the run, or cancel it." if is_busy else state.no_maps or unchosen,
+        )
 
     def _explain(self) -> None:
         self._controller.show_evidence(self.tree.currentItem().data(0, _TARGET))

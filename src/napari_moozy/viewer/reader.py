@@ -14,11 +14,11 @@ from napari_moozy.store.case import case_folder
 from napari_moozy.store.destination import is_case_folder
 from napari_moozy.store.names import distinct_names
 from napari_moozy.viewer import layer_data
-from napari_moozy.viewer.canvas import smooth_new_layer
 from napari_moozy.viewer.entries import Entry, restore
 from napari_moozy.viewer.layer_data import LayerData
+from napari_moozy.viewer.layers import smooth_new_layer
 from napari_moozy.viewer.layout import place
-from napari_moozy.viewer.state import Display
+from napari_moozy.viewer.painting import Display, paint
 
 OPENS = "moozy_opens"  # layer metadata: what the panel should open in this layer's place
 SAMPLE = "the synthetic sample"
@@ -79,9 +79,14 @@ def _read_case(path: str) -> list[Any]:
     placements = place(entries, [slide.name for slide in result.slides])
     layers = [layer_data.base_layer(placement) for placement in placements]
     if result.slides[0].maps:
-        rasters = layer_data.render_heatmaps(result, Display())
+        display = Display(next(iter(result.kinds), Display.kind))
+        rasters = paint(result, display, None, None).rasters
         for each in placements:
-            layers.append(layer_data.heatmap_layer(rasters[each.entry.path], each, Display()))
+            layers.append(
+                layer_data.heatmap_layer(
+                    rasters[each.entry.path], each, display.kind, display.opacity
+                )
+            )
     _panel_controller()
     return [
         _opening(str(folder), each) for each in (*layers, layer_data.captions_layer(placements))

@@ -1,19 +1,23 @@
 """One attached slide in the case panel."""
 
-import html
 from pathlib import Path
 
-import numpy as np
 from qtpy.QtCore import Qt
-from qtpy.QtGui import QImage, QPixmap
 from qtpy.QtWidgets import QFileDialog, QFrame, QHBoxLayout, QLabel, QLineEdit, QVBoxLayout
 from superqt import QElidingLabel
 
-from napari_moozy.records import Pixels
 from napari_moozy.slide_files import slide_path
 from napari_moozy.viewer.controller import Controller
 from napari_moozy.viewer.entries import Entry
-from napari_moozy.viewer.widgets import ERROR_COLOUR, WARNING_COLOUR, Note, button, row
+from napari_moozy.viewer.widgets import (
+    ERROR_COLOUR,
+    WARNING_COLOUR,
+    Note,
+    as_tip,
+    button,
+    pixmap,
+    row,
+)
 
 _THUMBNAIL_SIDE = 64
 
@@ -24,7 +28,7 @@ class SlideCard(QFrame):
         self._controller, self._path = controller, path
         self.setObjectName("card")
         self.setStyleSheet("#card { border: 1px solid #66808080; border-radius: 4px }")
-        self.setToolTip(f"<qt>{html.escape(str(path))}</qt>")
+        self.setToolTip(as_tip(str(path)))
 
         self.picture = QLabel(alignment=Qt.AlignmentFlag.AlignCenter)
         self.picture.setFixedSize(_THUMBNAIL_SIDE, _THUMBNAIL_SIDE)
@@ -53,16 +57,24 @@ class SlideCard(QFrame):
         layout.addWidget(self.picture, alignment=Qt.AlignmentFlag.AlignTop)
         layout.addLayout(text, 1)
 
-    def show_entry(self, entry: Entry, name: str, share: float | None) -> None:
+    def show_entry(self, entry: Entry, name: str, kept: int, share: float | None) -> None:
         self.title.setText(name)
         if entry.thumbnail is not None:
-            self.picture.setPixmap(_pixmap(entry.thumbnail))
+            smoothly = (
+                Qt.AspectRatioMode.KeepAspectRatio,
+                Qt.TransformationMode.SmoothTransformation,
+            )
+            self.picture.setPixmap(pixmap(entry.thumbnail).scaled(self.picture.size(), *smoothly))
         self.picture.setVisible(entry.thumbnail is not None)
         self.mpp.setVisible(entry.slide is not None)
         if not self.mpp.isModified() and not entry.opening:
             self.mpp.setText("" if entry.mpp is None else f"{entry.mpp:.4g}")
         self.mpp_source.say(entry.slide.pixel_size.unit_and_source if entry.slide else "")
-        self.facts.say("Opening…" if entry.opening else _facts(entry, share))
+        self.facts.say(
+            ("Checking…" if entry.slide else "Opening…")
+            if entry.opening
+            else _facts(entry, kept, share)
+        )
         self.warnings.say(" ".join(entry.warnings), WARNING_COLOUR)
         self.problem.say("" if entry.opening else entry.problem or "", ERROR_COLOUR)
         self.find.setVisible(entry.missing)
@@ -84,28 +96,18 @@ class SlideCard(QFrame):
             self._controller.relink(self._path, slide_path(Path(found)))
 
 
-def _facts(entry: Entry, share: float | None) -> str:
+def _facts(entry: Entry, kept: int, share: float | None) -> str:
     parts = []
     if entry.tissue_mm2 is not None:
-        parts.append(f"{entry.tissue_mm2:,.1f} mm² of tissue")
+        parts.append(f"{entry.tissue_mm2:,.{2 if entry.tissue_mm2 < 1 else 1}f} mm² of tissue")
     elif entry.grid is not None and entry.slide is None and not entry.missing:
         parts.append("Features only")
     if entry.grid is not None:
         parts.append(f"{len(entry.grid):,} patch{'es' if len(entry.grid) > 1 else ''}")
+    if entry.grid is not None and kept != len(entry.grid):
+        parts.append(f"{kept:,} after regions")
     passed = ", ".join(entry.passed)
     lines = [", ".join(parts), passed[:1].upper() + passed[1:]]
     if share is not None:
         lines.append(f"{share:.0%} of the case's relevance")
     return "\n".join(filter(None, lines))
-
-
-def _pixmap(pixels: Pixels) -> QPixmap:
-    height, width, _ = pixels.shape
-    data = np.ascontiguousarray(pixels).tobytes()
-    image = QImage(data, width, height, 3 * width, QImage.Format.Format_RGB888)
-    return QPixmap.fromImage(image).scaled(
-        _THUMBNAIL_SIDE,
-        _THUMBNAIL_SIDE,
-        Qt.AspectRatioMode.KeepAspectRatio,
-        Qt.TransformationMode.SmoothTransformation,
-    )

@@ -1,31 +1,51 @@
 """What the viewer shows, with no Qt in it. Only the GUI thread changes it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from psygnal import Signal
 
-from napari_moozy.analysis.ranks import display_levels
+from napari_moozy.analysis.regions import kept_patches
+from napari_moozy.analysis.similarity import Patch
 from napari_moozy.encoding.inputs import Patching
-from napari_moozy.export.legend import OPACITY
-from napari_moozy.records import DEFAULT_SENSITIVITY, Floats, SlideResult
+from napari_moozy.export.legend import CLUSTERS
+from napari_moozy.export.subject import Place
+from napari_moozy.records import DEFAULT_SENSITIVITY, FEATURES, Projection, SlideResult, Square
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.names import distinct_names
+from napari_moozy.store.review import Review
 from napari_moozy.viewer.entries import Entry
+from napari_moozy.viewer.painting import BySlide, Display, Painted
 
 
-@dataclass(frozen=True)
-class Display:
-    kind: str = "case_relevance"
-    within_slide: bool = False
-    threshold: float = 0.0  # ranks up to this are hidden
-    smoothing: float = 0.0  # in patch sides
-    opacity: float = OPACITY
-    visible: bool = True
+class Tile(NamedTuple):
+    """A place to picture in a gallery."""
 
-    def levels(self, result: CaseResult) -> list[Floats]:
-        return display_levels([it.maps for it in result.slides], self.kind, self.within_slide)
+    path: Path
+    slide_name: str
+    square: Square
+    caption: str
+    detail: str
+
+    @classmethod
+    def of(cls, slides: Sequence[SlideResult], patch: Patch, caption: str) -> "Tile":
+        slide = slides[patch.slide_index]
+        return cls(
+            slide.source.path,
+            slide.name,
+            slide.features.grid.square(patch.row),
+            caption,
+            slide.name,
+        )
+
+
+class Tour(NamedTuple):
+    """The hotspots, with the slides that they count by."""
+
+    slides: Sequence[SlideResult] = ()
+    places: Sequence[Place] = ()
 
 
 @dataclass(frozen=True)
@@ -40,6 +60,7 @@ class CaseState:
     entries_changed = Signal()
     result_changed = Signal()
     display_changed = Signal()
+    review_changed = Signal()
     changed = Signal()  # after any of those, and for any other change
 
     def __init__(self) -> None:
@@ -53,7 +74,20 @@ class CaseState:
         self.tissue_sensitivity = DEFAULT_SENSITIVITY
         self.folder: Path | None = None
         self.unsaved = False
-        for signal in (self.entries_changed, self.result_changed, self.display_changed):
+        self.review = Review()
+        self.tool: str | None = None  # similar, select, include or exclude
+        self.source = FEATURES  # of the projection that is shown
+        self.derived: dict[str, BySlide] = {}
+        self.alike: list[Tile] = []
+        self.painted: Painted | None = None
+        self.tour = Tour()
+        self._kept: dict[Path, tuple[object, int]] = {}
+        for signal in (
+            self.entries_changed,
+            self.result_changed,
+            self.display_changed,
+            self.review_changed,
+        ):
             signal.connect(self.changed.emit, priority=-1)
 
     @property
@@ -62,6 +96,32 @@ class CaseState:
         if self.result and self.is_current:
             return [slide.name for slide in self.result.slides]
         return distinct_names(entry.path for entry in self.entries)
+
+    @property
+    def name(self) -> str:
+        return self.case_id.strip() or (self.result.case_id if self.result else "")
+
+    @property
+    def projection(self) -> Projection | None:
+        return self.with_maps.projections.get(self.source) if self.with_maps else None
+
+    @property
+    def derived_kinds(self) -> list[str]:
+        return [*([CLUSTERS] if self.projection else []), *self.derived]
+
+    @property
+    def no_result(self) -> str | None:
+        """Why there is nothing to save, export or recompute."""
+        if self.result is None:
+            return "Analyse the case first."
+        changed = "The slides have changed since the analysis. Analyse the case again."
+        return None if self.is_current else changed
+
+    @property
+    def no_maps(self) -> str | None:
+        if self.result is None:
+            return self.no_result
+        return None if self.with_maps else "This result has no heatmaps. Analyse the case again."
 
     @property
     def patching(self) -> Patching:
@@ -102,11 +162,21 @@ class CaseState:
         slides = self.result.slides if self.result else ()
         return next((slide for slide in slides if slide.source.path == path), None)
 
+    def kept_patches(self, entry: Entry) -> int:
+        """How many the regions leave. Panels ask at every change, so it is remembered."""
+        regions = self.review.regions_of(entry.fingerprint)
+        if self._kept.get(entry.path, (None,))[0] != (entry.grid, regions):
+            count = int(kept_patches(entry.grid, regions).sum()) if entry.grid else 0
+            self._kept[entry.path] = (entry.grid, regions), count
+        return self._kept[entry.path][1]
+
     def start(self, entries: list[Entry], result: CaseResult | None, folder: Path | None) -> None:
         """Begin another case."""
         self.entries, self.result, self.folder, self.unsaved = entries, result, folder, False
         self.case_id = result.case_id if result else ""
         self.look = replace(self.look, outline=result is None)
+        self.review = result.review if result else Review()
+        self._forget_derived()
         if result is not None:
             self.tissue_sensitivity = result.provenance.settings.tissue_sensitivity
             self.magnification = result.provenance.settings.magnification
@@ -137,6 +207,8 @@ class CaseState:
         self._entries_edited()
 
     def set_result(self, result: CaseResult, unsaved: bool) -> None:
+        if self.result is None or self.result.embedding is not result.embedding:
+            self._forget_derived()
         self.result, self.unsaved = result, unsaved
         self._follow_entry_order()
         self._show_a_map_that_exists()
@@ -147,7 +219,7 @@ class CaseState:
         self.changed.emit()
 
     def choose(self, **choices: Any) -> None:
-        """Set ``case_id``, ``model``, ``magnification`` or ``tissue_sensitivity``."""
+        """Set ``case_id``, ``model``, ``tool``, ``source`` or a field of ``patching``."""
         if self.result and choices.get("case_id", self.case_id) != self.case_id:
             self.unsaved = True
         vars(self).update(choices)
@@ -158,13 +230,35 @@ class CaseState:
         self.display = replace(self.display, **changes)
         self.display_changed.emit()
 
+    def show_map(self, kind: str) -> None:
+        is_derived = kind in self.derived_kinds
+        self.show(**({"instead": kind} if is_derived else {"kind": kind, "instead": None}))
+
+    def derive(self, kind: str, values: BySlide | None) -> None:
+        """Show a map that the reader asked for, or drop it."""
+        if values is None:
+            self.derived.pop(kind, None)
+            self.show(instead=None if self.display.instead == kind else self.display.instead)
+        else:
+            self.derived[kind] = values
+            self.show(instead=kind, visible=True)
+
+    def set_review(self, review: Review) -> None:
+        self.review = review
+        self.review_changed.emit()
+
     def set_look(self, **changes: bool) -> None:
         self.look = replace(self.look, **changes)
         self.entries_changed.emit()
 
+    def _forget_derived(self) -> None:
+        self.derived, self.alike, self.painted, self.tour = {}, [], None, Tour()
+        self.display, self.source, self.tool = replace(self.display, instead=None), FEATURES, None
+
     def _show_a_map_that_exists(self) -> None:
-        if self.result is None or self.display.kind not in self.result.slides[0].maps:
-            self.display = replace(self.display, kind=Display.kind)
+        if self.result is None or self.display.kind not in self.result.kinds:
+            kinds = self.result.kinds if self.result else []
+            self.display = replace(self.display, kind=next(iter(kinds), Display.kind))
 
     def _entries_edited(self) -> None:
         reordered = self._follow_entry_order()

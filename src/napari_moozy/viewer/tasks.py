@@ -14,6 +14,7 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.records import Progress, no_progress
 
 Result = TypeVar("Result")
+ANALYSIS, OPENING, SAVING, EXPORT = "analysis", "open", "save", "export"
 _REPORT_EVERY_S = 0.1
 _WAIT_AT_EXIT_S = 30
 
@@ -68,8 +69,8 @@ class Tasks(QObject):
             task.stop.set()
             self.changed.emit()
 
-    def stop_all(self, but: Hashable = None) -> None:
-        for key in [key for key in self._running if key != but]:
+    def stop_all(self, *but: Hashable) -> None:
+        for key in [key for key in self._running if key not in but]:
             self.stop(key)
 
     def _run(

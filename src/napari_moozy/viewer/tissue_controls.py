@@ -3,10 +3,12 @@
 from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtWidgets import QCheckBox, QLabel, QSlider, QVBoxLayout, QWidget
 
-from napari_moozy.viewer.controller import ANALYSIS, Controller
-from napari_moozy.viewer.widgets import Note, row
+from napari_moozy.viewer.controller import Controller
+from napari_moozy.viewer.tasks import ANALYSIS
+from napari_moozy.viewer.widgets import allow, row
 
 _STEPS = 20
+_TIP = "Move it right to keep paler and smaller tissue, left to drop smears and dirt."
 _ICC_TIP = "Show the colours that the scanner's profile gives. The model always gets raw pixels."
 
 
@@ -14,15 +16,17 @@ class TissueControls(QWidget):
     def __init__(self, controller: Controller) -> None:
         super().__init__()
         self._controller, state = controller, controller.state
-        self.sensitivity = QSlider(Qt.Orientation.Horizontal, maximum=_STEPS, tracking=False)
+        self.sensitivity = QSlider(
+            Qt.Orientation.Horizontal, maximum=_STEPS, tracking=False, toolTip=_TIP
+        )
         self.sensitivity.setPageStep(2)
         self.sensitivity.valueChanged.connect(
             lambda step: controller.set_patching(tissue_sensitivity=step / _STEPS)
         )
-        self.reading, self.total = QLabel(), Note()
+        self.reading = QLabel()
         self.outline = QCheckBox("Tissue outline")
         self.outline.clicked.connect(lambda on: state.set_look(outline=on))
-        self.icc = QCheckBox("ICC colour")
+        self.icc = QCheckBox("ICC colour", toolTip=_ICC_TIP)
         self.icc.clicked.connect(lambda on: state.set_look(icc=on))
 
         layout = QVBoxLayout(self, spacing=4)
@@ -30,7 +34,6 @@ class TissueControls(QWidget):
         label = QLabel("Tissue sensitivity")
         layout.addLayout(row(label, self.sensitivity, self.reading, stretch=self.sensitivity))
         layout.addLayout(row(self.outline, self.icc))
-        layout.addWidget(self.total)
 
     def refresh(self) -> None:
         state, is_running = self._controller.state, self._controller.tasks.is_running(ANALYSIS)
@@ -38,18 +41,9 @@ class TissueControls(QWidget):
         if not self.sensitivity.isSliderDown():
             with QSignalBlocker(self.sensitivity):
                 self.sensitivity.setValue(round(state.tissue_sensitivity * _STEPS))
-        self.sensitivity.setEnabled(not is_running)
-        self.sensitivity.setToolTip(
-            "Cancel the analysis to change this."
-            if is_running
-            else "Move it right to keep paler and smaller tissue, left to drop smears and dirt."
-        )
+        allow(self.sensitivity, "Cancel the run to change this." if is_running else None)
         self.reading.setText(f"{state.tissue_sensitivity:.2f}")
         self.outline.setChecked(state.look.outline)
         has_profile = any(entry.has_icc_profile for entry in state.entries)
         self.icc.setChecked(state.look.icc and has_profile)
-        self.icc.setEnabled(has_profile)
-        self.icc.setToolTip(_ICC_TIP if has_profile else "No slide here has a colour profile.")
-        patches = sum(len(entry.grid) for entry in state.entries if entry.grid)
-        is_ready = state.obstacle is None and not state.is_current
-        self.total.say(f"{patches:,} patches to analyse." if is_ready else "")
+        allow(self.icc, None if has_profile else "No slide here has a colour profile.")

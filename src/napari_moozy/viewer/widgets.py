@@ -1,10 +1,19 @@
 """Small pieces that the panels share."""
 
+import html
 from collections.abc import Callable
+from typing import TypeVar
 
+import numpy as np
 from qtpy.QtCore import Qt
+from qtpy.QtGui import QImage, QPixmap
 from qtpy.QtWidgets import QHBoxLayout, QLabel, QPushButton, QSizePolicy, QWidget
 
+from napari_moozy.records import Pixels
+from napari_moozy.viewer.state import CaseState
+
+Widget = TypeVar("Widget", bound=QWidget)
+_OWN_TIP = "own_tip"
 ERROR_COLOUR, WARNING_COLOUR = "#f0605d", "#d99a1e"  # legible in both of napari's themes
 
 
@@ -23,7 +32,8 @@ class Note(QLabel):
 
     def say(self, text: str, colour: str | None = None) -> None:
         self.setText(text)
-        self.setStyleSheet(f"color: {colour}" if colour else "")
+        if (style := f"color: {colour}" if colour else "") != self.styleSheet():  # It is slow.
+            self.setStyleSheet(style)
         if not text or self.parent() is not None:  # With no parent it would show as a window.
             self.setVisible(bool(text))
 
@@ -42,9 +52,48 @@ def button(text: str, action: Callable[[], object], tip: str = "") -> QPushButto
     return widget
 
 
-def row(*widgets: QWidget, stretch: QWidget | None = None) -> QHBoxLayout:
+def toggle(text: str, action: Callable[[bool], object], tip: str = "") -> QPushButton:
+    """A button that stays down. Only the user's clicks call ``action``."""
+    widget = QPushButton(text, checkable=True, toolTip=tip)
+    widget.setStyleSheet("QPushButton:checked { background: #00875a; color: white }")
+    widget.clicked.connect(lambda: action(widget.isChecked()))
+    return widget
+
+
+def tool_toggle(text: str, state: CaseState, tool: str, tip: str) -> QPushButton:
+    return toggle(text, lambda is_on: state.choose(tool=tool if is_on else None), tip)
+
+
+def allow(widget: QWidget, unless: str | None) -> None:
+    """A control that cannot be used says why."""
+    if widget.property(_OWN_TIP) is None:
+        widget.setProperty(_OWN_TIP, widget.toolTip())
+    widget.setEnabled(not unless)
+    widget.setToolTip(as_tip(unless) if unless else widget.property(_OWN_TIP))
+
+
+def as_tip(text: str) -> str:
+    """Qt guesses whether a tip is markup, so it is always given some."""
+    return f"<qt>{html.escape(text, quote=False).replace(chr(10), '<br>')}</qt>"
+
+
+def narrow(widget: Widget) -> Widget:
+    """Long contents must not widen the panel."""
+    widget.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+    return widget
+
+
+def pixmap(pixels: Pixels) -> QPixmap:
+    height, width, _ = pixels.shape
+    data = np.ascontiguousarray(pixels).tobytes()
+    return QPixmap.fromImage(
+        QImage(data, width, height, 3 * width, QImage.Format.Format_RGB888).copy()
+    )
+
+
+def row(*widgets: QWidget, stretch: QWidget | None = None, spacing: int = 4) -> QHBoxLayout:
     layout = QHBoxLayout()
-    layout.setSpacing(4)
+    layout.setSpacing(spacing)
     for widget in widgets:
         layout.addWidget(widget, int(widget is stretch))
     return layout

@@ -1,5 +1,6 @@
 """Turn stored samples into 8-bit RGB on white."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from PIL import Image
 from napari_moozy.records import Pixels
 
 GREY = "a grey image"
-_DEPTHS = (8, 10, 12, 14, 16, 32)
+_MOST_SAMPLES = 500_000
 _RGB_NAMES = (("r", "red"), ("g", "green"), ("b", "blue"))
 
 
@@ -58,12 +59,17 @@ def on_white(rgb: Pixels, alpha: Pixels, kind: str = "straight") -> Pixels:
     return np.minimum(shown + (255 - alpha), 255).astype(np.uint8)
 
 
-def white_level(brightest: float, dtype: np.dtype[Any]) -> float:
+def white_level(samples: NDArray[Any]) -> float:
     """The top of the range that is in use: 12-bit cameras store into 16 bits without scaling."""
-    if dtype.kind == "b" or (dtype.kind == "f" and brightest <= 1.5):
+    most = np.iinfo(samples.dtype).max if samples.dtype.kind in "iu" else np.inf
+    step = 1 + 3 * (samples.size // _MOST_SAMPLES // 3)  # It comes round to every colour.
+    values = samples.ravel()[::step].astype(float)
+    # Neither fill at the very top nor a few hot pixels say anything of the range.
+    values = values[np.isfinite(values) & (values < most)]
+    brightest = float(np.quantile(values, 0.995)) if values.size else most
+    if samples.dtype.kind == "f" and not 1.5 < brightest < np.inf:
         return 1
-    top = next((2**bits - 1 for bits in _DEPTHS if brightest < 2**bits), brightest)
-    return min(top, np.iinfo(dtype).max) if dtype.kind in "iu" else top
+    return min(most, max(255, 2 ** math.ceil(math.log2(max(brightest, 0) + 1)) - 1))
 
 
 def depth_note(white: float, dtype: np.dtype[Any]) -> tuple[str, ...]:
@@ -72,13 +78,18 @@ def depth_note(white: float, dtype: np.dtype[Any]) -> tuple[str, ...]:
     return (f"Its samples are {dtype.name}; {white:,g} was taken as white from their values.",)
 
 
-def names_rgb(channel_names: Sequence[str]) -> bool:
+def rgb_order(channel_names: Sequence[str]) -> list[int] | None:
+    """Which channels are red, green and blue, if there are three and their names say so."""
     words = [re.sub(r"[\W_]|channel", "", name.casefold()) for name in channel_names]
-    return len(words) == 3 and all(it in names for it, names in zip(words, _RGB_NAMES, strict=True))
+    order = [index for names in _RGB_NAMES for index, word in enumerate(words) if word in names]
+    return order if len(words) == len({words[index][0] for index in order}) == 3 else None
 
 
 def channels_text(count: int) -> str:
-    return GREY if count == 1 else f"an image of {count} separate channels, as in fluorescence"
+    if count == 1:
+        return GREY
+    hint = " (if they are red, green and blue, export it as RGB)" if count == 3 else ""
+    return f"an image of {count} separate channels{hint}, as in fluorescence"
 
 
 def _eight_bits(samples: NDArray[Any], white: float) -> Pixels:

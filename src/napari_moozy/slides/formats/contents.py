@@ -1,6 +1,7 @@
 """What every format's reader hands over."""
 
 import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,12 @@ from napari_moozy.records import Pixels
 from napari_moozy.slides.pixel_size import PixelSize
 
 WHITE = 255
+# "Label_Image" and "macro 1280x431", but not "Macro biopsy" or "Macrophage".
+_ASIDE = re.compile(
+    r"\s*(slide )?(label|macro|overview|thumbnail|probability)([ _]?image)?"
+    r"\s*($|[-(|#]|\d+( ?x|$))",
+    re.IGNORECASE,
+)
 
 
 class Box(NamedTuple):
@@ -110,6 +117,16 @@ def read_around_damage(
     return Window(pixels, tuple(damaged))
 
 
+def is_named_aside(name: str) -> bool:
+    """Whether a name is that of a label, a photograph of the slide or a mask."""
+    return bool(_ASIDE.match(name))
+
+
+def other_images_note(count: int) -> tuple[str, ...]:
+    text = f"The file holds {count + 1} images. Only the largest is used."
+    return (text,) if count else ()
+
+
 def one_plane_note(planes: int, chosen: int) -> str:
     return f"The file holds {planes} focal planes. Only plane {chosen + 1} is used."
 
@@ -122,3 +139,7 @@ def gone(path: Path) -> MoozyError:
     return MoozyError(
         f"{path} was moved, changed or disconnected while it was open. Open it again."
     )
+
+
+def out_of_memory(path: Path) -> MoozyError:
+    return MoozyError(f"There is not enough memory to read {path}. Close other programs.")

@@ -1,5 +1,7 @@
 """What OME-TIFF and OME-Zarr share."""
 
+from napari_moozy.slides.formats.contents import one_plane_note
+
 _UM_PER_UNIT = {
     **dict.fromkeys(("µm", "μm", "um", "micrometer", "micrometre", "micron"), 1.0),
     **dict.fromkeys(("nm", "nanometer"), 1e-3),
@@ -17,6 +19,10 @@ def microns(length: float | None, unit: str | None) -> float | None:
     return None if length is None or scale is None else length * scale
 
 
-def other_images_note(count: int) -> tuple[str, ...]:
-    text = f"The file holds {count + 1} images. Only the largest is used."
-    return (text,) if count else ()
+def series_notes(planes: int, times: int) -> tuple[str, ...]:
+    """The middle plane at the first time is the one that is read."""
+    of_planes = (one_plane_note(planes, planes // 2),) if planes > 1 else ()
+    of_times = (
+        (f"The file holds {times} time points. Only the first is used.",) if times > 1 else ()
+    )
+    return of_planes + of_times

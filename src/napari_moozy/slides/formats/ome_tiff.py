@@ -1,6 +1,7 @@
 """Which pages of an OME-TIFF are the slide, and what its XML says of them."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,9 @@ from xml.etree import ElementTree
 import numpy as np
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.slides.formats.colour import names_rgb
-from napari_moozy.slides.formats.contents import one_plane_note
-from napari_moozy.slides.formats.ome import microns, other_images_note
-from napari_moozy.slides.formats.tiff_pages import is_named_aside
+from napari_moozy.slides.formats.colour import rgb_order
+from napari_moozy.slides.formats.contents import is_named_aside
+from napari_moozy.slides.formats.ome import microns, series_notes
 from napari_moozy.slides.pixel_size import Statement, positive
 
 _BRIGHTFIELD = {"brightfield", "transmitted"}
@@ -21,7 +21,8 @@ _CHANNEL_KINDS = ("AcquisitionMode", "ContrastMethod", "IlluminationType")
 
 @dataclass(frozen=True)
 class OmeImage:
-    other_pages: set[int]  # by offset in the file, like those below
+    aside_pages: set[int]  # by offset in the file, like the next two
+    other_pages: set[int]  # of other scans, or of levels that were saved as images of their own
     channel_pages: list[int]
     channels_are_rgb: bool
     statement: Statement
@@ -47,18 +48,25 @@ def ome_image(tiff: Any, path: Path) -> OmeImage | None:
     offsets = np.array([page.offset for page in pages]).reshape(
         [_sizes(series)[it] for it in outer]
     )
-    others = [page for it in every if it is not series for level in it.levels for page in level]
 
     root = ElementTree.fromstring(tiff.ome_metadata)
     pixels = _pixels_element(root, series)
-    notes = other_images_note(len(slides) - 1)
+    channel_pages = np.ravel(offsets[key]).tolist()
+    order = _rgb_order(pixels.findall("{*}Channel")) if len(channel_pages) == 3 else None
     return OmeImage(
-        {page.offset for page in others if page is not None},
-        np.ravel(offsets[key]).tolist(),
-        _is_rgb(pixels.findall("{*}Channel")),
+        _offsets(every) - _offsets(slides),
+        _offsets(slides) - _offsets([series]),
+        [channel_pages[index] for index in order] if order else channel_pages,
+        order is not None,
         _statement(root, pixels),
-        (*notes, one_plane_note(planes, planes // 2)) if planes > 1 else notes,
+        series_notes(planes, _sizes(series).get("T", 1)),
     )
+
+
+def _offsets(every: Iterable[Any]) -> set[int]:
+    return {
+        page.offset for it in every for level in it.levels for page in level if page is not None
+    }
 
 
 def _sizes(series: Any) -> dict[str, int]:
@@ -74,12 +82,13 @@ def _pixels_element(root: ElementTree.Element, series: Any) -> ElementTree.Eleme
     return max(root.findall("{*}Image"), key=likeness).findall("{*}Pixels")[0]
 
 
-def _is_rgb(channels: list[ElementTree.Element]) -> bool:
+def _rgb_order(channels: list[ElementTree.Element]) -> list[int] | None:
     """Converters often store a colour image as three grey planes, as fluorescence is stored."""
     kinds = {it.get(key, "").casefold() for it in channels for key in _CHANNEL_KINDS} - {""}
     if len(channels) != 3 or any("fluor" in kind for kind in kinds):
-        return False
-    return bool(kinds & _BRIGHTFIELD) or names_rgb([it.get("Name", "") for it in channels])
+        return None
+    by_name = rgb_order([it.get("Name", "") for it in channels])
+    return by_name or ([0, 1, 2] if kinds & _BRIGHTFIELD else None)
 
 
 def _statement(root: ElementTree.Element, pixels: ElementTree.Element) -> Statement:

@@ -18,7 +18,7 @@ from napari_moozy.slides.formats.colour import (
     Coding,
     channels_text,
     depth_note,
-    names_rgb,
+    rgb_order,
     white_level,
 )
 from napari_moozy.slides.formats.contents import (
@@ -27,14 +27,15 @@ from napari_moozy.slides.formats.contents import (
     Level,
     downsample_of,
     gone,
-    one_plane_note,
+    is_named_aside,
+    other_images_note,
+    out_of_memory,
     read_around_damage,
 )
-from napari_moozy.slides.formats.ome import microns, other_images_note
+from napari_moozy.slides.formats.ome import microns, series_notes
 from napari_moozy.slides.pixel_size import PixelSize, stated_pixel_size
 
 _UNNAMED = re.compile(r"(ch(annel)?|c)?[\s:_\d]*", re.IGNORECASE)
-_NOT_THE_SLIDE = re.compile("label|macro|overview|thumbnail", re.IGNORECASE)
 _PROBE_SIDE = 2048
 
 
@@ -61,7 +62,9 @@ class _Image:
             for axis, length in zip(self.axes, array.shape, strict=True)
         )
         kept = [axis for axis in self.axes if axis in wanted]
-        return np.atleast_3d(array[key].transpose([kept.index(it) for it in "yxc" if it in kept]))
+        values = array[key].transpose([kept.index(it) for it in "yxc" if it in kept])
+        order = rgb_order(self.channel_names)
+        return np.atleast_3d(values)[..., order if order and self.extent("c") == 3 else slice(None)]
 
 
 def open_ome_zarr(path: Path) -> Contents:
@@ -70,24 +73,25 @@ def open_ome_zarr(path: Path) -> Contents:
     images = [_image(group) for group in groups if "multiscales" in _facts(group)]
     if not images:
         raise MoozyError(f"{path} is a Zarr folder with no OME-Zarr image. Give the image's own.")
-    images = [it for it in images if not _NOT_THE_SLIDE.match(it.name)] or images
+    images = [it for it in images if not is_named_aside(it.name)] or images
     image = max(images, key=lambda it: math.prod(it.size()))
     require_dimensions(path, *image.size())
     for array in image.arrays:
         require_decodable(path, math.prod(array.chunks) * array.dtype.itemsize)
 
     dtype, channels, planes = image.arrays[0].dtype, image.extent("c"), image.extent("z")
-    white = 255 if dtype == np.uint8 else white_level(_brightest(image), dtype)
+    white = 255 if dtype == np.uint8 else white_level(_middle(image))
     # The format has no mark for RGB, so three channels are that unless they are named otherwise.
-    is_rgb = channels == 3 and (
-        names_rgb(image.channel_names) or all(map(_UNNAMED.fullmatch, image.channel_names))
-    )
+    is_unnamed = channels == 3 and all(map(_UNNAMED.fullmatch, image.channel_names))
+    is_rgb = is_unnamed or (channels == 3 and rgb_order(image.channel_names) is not None)
     notes = (*other_images_note(len(images) - 1), *depth_note(white, dtype))
+    if is_unnamed:
+        notes += ("Its three channels have no names, and are taken as red, green and blue.",)
     return Contents(
         [_level(image, number, white, is_rgb, path) for number in range(len(image.arrays))],
         _pixel_size(image),
         "zarr",
-        (*notes, one_plane_note(planes, planes // 2)) if planes > 1 else notes,
+        (*notes, *series_notes(planes, image.extent("t"))),
         None if is_rgb else channels_text(channels),
     )
 
@@ -107,11 +111,11 @@ def _image(group: Any) -> _Image:
     return _Image(str(multiscale.get("name") or ""), multiscale, channels, names, arrays)
 
 
-def _brightest(image: _Image) -> float:
+def _middle(image: _Image) -> np.ndarray:
     width, height = image.size(-1)
     left, top = (max(0, (side - _PROBE_SIDE) // 2) for side in (width, height))
     middle = Box(left, top, left + _PROBE_SIDE, top + _PROBE_SIDE)
-    return float(np.nanmax(image.samples(image.arrays[-1], middle)))
+    return image.samples(image.arrays[-1], middle)
 
 
 def _level(image: _Image, number: int, white: float, is_rgb: bool, path: Path) -> Level:
@@ -129,6 +133,8 @@ def _level(image: _Image, number: int, white: float, is_rgb: bool, path: Path) -
         except OSError as error:
             if error.errno:
                 raise gone(path) from error
+        except MemoryError as error:
+            raise out_of_memory(path) from error
         except Exception:  # Each codec has an error type of its own.
             pass
         return None

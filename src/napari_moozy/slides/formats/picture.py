@@ -39,12 +39,12 @@ def open_picture(path: Path) -> Contents:
 def _rgb(image: ImageFile, path: Path) -> Pixels:
     if image.mode.startswith("I"):
         grey = np.asarray(image)[..., None]
-        return Coding(white=white_level(grey.max(), grey.dtype)).rgb(grey)
+        return Coding(white=white_level(grey)).rgb(grey)
     if image.has_transparency_data:
         return Coding(alpha="straight").rgb(np.asarray(image.convert("RGBA")))
     if image.tile[0].args == "RGB;16B":  # Pillow keeps the high bytes, so 12 bits would be dark.
         import imagecodecs
 
         deep = imagecodecs.png_decode(path.read_bytes())
-        return Coding(white=white_level(deep.max(), deep.dtype)).rgb(deep)
+        return Coding(white=white_level(deep)).rgb(deep)
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))

@@ -13,7 +13,7 @@ import openslide
 from napari_moozy.errors import MoozyError
 from napari_moozy.limits import require_decodable
 from napari_moozy.records import Pixels
-from napari_moozy.slide_files import dicom_header, is_dicom
+from napari_moozy.slide_files import DicomHeader, dicom_header
 from napari_moozy.slides.formats.colour import Coding
 from napari_moozy.slides.formats.contents import (
     Box,
@@ -29,23 +29,32 @@ from napari_moozy.slides.pixel_size import stated_pixel_size
 
 _END_OF_FRAMES = b"\xfe\xff\xdd\xe0\0\0\0\0"
 _DATA_FILE = re.compile(r"mirax\.DATAFILE\.FILE_\d+")
-_TAIL_BYTES = 4096
+_PADDING = b"\xfc\xff\xfc\xff"
+_TAILS_SEARCHED = (2**12, 2**26)  # A file that is a TIFF too keeps its tile tables in the padding.
 _USUAL_TILE = 256
 
 
 def open_dicom(files: Sequence[Path]) -> Contents:
-    # OpenSlide passes over a file that it cannot read, and a coarser level becomes the finest.
-    for path in files[0].parent.glob("*"):
-        if path.suffix.lower() == ".dcm" and path.name[0] != "." and dicom_header(path) is None:
-            raise MoozyError(
-                f"{path} is {'damaged' if is_dicom(path) else 'incomplete'}, and may be a level "
-                "of the slide beside it. Copy it again from its source, or move it away."
-            )
-    for path in files:
-        _require_all_frames(path)
-    contents = open_stitched(files[0])
-    planes = int(dicom_header(files[0]).get("TotalPixelMatrixFocalPlanes") or 1)
-    return replace(contents, notes=(one_plane_note(planes, 0),)) if planes > 1 else contents
+    headers = [dicom_header(path) for path in files]
+    notes = _require_finest_level(files[0], any(it and it.is_original for it in headers))
+    for path, header in zip(files, headers, strict=True):
+        if header is None or not _has_all_frames(path, header):
+            raise incomplete(path)
+    if headers[0] and (planes := headers[0].focal_planes) > 1:
+        notes += (one_plane_note(planes, 0),)
+    return replace(open_stitched(files[0]), notes=notes)
+
+
+def _require_finest_level(path: Path, has_original: bool) -> tuple[str, ...]:
+    """OpenSlide passes over a file that it cannot read, and a coarser level becomes the finest."""
+    beside = (it for it in path.parent.glob("*") if it.suffix.lower() == ".dcm")
+    unreadable = next((it for it in beside if it.name[0] != "." and not dicom_header(it)), None)
+    if unreadable and not has_original:
+        raise MoozyError(
+            f"{unreadable} is damaged or incomplete, and may be the finest level of {path.name}. "
+            "Copy it again from its source, or move it away."
+        )
+    return ("A DICOM file beside it is damaged, and was passed over.",) if unreadable else ()
 
 
 def open_mirax(path: Path) -> Contents:
@@ -123,18 +132,15 @@ def _region(slide: openslide.OpenSlide, level: int, box: Box) -> Pixels:
     return Coding(alpha="straight").rgb(rgba)
 
 
-def _require_all_frames(path: Path) -> None:
-    header, size = dicom_header(path), path.stat().st_size
-    if header is None or "Rows" not in header:
-        raise incomplete(path)
-    if header.file_meta.TransferSyntaxUID.is_encapsulated:
-        with path.open("rb") as file:
-            file.seek(max(0, size - _TAIL_BYTES))
-            # The list of frames ends in the same mark, but more of the header follows that.
-            after = file.read().rpartition(_END_OF_FRAMES)
-        is_whole = bool(after[1]) and (not after[2] or after[2].startswith(b"\xfc\xff\xfc\xff"))
-    else:
-        frame_bytes = header.Rows * header.Columns * header.SamplesPerPixel
-        is_whole = size > frame_bytes * int(header.get("NumberOfFrames") or 1)
-    if not is_whole:
-        raise incomplete(path)
+def _has_all_frames(path: Path, header: DicomHeader) -> bool:
+    size = path.stat().st_size
+    if not header.is_compressed:
+        return size > header.pixel_bytes > 0
+    with path.open("rb") as file:
+        for tail_bytes in _TAILS_SEARCHED:
+            file.seek(max(0, size - tail_bytes))
+            # Lists in the header end in the same mark, but only padding may follow the frames.
+            tail = file.read()
+            if tail.endswith(_END_OF_FRAMES) or _END_OF_FRAMES + _PADDING in tail:
+                return header.pixel_bytes > 0
+    return False

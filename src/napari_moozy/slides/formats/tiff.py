@@ -4,7 +4,6 @@ Reading through a whole-image store would hide which tiles are absent and which 
 """
 
 import logging
-import struct
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,8 +17,17 @@ import tifffile
 from napari_moozy.errors import MoozyError
 from napari_moozy.slides.formats import tiff_pages, tiff_vendors
 from napari_moozy.slides.formats.colour import channels_text, depth_note
-from napari_moozy.slides.formats.contents import Contents, Level, incomplete, one_plane_note
+from napari_moozy.slides.formats.contents import (
+    Contents,
+    Level,
+    incomplete,
+    one_plane_note,
+    other_images_note,
+)
+from napari_moozy.slides.formats.likeness import LARGEST_LABEL_SIDE, is_reduction
 from napari_moozy.slides.formats.ome_tiff import OmeImage, ome_image
+from napari_moozy.slides.formats.tiff_codecs import JPEG, JPEG_2000
+from napari_moozy.slides.formats.tiff_ends import ends_early
 from napari_moozy.slides.formats.tiff_level import coding_of, read_level, white_of
 from napari_moozy.slides.formats.tiff_pages import Resolution
 from napari_moozy.slides.formats.tiff_plane import Plane
@@ -41,7 +49,8 @@ def open_tiff(path: Path) -> Contents:
         tifffile.TiffFile(file, _multifile=False) as tiff,
     ):
         pages = tiff_pages.all_pages(tiff)
-        _require_complete(tiff, pages, path)
+        if ends_early(tiff, pages):
+            raise incomplete(path)
         if tiff.is_scn:
             from napari_moozy.slides.formats.leica import open_leica
 
@@ -64,31 +73,55 @@ def _noting(note: str, contents: Contents) -> Contents:
 
 def _contents(tiff: Any, pages: list[Any], path: Path) -> Contents:
     ome = ome_image(tiff, path) if tiff.is_ome else None
-    pages = [page for page in pages if not ome or page.offset not in ome.other_pages]
+    pages = [page for page in pages if not ome or page.offset not in ome.aside_pages]
     pages = tiff_pages.slide_pages(pages, tiff.is_svs)
     if not pages:
         raise MoozyError(f"{path} holds only a label or a preview. Give the scan itself.")
     factors = tiff_vendors.philips_factors(tiff) if tiff.is_philips else []
     tiled = [page for page in pages if page.is_tiled]
     found = tiff_pages.padded_pyramid(tiled, factors) if factors else tiff_pages.pyramid(pages)
+    if ome is not None:  # Another scan of the same size is no plane of this one.
+        own = [page for page in found[0].pages if page.offset not in ome.other_pages]
+        found[0] = replace(found[0], pages=own)
     chosen, notes = _chosen_pages(found[0].pages, ome)
     found = [it for it in found if len(it.pages) == len(found[0].pages) or chosen == [0]]
     base = found[0].pages[chosen[0]]
     _require_decoder(base, path)
 
     planes = [[Plane(path, level.pages[index]) for index in chosen[:3]] for level in found]
-    white = white_of(base, planes[-1])
+    white = white_of(base, planes[0])
+    levels = [
+        _level(it, chosen[0], own, white, path) for it, own in zip(found, planes, strict=True)
+    ]
+    levels, used = _true_levels(found, levels, ome)
+    others = (it for it in pages if it.offset not in used and it.is_tiled and not it.is_subifd)
+    notes += other_images_note(len({page.shape for page in others}))
     if base.bitspersample in (16, 32, 64):
         notes += depth_note(white, planes[0][0].dtype)
     statements = [*([ome.statement] if ome else []), *tiff_vendors.statements(tiff, base)]
     return Contents(
-        [_level(it, chosen[0], of, white, path) for it, of in zip(found, planes, strict=True)],
+        levels,
         judged_pixel_size(statements),
         "tifffile",
         notes,
         _not_colour(base, len(chosen), ome),
         base.iccprofile or pages[0].iccprofile,
     )
+
+
+def _true_levels(
+    found: Sequence[Resolution], levels: Sequence[Level], ome: OmeImage | None
+) -> tuple[list[Level], set[int]]:
+    """Without labels and other scans whose size happens to fit; and the offsets of their pages."""
+    kept: list[Level] = []
+    used: set[int] = set()
+    for each, level in zip(found, levels, strict=True):
+        is_foreign = ome is not None and each.pages[0].offset in ome.other_pages
+        is_doubtful = kept and (is_foreign or max(each.size) <= LARGEST_LABEL_SIDE)
+        if not is_doubtful or is_reduction(level, kept[-1]):
+            kept.append(level)
+            used |= {page.offset for page in each.pages}
+    return kept, used
 
 
 def _chosen_pages(twins: Sequence[Any], ome: OmeImage | None) -> tuple[list[int], tuple[str, ...]]:
@@ -122,7 +155,7 @@ def _not_colour(page: Any, pages: int, ome: OmeImage | None) -> str | None:
 
 def _require_decoder(page: Any, path: Path) -> None:
     """Or else every tile would pass for damaged."""
-    is_subsampled = page.is_subsampled and page.compression not in (6, 7, 33003, 33007, 34892)
+    is_subsampled = page.is_subsampled and page.compression not in JPEG | JPEG_2000
     if is_subsampled or (
         page.compression != 1 and page.compression not in tifffile.TIFF.DECOMPRESSORS
     ):
@@ -131,22 +164,3 @@ def _require_decoder(page: Any, path: Path) -> None:
             f"{path} is compressed in a way that cannot be read ({name}). Export it again with "
             "JPEG, JPEG 2000, LZW or deflate."
         )
-
-
-def _require_complete(tiff: Any, pages: Sequence[Any], path: Path) -> None:
-    size = tiff.filehandle.size
-    children = [offset for page in pages for offset in page.subifds or ()]
-    if not pages or max([_next_page_offset(tiff), *children]) >= size:
-        raise incomplete(path)
-    for page in pages:
-        spans = zip(page.dataoffsets, page.databytecounts, strict=False)
-        if max((offset + count for offset, count in spans if count), default=0) > size:
-            raise incomplete(path)
-
-
-def _next_page_offset(tiff: Any) -> int:
-    """Where the last readable page says that another follows; 0 in a whole file."""
-    if tiff.pages.next_page_offset is None:
-        return 0
-    tiff.filehandle.seek(tiff.pages.next_page_offset)
-    return struct.unpack(tiff.tiff.offsetformat, tiff.filehandle.read(tiff.tiff.offsetsize))[0]

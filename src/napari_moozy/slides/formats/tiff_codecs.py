@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import imagecodecs
+import numpy as np
 from numpy.typing import NDArray
 from tifffile import COMPRESSION, PHOTOMETRIC
 
@@ -13,8 +14,8 @@ from napari_moozy.slides.formats.colour import converted
 Decode = Callable[[bytes, int], NDArray[Any]]
 """A segment's bytes and number, to [height, width, samples]. It may raise anything."""
 
-_JPEG_2000 = {33003, 33004, 33005, 34712}
-_JPEG = {6, 7, 33007, 34892}
+JPEG_2000 = {33003, 33004, 33005, 34712}
+JPEG = {6, 7, 33007, 34892}
 _START_OF_FRAME, _START_OF_SCAN = {0xC0, 0xC1, 0xC2, 0xC3, 0xC9, 0xCA}, 0xDA
 _J2K_START, _J2K_CODING_STYLE = b"\xff\x4f\xff\x51", b"\xff\x52"
 
@@ -26,7 +27,7 @@ class _JpegFacts(NamedTuple):
 
 def decodes_to_rgb(page: Any) -> bool:
     """Whether YCbCr samples are already RGB as they leave the decoder."""
-    return page.keyframe.compression in _JPEG | _JPEG_2000 and page.keyframe.planarconfig == 1
+    return page.keyframe.compression in JPEG | JPEG_2000 and page.keyframe.planarconfig == 1
 
 
 def decoder_for(page: Any) -> Decode:
@@ -37,6 +38,7 @@ def decoder_for(page: Any) -> Decode:
     is_plain_colour = key.shaped[-1] == 3 and key.bitspersample == 8
     tagged = "RGB" if key.photometric == PHOTOMETRIC.RGB else "YCbCr"
     space_in_tables = _jpeg_facts(tables).space if tables else None
+    blanked = bytes(min(2**20, 512 + tile_pixels // 40))  # more zeros than a flat tile is coded in
 
     def plain(data: bytes, index: int) -> NDArray[Any]:
         return generic(data, index, jpegtables=tables, jpegheader=header)[0][0]
@@ -45,8 +47,9 @@ def decoder_for(page: Any) -> Decode:
         if header:  # NDPI: a run of one long stream, with no header or end of its own.
             return plain(data, index)
         facts = _jpeg_facts(data)
-        # The decoder would fill the rest of a stream that is cut short with grey.
-        if facts.pixels > 4 * tile_pixels + 2**16 or data.rfind(b"\xff\xd9") < 0:
+        # The decoder makes pixels of anything, also of a stream that is cut short or blanked.
+        end = data.rfind(b"\xff\xd9")
+        if facts.pixels > 4 * tile_pixels + 2**16 or end < 0 or data.find(blanked, 0, end) >= 0:
             raise ValueError("not a whole JPEG of the tile's size")
         if not is_plain_colour:
             return plain(data, index)
@@ -57,7 +60,8 @@ def decoder_for(page: Any) -> Decode:
         width, height, left, top = struct.unpack_from(">4I", data, data.index(_J2K_START) + 8)
         if (width - left) * (height - top) > 4 * tile_pixels:
             raise ValueError("not of the tile's size")
-        samples = plain(data, index)
+        # Not through tifffile, which refuses this wherever the tags suggest subsampling.
+        samples = np.atleast_3d(imagecodecs.jpeg2k_decode(data))
         is_ycbcr = key.compression == COMPRESSION.APERIO_JP2000_YCBC or tagged == "YCbCr"
         if is_plain_colour and is_ycbcr and _is_left_unconverted(data):
             return converted(samples, "YCbCr")
@@ -65,7 +69,7 @@ def decoder_for(page: Any) -> Decode:
 
     if key.compression == COMPRESSION.JPEG:
         return jpeg
-    return jpeg_2000 if key.compression in _JPEG_2000 else plain
+    return jpeg_2000 if key.compression in JPEG_2000 else plain
 
 
 def _jpeg_facts(data: bytes) -> _JpegFacts:

@@ -33,8 +33,8 @@ def coding_of(page: Any) -> Coding | None:
         space = "rgb"
     alphas = {EXTRASAMPLE.ASSOCALPHA: "premultiplied", EXTRASAMPLE.UNASSALPHA: "straight"}
     alpha = alphas.get(page.extrasamples[-1]) if page.extrasamples else None
-    if space == "rgb" and page.samplesperpixel == 4:
-        alpha = alpha or "straight"
+    if space == "rgb" and page.samplesperpixel == 4 and not page.extrasamples:
+        alpha = "straight"
     return None if space is None else Coding(space, alpha=alpha)
 
 
@@ -45,8 +45,8 @@ def white_of(page: Any, planes: Sequence[Plane]) -> float:
         return 2**bits - 1
     colours = slice(None, -1 if page.extrasamples and page.photometric == PHOTOMETRIC.RGB else None)
     windows = (it.read(box).values for it in planes for box in it.stored_tiles(_TILES_PROBED))
-    brightest = (np.nan_to_num(values[..., colours], posinf=0).max() for values in windows)
-    return white_level(float(max(brightest, default=0)), dtype)
+    samples = [values[::3, ::3, colours].ravel() for values in windows]
+    return white_level(np.concatenate([np.empty(0, dtype), *samples]))
 
 
 def read_level(planes: Sequence[Plane], coding: Coding, box: Box) -> Window:

@@ -7,12 +7,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from napari_moozy.slides.formats.contents import downsample_of, whole_downsample
+from napari_moozy.slides.formats.contents import downsample_of, is_named_aside, whole_downsample
 
 _MAX_PAGES = 20_000
-_NAMED_ASIDE = re.compile(
-    r"(^|<ImageType>)\s*(label|macro|overview|thumbnail|probability)", re.IGNORECASE | re.MULTILINE
-)
 _PAGE_NAME, _NDPI_LENS = 285, 65421
 _REDUCED, _MASK, _MACRO = 1, 4, 8
 
@@ -30,10 +27,6 @@ def description(page: Any) -> str:
     """In whatever encoding it was written."""
     value = page.tags.valueof(270, "")
     return (value.decode("latin-1") if isinstance(value, bytes) else str(value)).replace("\0", "")
-
-
-def is_named_aside(name: str) -> bool:
-    return bool(_NAMED_ASIDE.search(name))
 
 
 def all_pages(tiff: Any) -> list[Any]:
@@ -85,9 +78,9 @@ def _is_aside(page: Any) -> bool:
         return True
     text = description(page)
     if page.parent.is_svs:  # The second line names the image; later ones can hold any text.
-        text = "\n".join(text.splitlines()[:2])
+        text = "".join(text.splitlines()[1:2])
     elif page.parent.is_qpi:
-        text = "".join(re.findall("<ImageType>[^<]*", text))
+        text = "".join(re.findall("<ImageType>([^<]*)", text))
     else:
         text = text.partition("\n")[0]
     return is_named_aside(text) or is_named_aside(str(page.tags.valueof(_PAGE_NAME, "")))

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -13,9 +14,8 @@ import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from napari_moozy.errors import MoozyError
 from napari_moozy.limits import MAX_DECODED_BYTES, require_decodable, require_dimensions
-from napari_moozy.slides.formats.contents import Box, gone, incomplete
+from napari_moozy.slides.formats.contents import Box, gone, incomplete, out_of_memory
 from napari_moozy.slides.formats.tiff_codecs import decoder_for
 
 _MAX_THREADS = 8
@@ -50,6 +50,12 @@ class _Decoded:
 _TILES = _Decoded(_SHARED_CACHE_BYTES)
 
 
+@lru_cache(maxsize=2)
+def _strips_of(plane: object, budget_bytes: int) -> _Decoded:
+    """Strips can be huge, so only the pages that were read last keep theirs."""
+    return _Decoded(budget_bytes)
+
+
 class Plane:
     def __init__(self, path: Path, page: Any) -> None:
         key = page.keyframe
@@ -71,8 +77,11 @@ class Plane:
         self._columns = math.ceil(self.width / self._tile_width)
         self._per_sample = self._columns * math.ceil(self.height / self._tile_height)
         self._per_sample *= math.ceil(depth / key.tiledepth)
-        if len(self._offsets) < self._separate * self._per_sample:
-            raise incomplete(path)
+        if (absent := self._separate * self._per_sample - len(self._offsets)) > 0:
+            if not page.parent.is_philips or absent > self._columns:  # It omits a last, blank row.
+                raise incomplete(path)
+            self._offsets = np.pad(self._offsets, (0, absent))
+            self._byte_counts = np.pad(self._byte_counts, (0, absent))
         self._sample_bytes = depth * self.height * self._row_bytes(self.width)
         if self._is_raw:
             if int(self._offsets[0]) + self._separate * self._sample_bytes > self._file_bytes:
@@ -81,11 +90,15 @@ class Plane:
         segment_bytes = key.tiledepth * self._tile_height * self._row_bytes(self._tile_width)
         require_decodable(path, segment_bytes * self._separate)
         self._decode, self._identity = decoder_for(page), object()
-        self._decoded, self._one_reader = _TILES, None
+        self._strip_budget, self._one_reader = 0, None
         if self._tile_width == self.width and segment_bytes * self._per_sample > 2**24:
             band = (_STRIP_ROWS_KEPT + 2 * self._tile_height) * self._row_bytes(self.width)
-            self._decoded = _Decoded(min(MAX_DECODED_BYTES, band * self._separate))
+            self._strip_budget = min(MAX_DECODED_BYTES, band * self._separate)
             self._one_reader = threading.Lock()  # or each thread would decode the one strip
+
+    @property
+    def _decoded(self) -> _Decoded:
+        return _strips_of(self._identity, self._strip_budget) if self._strip_budget else _TILES
 
     @property
     def samples(self) -> int:
@@ -177,9 +190,7 @@ class Plane:
         try:
             segment = self._decode(data, index)
         except MemoryError as error:
-            raise MoozyError(
-                f"There is not enough memory to read {self._path}. Close other programs."
-            ) from error
+            raise out_of_memory(self._path) from error
         except Exception:  # Each codec has an error type of its own.
             return None
         rows, columns = tile.overlap(Box(0, 0, self.width, self.height)).shape

@@ -1,0 +1,52 @@
+"""Which patches a user's regions keep, and the outline of a set of patches."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from shapely import MultiPolygon, Polygon
+
+from napari_moozy.records import Mask, PatchGrid, Region
+
+
+def area_of(geometry: shapely.Geometry) -> Polygon | MultiPolygon:
+    """Repaired where it crosses itself, and without parts that are only lines. It may be empty."""
+    parts = shapely.get_parts(shapely.get_parts(shapely.make_valid(geometry, method="structure")))
+    return (
+        shapely.union_all([Polygon(), *(it for it in parts if isinstance(it, Polygon))])
+        or Polygon()
+    )
+
+
+def patches_in(grid: PatchGrid, area: shapely.Geometry) -> Mask:
+    """A patch is where its centre is."""
+    shapely.prepare(area)
+    return shapely.intersects_xy(area, *grid.level0_centres.T)
+
+
+def kept_patches(grid: PatchGrid, regions: Iterable[Region]) -> Mask:
+    """Those inside any region to include, if there is one, and outside every one to exclude."""
+    inside = {role: np.zeros(len(grid), bool) for role in ("include", "exclude")}
+    roles = set()
+    for region in regions:
+        inside[region.role] |= patches_in(grid, shapely.from_wkt(region.level0_wkt))
+        roles.add(region.role)
+    return (inside["include"] | ("include" not in roles)) & ~inside["exclude"]
+
+
+def footprint(grid: PatchGrid, used: Mask) -> Polygon | MultiPolygon:
+    """The union of patches, with its holes."""
+    xy, side = grid.level0_xy[used], grid.level0_side
+    x, y = xy[np.lexsort(xy.T)].T
+    # Joining each row's runs first spares the union most of its work.
+    starts = np.flatnonzero(np.r_[True, (np.diff(y) != 0) | (np.diff(x) > side)])
+    ends = np.r_[starts[1:], len(x)] - 1
+    runs = shapely.box(x[starts], y[starts], x[ends] + side, y[starts] + side)
+    return shapely.union_all(runs).simplify(0)
+
+
+def edges_of(area: shapely.Geometry) -> NDArray[np.float64]:
+    """[segments, 2 ends, xy] of every ring."""
+    rings = (shapely.get_coordinates(ring) for ring in shapely.get_rings(shapely.get_parts(area)))
+    return np.concatenate([np.empty((0, 2, 2)), *(np.stack([it[:-1], it[1:]], 1) for it in rings)])

@@ -1,0 +1,61 @@
+"""``napari-moozy export``."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_moozy.cli.terminal import showing_progress, warn
+from napari_moozy.errors import MoozyError
+
+
+def export(
+    case: Annotated[Path, typer.Argument(metavar="CASE", readable=False)],
+    report: Annotated[
+        list[Path] | None, typer.Option(metavar="F.html|F.pdf", help="The report. Repeats.")
+    ] = None,
+    geojson: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Tissue, hotspots and regions, for QuPath.")
+    ] = None,
+    csv: Annotated[Path | None, typer.Option(metavar="F", help="A row for each patch.")] = None,
+    overlay: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A PNG and an OME-TIFF of each slide.")
+    ] = None,
+    kind: Annotated[
+        str | None,
+        typer.Option("--map", metavar="NAME", help="The heatmap; by default case_relevance."),
+    ] = None,
+    neutral_names: Annotated[
+        bool, typer.Option("--neutral-names", help="Replace the case's and the slides' names.")
+    ] = False,
+) -> None:
+    """Hand on a saved case: a report, annotations, a table or overlays."""
+    given = [("geojson", geojson), ("csv", csv), ("overlay", overlay)]
+    wanted = [(what, path) for what, path in given if path] + [
+        ("report", it) for it in report or ()
+    ]
+    if not wanted:
+        raise MoozyError("Say what to export: --report, --geojson, --csv or --overlay.")
+
+    from napari_moozy.export import files
+    from napari_moozy.export.subject import Subject
+    from napari_moozy.store.case import case_folder
+    from napari_moozy.store.finding import load_and_find
+
+    folder = case_folder(case)
+    subject = Subject(load_and_find(folder)[0], neutral_names, kind)
+    for what, path in wanted:
+        files.check_export(subject, what, path)
+    with showing_progress() as progress:
+        if report and subject.kind and subject.result.projection is None:
+            from napari_moozy.analysis.projection import COMPUTING_UMAP, project_patches
+            from napari_moozy.records import FEATURES
+
+            progress(COMPUTING_UMAP, 0, 0)
+            projections = {FEATURES: project_patches(subject.result.slides)}
+            subject = replace(subject, result=replace(subject.result, projections=projections))
+        for what, path in wanted:
+            print(*files.export(subject, what, path, progress), sep="\n")
+    for text in subject.absences() if report or overlay else ():
+        warn(f"{text} Put it beside the case, or find it in the viewer and save.")

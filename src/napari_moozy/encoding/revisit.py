@@ -1,0 +1,102 @@
+"""Run the model again on a finished case's stored features: evidence, tokens and what-if."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from napari_moozy.analysis.regions import kept_patches
+from napari_moozy.encoding.catalogue import load_model
+from napari_moozy.encoding.device import choose_compute
+from napari_moozy.encoding.model import Model
+from napari_moozy.errors import MoozyError
+from napari_moozy.records import Floats, Maps, Progress, WhatIf, slide_shares
+from napari_moozy.store.case import CaseResult
+from napari_moozy.store.review import Review
+
+_MAX_LISTED = 12
+
+
+def require_targets(model: Model, targets: Sequence[str]) -> None:
+    offered = model.evidence_targets
+    for target in (target for target in targets if target not in offered):
+        if not offered:
+            raise MoozyError(
+                f"The model {model.identity.name} has no task heads, so it has no evidence for "
+                f"{target}. Use a model that Stage 2 of moozy-train made."
+            )
+        alike = [each for each in offered if each.partition("=")[0] == target.partition("=")[0]]
+        raise MoozyError(
+            f"The model {model.identity.name} has no evidence map called {target}. Choose among: "
+            f"{', '.join((alike or offered)[:_MAX_LISTED])}."
+        )
+
+
+def evidence_maps(
+    result: CaseResult, model_name: str, target: str, progress: Progress
+) -> dict[str, Maps]:
+    """By slide name."""
+    model = _own_model(result, model_name, progress)
+    settings = replace(result.provenance.settings, heatmaps=False, evidence=(target,))
+    slides = {slide.name: slide.features for slide in result.slides}
+    encoding = model.encode(slides, settings, choose_compute(), progress)
+    return dict(zip(slides, encoding.maps, strict=True))
+
+
+def patch_tokens(result: CaseResult, model_name: str, progress: Progress) -> list[Floats]:
+    model, settings = _own_model(result, model_name, progress), result.provenance.settings
+    compute = choose_compute()
+    return [model.patch_tokens(it.features, settings, compute, progress) for it in result.slides]
+
+
+def what_if(
+    result: CaseResult, review: Review, model_name: str, progress: Progress
+) -> tuple[WhatIf, dict[str, Maps]]:
+    """The case under a review's regions and ticks, and its maps over the original's patches."""
+    kept = {
+        slide.name: kept_patches(slide.features.grid, review.regions_of(slide.source.fingerprint))
+        & slide.features.values.any(axis=1)
+        & (slide.source.fingerprint not in review.unticked)
+        for slide in result.slides
+    }
+    slides = {
+        it.name: it.features.only(kept[it.name]) for it in result.slides if kept[it.name].any()
+    }
+    if not slides:
+        raise MoozyError("The regions and ticks leave no patch. Tick a slide, or remove a region.")
+    settings = replace(result.provenance.settings, heatmaps=True, evidence=())
+    model = _own_model(result, model_name, progress)
+    encoding = model.encode(slides, settings, choose_compute(), progress)
+
+    maps = {
+        name: {kind: np.full(len(rows), np.nan, np.float32) for kind in encoding.maps[0]}
+        for name, rows in kept.items()
+    }
+    for name, own in zip(slides, encoding.maps, strict=True):
+        for kind, values in own.items():
+            maps[name][kind][kept[name]] = values
+    was, now = result.embedding.astype(float), encoding.embedding.astype(float)
+    shares = slide_shares(list(maps.values()))
+    outcome = WhatIf(
+        result.key,
+        review.choice(slide.source.fingerprint for slide in result.slides),
+        float(was @ now / np.linalg.norm(was) / np.linalg.norm(now)),
+        float(np.linalg.norm(now - was) / np.linalg.norm(was)),
+        {name: int(np.isfinite(own["attention"]).sum()) for name, own in maps.items()},
+        {} if shares is None else dict(zip(maps, shares.tolist(), strict=True)),
+        encoding.predictions,
+    )
+    return outcome, dict(maps)
+
+
+def _own_model(result: CaseResult, model_name: str, progress: Progress) -> Model:
+    made_by = result.provenance.model
+    name = made_by.name if made_by.name in ("moozy", "demo") else model_name
+    # The default choice must not start a download for a case that another model made.
+    model = None if name == "moozy" != made_by.name else load_model(name, progress=progress)
+    if model is None or model.identity.sha256 != made_by.sha256:
+        raise MoozyError(
+            f"This case was analysed with other weights ({made_by.name}). Choose that model, or "
+            "analyse the case again."
+        )
+    return model

@@ -1,0 +1,70 @@
+"""Write a case's exports, each whole or not at all, and never over a file of the user's."""
+
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+from napari_moozy.errors import MoozyError
+from napari_moozy.export.geojson import geojson_bytes
+from napari_moozy.export.overlay_tiff import overlay_tiff_bytes
+from napari_moozy.export.patch_table import patch_table_bytes
+from napari_moozy.export.pictures import overlay_of, png_bytes
+from napari_moozy.export.report import report_of
+from napari_moozy.export.report_html import html_bytes
+from napari_moozy.export.report_pdf import pdf_bytes
+from napari_moozy.export.subject import Subject
+from napari_moozy.records import Progress
+from napari_moozy.store.atomic import require_writable, write_atomically, writing_to
+
+_REPORTS = {".html": html_bytes, ".htm": html_bytes, ".pdf": pdf_bytes}
+_PER_SLIDE = {"geojson": (".geojson",), "overlay": (".overlay.png", ".overlay.ome.tif")}
+_NAMED = {"report": tuple(_REPORTS), "csv": (".csv",)}
+
+
+def check_export(subject: Subject, what: str, path: Path) -> None:
+    """``what`` is report or csv, with a file; or geojson or overlay, with a folder."""
+    if what in _NAMED:
+        if path.suffix.lower() not in _NAMED[what] or path.is_dir():
+            endings = " or ".join(it for it in _NAMED[what] if it != ".htm")
+            raise MoozyError(f"{path} cannot hold that export. Give a file that ends in {endings}.")
+        require_writable(path.parent)
+        return
+    if what == "overlay" and subject.kind is None:
+        raise MoozyError("The case has no heatmaps. Analyse it again without --no-heatmaps.")
+    require_writable(path)
+    for index, file in _slide_files(subject, what, path):
+        with writing_to(file):
+            if file.exists() and subject.stamp(index).encode() not in file.read_bytes():
+                raise MoozyError(
+                    f"{file} already exists, and is not an export of this slide. Move it, or "
+                    "choose another folder."
+                )
+
+
+def export(subject: Subject, what: str, path: Path, progress: Progress) -> list[Path]:
+    """The files that were written."""
+    check_export(subject, what, path)
+    if what == "report":
+        return [_write(path, _REPORTS[path.suffix.lower()](report_of(subject, progress)))]
+    if what == "csv":
+        return [_write(path, patch_table_bytes(subject))]
+    makers: Mapping[str, Callable[[int], bytes]] = {
+        ".geojson": lambda index: geojson_bytes(subject, index),
+        ".png": lambda index: png_bytes(overlay_of(subject, index), subject.stamp(index)),
+        ".tif": lambda index: overlay_tiff_bytes(subject, index, progress),
+    }
+    files = list(_slide_files(subject, what, path))
+    for index, file in files:
+        progress(f"Writing {file.name}", 0, 0)
+        _write(file, makers[file.suffix](index))
+    return [file for _, file in files]
+
+
+def _slide_files(subject: Subject, what: str, folder: Path) -> Iterator[tuple[int, Path]]:
+    for index, name in enumerate(subject.names):
+        yield from ((index, folder / f"{name}{ending}") for ending in _PER_SLIDE[what])
+
+
+def _write(path: Path, contents: bytes) -> Path:
+    with writing_to(path):
+        write_atomically(path, contents)
+    return path

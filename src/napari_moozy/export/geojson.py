@@ -1,0 +1,74 @@
+"""A slide's analysed tissue, hotspots and regions, as QuPath reads them."""
+
+import json
+import uuid
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import shapely
+from matplotlib.colors import to_rgb
+from shapely.affinity import translate
+from shapely.geometry import mapping
+
+from napari_moozy.analysis.regions import footprint, patches_in
+from napari_moozy.export.legend import OUTLINE_COLOURS
+from napari_moozy.export.subject import Subject
+
+
+def geojson_bytes(subject: Subject, index: int) -> bytes:
+    collection = {
+        "type": "FeatureCollection",
+        "creator": subject.stamp(index),
+        "features": list(_features(subject, index)),
+    }
+    return json.dumps(collection, allow_nan=False).encode()
+
+
+def _features(subject: Subject, index: int) -> Iterator[dict[str, Any]]:
+    slide, opened = subject.result.slides[index], subject.slides[index]
+    grid, shares = slide.features.grid, subject.result.slide_shares
+    left, top = opened.scan_origin_xy if opened else grid.scan_origin_xy
+    bounds = shapely.box(0, 0, *((opened.width, opened.height) if opened else (2**31, 2**31)))
+
+    def feature(
+        area: shapely.Geometry, kind: str, name: str, note: str = "", **extra: Any
+    ) -> dict[str, Any]:
+        inside = patches_in(grid, area) & slide.used
+        measured = {"Patches": int(inside.sum())} | extra.get("measured", {})
+        if grid.mpp:
+            measured["Area mm^2"] = area.area * grid.mpp**2 / 1e6
+        if subject.kind and np.isfinite(levels := subject.levels[index][inside]).any():
+            measured[f"{subject.legend.title} (0 to 1)"] = float(np.nanmean(levels))
+        verdict = extra.get("verdict", "")
+        colour = OUTLINE_COLOURS[verdict if verdict == "Artefact" else kind]
+        about = {"Notice": subject.notice, "Verdict": verdict, "ANNOTATION_DESCRIPTION": note}
+        return {
+            "type": "Feature",
+            "id": str(
+                uuid.uuid5(uuid.NAMESPACE_OID, f"{subject.stamp(index)}{kind}{name}{area.wkt}")
+            ),
+            "geometry": mapping(shapely.orient_polygons(translate(area, -left, -top))),
+            "properties": {
+                "objectType": "annotation",
+                "name": name,
+                "classification": {
+                    "name": f"{kind}: {verdict}" if verdict else kind,
+                    "color": [round(255 * it) for it in to_rgb(colour)],
+                },
+                "measurements": measured,
+                "metadata": {key: text for key, text in about.items() if text},
+            },
+        }
+
+    share = {} if shares is None else {"Share of the case": float(shares[index])}
+    yield feature(footprint(grid, slide.used), "Tissue", "Analysed tissue", measured=share)
+    for place in (place for place in subject.places if place.slide_index == index):
+        x, y, side = place.square
+        area = shapely.box(x, y, x + side, y + side).intersection(bounds)
+        if area.area:
+            note = subject.text(place.mark.note)
+            yield feature(area, place.kind, place.title, note, verdict=place.verdict)
+    for region in subject.regions(index):
+        kind = region.role.capitalize()
+        yield feature(shapely.from_wkt(region.level0_wkt), kind, subject.text(region.name) or kind)

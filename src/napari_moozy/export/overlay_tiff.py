@@ -1,0 +1,72 @@
+"""A slide under its heatmap, as a pyramidal OME-TIFF that spans the whole slide."""
+
+import io
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import tifffile
+
+from napari_moozy.analysis.raster import Raster, rasterise
+from napari_moozy.export.legend import OPACITY, colour_line
+from napari_moozy.export.subject import Subject
+from napari_moozy.records import Pixels, Progress
+from napari_moozy.slides.formats.contents import Box, blank
+
+_TILE = 512
+_PIXELS_PER_PATCH = 56  # about 2 µm a pixel for patches at 20x
+_LONGEST_SIDE = 32_768
+_LEVEL_FACTOR = 4
+
+
+def overlay_tiff_bytes(subject: Subject, index: int, progress: Progress) -> bytes:
+    slide, grid = subject.slides[index], subject.result.slides[index].features.grid
+    ends = (slide.width, slide.height) if slide else grid.level0_xy.max(axis=0) + grid.level0_side
+    width, height = (max(1, int(end)) for end in ends)
+    steps = [max(1, grid.level0_side // _PIXELS_PER_PATCH, math.ceil(max(ends) / _LONGEST_SIDE))]
+    while len(steps) < 2 or max(width, height) / steps[-1] > 2 * _TILE:
+        steps.append(steps[-1] * _LEVEL_FACTOR)
+    raster = rasterise(grid, subject.levels[index])
+    colours = subject.legend.overlay_colours(raster.values)
+    colours[..., 3] *= OPACITY if slide else 1
+
+    def tiles(step: int) -> Iterator[Pixels]:
+        for box in Box(0, 0, width, height).cells(_TILE * step, _TILE * step):
+            progress(f"Drawing {subject.names[index]} (%)", 100 * box.top // height, 100)
+            under = slide.picture(box, (_TILE, _TILE)) if slide else blank(Box(0, 0, _TILE, _TILE))
+            yield _blended(under, box, raster, colours)
+
+    about = {
+        "Name": subject.names[index],
+        "Description": f"{colour_line(subject.legend)} {subject.notice}",
+        "Creator": subject.stamp(index),
+        **{f"PhysicalSize{axis}": grid.mpp * steps[0] for axis in "XY" if grid.mpp},
+    }
+    buffer = io.BytesIO()
+    with tifffile.TiffWriter(buffer, bigtiff=True, ome=True) as tiff:
+        for step in steps:
+            first = {"subifds": len(steps) - 1, "metadata": about}
+            tiff.write(
+                tiles(step),
+                shape=(math.ceil(height / step), math.ceil(width / step), 3),
+                dtype=np.uint8,
+                tile=(_TILE, _TILE),
+                compression="jpeg",
+                photometric="rgb",
+                maxworkers=1,
+                **(first if step == steps[0] else {"subfiletype": 1, "metadata": None}),
+            )
+    return buffer.getvalue()
+
+
+def _blended(under: Pixels, box: Box, raster: Raster, colours: np.ndarray) -> Pixels:
+    centres = (np.arange(_TILE) + 0.5) * box.shape[0] / _TILE
+    columns, rows = (
+        np.floor((start + centres - origin) / raster.level0_cell).astype(int)
+        for start, origin in zip(box[:2], raster.level0_origin_xy, strict=True)
+    )
+    has_row = (rows >= 0) & (rows < colours.shape[0])
+    has_column = (columns >= 0) & (columns < colours.shape[1])
+    over, part = colours[np.ix_(rows[has_row], columns[has_column])], np.ix_(has_row, has_column)
+    under[part] = np.rint(under[part] + over[..., 3:] * (255 * over[..., :3] - under[part]))
+    return under

@@ -1,0 +1,193 @@
+"""What a case's report says, in parts that HTML and PDF both lay out."""
+
+import datetime
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from matplotlib.figure import Figure
+from PIL import Image
+
+from napari_moozy.export import what_if
+from napari_moozy.export.legend import colour_line, prediction_lines, scale_line
+from napari_moozy.export.pictures import overlay_of, png_bytes, projection_figure
+from napari_moozy.export.subject import Place, Subject
+from napari_moozy.records import Progress
+from napari_moozy.slides.pixel_size import SOURCE_WORDS
+
+_PLACE_SIDE = 336
+_RESEARCH_USE = "For research use only. Nothing in this report is a diagnosis."
+
+
+@dataclass(frozen=True)
+class Picture:
+    jpeg: bytes
+    alternative: str
+
+
+@dataclass(frozen=True)
+class Card:
+    picture: Picture | None
+    title: str
+    lines: list[str]
+    note: str
+
+
+@dataclass(frozen=True)
+class Section:
+    """Plain text throughout. Its parts appear in this order."""
+
+    heading: str
+    paragraphs: tuple[str, ...] = ()
+    table: tuple[tuple[str, ...], ...] = ()  # The first row is the header.
+    pictures: tuple[Picture, ...] = ()
+    cards: tuple[Card, ...] = ()
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    banner: str
+    footer: str
+    sections: list[Section]
+
+
+def report_of(subject: Subject, progress: Progress) -> Report:
+    sections = [
+        _slides(subject),
+        Section("Warnings", tuple(subject.warnings()) or ("None.",)),
+        *_predictions(subject),
+        *_heatmaps(subject, progress),
+        *_places(subject, progress),
+        *_what_if(subject),
+        *_projection(subject),
+        _provenance(subject),
+    ]
+    title = f"MOOZY report: {subject.case_name}"
+    return Report(title, f"{_RESEARCH_USE} {subject.notice}", _RESEARCH_USE, sections)
+
+
+def _slides(subject: Subject) -> Section:
+    shares, rows = subject.result.slide_shares, []
+    for index, slide in enumerate(subject.result.slides):
+        grid, used = slide.features.grid, int(slide.used.sum())
+        source = SOURCE_WORDS.get(slide.source.mpp_source or "", "from the features")
+        roles = [region.role for region in slide.regions]
+        rows.append(
+            (
+                subject.names[index],
+                f"{grid.mpp:.4g} µm, {source}" if grid.mpp else "unknown",
+                f"{used:,}",
+                f"{used * (grid.level0_side * grid.mpp) ** 2 / 1e6:,.1f} mm²" if grid.mpp else "",
+                ", ".join(f"{roles.count(it)} to {it}" for it in dict.fromkeys(roles)) or "none",
+                "" if shares is None else f"{shares[index]:.0%}",
+            )
+        )
+    meaning = "A slide's share is its part of all that moves the case's embedding."
+    header = "Slide", "Pixel size", "Patches", "Area", "Regions", "Share"
+    return Section("Slides", () if shares is None else (meaning,), (header, *rows))
+
+
+def _predictions(subject: Subject) -> Iterator[Section]:
+    rows = [
+        (
+            each.task,
+            subject.name_of(each.slide) if each.slide else "the case",
+            ", ".join(" ".join(filter(None, line)) for line in prediction_lines(each)),
+        )
+        for each in subject.result.predictions
+    ]
+    if rows:
+        about = f"By {subject.result.provenance.model.label}. A higher risk means an earlier event."
+        yield Section("Predictions", (about,), (("Task", "Of", "Prediction"), *rows))
+
+
+def _heatmaps(subject: Subject, progress: Progress) -> Iterator[Section]:
+    if subject.kind is None:
+        yield Section("Heatmaps", ("The case was analysed without heatmaps.",))
+        return
+    pictures = []
+    for index, name in enumerate(subject.names):
+        progress("Drawing the overlays", index, len(subject.names))
+        pictures.append(
+            _drawn(overlay_of(subject, index, outlined=True), f"{name} and its heatmap")
+        )
+    about = (
+        f"{colour_line(subject.legend)} The scale runs {scale_line(subject.within_slide)}, so "
+        "some tissue is always at its top. Numbers mark the hotspots, and L the low regions."
+    )
+    yield Section("Heatmaps", (about,), pictures=tuple(pictures))
+
+
+def _places(subject: Subject, progress: Progress) -> Iterator[Section]:
+    headings = {"Hotspot": "Hotspots", "Low": "Low regions, for contrast", "Marked": "Other marks"}
+    for kind, heading in headings.items():
+        progress("Reading the hotspots", 0, 0)
+        if cards := [_card(subject, place) for place in subject.places if place.kind == kind]:
+            yield Section(heading, cards=tuple(cards))
+
+
+def _card(subject: Subject, place: Place) -> Card:
+    slide, (left, top, side) = subject.slides[place.slide_index], place.square
+    mpp = subject.result.slides[place.slide_index].features.grid.mpp
+    picture = None
+    if slide is not None:
+        picture = _jpeg(
+            Image.fromarray(slide.square_picture(place.square, _PLACE_SIDE)), place.title
+        )
+    where = f"x {left + side // 2:,}, y {top + side // 2:,}"
+    lines = [
+        subject.names[place.slide_index],
+        where + (f"; {side * mpp:.0f} µm wide" if mpp else ""),
+    ]
+    title = f"{place.title}: {place.verdict or 'not reviewed'}"
+    return Card(picture, title, lines, subject.text(place.mark.note))
+
+
+def _what_if(subject: Subject) -> Iterator[Section]:
+    outcome = subject.result.review.what_if
+    if outcome is not None and outcome.original == subject.result.key:
+        rows = what_if.comparison(subject.result, outcome, subject.names)
+        about = (
+            "The case was recomputed without some patches. The rest of this report is the original."
+        )
+        yield Section("What if", (about, what_if.movement(outcome)), tuple(rows))
+
+
+def _projection(subject: Subject) -> Iterator[Section]:
+    if (projection := subject.result.projection) is not None:
+        about = "Each point is a patch, near patches that look alike. Long distances mean little."
+        picture = _drawn(projection_figure(subject), "The patches by slide, heatmap and cluster")
+        yield Section(f"{projection.method} of the patches", (about,), pictures=(picture,))
+
+
+def _provenance(subject: Subject) -> Section:
+    made, slides = subject.result.provenance, subject.result.slides
+    settings, cap = made.settings, made.settings.max_patches
+    rows = [
+        ("Model", f"{made.model.label}; SHA-256 {made.model.sha256}"),
+        (
+            "Patch encoder",
+            f"{made.patch_encoder.name}; SHA-256 {made.patch_encoder.sha256 or 'unknown'}",
+        ),
+        (
+            "Patches",
+            f"{settings.magnification}x, " + (f"at most {cap:,} a slide" if cap else "all"),
+        ),
+        ("Tissue sensitivity", f"{settings.tissue_sensitivity:g}"),
+        ("Computed on", f"{settings.device}, {settings.precision}"),
+        ("Software", f"napari-moozy {made.package_version}"),
+        ("Report made on", datetime.date.today().isoformat()),
+    ]
+    if not subject.neutral:  # A checksum finds a slide in any archive that holds it.
+        rows += [(slide.name, f"SHA-256 {slide.source.fingerprint}") for slide in slides]
+    return Section("Provenance", table=(("What", "Value"), *rows))
+
+
+def _drawn(figure: Figure, alternative: str) -> Picture:
+    return _jpeg(Image.open(io.BytesIO(png_bytes(figure))).convert("RGB"), alternative)
+
+
+def _jpeg(image: Image.Image, alternative: str) -> Picture:
+    image.save(buffer := io.BytesIO(), "JPEG", quality=88, subsampling=0)
+    return Picture(buffer.getvalue(), alternative)

@@ -1,0 +1,121 @@
+"""The report as a PDF."""
+
+import io
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+from xml.sax.saxutils import escape
+
+import matplotlib
+from reportlab import platypus
+from reportlab.lib.pagesizes import A4
+from reportlab.lib.styles import ParagraphStyle
+from reportlab.pdfbase import pdfmetrics
+from reportlab.pdfbase.cidfonts import UnicodeCIDFont
+from reportlab.pdfbase.ttfonts import TTFont
+
+from napari_moozy.export.report import Card, Picture, Report, Section
+
+_MARGIN = 48
+_WIDTH = A4[0] - 2 * _MARGIN - 12  # The frame has padding.
+_TALLEST_PICTURE = 330
+_CARDS_A_ROW = 4
+_PLAIN, _BOLD = "DejaVuSans", "DejaVuSans-Bold"
+# For what DejaVu lacks. Readers supply these fonts; each goes with the codec of its repertoire.
+_EAST_ASIAN = {"STSong-Light": "gbk", "HeiseiMin-W3": "shift_jis", "HYSMyeongJo-Medium": "euc_kr"}
+
+_BODY = ParagraphStyle("body", fontName=_PLAIN, fontSize=9, leading=12.5, spaceAfter=4)
+_SMALL = ParagraphStyle("small", _BODY, fontSize=7.5, leading=10, spaceAfter=1)
+_STRONG = ParagraphStyle("strong", _SMALL, fontName=_BOLD)
+_TITLE = ParagraphStyle("title", fontName=_BOLD, fontSize=17, leading=22, spaceAfter=14)
+_HEADING = ParagraphStyle(
+    "heading", _TITLE, fontSize=12, leading=15, spaceBefore=14, spaceAfter=6, keepWithNext=True
+)
+_BANNER = ParagraphStyle("banner", _BODY, backColor="#fff4d6", borderPadding=6, spaceAfter=10)
+
+
+def pdf_bytes(report: Report) -> bytes:
+    def footer(canvas: Any, document: Any) -> None:
+        canvas.setFont(_PLAIN, 7.5)
+        canvas.drawString(_MARGIN + 6, _MARGIN / 2, report.footer)
+        canvas.drawRightString(A4[0] - _MARGIN - 6, _MARGIN / 2, str(document.page))
+
+    story = [_text(report.title, _TITLE), _text(report.banner, _BANNER)]
+    story += [part for section in report.sections for part in _section(section)]
+    margins = {f"{side}Margin": _MARGIN for side in ("left", "right", "top", "bottom")}
+    buffer = io.BytesIO()
+    document = platypus.SimpleDocTemplate(
+        buffer, pagesize=A4, title=report.title, author="", creator="napari-moozy", **margins
+    )
+    document.build(story, onFirstPage=footer, onLaterPages=footer)
+    return buffer.getvalue()
+
+
+def _section(section: Section) -> Iterator[Any]:
+    yield _text(section.heading, _HEADING)
+    yield from (_text(paragraph, _BODY) for paragraph in section.paragraphs)
+    if section.table:
+        yield _table(section.table)
+    yield from (_image(picture, _WIDTH, _TALLEST_PICTURE) for picture in section.pictures)
+    for start in range(0, len(section.cards), _CARDS_A_ROW):
+        yield from _cards(section.cards[start : start + _CARDS_A_ROW])
+
+
+def _table(rows: Sequence[Sequence[str]]) -> Any:
+    lengths = [min(60, max(map(len, column))) + 6 for column in zip(*rows, strict=True)]
+    cells = [[_text(it, _SMALL if n else _STRONG) for it in row] for n, row in enumerate(rows)]
+    style = [("LINEBELOW", (0, 0), (-1, -1), 0.3, "#cccccc"), ("VALIGN", (0, 0), (-1, -1), "TOP")]
+    widths = [_WIDTH * length / sum(lengths) for length in lengths]
+    return platypus.Table(cells, widths, style=style, repeatRows=1, splitInRow=1)
+
+
+def _cards(cards: Sequence[Card]) -> Iterator[Any]:
+    """Notes go under the row, where one of any length can flow over pages."""
+    width = _WIDTH / _CARDS_A_ROW
+    cells = [
+        [
+            *([_image(card.picture, width - 12, width)] if card.picture else []),
+            _text(card.title, _STRONG),
+            *(_text(line, _SMALL) for line in card.lines),
+        ]
+        for card in cards
+    ]
+    style = [("VALIGN", (0, 0), (-1, -1), "TOP")]
+    yield platypus.Table([cells], [width] * len(cells), style=style, hAlign="LEFT")
+    for card in (card for card in cards if card.note):
+        yield _text(f"Note on {card.title.partition(':')[0]}: {card.note}", _BODY)
+
+
+def _image(picture: Picture, width: float, height: float) -> Any:
+    return platypus.Image(io.BytesIO(picture.jpeg), width, height, kind="proportional")
+
+
+def _text(words: str, style: ParagraphStyle) -> Any:
+    runs = (
+        escape("".join(run))
+        if font is None
+        else f'<font name="{font}">{escape("".join(run))}</font>'
+        for font, run in groupby(words.encode(errors="replace").decode(), _other_font)
+    )
+    _known_letters()
+    return platypus.Paragraph("".join(runs).replace("\n", "<br/>"), style)
+
+
+def _other_font(letter: str) -> str | None:
+    if ord(letter) in _known_letters() or letter.isspace():
+        return None
+    return next(
+        (font for font, codec in _EAST_ASIAN.items() if letter.encode(codec, "ignore")), None
+    )
+
+
+@cache
+def _known_letters() -> frozenset[int]:
+    """It registers the fonts too. matplotlib brings DejaVu to every machine."""
+    folder = Path(matplotlib.get_data_path(), "fonts", "ttf")
+    fonts = [TTFont(name, folder / f"{name}.ttf") for name in (_PLAIN, _BOLD)]
+    for font in (*fonts, *map(UnicodeCIDFont, _EAST_ASIAN)):
+        pdfmetrics.registerFont(font)
+    return frozenset(fonts[0].face.charToGlyph)

@@ -1,0 +1,52 @@
+"""Keep the overlay and the hotspots up with the state, in the background."""
+
+from dataclasses import replace
+from functools import partial
+
+from napari_moozy.export.subject import Place, places_of
+from napari_moozy.store.case import CaseResult
+from napari_moozy.viewer.canvas import CaseCanvas
+from napari_moozy.viewer.painting import Display, Painted, paint
+from napari_moozy.viewer.state import CaseState, Tour
+from napari_moozy.viewer.tasks import Tasks
+
+HEATMAPS, HOTSPOTS = "heatmaps", "hotspots"
+
+
+class Painter:
+    def __init__(self, state: CaseState, tasks: Tasks, canvas: CaseCanvas) -> None:
+        self._state, self._tasks, self._canvas = state, tasks, canvas
+        self._painted_for: tuple[object, ...] = ()
+        self._toured_for: tuple[object, ...] = ()
+        state.result_changed.connect(self.update)
+        state.display_changed.connect(self.update)
+
+    def update(self) -> None:
+        """One painting at a time, however fast a slider moves; the latest wish comes next."""
+        state, result, display = self._state, self._state.with_maps, self._state.display
+        self._canvas.show_heatmaps()
+        if result is None:
+            self._painted_for = self._toured_for = ()
+            return
+        derived, projection = state.derived.get(display.shown), state.projection
+        wish = result.slides, replace(display, opacity=1, visible=True), id(derived), projection
+        if wish != self._painted_for and not self._tasks.is_running(HEATMAPS):
+            self._painted_for = wish
+            self._tasks.start(
+                HEATMAPS, lambda _: paint(result, display, derived, projection), self._show
+            )
+        if (tour := (result.slides, display.kind, display.within_slide)) != self._toured_for:
+            self._toured_for, reviewed = tour, replace(result, review=state.review)
+            work = partial(_places, reviewed, display)
+            self._tasks.start(HOTSPOTS, lambda _: work(), partial(self._set_tour, result))
+
+    def _show(self, painted: Painted) -> None:
+        self._state.painted = painted
+        self.update()
+
+    def _set_tour(self, result: CaseResult, places: list[Place]) -> None:
+        self._state.tour = Tour(result.slides, places)
+
+
+def _places(result: CaseResult, display: Display) -> list[Place]:
+    return places_of(result, display.levels(result))

@@ -1,0 +1,100 @@
+"""What the overlay shows: a map of the result, or one that the reader derived from it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from napari_moozy.analysis.ranks import display_levels, display_ranks
+from napari_moozy.analysis.raster import Raster, rasterise
+from napari_moozy.export import legend
+from napari_moozy.records import Floats, Projection
+from napari_moozy.store.case import CaseResult
+
+BySlide = Mapping[str, Floats]  # a value for each patch, by slide name
+_SELECTED_GROUP = 2  # green
+
+
+@dataclass(frozen=True)
+class Display:
+    kind: str = "case_relevance"
+    instead: str | None = None  # a derived map, shown in place of that one
+    within_slide: bool = False
+    threshold: float = 0.0  # ranks up to this are hidden
+    smoothing: float = 0.0  # in patch sides
+    opacity: float = legend.OPACITY
+    visible: bool = True
+
+    @property
+    def shown(self) -> str:
+        return self.instead or self.kind
+
+    def levels(self, result: CaseResult) -> list[Floats]:
+        return display_levels([it.maps for it in result.slides], self.kind, self.within_slide)
+
+
+@dataclass(frozen=True, eq=False)
+class Painted:
+    """By the slides' paths."""
+
+    kind: str
+    rasters: dict[Path, Raster]
+    levels: dict[Path, Floats]
+    raw: dict[Path, Floats]
+
+    def reading(self, path: Path, row: int) -> str:
+        """One patch's value, in words."""
+        level, raw = self.levels[path][row], self.raw[path][row]
+        words = legend.legend_of(self.kind)
+        if self.kind == legend.SELECTION:
+            return "not selected" if np.isnan(level) else "selected"
+        if np.isnan(level):
+            return "no value"
+        if self.kind == legend.CLUSTERS:
+            return f"cluster {raw + 1:.0f}"
+        if words.is_signed:
+            return f"{words.high if raw > 0 else words.low}, {raw:+.2g}"
+        side, share = ("top", 1 - level) if level > 0.5 else ("bottom", level)
+        return f"{side} {max(0.01, share):.0%}, {raw:.3g}"
+
+
+def paint(
+    result: CaseResult, display: Display, derived: BySlide | None, projection: Projection | None
+) -> Painted:
+    kind, slides = display.shown, result.slides
+    if kind == legend.CLUSTERS and projection is not None:
+        raw = projection.by_patch(projection.cluster, slides)
+        levels = [(it + 0.5) / legend.GROUP_LEVELS for it in raw]
+    elif derived is not None:
+        raw = [derived[slide.name] for slide in slides]
+        levels = _derived_levels(kind, raw, display.within_slide)
+    else:
+        kind, raw, levels = (
+            display.kind,
+            [it.maps[display.kind] for it in slides],
+            display.levels(result),
+        )
+    words = legend.legend_of(kind)
+    smoothing, threshold = (display.smoothing, display.threshold) if words.is_graded else (0, 0)
+    paths = [slide.source.path for slide in slides]
+    rasters = [
+        rasterise(slide.features.grid, own, smoothing, threshold, words.is_signed)
+        for slide, own in zip(slides, levels, strict=True)
+    ]
+    return Painted(
+        kind,
+        dict(zip(paths, rasters, strict=True)),
+        dict(zip(paths, levels, strict=True)),
+        dict(zip(paths, raw, strict=True)),
+    )
+
+
+def _derived_levels(kind: str, raw: list[Floats], within_slide: bool) -> list[Floats]:
+    if kind == legend.SELECTION:
+        level = (_SELECTED_GROUP + 0.5) / legend.GROUP_LEVELS
+        return [np.where(it > 0, level, np.nan).astype(np.float32) for it in raw]
+    if kind == legend.SIMILARITY and not within_slide:  # Cosines do not shrink as a slide grows.
+        (ranks,) = display_ranks([np.concatenate(raw)])
+        return np.split(ranks, np.cumsum([len(it) for it in raw])[:-1])
+    return display_ranks(raw, within_slide)
