@@ -54,7 +54,7 @@ def opened_window(qtbot, answers):
 
     def wait_until(condition):
         if not condition():
-            with qtbot.waitSignal(controller.changed, timeout=300_000, check_params_cb=condition):
+            with qtbot.waitSignal(controller.changed, timeout=240_000, check_params_cb=condition):
                 pass
 
     def settle():

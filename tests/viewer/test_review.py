@@ -106,7 +106,7 @@ def test_a_whole_review_is_there_when_the_case_is_reopened(
     first = state.tour.places[0]
     centre = window.viewer.layers["AB"[first.slide_index]].world_to_data(camera.center[1:])
     np.testing.assert_allclose(centre[::-1], np.add(first.square[:2], 335.5))
-    assert camera.zoom == 2
+    assert (camera.zoom, heatmap.opacity) == (2, pytest.approx(0.11))
     answers.files = [folder := tmp_path / "case"]
     window.press(Key.Key_A)
     window.press(Key.Key_N)
@@ -239,7 +239,8 @@ def test_controls_say_why_not_and_nothing_is_lost_in_a_run(window, saved, slides
     window.case.regions.recompute.click()
     window.viewer.layers.clear()
     window.case.slides.cards[slides[1]].remove.click()
-    window.press(Key.Key_N)
+    window.case.hotspots.next.click()
+    qtbot.wait(20)
     check_controls()
     assert window.case.cancel.isVisible()
     assert all(

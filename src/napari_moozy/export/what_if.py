@@ -16,7 +16,7 @@ def movement(outcome: WhatIf) -> str:
 
 def comparison(result: CaseResult, outcome: WhatIf, names: Sequence[str]) -> list[tuple[str, ...]]:
     """Rows of (what, original, what if), under that header."""
-    rows: list[tuple[str, ...]] = [("", "Original", "What if")]
+    rows: list[tuple[str, ...]] = [("Share (patches)", "Original", "What if")]
     shares = result.slide_shares
     for index, slide in enumerate(result.slides):
         was = _part(int(slide.used.sum()), None if shares is None else shares[index])

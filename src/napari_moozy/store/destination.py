@@ -7,6 +7,7 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.store.atomic import require_writable, writing_to
 from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.store.manifest import MANIFEST, Manifest, read_manifest
+from napari_moozy.store.review import read_review
 from napari_moozy.store.transaction import WORKING_NAMES, current
 
 _SYSTEM_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
@@ -20,6 +21,7 @@ def check_destination(folder: Path, case_id: str | None, inputs: Sequence[Path])
     """Refuse before the analysis what saving would refuse after it."""
     require_writable(folder)
     if earlier := earlier_case(folder):
+        read_review(folder)
         require_same_case(earlier, folder, case_id, [fingerprint(path) for path in inputs])
 
 

@@ -46,7 +46,7 @@ def open_window() -> tuple[Any, Controller]:
     case.raise_()
     embedding, _ = viewer.window.add_plugin_dock_widget(_PLUGIN, "Embedding")
     window.tabifyDockWidget(docks["layer list"], embedding)
-    embedding.raise_()
+    controller.case_shown.connect(embedding.raise_)
     return viewer, controller
 
 

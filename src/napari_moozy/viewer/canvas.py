@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
@@ -10,6 +11,7 @@ from napari.components import ViewerModel
 from napari_moozy.analysis.regions import edges_of
 from napari_moozy.export.legend import OUTLINE_COLOURS
 from napari_moozy.records import Square
+from napari_moozy.slides.pixel_size import MPP_AT_1X
 from napari_moozy.viewer import layer_data
 from napari_moozy.viewer.layer_data import INK
 from napari_moozy.viewer.layers import OwnedLayers
@@ -17,6 +19,7 @@ from napari_moozy.viewer.layout import Placement, place
 from napari_moozy.viewer.state import CaseState
 
 _OVERLAYS = ("heatmap", "tissue", "marks")
+_FADED_BETWEEN, _FADED_TO = (7, 18), 0.2  # magnifications, and a share of the opacity
 _Lines = tuple[np.ndarray, str]  # [segments, 2 ends, world yx], and their colour
 
 
@@ -28,7 +31,8 @@ class CaseCanvas:
         self._framed: tuple[Path, Square] | None = None
         self._sketch = np.empty((0, 2))
         self._regions: tuple[object, list[_Lines]] = (None, [])
-        self._hidden: list[object] | None = None
+        self._hidden: list[Any] | None = None
+        viewer.scene.camera.events.zoom.connect(self._fade)
 
     def placement_of(self, path: Path) -> Placement | None:
         return next((each for each in self.placements if each.entry.path == path), None)
@@ -64,7 +68,7 @@ class CaseCanvas:
         if result and painted and shown:
             for each in shown:
                 raster = painted.rasters[each.entry.path]
-                wanted = layer_data.heatmap_layer(raster, each, painted.kind, state.display.opacity)
+                wanted = layer_data.heatmap_layer(raster, each, painted.kind, self._opacity())
                 wanted.settings["visible"] = is_visible
                 self.layers.put(("heatmap", each.entry.path), wanted)
             text = layer_data.legend_text(result.provenance.model, painted.kind)
@@ -96,8 +100,18 @@ class CaseCanvas:
         layers = self._hidden or [it for it in self.layers.of_role(*_OVERLAYS) if it.visible]
         self._hidden = layers if hide else None
         for layer in layers:
-            layer.visible = not hide  # type: ignore[attr-defined]
+            layer.visible = not hide
         self.show_heatmaps()
+
+    def _opacity(self) -> float:
+        display, magnification = self._state.display, self._viewer.scene.camera.zoom * MPP_AT_1X
+        share = np.interp(magnification, _FADED_BETWEEN, (1, _FADED_TO)) if display.fades else 1
+        return display.opacity * float(share)
+
+    def _fade(self) -> None:
+        for layer in self.layers.of_role("heatmap"):
+            if layer.opacity != (opacity := self._opacity()):
+                layer.opacity = opacity
 
     def _show_slide(self, placement: Placement) -> None:
         entry, key = placement.entry, ("slide", placement.entry.path)

@@ -58,7 +58,8 @@ class Controller(QObject):
         self._pace = Pace()
         self._analyse_when_ready = False
         # One action changes the state several times, and the panels need follow only once.
-        self._announcement = QTimer(self, singleShot=True, interval=0, timeout=self.changed)
+        self._announcement = QTimer(self, singleShot=True, interval=0)
+        self._announcement.timeout.connect(self.changed)
 
         self.state.entries_changed.connect(self._entries_changed)
         self.state.review_changed.connect(self.canvas.show_marks)

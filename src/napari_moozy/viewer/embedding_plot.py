@@ -42,7 +42,7 @@ class EmbeddingPlot(FigureCanvasQTAgg):
         """Points that were just drawn on this figure."""
         self.points, self._xy = points, xy
         (self._ring,) = points.axes.plot([], [], "o", ms=11, mfc="none", mec="black")
-        self._lasso = LassoSelector(points.axes, self._drawn, props={"color": "black", "lw": 1})
+        self._lasso = LassoSelector(points.axes, self.lasso, props={"color": "black", "lw": 1})
 
     def _nearest(self, x: float, y: float) -> int:
         assert self.points is not None
@@ -56,7 +56,8 @@ class EmbeddingPlot(FigureCanvasQTAgg):
         )
         self.hovered.emit(self._nearest(event.x, event.y) if is_resting else -1)
 
-    def _drawn(self, vertices: list[tuple[float, float]]) -> None:
+    def lasso(self, vertices: list[tuple[float, float]]) -> None:
+        """One that hardly moved is a click."""
         assert self.points is not None
         on_screen = self.points.axes.transData.transform(vertices)
         if np.ptp(on_screen, axis=0).max() >= _LEAST_LASSO_PIXELS:

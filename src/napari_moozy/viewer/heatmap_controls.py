@@ -51,6 +51,9 @@ class HeatmapControls(QWidget):
         self._form.addRow("Scale", self.ranking)
 
         self.opacity = self._slider("Opacity", "opacity", 100, lambda it: f"{it:.0%}")
+        self.fades = QCheckBox("Fade at high power", checked=display.fades)
+        self.fades.toggled.connect(lambda on: state.show(fades=on))
+        self._form.addRow("", self.fades)
         self.threshold = self._slider("Threshold", "threshold", 99, self._threshold_text)
         self.smoothing = self._slider(
             "Smoothing", "smoothing", 300, lambda it: f"{it:.1f} patch" if it else "none"

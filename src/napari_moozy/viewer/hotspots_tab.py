@@ -33,6 +33,9 @@ class HotspotsTab(QWidget):
         )
         self.note = QPlainTextEdit(placeholderText="Note", tabChangesFocus=True)
         self.note.setFixedHeight(58)
+        self.note.setStyleSheet(
+            "QPlainTextEdit { border: 1px solid #80808080; border-radius: 2px }"
+        )
         self.note.textChanged.connect(self._note_edited)
 
         layout = QVBoxLayout(self, spacing=5)

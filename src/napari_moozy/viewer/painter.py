@@ -29,7 +29,12 @@ class Painter:
             self._painted_for = self._toured_for = ()
             return
         derived, projection = state.derived.get(display.shown), state.projection
-        wish = result.slides, replace(display, opacity=1, visible=True), id(derived), projection
+        wish = (
+            result.slides,
+            replace(display, opacity=1, visible=True, fades=True),
+            id(derived),
+            projection,
+        )
         if wish != self._painted_for and not self._tasks.is_running(HEATMAPS):
             self._painted_for = wish
             self._tasks.start(

@@ -25,6 +25,7 @@ class Display:
     smoothing: float = 0.0  # in patch sides
     opacity: float = legend.OPACITY
     visible: bool = True
+    fades: bool = True  # at high power, where one patch's colour would drown the stain
 
     @property
     def shown(self) -> str:

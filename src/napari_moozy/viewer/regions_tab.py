@@ -36,8 +36,8 @@ from napari_moozy.viewer.widgets import (
 _KEY = Qt.ItemDataRole.UserRole
 _DRAW = "Then hold the mouse button, and circle an area"
 _ABOUT = (
-    "A slide with a region to include is used only there. Regions apply to the next analysis, and "
-    "to a what-if."
+    "A slide with a region to include is used only there. Regions apply to a what-if and to the "
+    "next analysis."
 )
 _ROLES: tuple[Role, ...] = ("include", "exclude")
 
@@ -55,6 +55,8 @@ class RegionsTab(QWidget):
             for it in _ROLES
         }
         self.target = narrow(QComboBox(toolTip="The slide that an imported file belongs to"))
+        self._chosen_target = ""
+        self.target.activated.connect(self._target_chosen)
         self.about = Note()
         self.regions, self.slides = _short_list(), _short_list()
         self.regions.currentRowChanged.connect(self.refresh)
@@ -140,7 +142,7 @@ class RegionsTab(QWidget):
         )
         if wanted == self._listed:
             return
-        self._listed, chosen = wanted, self.target.currentData()
+        self._listed = wanted
         with QSignalBlocker(self.regions), QSignalBlocker(self.slides):
             for each in (self.regions, self.target):
                 each.clear()
@@ -158,7 +160,7 @@ class RegionsTab(QWidget):
                     QListWidgetItem(_described(region, entry, name), self.regions).setData(
                         _KEY, region.id
                     )
-        self.target.setCurrentIndex(max(0, self.target.findData(chosen)))
+        self.target.setCurrentIndex(max(0, self.target.findData(self._chosen_target)))
         for each in (self.regions, self.slides):
             each.setFixedHeight(10 + max(18, each.sizeHintForRow(0)) * min(5, max(1, each.count())))
 
@@ -187,6 +189,9 @@ class RegionsTab(QWidget):
             return "A region of the analysis is gone. Analyse again to bring its patches back."
         is_stale = outcome is not None and outcome.choice != self._choice()
         return "The regions or ticks have changed since this was computed." if is_stale else ""
+
+    def _target_chosen(self) -> None:
+        self._chosen_target = self.target.currentData()
 
     def _ask_file(self, role: Role) -> None:
         kinds = "GeoJSON (*.geojson *.json);;All files (*)"

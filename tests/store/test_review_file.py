@@ -1,0 +1,57 @@
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from napari_moozy import MoozyError, load_case
+from napari_moozy.records import Region, Square
+from napari_moozy.store.review import Mark, Review, merged, read_review, save_review
+
+MARKS = st.builds(
+    Mark,
+    st.sampled_from("ab"),
+    st.sampled_from([Square(0, 0, 9), Square(9, 0, 9)]),
+    st.sampled_from([None, "agree", "artefact"]),
+    st.text(max_size=3),
+)
+REGIONS = [Region(name, "a", "include", "", "POLYGON ((0 0, 1 0, 1 1, 0 0))") for name in "xyz"]
+
+
+@st.composite
+def reviews(draw):
+    review = Review(regions=tuple(draw(st.lists(st.sampled_from(REGIONS), unique=True))))
+    for mark in draw(st.lists(MARKS, max_size=4)):
+        review = review.with_mark(mark)
+    return review
+
+
+@given(reviews(), reviews(), reviews())
+def test_a_merge_loses_no_change(before, ours, theirs):
+    both = merged(before, ours, theirs)
+    for side in (ours, theirs):
+        for mark in side.marks:
+            if mark.note != before.mark_at(mark.slide, mark.square).note:
+                assert mark.note in both.mark_at(mark.slide, mark.square).note
+        assert set(side.regions) - set(before.regions) <= set(both.regions)
+        assert not (set(before.regions) - set(side.regions)) & set(both.regions)
+    assert set(merged(before, ours, before).marks) == set(ours.marks)
+    assert merged(before, before, theirs) == theirs
+
+
+def test_a_review_outlasts_a_new_save_and_goes_with_a_copy(result, tmp_path):
+    result.save(folder := tmp_path / "case")
+    stale = load_case(folder)
+    review = Review((Mark("a", Square(1, 2, 3), "agree", "né \ud800"),), tuple(REGIONS), ("b",))
+    save_review(folder, Review(), review)
+    replace(stale, review=Review(unticked=("c",))).save(folder)
+    load_case(folder).save(tmp_path / "copy")
+    assert read_review(folder) == read_review(tmp_path / "copy") == review
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"format_version": 1, "marks": [{}]}'])
+def test_a_damaged_review_is_never_written_over(tmp_path, text):
+    (tmp_path / "review.json").write_text(text)
+    with pytest.raises(MoozyError, match=r"review\.json is damaged"):
+        save_review(tmp_path, Review(), Review(unticked=("a",)))
+    assert (tmp_path / "review.json").read_text() == text
