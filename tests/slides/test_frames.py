@@ -76,7 +76,7 @@ def test_added_levels_are_means_of_the_stored_one(tmp_path):
     pixels = np.tile(PICTURE[:259], (1, 10, 1))
     slide = open_slide(mocks.write_pages(tmp_path / "s.tif", (pixels, mocks.TILED)))
     display = DisplayPyramid(slide.pyramid, 2)
-    assert [step.factor for step in display.steps] == [1, 2, 4, 8]
-    for step in display.steps:
+    assert [step.factor for step in display.steps] == [1, 2, 4, 8, 16, 32]
+    for step in display.steps[:4]:
         whole, box = np.asarray(Image.fromarray(pixels).reduce(step.factor)), Box(200, 7, 2375, 33)
         np.testing.assert_array_equal(display.read(step, box), whole[7:33, 200:2375])

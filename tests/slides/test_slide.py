@@ -42,7 +42,9 @@ def test_a_window_reads_only_itself():
 def test_a_shallow_pyramid_gets_a_small_level_for_display(tmp_path):
     pixels = stained(9000, 300, (4000, 100, 5000, 200))
     slide = open_slide(write_tiff(tmp_path / "s.tif", pixels, downsamples=[1]))
-    small = np.asarray(DisplayPyramid(slide.pyramid, 4).overview)
+    display = DisplayPyramid(slide.pyramid, 4)
+    small = display.read(display.steps[1], display.box(display.steps[1]))
+    assert display.overview.size == (563, 19)
     assert len(slide.levels) == 1
     np.testing.assert_allclose(small, pixels.reshape(75, 4, 2250, 4, 3).mean((1, 3)), atol=0.51)
 

@@ -19,7 +19,7 @@ def test_a_slow_view_shows_a_draft_and_then_its_pixels(window, tmp_path, monkeyp
     release, read = threading.Event(), DisplayPyramid.read
 
     def slow_read(display, step, *others):
-        assert step == display.steps[-1] or release.wait(20)
+        assert display.pyramid.is_held(*step) or release.wait(20)
         return read(display, step, *others)
 
     monkeypatch.setattr(DisplayPyramid, "read", slow_read)

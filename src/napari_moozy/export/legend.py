@@ -38,14 +38,16 @@ class Legend:
     high: str
     meaning: str
     is_signed: bool = False
-    is_graded: bool = True  # or else its colours only tell groups apart
+    is_graded: bool = True
+    is_grouped: bool = False  # Its colours only tell groups apart.
 
     @property
     def overlay_colours(self) -> ListedColormap:
         """A signed map is clear at zero: over eosin, any tint would pass for a weak "for"."""
-        if not self.is_graded:
-            return ListedColormap(group_colours(GROUP_LEVELS).repeat(25, axis=0), "MOOZY groups")
         levels = np.linspace(0, 1, 129)
+        if self.is_grouped:
+            groups = np.minimum(levels * GROUP_LEVELS, GROUP_LEVELS - 1).astype(int)
+            return ListedColormap(group_colours(GROUP_LEVELS)[groups], "MOOZY groups")
         colours = colormaps[COLORMAP](levels)
         if self.is_signed:
             colours[:, 3] = np.clip(4 * np.abs(2 * levels - 1), 0, 1)
@@ -55,8 +57,8 @@ class Legend:
 _LOOKS = "How the patches look to the model, not a diagnosis."
 _DERIVED = {
     SIMILARITY: Legend("Similarity to the chosen patch", "least alike", "most alike", _LOOKS),
-    CLUSTERS: Legend("Clusters", "", "", _LOOKS, is_graded=False),
-    SELECTION: Legend("Selected patches", "", "", _LOOKS, is_graded=False),
+    CLUSTERS: Legend("Clusters", "", "", _LOOKS, is_graded=False, is_grouped=True),
+    SELECTION: Legend("Selected patches, in blue", "", "", _LOOKS, is_graded=False),
 }
 
 

@@ -64,7 +64,11 @@ def report_of(subject: Subject, progress: Progress) -> Report:
         _provenance(subject),
     ]
     title = f"MOOZY report: {subject.case_name}"
-    return Report(title, f"{_RESEARCH_USE} {subject.notice}", _RESEARCH_USE, sections)
+    colours = subject.legend.meaning[0].lower() + subject.legend.meaning[1:]
+    model = subject.result.provenance.model.label
+    return Report(
+        title, f"{_RESEARCH_USE} Colours show {colours} Model: {model}.", _RESEARCH_USE, sections
+    )
 
 
 def _slides(subject: Subject) -> Section:
@@ -138,7 +142,8 @@ def _card(subject: Subject, place: Place) -> Card:
     where = f"x {left + side // 2:,}, y {top + side // 2:,}"
     lines = [
         subject.names[place.slide_index],
-        where + (f"; {side * mpp:.0f} µm wide" if mpp else ""),
+        where,
+        *([f"{side * mpp:.0f} µm wide"] if mpp else []),
     ]
     title = f"{place.title}: {place.verdict or 'not reviewed'}"
     return Card(picture, title, lines, subject.text(place.mark.note))

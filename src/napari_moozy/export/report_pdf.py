@@ -27,6 +27,7 @@ _PLAIN, _BOLD = "DejaVuSans", "DejaVuSans-Bold"
 _EAST_ASIAN = {"STSong-Light": "gbk", "HeiseiMin-W3": "shift_jis", "HYSMyeongJo-Medium": "euc_kr"}
 
 _BODY = ParagraphStyle("body", fontName=_PLAIN, fontSize=9, leading=12.5, spaceAfter=4)
+_LEAD = ParagraphStyle("lead", _BODY, keepWithNext=True)
 _SMALL = ParagraphStyle("small", _BODY, fontSize=7.5, leading=10, spaceAfter=1)
 _STRONG = ParagraphStyle("strong", _SMALL, fontName=_BOLD)
 _TITLE = ParagraphStyle("title", fontName=_BOLD, fontSize=17, leading=22, spaceAfter=14)
@@ -55,7 +56,8 @@ def pdf_bytes(report: Report) -> bytes:
 
 def _section(section: Section) -> Iterator[Any]:
     yield _text(section.heading, _HEADING)
-    yield from (_text(paragraph, _BODY) for paragraph in section.paragraphs)
+    style = _LEAD if section.pictures or section.table else _BODY
+    yield from (_text(paragraph, style) for paragraph in section.paragraphs)
     if section.table:
         yield _table(section.table)
     yield from (_image(picture, _WIDTH, _TALLEST_PICTURE) for picture in section.pictures)

@@ -16,6 +16,8 @@ from napari_moozy.store.case import CaseResult
 from napari_moozy.store.fingerprint import first_match
 from napari_moozy.store.review import Mark
 
+_SHORTEST_NAME = 3  # A slide called "A" names nobody, and notes are full of that word.
+
 
 @dataclass(frozen=True)
 class Place:
@@ -122,7 +124,8 @@ class Subject:
         swaps = {self.result.case_id.casefold(): self.case_name}
         for slide, name in zip(self.result.slides, self.names, strict=True):
             swaps |= dict.fromkeys((slide.name.casefold(), slide.source.path.name.casefold()), name)
-        choices = "|".join(map(re.escape, sorted(filter(None, swaps), key=len, reverse=True)))
+        telling = sorted((it for it in swaps if len(it) >= _SHORTEST_NAME), key=len, reverse=True)
+        choices = "|".join(map(re.escape, telling)) or "(?!)"
         pattern = re.compile(rf"(?<![^\W_])({choices})(?![^\W_])", re.IGNORECASE)
         return pattern.sub(lambda match: swaps.get(match[0].casefold(), "…"), words)
 

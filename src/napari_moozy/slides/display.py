@@ -13,6 +13,7 @@ from napari_moozy.slides.formats.contents import Box
 from napari_moozy.slides.pyramid import Pyramid
 
 _ROUNDING = 1.1
+_LAST_SIDE = 1024
 
 
 class Step(NamedTuple):
@@ -37,6 +38,8 @@ class DisplayPyramid:
                 self.steps.append(Step(level, self.steps[-1].factor * largest_step))
         if pyramid.overview_factor > 1:
             self.steps.append(Step(len(gaps), pyramid.overview_factor))
+        while max(self.box(self.steps[-1]).shape) > _LAST_SIDE * largest_step // 2:
+            self.steps.append(Step(len(gaps), largest_step * self.steps[-1].factor))
 
     def box(self, step: Step) -> Box:
         return self.pyramid.reduced_box(*step)
@@ -45,7 +48,7 @@ class DisplayPyramid:
         return self.pyramid.contents.levels[step.level].downsample * step.factor
 
     def read(self, step: Step, box: Box, progress: Progress = no_progress) -> Pixels:
-        if step.factor == 1 and step != self.steps[-1]:
+        if step.factor == 1 and not self.pyramid.is_held(*step):
             pixels = self.pyramid.read(step.level, box).pixels
         else:
             pixels = self.pyramid.reduced(*step, box, progress)

@@ -57,14 +57,18 @@ class Pyramid:
         self, level: int, factor: int, box: Box, progress: Progress = no_progress
     ) -> Pixels:
         """``box`` of a level that is averaged over squares of ``factor`` pixels."""
-        is_coarsest = level == len(self.contents.levels) - 1
-        if not (is_coarsest and factor == self.overview_factor):
+        if not self.is_held(level, factor):
             return self._reduce(level, factor, box, progress)
-        whole = self.reduced_box(level, factor)
+        whole, more = self.reduced_box(level, self.overview_factor), factor // self.overview_factor
         with self._one_overview:  # Worth keeping: it may take a pass over a huge level.
             if self._overview is None:
-                self._overview = self._reduce(level, factor, whole, progress)
-        return self._overview[box.within(whole)].copy()
+                self._overview = self._reduce(level, self.overview_factor, whole, progress)
+            part = self._overview[Box(*(side * more for side in box)).within(whole)]
+        return np.array(Image.fromarray(part).reduce(more)) if more > 1 else part.copy()
+
+    def is_held(self, level: int, factor: int) -> bool:
+        """Whether that reduction comes from the overview, which is read only once."""
+        return level == len(self.contents.levels) - 1 and factor >= self.overview_factor
 
     def forget_overview(self) -> None:
         with self._one_overview:

@@ -87,8 +87,6 @@ class Slide:
         level, factor = self.level_for(downsample), 1
         while self.downsamples[level] * factor * 2 <= downsample * 1.01:
             factor *= 2
-        if level == len(self.levels) - 1:
-            factor = min(factor, self.pyramid.overview_factor)
         whole = self.pyramid.reduced_box(level, factor)
         exact = np.divide(box, self.downsamples[level] * factor)
         if box[2:] == (self.width, self.height):  # A level's size may have been rounded down.
@@ -99,7 +97,9 @@ class Slide:
         if not inside.is_empty:
             pixels[inside.within(outer)] = self.pyramid.reduced(level, factor, inside, progress)
         part = tuple(exact - outer[:2] * 2)
-        return np.array(Image.fromarray(pixels).resize(size, Image.Resampling.LANCZOS, part))
+        return np.array(
+            Image.fromarray(pixels).resize(size, Image.Resampling.LANCZOS, part, reducing_gap=3)
+        )
 
     def square_picture(self, square: Square, side: int) -> Pixels:
         box = Box(0, 0, square.side, square.side).moved(square.left, square.top)

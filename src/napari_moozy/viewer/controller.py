@@ -28,6 +28,8 @@ from napari_moozy.viewer.reviewer import Reviewer
 from napari_moozy.viewer.state import CaseState
 from napari_moozy.viewer.tasks import ANALYSIS, EXPORT, OPENING, SAVING, Tasks
 
+_CHECKS, _WARM_UP = "checks", "warm-up"
+
 
 class Controller(QObject):
     changed = Signal()  # the state, or which tasks are running
@@ -71,6 +73,7 @@ class Controller(QObject):
         self._adoption.files_opened.connect(self.open)
         self._adoption.handed_over.connect(self._drop_stand_ins)
         window.installEventFilter(self)
+        self.tasks.start(_WARM_UP, jobs.warm_up, lambda _: None)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() != QEvent.Type.Close:
@@ -203,7 +206,8 @@ class Controller(QObject):
     def _opened(self, path: Path, restored: tuple[CaseResult, list[Entry]]) -> None:
         result, entries = restored
         self._start(entries, result, case_folder(path).resolve())
-        self.set_patching()
+        # Only the cards and outlines need the checks, so those wait for the pictures.
+        self.tasks.start(_CHECKS, jobs.let_the_window_draw, lambda _: self.set_patching())
         self.explorer.project()
         if (name := result.provenance.model.name) != self.state.model:
             self.said.emit(

@@ -1,5 +1,6 @@
 """The files attached to a case, opened and looked over. Slow: call these from a worker."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from napari_moozy.store.finding import load_and_find
 from napari_moozy.store.fingerprint import fingerprint, first_match
 
 _THUMBNAIL_SIDE = 192
+_OPENED_AT_ONCE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +113,8 @@ def _checked(entry: Entry, patching: Patching, progress: Progress) -> Entry:
 def restore(folder: Path, trust_size: bool = False) -> tuple[CaseResult, list[Entry]]:
     """A saved case, pointing at where its files are now, and an entry for each of them."""
     result, found = load_and_find(folder, trust_size)
-    return result, [restored_entry(*each) for each in zip(result.slides, found, strict=True)]
+    with ThreadPoolExecutor(_OPENED_AT_ONCE) as pool:
+        return result, list(pool.map(restored_entry, result.slides, found))
 
 
 def restored_entry(result: SlideResult, found: bool) -> Entry:

@@ -1,10 +1,12 @@
 """The slow things that a case asks for. Each runs in a task and imports its heavy parts there."""
 
 import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +32,7 @@ from napari_moozy.viewer.process import in_process
 
 # A cancelled analysis saves its patches as it stops, and the next must wait to find them.
 _ONE_ANALYSIS = threading.Lock()
+_DRAWING_S = 1.0
 
 
 def analyse(
@@ -96,6 +99,16 @@ def relink(slide: SlideResult, path: Path, progress: Progress) -> tuple[SlideRes
         )
     found = moved_to(slide, path)
     return found, restored_entry(found, found=True)
+
+
+def warm_up(progress: Progress) -> None:
+    """What napari and the readers would import on the GUI thread, as the first case opens."""
+    for module in ("pandas", "napari_moozy.slides.formats.tiff"):
+        import_module(module)
+
+
+def let_the_window_draw(progress: Progress) -> None:
+    time.sleep(_DRAWING_S)
 
 
 def download_sample(progress: Progress) -> Path:

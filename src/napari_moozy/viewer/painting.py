@@ -13,7 +13,7 @@ from napari_moozy.records import Floats, Projection
 from napari_moozy.store.case import CaseResult
 
 BySlide = Mapping[str, Floats]  # a value for each patch, by slide name
-_SELECTED_GROUP = 2  # green
+_SELECTED_LEVEL = 0.04  # Blue of the usual scale: a change of colour map is slow to draw.
 
 
 @dataclass(frozen=True)
@@ -93,8 +93,7 @@ def paint(
 
 def _derived_levels(kind: str, raw: list[Floats], within_slide: bool) -> list[Floats]:
     if kind == legend.SELECTION:
-        level = (_SELECTED_GROUP + 0.5) / legend.GROUP_LEVELS
-        return [np.where(it > 0, level, np.nan).astype(np.float32) for it in raw]
+        return [np.where(it > 0, _SELECTED_LEVEL, np.nan).astype(np.float32) for it in raw]
     if kind == legend.SIMILARITY and not within_slide:  # Cosines do not shrink as a slide grows.
         (ranks,) = display_ranks([np.concatenate(raw)])
         return np.split(ranks, np.cumsum([len(it) for it in raw])[:-1])

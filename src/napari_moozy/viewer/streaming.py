@@ -59,7 +59,7 @@ class Stream:
 
     def _read(self, step: Step, box: Box) -> Pixels:
         view, on_arrival = _View(step, box), _ON_ARRIVAL.get()
-        if on_arrival is None or step == self._display.steps[-1]:
+        if on_arrival is None or self._display.pyramid.is_held(*step):
             return self._display.read(step, box)
         if not self._has_arrived(view) and (self._wanted is None or self._wanted[0] != view):
             if self._wanted is not None:
