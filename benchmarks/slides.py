@@ -69,11 +69,11 @@ def viewer_with(path: Path | None, panel: bool) -> Callable[[], Any]:
 
     def work() -> None:
         viewer, loop = napari.Viewer(), QEventLoop()
-        if path and panel:
+        if panel:
             from napari_moozy.viewer.app import show_panels
 
             controller = show_panels(viewer)
-            controller.open([path])
+            controller.open([path] if path else [])
             controller.changed.connect(lambda: controller.tasks.is_idle and loop.quit())
             loop.exec()
         elif path:
@@ -140,10 +140,11 @@ def patches(reader: str, path: Path) -> Callable[[], Any]:
 
 def report(path: Path, repeats: int) -> None:
     opened = {"empty": (None, False), "reader": (path, False), "panel": (path, True)}
+    opened["empty panel"] = None, True
     memory = compare({name: partial(viewer_with, *it) for name, it in opened.items()}, 1)
-    for name in ("reader", "panel"):
-        extra = 1000 * (memory[name].peak_gb - memory["empty"].peak_gb)
-        print(f"Opening, {name}: {extra:.0f} MB over an empty viewer; 300: {verdict(extra < 300)}")
+    for name, base in (("reader", "empty"), ("panel", "empty"), ("panel", "empty panel")):
+        extra = 1000 * (memory[name].peak_gb - memory[base].peak_gb)
+        print(f"Opening, {name}: {extra:.0f} MB over {base}; 300: {verdict(extra < 300)}")
 
     seen = compare({it: partial(views, it, path) for it in ("ours", "zarr", "napari-wsi")}, repeats)
     assert np.ptp([it.value for it in seen.values()]) < 0.1
