@@ -15,6 +15,9 @@ contributions:
     - id: napari-moozy.embedding_panel
       title: Embedding
       python_name: napari_moozy.viewer.embedding_panel:EmbeddingPanel
+    - id: napari-moozy.cohort_panel
+      title: Cohort
+      python_name: napari_moozy.viewer.cohort_panel:CohortPanel
     - id: napari-moozy.train_panel
       title: Train
       python_name: napari_moozy.viewer.train_panel:TrainPanel
@@ -37,6 +40,8 @@ contributions:
       display_name: Case
     - command: napari-moozy.embedding_panel
       display_name: Embedding
+    - command: napari-moozy.cohort_panel
+      display_name: Cohort
     - command: napari-moozy.train_panel
       display_name: Train
   sample_data:

@@ -153,6 +153,24 @@ class Prediction:
     slide: str | None
     probabilities: dict[str, float]
     risk: float | None = None
+    basis: str | None = None  # of a probe: its cohort's size and its score
+
+
+class Neighbour(NamedTuple):
+    case: int  # in its cohort
+    case_id: str
+    distance: float
+    label: str
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """The cases of a cohort that are most like one, the nearest first."""
+
+    cohort: str
+    searched: int
+    column: str | None  # that the labels are of
+    found: tuple[Neighbour, ...]
 
 
 @dataclass(frozen=True, eq=False)

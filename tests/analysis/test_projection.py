@@ -12,7 +12,7 @@ from napari_moozy.analysis.projection import project_patches
 def slide_of(values, skipped=()):
     attention = np.ones(len(values))
     attention[list(skipped)] = np.nan
-    return SimpleNamespace(features=SimpleNamespace(values=values), maps={"attention": attention})
+    return SimpleNamespace(features=SimpleNamespace(values=values), used=np.isfinite(attention))
 
 
 def test_kinds_of_tissue_part_whether_fitted_or_placed(monkeypatch):

@@ -133,15 +133,9 @@ def test_extract_replaces_only_its_own_features_of_that_slide(cli, slide_path, t
 
 
 def test_info(cli, slide_path):
-    assert json.loads(cli("info", slide_path, "--json").out) == {
-        "width": 1400,
-        "height": 1200,
-        "downsamples": [1, 4],
-        "mpp": 0.5,
-        "mpp_source": "file",
-        "backend": "tiffslide",
-        "warnings": [],
-    }
+    expected = {"width": 1400, "height": 1200, "downsamples": [1, 4], "mpp": 0.5, "patches": 12}
+    expected |= {"mpp_source": "file", "backend": "tifffile", "warnings": []}
+    assert json.loads(cli("info", slide_path, "--json").out).items() >= expected.items()
     assert "0.5 µm/px" in cli("info", slide_path).out
     assert cli("info", SMALL, "--json").status == 2
 

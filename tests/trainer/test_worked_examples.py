@@ -17,12 +17,12 @@ from moozy_trainer.stage2.loss import Weighting, label_loss
 from moozy_trainer.stage2.targets import FittedTask, Target, fit_task
 from moozy_trainer.stage2.tokens import after_dropout
 from moozy_trainer.tasks.folders import TaskTable
-from moozy_trainer.tasks.labels import Outcome
 from napari_moozy.analysis.metrics import survival_scores
 from napari_moozy.models import task_losses
 from napari_moozy.models.task_heads import Task, hidden_widths
 from napari_moozy.models.tokens import choose_tokens
 from napari_moozy.records import PatchFeatures, PatchGrid
+from napari_moozy.store.labels import Outcome
 
 ENTRIES = json.loads((DATA / "losses.json").read_text())["entries"]
 RANDOM = np.random.default_rng(0)

@@ -1,7 +1,6 @@
 """A pathologist's review, through the real widgets."""
 
 import json
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -99,7 +98,7 @@ def test_a_whole_review_is_there_when_the_case_is_reopened(
     assert heatmap.visible
     window.point_at("B", (224 + 112, 224 + 112))
     raw = state.result.slides[1].maps["case_relevance"][0]
-    qtbot.waitUntil(lambda: case.navigator.value.text().endswith(f"{raw:.3g}"))
+    qtbot.waitUntil(lambda: case.navigator.value.text().endswith(f"{raw:.3g})"))
 
     # The tour. The first verdict asks where to keep the case.
     window.press(Key.Key_N)
@@ -150,7 +149,7 @@ def test_a_whole_review_is_there_when_the_case_is_reopened(
         [[y, x] for y in (1, 2, 3) for x in (1, 2, 3)]
     ] * 2
     QTest.mouseMove(plot, QPoint(*places[0].round().astype(int).tolist()))
-    qtbot.waitUntil(embedding.preview.isVisible)
+    qtbot.waitUntil(plot.preview.isVisible)
     embedding.clear.click()
     window.pick(embedding.clusters)
     assert not set(painted(window, "A")[1:4, 1:4].flat) & set(painted(window, "A")[:, 5:].flat)
@@ -242,7 +241,7 @@ def test_controls_say_why_not_and_nothing_is_lost_in_a_run(window, saved, slides
     window.case.hotspots.next.click()
     qtbot.wait(20)
     check_controls()
-    assert window.case.cancel.isVisible()
+    assert window.case.run.cancel.isVisible()
     assert all(
         it.textFormat() == Qt.TextFormat.PlainText
         for it in window.case.findChildren(QLabel)
@@ -257,12 +256,26 @@ def test_another_patients_case_gets_none_of_the_notes(window, saved, slides, tmp
     window.pick(window.case.open, saved)
     window.case.hotspots.next.click()
     window.case.hotspots.note.setPlainText(NOTE)
-    for path in slides:
-        window.case.slides.cards[path].remove.click()
     other = write_tiff(tmp_path / "other.tif", stained(900, 900))
     window.pick(window.case.slides.add, other)
+    for path in slides:
+        window.case.slides.cards[path].remove.click()
     window.state.set_result(analyze_case(other, "demo", heatmaps=False), unsaved=True)
     window.settle()
     window.pick(window.case.save, tmp_path / "other")
-    assert NOTE not in (tmp_path / "other/review.json").read_text()
-    assert load_case(shutil.copytree(saved, tmp_path / "copy")).review.marks[0].note == NOTE
+    assert (load_case(tmp_path / "other").case_id, load_case(tmp_path / "other").review.marks) == (
+        "other",
+        (),
+    )
+    assert (load_case(saved).case_id, load_case(saved).review.marks[0].note) == ("P1", NOTE)
+
+    window.pick(window.case.open, saved)
+    saved.rename(tmp_path / "renamed")
+    window.case.hotspots.next.click()
+    window.case.hotspots.agree.click()
+    assert "no longer holds this case" in window.case.message.text()
+    assert not saved.exists()
+    window.pick(window.case.save_as, tmp_path / "renamed")
+    assert [(it.verdict, it.note) for it in load_case(tmp_path / "renamed").review.marks] == [
+        ("agree", NOTE)
+    ]

@@ -59,7 +59,7 @@ def test_from_attaching_slides_to_the_heatmap_and_back(window, two_slides, tmp_p
     choose_demo(window)
     case.slides.analyse.click()
     qtbot.wait(10)
-    assert case.cancel.isVisible()
+    assert case.run.cancel.isVisible()
     window.settle()
     assert "synthetic slides only" in window.viewer.canvas.overlays.text.text
 
@@ -91,7 +91,7 @@ def test_from_attaching_slides_to_the_heatmap_and_back(window, two_slides, tmp_p
     case.heatmap.controls.kind.setCurrentText("Attention")
     case.heatmap.controls.smoothing.setValue(100)
     window.settle()
-    assert heatmaps(window)[0].data.shape == (16, 32)
+    assert window.viewer.layers["b heatmap"].data.shape == (24, 16)
 
     for colouring in ("By heatmap", "By cluster", "By slide"):
         window.embedding.colour_by.setCurrentText(colouring)
@@ -168,7 +168,7 @@ def test_cancel_keeps_what_was_done(window, cache, qtbot):
 
     with qtbot.waitSignal(window.controller.progressed, timeout=120_000, check_params_cb=has_begun):
         window.case.slides.analyse.click()
-    window.case.cancel.click()
+    window.case.run.cancel.click()
     qtbot.wait(10)
     assert window.case.slides.analyse.isVisible()
     qtbot.waitUntil(lambda: any(cache.rglob("*.h5")), timeout=30_000)
@@ -183,7 +183,7 @@ def test_a_case_opened_through_napari_is_taken_over(window, saved, two_slides, a
     window.viewer.layers.clear()
     window.case.slides.cards[two_slides[0]].remove.click()
     window.settle()
-    assert layer_names(window) == ["b", "b heatmap", "Captions", "Regions and marks"]
+    assert sorted(layer_names(window)) == ["Captions", "Regions and marks", "b", "b heatmap"]
     assert "Out of date" in window.viewer.canvas.overlays.text.text
     assert not window.case.save.isEnabled()
     window.pick(window.case.slides.add, two_slides[0])

@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import f1_score, roc_auc_score
 
 
 def classification_scores(labels: ArrayLike, probabilities: ArrayLike) -> dict[str, float]:
@@ -18,6 +18,20 @@ def classification_scores(labels: ArrayLike, probabilities: ArrayLike) -> dict[s
         aucs = [roc_auc_score(truth == each, chances[:, each]) for each in present]
         scores["auc"] = float(np.average(aucs, weights=sizes))
     return scores
+
+
+def f1_scores(labels: ArrayLike, probabilities: ArrayLike) -> dict[str, float]:
+    predicted = np.argmax(probabilities, axis=1)
+    return {
+        f"{it}_f1": float(f1_score(labels, predicted, average=it)) for it in ("weighted", "macro")
+    }
+
+
+def kaplan_meier(times: ArrayLike, events: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Each distinct time, and the share that is without an event just after it."""
+    steps, step_of, leaving = np.unique(np.asarray(times), return_inverse=True, return_counts=True)
+    at_risk = leaving[::-1].cumsum()[::-1]
+    return steps, np.cumprod(1 - np.bincount(step_of, np.asarray(events, float)) / at_risk)
 
 
 def survival_scores(times: ArrayLike, events: ArrayLike, risks: ArrayLike) -> dict[str, float]:

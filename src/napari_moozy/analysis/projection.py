@@ -1,11 +1,13 @@
-"""Lay a case's patches out in two dimensions, and group them."""
+"""Lay a case's patches, or a cohort's cases, out in two dimensions."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
+from sklearn.manifold import TSNE
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
@@ -18,6 +20,8 @@ _NEIGHBOURS = 15
 _PLACING_NEIGHBOURS = 3
 _MAX_FITTED = 4000
 _CLUSTERS = 8
+_MAX_FOR_COMPONENTS = 8000
+_COHORT_NEIGHBOURS, _PERPLEXITY, _FEWEST_IN_COHORT = 120, 25, 9
 
 
 def project_patches(
@@ -36,48 +40,78 @@ def project_patches(
     enough = distinct > _NEIGHBOURS
     return Projection(
         "UMAP" if enough else "PCA",
-        _umap(points) if enough else points[:, :2],
+        _laid_out(points, _umap) if enough else points[:, :2],
         np.repeat(np.arange(len(slides)), [len(used) for used in rows]),
         np.concatenate(rows),
         _clusters(points, min(_CLUSTERS, max(1, distinct // 5))),
     )
 
 
+def project_cohort(embeddings: Floats, method: str) -> Floats:
+    """[cases or slides, 2], by cosine distance. Too few for the method get a PCA."""
+    points = _reduced(normalize(embeddings))
+    if method == "PCA" or len(np.unique(points[:_MAX_FITTED], axis=0)) < _FEWEST_IN_COHORT:
+        return points[:, :2]
+    neighbours = min(_COHORT_NEIGHBOURS, len(points) // 3)
+    return _laid_out(points, partial(_umap, neighbours=neighbours) if method == "UMAP" else _tsne)
+
+
+def place_among(embeddings: Floats, xy: Floats, new: Floats) -> Floats:
+    """Where one more embedding lies on a map: among its nearest. One of its own keeps its place."""
+    lengths = np.sqrt(np.einsum("cd,cd->c", embeddings, embeddings))
+    distances = np.sqrt(np.maximum(0, 2 - 2 * embeddings @ new / lengths / np.linalg.norm(new)))
+    nearest = np.argsort(distances)[:_PLACING_NEIGHBOURS]
+    if np.array_equal(embeddings[nearest[0]], new):
+        return xy[nearest[0]]
+    return np.average(xy[nearest], axis=0, weights=1 / (distances[nearest] + 1e-6))
+
+
 def _reduced(points: Floats) -> Floats:
     if not np.ptp(points, axis=0).any():
         return np.zeros((len(points), 2), np.float32)
-    reduced = PCA(min(_COMPONENTS, *points.shape), random_state=_SEED).fit_transform(points)
+    sample = points[:: 1 + len(points) // _MAX_FOR_COMPONENTS]
+    components = PCA(min(_COMPONENTS, *sample.shape), random_state=_SEED).fit(sample)
+    reduced = components.transform(points)
     return np.pad(reduced, ((0, 0), (0, max(0, 2 - reduced.shape[1])))).astype(np.float32)
 
 
-def _umap(points: Floats) -> Floats:
+def _laid_out(points: Floats, fit: Callable[[Floats], Floats]) -> Floats:
     """Fit a few thousand points, and place each of the others among its nearest of those."""
-    from umap import UMAP  # On its first import it compiles for a minute.
-
     order = np.random.default_rng(_SEED).permutation(len(points))
     fitted, placed = order[:_MAX_FITTED], order[_MAX_FITTED:]
+    xy = np.empty((len(points), 2), np.float32)
+    xy[fitted] = fit(points[fitted])
+    if len(placed):
+        search = NearestNeighbors(n_neighbors=_PLACING_NEIGHBOURS).fit(points[fitted])
+        distances, neighbours = search.kneighbors(points[placed])
+        weights = normalize(1 / (distances + 1e-6), norm="l1")
+        xy[placed] = np.einsum("pn,pnd->pd", weights, xy[fitted][neighbours])
+    return xy
+
+
+def _umap(points: Floats, neighbours: int = _NEIGHBOURS) -> Floats:
+    from umap import UMAP  # On its first import it compiles for a minute.
+
     # Exact neighbours of so few points take less time than compiling UMAP's own search.
-    search = NearestNeighbors(n_neighbors=_NEIGHBOURS).fit(points[fitted])
-    distances, neighbours = search.kneighbors(points[fitted])
+    distances, nearest = NearestNeighbors(n_neighbors=neighbours).fit(points).kneighbors(points)
     umap = UMAP(
-        n_neighbors=_NEIGHBOURS,
+        n_neighbors=neighbours,
         min_dist=0.3,
         init="pca",
         random_state=_SEED,
         n_jobs=1,
         compatibility_layout=True,
-        precomputed_knn=(neighbours, distances.astype(np.float32)),
+        precomputed_knn=(nearest, distances.astype(np.float32)),
         force_approximation_algorithm=True,
     )
-    xy = np.empty((len(points), 2), np.float32)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "precomputed_knn")
-        xy[fitted] = umap.fit_transform(points[fitted])
-    if len(placed):
-        distances, neighbours = search.kneighbors(points[placed], _PLACING_NEIGHBOURS)
-        weights = normalize(1 / (distances + 1e-6), norm="l1")
-        xy[placed] = np.einsum("pn,pnd->pd", weights, xy[fitted][neighbours])
-    return xy
+        return umap.fit_transform(points)
+
+
+def _tsne(points: Floats) -> Floats:
+    perplexity = min(_PERPLEXITY, (len(points) - 1) / 3)
+    return TSNE(perplexity=perplexity, random_state=_SEED).fit_transform(points)
 
 
 def _clusters(points: Floats, count: int) -> Ints:

@@ -1,6 +1,8 @@
 """``napari-moozy analyze``."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +12,8 @@ from napari_moozy.cli import options
 from napari_moozy.cli.terminal import showing_progress, warn
 
 if TYPE_CHECKING:
+    from napari_moozy.encoding.model import Model
+    from napari_moozy.records import Progress
     from napari_moozy.store.case import CaseResult
 
 
@@ -26,12 +30,12 @@ def analyze(
     mpp: options.MppOption = None,
     magnification: options.MagnificationOption = 20,
     tissue_sensitivity: options.SensitivityOption = options.DEFAULT_SENSITIVITY,
-    max_patches: Annotated[
-        int | None, typer.Option(metavar="K", help="Thin each slide evenly to K patches.")
+    max_patches: options.MaxPatchesOption = None,
+    no_heatmaps: options.NoHeatmapsOption = False,
+    probe: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Apply a probe that 'evaluate' saved. Repeats."),
     ] = None,
-    no_heatmaps: Annotated[
-        bool, typer.Option("--no-heatmaps", help="Embeddings only: no maps, UMAP or pictures.")
-    ] = False,
     evidence: Annotated[
         list[str] | None,
         typer.Option(metavar="TASK[=CLASS]", help="Add a signed map for a prediction. Repeats."),
@@ -61,9 +65,12 @@ def analyze(
     from napari_moozy.records import FEATURES
 
     with showing_progress() as progress:
+        own, probes = _with_probes(
+            model, patch_encoder, magnification, max_patches, probe, progress
+        )
         result = analyze_case(
             inputs,
-            model,
+            own,
             patch_encoder=patch_encoder,
             case_id=case_id,
             mpp=options.parse_mpp(mpp, distinct_slides(inputs)),
@@ -78,6 +85,8 @@ def analyze(
             precision=precision.value,
             progress=progress,
         )
+        for apply in probes:
+            result = apply(result)
         result.save(output)  # The numbers are safe before any picture is drawn.
         if not no_heatmaps:
             result = with_overlay_pictures(result, progress)
@@ -86,6 +95,28 @@ def analyze(
             result = replace(result, projections={FEATURES: project_patches(result.slides)})
             with_projection_picture(result).save(output)
     _report(result, output)
+
+
+def _with_probes(
+    model: str,
+    patch_encoder: str | None,
+    magnification: int,
+    max_patches: int | None,
+    files: list[Path] | None,
+    progress: "Progress",
+) -> tuple["str | Model", list[Callable[["CaseResult"], "CaseResult"]]]:
+    """The model, and what applies each probe. One that does not fit is refused before the run."""
+    if not files:
+        return model, []
+    from napari_moozy.encoding.catalogue import load_model, patch_encoder_for
+    from napari_moozy.encoding.probing import probe_for, with_probe
+    from napari_moozy.store.cohort import Method
+
+    own = load_model(model, progress=progress)
+    encoder = patch_encoder_for(model, patch_encoder) if patch_encoder else own.patch_encoder
+    method = Method(own.identity, encoder.name, magnification, max_patches)
+    probes = [probe_for(file, method) for file in files]
+    return own, [partial(with_probe, probe=it, model=own, progress=progress) for it in probes]
 
 
 def _report(result: "CaseResult", output: Path) -> None:
@@ -103,3 +134,5 @@ def _report(result: "CaseResult", output: Path) -> None:
     for prediction in result.predictions:
         values = (" ".join(filter(None, line)) for line in prediction_lines(prediction))
         print(f"  Predicted {prediction_subject(prediction)}: {', '.join(values)}")
+        if prediction.basis:
+            print(f"    {prediction.basis}")

@@ -26,6 +26,12 @@ def export(
         str | None,
         typer.Option("--map", metavar="NAME", help="The heatmap; by default case_relevance."),
     ] = None,
+    cohort: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Add its most similar cases to the report.")
+    ] = None,
+    label: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Of the cohort, to show beside them.")
+    ] = None,
     neutral_names: Annotated[
         bool, typer.Option("--neutral-names", help="Replace the case's and the slides' names.")
     ] = False,
@@ -45,6 +51,13 @@ def export(
 
     folder = case_folder(case)
     subject = Subject(load_and_find(folder)[0], neutral_names, kind)
+    if cohort is not None:
+        from napari_moozy.encoding.neighbours import CaseIndex
+        from napari_moozy.store.cohort import load_cohort
+
+        others = load_cohort(cohort)
+        column = label and others.labels.require(label)
+        subject = replace(subject, neighbours=CaseIndex(others).nearest(subject.result, column))
     for what, path in wanted:
         files.check_export(subject, what, path)
     with showing_progress() as progress:

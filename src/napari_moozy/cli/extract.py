@@ -23,27 +23,29 @@ def extract(
     tissue_sensitivity: options.SensitivityOption = options.DEFAULT_SENSITIVITY,
     device: options.DeviceOption = options.Device.AUTO,
     precision: options.PrecisionOption = options.Precision.AUTO,
+    workers: options.WorkersOption = None,
+    scheduler: options.SchedulerOption = None,
 ) -> None:
     """Write the patch features of slides, or of folders of slides."""
     from napari_moozy.encoding.batch import extract_slides, slides_in
-    from napari_moozy.encoding.catalogue import patch_encoder_for
-    from napari_moozy.encoding.device import choose_compute
     from napari_moozy.encoding.inputs import Patching
+    from napari_moozy.encoding.recipe import Recipe
+    from napari_moozy.encoding.workers import Workers
 
     slides, patching = slides_in(inputs), Patching(magnification, tissue_sensitivity)
-    sizes = options.parse_mpp(mpp, slides)
-    compute = choose_compute(device.value, precision.value)
-    encoder = patch_encoder_for(model, patch_encoder)
+    sizes, pool = options.parse_mpp(mpp, slides), Workers(workers, scheduler)
+    recipe = Recipe(model, patch_encoder, patching, device.value, precision.value)
     failures = 0
     with showing_progress() as progress:
-        for outcome in extract_slides(slides, output, encoder, sizes, patching, compute, progress):
+        for outcome in extract_slides(slides, output, recipe, sizes, pool, progress):
             if isinstance(outcome, MoozyError):
                 failures += 1
                 print(f"Error: {outcome}", file=sys.stderr)
                 continue
             for text in outcome.warnings:
                 warn(f"{outcome.file.stem}: {text}")
-            print(f"{outcome.slide} -> {outcome.file}: {outcome.patches:,} patches, {encoder.name}")
+            made = f"{outcome.patches:,} patches, {outcome.encoder}"
+            print(f"{outcome.slide} -> {outcome.file}: {made}")
     if failures and len(slides) > 1:
         print(f"{failures} of {len(slides)} slides failed.", file=sys.stderr)
     if failures:

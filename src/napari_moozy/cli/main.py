@@ -7,7 +7,9 @@ from typing import Annotated
 import typer
 
 from napari_moozy.cli.analyze import analyze
+from napari_moozy.cli.cohort import cohort
 from napari_moozy.cli.doctor import doctor
+from napari_moozy.cli.evaluate import evaluate
 from napari_moozy.cli.export import export
 from napari_moozy.cli.extract import extract
 from napari_moozy.cli.info import info
@@ -16,7 +18,7 @@ from napari_moozy.cli.view import demo, view
 from napari_moozy.errors import MoozyError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (view, demo, analyze, extract, export, info, models, doctor):
+for command in (view, demo, analyze, extract, export, cohort, evaluate, info, models, doctor):
     app.command()(command)
 
 

@@ -49,6 +49,18 @@ MagnificationOption = Annotated[int, typer.Option(metavar="20|40", help="Of the 
 SensitivityOption = Annotated[
     float, typer.Option(metavar="0..1", help="Higher keeps paler and smaller tissue.")
 ]
+MaxPatchesOption = Annotated[
+    int | None, typer.Option(metavar="K", help="Thin each slide evenly to K patches.")
+]
+NoHeatmapsOption = Annotated[
+    bool, typer.Option("--no-heatmaps", help="Embeddings only: no maps, UMAP or pictures.")
+]
+WorkersOption = Annotated[
+    int | None, typer.Option(metavar="N", help="Processes on this machine, with one GPU each.")
+]
+SchedulerOption = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="A dask cluster that sees the same disks.")
+]
 DeviceOption = Annotated[Device, typer.Option(help="auto is CUDA or MPS if present, else CPU.")]
 PrecisionOption = Annotated[Precision, typer.Option(help="auto is bf16 on CUDA, else fp32.")]
 

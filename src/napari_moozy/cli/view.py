@@ -7,21 +7,24 @@ from typing import Annotated
 import typer
 
 from napari_moozy.cli.analyze import analyze
+from napari_moozy.cli.cohort import cohort
+from napari_moozy.cli.terminal import showing_progress
 from napari_moozy.errors import MoozyError
 
-_DEMO_FOLDER = Path("moozy-demo")
+_DEMO_FOLDER, _COHORT_FOLDER = Path("moozy-demo"), Path("moozy-demo-cohort")
 
 
 def view(
     paths: Annotated[list[Path] | None, typer.Argument(metavar="[PATH]...", readable=False)] = None,
 ) -> None:
-    """Open the viewer on one patient's slides, or on a saved case."""
+    """Open the viewer on one patient's slides, a saved case or a cohort."""
     from napari_moozy.slide_files import files_of
     from napari_moozy.store.case import case_folder, names_a_case
+    from napari_moozy.store.cohort import is_cohort_folder
     from napari_moozy.viewer.display import require_window
 
     paths = paths or []
-    for path in paths:
+    for path in (path for path in paths if not is_cohort_folder(path)):
         if not names_a_case(path):
             files_of(path)
         elif len(paths) > 1:
@@ -45,6 +48,9 @@ def demo(
             "--output", "-o", metavar="DIR", help=f"The case folder; {_DEMO_FOLDER} if headless."
         ),
     ] = None,
+    as_cohort: Annotated[
+        bool, typer.Option("--cohort", help=f"Make a cohort of 30, by default in {_COHORT_FOLDER}.")
+    ] = False,
 ) -> None:
     """Analyse the synthetic sample with the demo model."""
     from napari_moozy.samples.bundled import SAMPLE_CASE_ID, sample_slides
@@ -53,7 +59,9 @@ def demo(
     if not headless and (problem := window_problem()):
         print(f"{problem} The demo runs headless instead.", file=sys.stderr)
         headless = True
-    if headless or output is not None:
+    if as_cohort:
+        output = _sample_cohort(output or _COHORT_FOLDER)
+    elif headless or output is not None:
         analyze(sample_slides(), output or _DEMO_FOLDER, model="demo", case_id=SAMPLE_CASE_ID)
     if headless:
         return
@@ -64,3 +72,12 @@ def demo(
         run_demo()
     else:
         run_viewer([output])
+
+
+def _sample_cohort(folder: Path) -> Path:
+    from napari_moozy.samples.cohort import write_sample_cohort
+
+    with showing_progress() as progress:
+        table, slides = write_sample_cohort(folder, progress)
+    cohort(table, slides, folder / "cohort", model="demo")
+    return folder / "cohort"

@@ -1,15 +1,19 @@
 """Extract many slides into a folder of feature files, carrying on past a bad one."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
-from napari_moozy.encoding.device import Compute
+from napari_moozy.encoding.catalogue import patch_encoder_for
+from napari_moozy.encoding.device import choose_compute
 from napari_moozy.encoding.extraction import extract_features
-from napari_moozy.encoding.inputs import Patching, plan_slide
-from napari_moozy.encoding.patch_encoder import PatchEncoder
+from napari_moozy.encoding.inputs import plan_slide
 from napari_moozy.encoding.pixel_sizes import MppChoices, PixelSizes
+from napari_moozy.encoding.recipe import Recipe
+from napari_moozy.encoding.workers import Workers
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Progress
 from napari_moozy.slide_files import SLIDE_SUFFIXES, distinct_slides, slides_below
@@ -24,6 +28,7 @@ class Extracted:
     slide: Path
     file: Path
     patches: int
+    encoder: str
     warnings: tuple[str, ...]
 
 
@@ -33,44 +38,67 @@ def slides_in(inputs: Sequence[Path]) -> list[Path]:
     for given in inputs:
         found = [given]
         if given.is_dir():  # Pictures that lie among scans are previews and labels.
-            found = list(slides_below(given)) or list(slides_below(given, pictures=True))
+            found = sorted(slides_below(given)) or sorted(slides_below(given, pictures=True))
         if not found:
             raise MoozyError(f"{given} holds no slides ({', '.join(SLIDE_SUFFIXES)}). Check it.")
         slides += found
     return distinct_slides(slides)
 
 
+@dataclass(frozen=True)
+class _Job:
+    slide: Path
+    name: str
+    twins: int  # slides with its stem, itself among them
+    mpp: dict[str, float]
+    folder: Path
+    recipe: Recipe
+
+
 def extract_slides(
     slides: Sequence[Path],
     folder: Path,
-    encoder: PatchEncoder,
+    recipe: Recipe,
     mpp: PixelSizes,
-    patching: Patching,
-    compute: Compute,
+    workers: Workers,
     progress: Progress,
 ) -> Iterator[Extracted | MoozyError]:
     """Yield each slide's outcome. What would fail them all is raised."""
     require_writable(folder)
     if is_case_folder(folder):
         raise MoozyError(f"{folder} holds a saved case. Choose another folder for the features.")
-    sizes = MppChoices(mpp, slides)
+    sizes, recipe = MppChoices(mpp, slides), recipe.from_anywhere()
+    _encoder.cache_clear()
+    encoder = _encoder(recipe.model, recipe.patch_encoder)
+    if workers.scheduler is None:
+        choose_compute(recipe.device, recipe.precision)
+    if any(map(os.path.exists, slides)):
+        (encoder.network if workers == Workers() else encoder.identity)(progress)
     twins = Counter(stem_of(path).casefold() for path in slides)
+    if workers != Workers():
+        folder = folder.absolute()
+    jobs = []
     for name, path in zip(distinct_names(slides), slides, strict=True):
-        try:
-            plan = plan_slide(sizes.open(path), patching, progress)
-            extraction = (plan.source.fingerprint, encoder.name, patching.magnification)
-            file = _file_for(path, name, extraction, folder, twins[stem_of(path).casefold()])
-        except MoozyError as error:
-            yield error
-            continue
-        encoder.network(progress)
-        try:
-            features = extract_features(plan, encoder, compute, progress)
-            write_features(file, features, plan.source.fingerprint)
-        except MoozyError as error:
-            yield error
-        else:
-            yield Extracted(path, file, len(features.grid), features.warnings)
+        own = path if workers == Workers() else path.absolute()
+        given = {str(own) if key == str(path) else key: it for key, it in sizes.of([path]).items()}
+        jobs.append(_Job(own, name, twins[stem_of(path).casefold()], given, folder, recipe))
+    for done, (_, outcome) in enumerate(workers.run(_extract, jobs, progress), start=1):
+        progress("Slides", done, len(jobs))
+        yield outcome
+
+
+_encoder = lru_cache(maxsize=1)(patch_encoder_for)  # once a process, not once a slide
+
+
+def _extract(job: _Job, progress: Progress) -> Extracted:
+    recipe, encoder = job.recipe, _encoder(job.recipe.model, job.recipe.patch_encoder)
+    plan = plan_slide(MppChoices(job.mpp, [job.slide]).open(job.slide), recipe.patching, progress)
+    extraction = (plan.source.fingerprint, encoder.name, recipe.patching.magnification)
+    file = _file_for(job.slide, job.name, extraction, job.folder, job.twins)
+    compute = choose_compute(recipe.device, recipe.precision)
+    features = extract_features(plan, encoder, compute, progress)
+    write_features(file, features, plan.source.fingerprint)
+    return Extracted(job.slide, file, len(features.grid), encoder.name, features.warnings)
 
 
 def _file_for(slide: Path, name: str, extraction: object, folder: Path, twins: int) -> Path:

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from napari_moozy.encoding.device import Compute
 from napari_moozy.encoding.patch_encoder import PatchEncoder
+from napari_moozy.models.task_heads import Head
 from napari_moozy.records import (
     CaseEncoding,
     Floats,
@@ -40,6 +41,9 @@ class Model(Protocol):
         compute: Compute,
         progress: Progress,
     ) -> CaseEncoding: ...
+
+    def with_head(self, task: str, classes: tuple[str, ...], head: Head) -> "Model":
+        """The same model with only this task, on the case embedding. With no classes, a risk."""
 
     def patch_tokens(
         self, slide: PatchFeatures, settings: Settings, compute: Compute, progress: Progress

@@ -17,6 +17,7 @@ from napari_moozy.models.blocks import Summary
 from napari_moozy.models.case_transformer import CaseTransformer
 from napari_moozy.models.checkpoint import Networks
 from napari_moozy.models.propagation import held_linear
+from napari_moozy.models.task_heads import Head, Task, TaskHeads
 from napari_moozy.models.tokens import choose_tokens
 from napari_moozy.progress import RUNNING
 from napari_moozy.records import (
@@ -71,6 +72,12 @@ class MoozyModel:
             encoding = _CaseRun(self.networks, slides, plain, compute, progress).run()
             pairs = zip(encoding.maps, evidence.maps, strict=True)
             return replace(encoding, maps=tuple({**own, **more} for own, more in pairs))
+
+    def with_head(self, task: str, classes: tuple[str, ...], head: Head) -> "MoozyModel":
+        heads = TaskHeads((), "linear", 0)
+        heads.tasks = (Task(task, "classification" if classes else "survival", "case", classes),)
+        heads.heads.append(head)
+        return replace(self, networks=replace(self.networks, heads=heads))
 
     def patch_tokens(
         self, slide: PatchFeatures, settings: Settings, compute: Compute, progress: Progress

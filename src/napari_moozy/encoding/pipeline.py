@@ -42,7 +42,7 @@ def analyze_case(
     paths: StrPath | Iterable[StrPath],
     model: StrPath | Model = "moozy",
     *,
-    patch_encoder: StrPath | None = None,
+    patch_encoder: StrPath | PatchEncoder | None = None,
     case_id: str | None = None,
     mpp: PixelSizes = None,
     magnification: int = 20,
@@ -101,7 +101,9 @@ def analyze_case(
         model = load_model(model, progress=progress)
     require_targets(model, targets)
     encoder = model.patch_encoder
-    if patch_encoder is not None:
+    if isinstance(patch_encoder, PatchEncoder):
+        encoder = patch_encoder
+    elif patch_encoder is not None:
         encoder = PatchEncoder.named(os.fspath(patch_encoder))
     features, encoder_identity = _features(inputs, model, encoder, magnification, compute, progress)
     encoding = model.encode(features, settings, compute, progress)

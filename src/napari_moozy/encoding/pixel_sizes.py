@@ -39,6 +39,11 @@ class MppChoices:
                 f"{file} holds features, with a settled pixel size. Extract them again with --mpp."
             )
 
+    def of(self, paths: Sequence[Path]) -> dict[str, float]:
+        """The choices that concern some of the slides."""
+        own = {str(path): mpp for path in paths if (mpp := self._by_path.get(path)) is not None}
+        return own if self._fallback is None else own | {ANY_UNKNOWN: self._fallback}
+
     def open(self, path: Path) -> Slide:
         slide = open_slide(path, self._by_path.get(path))
         if slide.mpp is None and self._fallback is not None and slide.pixel_size.is_square:

@@ -36,7 +36,8 @@ def evidence_maps(
     result: CaseResult, model_name: str, target: str, progress: Progress
 ) -> dict[str, Maps]:
     """By slide name."""
-    model = _own_model(result, model_name, progress)
+    model = own_model(result, model_name, progress)
+    require_targets(model, [target])
     settings = replace(result.provenance.settings, heatmaps=False, evidence=(target,))
     slides = {slide.name: slide.features for slide in result.slides}
     encoding = model.encode(slides, settings, choose_compute(), progress)
@@ -44,7 +45,7 @@ def evidence_maps(
 
 
 def patch_tokens(result: CaseResult, model_name: str, progress: Progress) -> list[Floats]:
-    model, settings = _own_model(result, model_name, progress), result.provenance.settings
+    model, settings = own_model(result, model_name, progress), result.provenance.settings
     compute = choose_compute()
     return [model.patch_tokens(it.features, settings, compute, progress) for it in result.slides]
 
@@ -65,7 +66,7 @@ def what_if(
     if not slides:
         raise MoozyError("The regions and ticks leave no patch. Tick a slide, or remove a region.")
     settings = replace(result.provenance.settings, heatmaps=True, evidence=())
-    model = _own_model(result, model_name, progress)
+    model = own_model(result, model_name, progress)
     encoding = model.encode(slides, settings, choose_compute(), progress)
 
     maps = {
@@ -89,7 +90,7 @@ def what_if(
     return outcome, dict(maps)
 
 
-def _own_model(result: CaseResult, model_name: str, progress: Progress) -> Model:
+def own_model(result: CaseResult, model_name: str, progress: Progress) -> Model:
     made_by = result.provenance.model
     name = made_by.name if made_by.name in ("moozy", "demo") else model_name
     # The default choice must not start a download for a case that another model made.

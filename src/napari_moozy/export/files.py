@@ -8,7 +8,7 @@ from napari_moozy.export.geojson import geojson_bytes
 from napari_moozy.export.overlay_tiff import overlay_tiff_bytes
 from napari_moozy.export.patch_table import patch_table_bytes
 from napari_moozy.export.pictures import overlay_of, png_bytes
-from napari_moozy.export.report import report_of
+from napari_moozy.export.report import Report, report_of
 from napari_moozy.export.report_html import html_bytes
 from napari_moozy.export.report_pdf import pdf_bytes
 from napari_moozy.export.subject import Subject
@@ -17,19 +17,19 @@ from napari_moozy.store.atomic import require_writable, write_atomically, writin
 
 _REPORTS = {".html": html_bytes, ".htm": html_bytes, ".pdf": pdf_bytes}
 _PER_SLIDE = {"geojson": (".geojson",), "overlay": (".overlay.png", ".overlay.ome.tif")}
+_OURS = {"report": b"napari-moozy", "csv": b"slide,x,y,side,mpp"}
 _NAMED = {"report": tuple(_REPORTS), "csv": (".csv",)}
 
 
 def check_export(subject: Subject, what: str, path: Path) -> None:
     """``what`` is report or csv, with a file; or geojson or overlay, with a folder."""
     if what in _NAMED:
-        if path.suffix.lower() not in _NAMED[what] or path.is_dir():
-            endings = " or ".join(it for it in _NAMED[what] if it != ".htm")
-            raise MoozyError(f"{path} cannot hold that export. Give a file that ends in {endings}.")
-        require_writable(path.parent)
+        check_file(what, path)
         return
     if what == "overlay" and subject.kind is None:
         raise MoozyError("The case has no heatmaps. Analyse it again without --no-heatmaps.")
+    if path.is_file():
+        raise MoozyError(f"{path} is a file. Give a folder: each slide gets a file in it.")
     require_writable(path)
     for index, file in _slide_files(subject, what, path):
         with writing_to(file):
@@ -40,11 +40,26 @@ def check_export(subject: Subject, what: str, path: Path) -> None:
                 )
 
 
+def check_file(what: str, path: Path) -> None:
+    if path.suffix.lower() not in _NAMED[what] or path.is_dir():
+        endings = " or ".join(it for it in _NAMED[what] if it != ".htm")
+        raise MoozyError(f"{path} cannot hold that export. Give a file that ends in {endings}.")
+    require_writable(path.parent)
+    with writing_to(path):
+        if path.exists() and (held := path.read_bytes()) and _OURS[what] not in held:
+            raise MoozyError(f"{path} exists, and is not an earlier export. Choose another name.")
+
+
+def write_report(report: Report, path: Path) -> Path:
+    check_file("report", path)
+    return _write(path, _REPORTS[path.suffix.lower()](report))
+
+
 def export(subject: Subject, what: str, path: Path, progress: Progress) -> list[Path]:
     """The files that were written."""
     check_export(subject, what, path)
     if what == "report":
-        return [_write(path, _REPORTS[path.suffix.lower()](report_of(subject, progress)))]
+        return [write_report(report_of(subject, progress), path)]
     if what == "csv":
         return [_write(path, patch_table_bytes(subject))]
     makers: Mapping[str, Callable[[int], bytes]] = {

@@ -56,7 +56,7 @@ class Legend:
 
 _LOOKS = "How the patches look to the model, not a diagnosis."
 _DERIVED = {
-    SIMILARITY: Legend("Similarity to the chosen patch", "least alike", "most alike", _LOOKS),
+    SIMILARITY: Legend("Similarity to the chosen patch", "least", "most", _LOOKS),
     CLUSTERS: Legend("Clusters", "", "", _LOOKS, is_graded=False, is_grouped=True),
     SELECTION: Legend("Selected patches, in blue", "", "", _LOOKS, is_graded=False),
 }

@@ -64,13 +64,21 @@ def overlay_figure(
     return figure
 
 
-def draw_outline(axes: Axes, edges: np.ndarray, colour: str, label: str = "") -> None:
+def draw_outline(
+    axes: Axes, edges: np.ndarray, colour: str, label: str = "", is_dashed: bool = False
+) -> None:
     """``edges`` are [segments, 2 ends, level-0 xy]."""
-    axes.add_collection(LineCollection(list(edges), colors=colour, linewidths=1.2), autolim=False)
+    runs = np.split(edges, 1 + np.flatnonzero((edges[1:, 0] != edges[:-1, 1]).any(axis=1)))
+    rings = [np.vstack([run[:, 0], run[-1:, 1]]) for run in runs]
+    axes.add_collection(
+        LineCollection(rings, colors=colour, linewidths=1.2, linestyles="--" if is_dashed else "-"),
+        autolim=False,
+    )
     if label:
-        right, top = edges[..., 0].max(), edges[..., 1].min()
+        # Inside the box and the picture, so that it is neither cut off nor another box's.
+        left, top = np.maximum(edges.min(axis=(0, 1)), (axes.get_xlim()[0], axes.get_ylim()[1]))
         plate = {"boxstyle": "round,pad=0.15", "facecolor": "white", "linewidth": 0, "alpha": 0.85}
-        axes.text(right, top, label, fontsize="small", va="bottom", bbox=plate, clip_on=True)
+        axes.text(left, top, label, fontsize="small", va="top", color=colour, bbox=plate)
 
 
 def _add_scale_bar(axes: Axes, level0_width: float, level0_height: float, mpp: float) -> None:

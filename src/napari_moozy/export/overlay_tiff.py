@@ -2,6 +2,7 @@
 
 import io
 import math
+import uuid
 from collections.abc import Iterator
 
 import numpy as np
@@ -39,6 +40,7 @@ def overlay_tiff_bytes(subject: Subject, index: int, progress: Progress) -> byte
     about = {
         "Name": subject.names[index],
         "Description": f"{colour_line(subject.legend)} {subject.notice}",
+        "UUID": f"urn:uuid:{uuid.uuid4()}",  # tifffile's own would hold the machine's address.
         "Creator": subject.stamp(index),
         **{f"PhysicalSize{axis}": grid.mpp * steps[0] for axis in "XY" if grid.mpp},
     }

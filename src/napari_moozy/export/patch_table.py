@@ -1,30 +1,17 @@
 """One CSV row for each patch of a case."""
 
-import csv
-import io
 from collections.abc import Iterable
 
 import numpy as np
 
 from napari_moozy.export.subject import Subject
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+from napari_moozy.store.tables import csv_bytes
 
 
 def patch_table_bytes(subject: Subject) -> bytes:
     tables = [_columns(subject, index) for index in range(len(subject.names))]
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(map(as_text, tables[0]))
-    for columns in tables:
-        writer.writerows(zip(*columns.values(), strict=True))
-    # Excel needs the mark to read other letters, and many scripts trip over it.
-    return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig", "replace")
-
-
-def as_text(cell: str) -> str:
-    """A spreadsheet would run it as a formula otherwise."""
-    return f"'{cell}" if cell.startswith(_FORMULA_STARTS) or cell.lstrip()[:1] == "=" else cell
+    rows = (row for columns in tables for row in zip(*columns.values(), strict=True))
+    return csv_bytes([list(tables[0]), *rows])
 
 
 def _columns(subject: Subject, index: int) -> dict[str, list[object]]:
@@ -41,11 +28,11 @@ def _columns(subject: Subject, index: int) -> dict[str, list[object]]:
     for place in (place for place in subject.places if place.slide_index == index):
         offsets = grid.level0_centres - place.square[:2]
         inside = ((offsets >= 0) & (offsets < place.square.side)).all(axis=1)
-        own = place.title, place.verdict, as_text(subject.text(place.mark.note))
+        own = place.title, place.verdict, subject.text(place.mark.note)
         for column, text in zip(texts.values(), own, strict=True):
             column[inside] = [" | ".join(filter(None, (it, text))) for it in column[inside]]
     return {
-        "slide": [as_text(subject.names[index])] * len(grid),
+        "slide": [subject.names[index]] * len(grid),
         "x": grid.level0_xy[:, 0].tolist(),
         "y": grid.level0_xy[:, 1].tolist(),
         "side": [grid.level0_side] * len(grid),

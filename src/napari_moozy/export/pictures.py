@@ -46,17 +46,24 @@ def with_projection_picture(result: CaseResult) -> CaseResult:
 
 
 def overlay_of(subject: Subject, index: int, outlined: bool = False) -> Figure:
-    """``outlined`` adds the hotspots, and the regions that the analysis used."""
+    """``outlined`` adds the hotspots, and the regions: dashed if the analysis did not use them."""
     figure = _overlay(subject, index, _background(subject.slides[index]))
     for place in subject.places if outlined else ():
         if place.slide_index == index:
             left, top, side = place.square
             edges = edges_of(shapely.box(left, top, left + side, top + side))
             label = place.title.replace("Hotspot ", "").replace("ow ", "").replace("arked ", "")
-            draw_outline(figure.axes[0], edges, "black", label)
-    for region in subject.result.slides[index].regions if outlined else ():
+            draw_outline(
+                figure.axes[0], edges, "black" if place.kind != "Low" else "#0039cb", label
+            )
+    for region in subject.regions(index) if outlined else ():
         edges = edges_of(shapely.from_wkt(region.level0_wkt))
-        draw_outline(figure.axes[0], edges, OUTLINE_COLOURS[region.role.capitalize()])
+        draw_outline(
+            figure.axes[0],
+            edges,
+            OUTLINE_COLOURS[region.role.capitalize()],
+            is_dashed=region not in subject.result.slides[index].regions,
+        )
     return figure
 
 
@@ -66,9 +73,9 @@ def projection_figure(subject: Subject) -> Figure:
     assert projection is not None
     figure = Figure((13, 5.4), layout="constrained")
     by_slide, by_heatmap, by_cluster = np.ravel(figure.subfigures(1, 3, squeeze=False))
-    draw_groups(by_slide, projection, projection.slide_index, subject.names)
+    draw_groups(by_slide, projection.xy, projection.slide_index, subject.names)
     draw_ranks(by_heatmap, projection, subject.levels, subject.legend)
-    draw_groups(by_cluster, projection, projection.cluster, cluster_names(projection))
+    draw_groups(by_cluster, projection.xy, projection.cluster, cluster_names(projection))
     title = f"{subject.case_name}: {projection.method} of {len(projection.xy):,} patches"
     figure.suptitle(title, parse_math=False)
     figure.supxlabel(subject.notice, fontsize="medium", parse_math=False, wrap=True)

@@ -16,7 +16,7 @@ from napari_moozy.records import Progress
 from napari_moozy.slides.pixel_size import SOURCE_WORDS
 
 _PLACE_SIDE = 336
-_RESEARCH_USE = "For research use only. Nothing in this report is a diagnosis."
+RESEARCH_USE = "For research use only. Nothing in this report is a diagnosis."
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,7 @@ def report_of(subject: Subject, progress: Progress) -> Report:
         *_heatmaps(subject, progress),
         *_places(subject, progress),
         *_what_if(subject),
+        *_similar_cases(subject),
         *_projection(subject),
         _provenance(subject),
     ]
@@ -67,7 +68,7 @@ def report_of(subject: Subject, progress: Progress) -> Report:
     colours = subject.legend.meaning[0].lower() + subject.legend.meaning[1:]
     model = subject.result.provenance.model.label
     return Report(
-        title, f"{_RESEARCH_USE} Colours show {colours} Model: {model}.", _RESEARCH_USE, sections
+        title, f"{RESEARCH_USE} Colours show {colours} Model: {model}.", RESEARCH_USE, sections
     )
 
 
@@ -82,13 +83,13 @@ def _slides(subject: Subject) -> Section:
                 subject.names[index],
                 f"{grid.mpp:.4g} µm, {source}" if grid.mpp else "unknown",
                 f"{used:,}",
-                f"{used * (grid.level0_side * grid.mpp) ** 2 / 1e6:,.1f} mm²" if grid.mpp else "",
+                f"{used * (grid.level0_side * grid.mpp) ** 2 / 1e6:,.2f} mm²" if grid.mpp else "",
                 ", ".join(f"{roles.count(it)} to {it}" for it in dict.fromkeys(roles)) or "none",
                 "" if shares is None else f"{shares[index]:.0%}",
             )
         )
     meaning = "A slide's share is its part of all that moves the case's embedding."
-    header = "Slide", "Pixel size", "Patches", "Area", "Regions", "Share"
+    header = "Slide", "Pixel size", "Patches", "Their area", "Regions used", "Share"
     return Section("Slides", () if shares is None else (meaning,), (header, *rows))
 
 
@@ -103,7 +104,8 @@ def _predictions(subject: Subject) -> Iterator[Section]:
     ]
     if rows:
         about = f"By {subject.result.provenance.model.label}. A higher risk means an earlier event."
-        yield Section("Predictions", (about,), (("Task", "Of", "Prediction"), *rows))
+        bases = (f"{it.task}: {it.basis}" for it in subject.result.predictions if it.basis)
+        yield Section("Predictions", (about, *bases), (("Task", "Of", "Prediction"), *rows))
 
 
 def _heatmaps(subject: Subject, progress: Progress) -> Iterator[Section]:
@@ -113,9 +115,7 @@ def _heatmaps(subject: Subject, progress: Progress) -> Iterator[Section]:
     pictures = []
     for index, name in enumerate(subject.names):
         progress("Drawing the overlays", index, len(subject.names))
-        pictures.append(
-            _drawn(overlay_of(subject, index, outlined=True), f"{name} and its heatmap")
-        )
+        pictures.append(drawn(overlay_of(subject, index, outlined=True), f"{name} and its heatmap"))
     about = (
         f"{colour_line(subject.legend)} The scale runs {scale_line(subject.within_slide)}, so "
         "some tissue is always at its top. Numbers mark the hotspots, and L the low regions."
@@ -150,19 +150,43 @@ def _card(subject: Subject, place: Place) -> Card:
 
 
 def _what_if(subject: Subject) -> Iterator[Section]:
-    outcome = subject.result.review.what_if
-    if outcome is not None and outcome.original == subject.result.key:
-        rows = what_if.comparison(subject.result, outcome, subject.names)
-        about = (
-            "The case was recomputed without some patches. The rest of this report is the original."
-        )
-        yield Section("What if", (about, what_if.movement(outcome)), tuple(rows))
+    """Only while the review's regions and ticks are those that it was computed with."""
+    result, review = subject.result, subject.result.review
+    outcome, slides = review.what_if, [slide.source.fingerprint for slide in result.slides]
+    if outcome is None or (outcome.original, outcome.choice) != (result.key, review.choice(slides)):
+        return
+    changes = [
+        f"{region.role} {subject.text(region.name) or 'a region'} on {name}"
+        for slide, name in zip(result.slides, subject.names, strict=True)
+        for region in review.regions_of(slide.source.fingerprint)
+        if region not in slide.regions
+    ]
+    regions = f" Its regions are dashed on the overviews: {'; '.join(changes)}." if changes else ""
+    about = f"The case was recomputed without some patches. All else here is the original.{regions}"
+    rows = what_if.comparison(result, outcome, subject.names)
+    yield Section("What if", (about, what_if.movement(outcome)), tuple(rows))
+
+
+def _similar_cases(subject: Subject) -> Iterator[Section]:
+    if (similar := subject.neighbours) is None:
+        return
+    cohort = "a cohort" if subject.neutral else f"the cohort {similar.cohort}"
+    about = (
+        f"The nearest of {similar.searched:,} other patients' cases in {cohort}, by the cosine "
+        "distance of their embeddings. Alike to the model does not mean the same diagnosis."
+    )
+    rows = [("Case", "Distance", similar.column or "")]
+    rows += [(it.case_id, f"{it.distance:.4f}", it.label) for it in similar.found]
+    if subject.neutral:  # A column of the user's table may name a patient too.
+        rows[1:] = [(f"similar-{number}", row[1], "") for number, row in enumerate(rows[1:], 1)]
+    width = 3 if similar.column and not subject.neutral else 2
+    yield Section("Similar cases", (about,), tuple(row[:width] for row in rows))
 
 
 def _projection(subject: Subject) -> Iterator[Section]:
     if (projection := subject.result.projection) is not None:
         about = "Each point is a patch, near patches that look alike. Long distances mean little."
-        picture = _drawn(projection_figure(subject), "The patches by slide, heatmap and cluster")
+        picture = drawn(projection_figure(subject), "The patches by slide, heatmap and cluster")
         yield Section(f"{projection.method} of the patches", (about,), pictures=(picture,))
 
 
@@ -189,7 +213,7 @@ def _provenance(subject: Subject) -> Section:
     return Section("Provenance", table=(("What", "Value"), *rows))
 
 
-def _drawn(figure: Figure, alternative: str) -> Picture:
+def drawn(figure: Figure, alternative: str) -> Picture:
     return _jpeg(Image.open(io.BytesIO(png_bytes(figure))).convert("RGB"), alternative)
 
 

@@ -26,6 +26,8 @@ _PLAIN, _BOLD = "DejaVuSans", "DejaVuSans-Bold"
 # For what DejaVu lacks. Readers supply these fonts; each goes with the codec of its repertoire.
 _EAST_ASIAN = {"STSong-Light": "gbk", "HeiseiMin-W3": "shift_jis", "HYSMyeongJo-Medium": "euc_kr"}
 
+_NO_FONT = "Some letters have no font here, and show as boxes. The HTML report has them all."
+
 _BODY = ParagraphStyle("body", fontName=_PLAIN, fontSize=9, leading=12.5, spaceAfter=4)
 _LEAD = ParagraphStyle("lead", _BODY, keepWithNext=True)
 _SMALL = ParagraphStyle("small", _BODY, fontSize=7.5, leading=10, spaceAfter=1)
@@ -44,6 +46,8 @@ def pdf_bytes(report: Report) -> bytes:
         canvas.drawRightString(A4[0] - _MARGIN - 6, _MARGIN / 2, str(document.page))
 
     story = [_text(report.title, _TITLE), _text(report.banner, _BANNER)]
+    if not all(map(_has_font, repr(_texts(report)))):
+        story.append(_text(_NO_FONT, _BANNER))
     story += [part for section in report.sections for part in _section(section)]
     margins = {f"{side}Margin": _MARGIN for side in ("left", "right", "top", "bottom")}
     buffer = io.BytesIO()
@@ -103,6 +107,15 @@ def _text(words: str, style: ParagraphStyle) -> Any:
     )
     _known_letters()
     return platypus.Paragraph("".join(runs).replace("\n", "<br/>"), style)
+
+
+def _texts(report: Report) -> list[object]:
+    cards = [(it.title, it.lines, it.note) for section in report.sections for it in section.cards]
+    return [report.title, cards, *((it.paragraphs, it.table) for it in report.sections)]
+
+
+def _has_font(letter: str) -> bool:
+    return ord(letter) in _known_letters() or _other_font(letter) is not None
 
 
 def _other_font(letter: str) -> str | None:

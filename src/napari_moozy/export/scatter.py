@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
 from matplotlib.figure import FigureBase
 from matplotlib.lines import Line2D
 
@@ -37,7 +38,7 @@ class Points:
             aspect="auto",
             interpolation="bilinear",
         )
-        self.axes.set(xticks=[], yticks=[], autoscale_on=False)
+        self.axes.set(xticks=[], yticks=[], autoscale_on=False, box_aspect=1)  # or dots are oval
         self.axes.spines[:].set_color("0.8")
 
     def light_up(self, selected: Mask | None) -> None:
@@ -59,12 +60,10 @@ class Points:
         return palette[topmost].reshape(_IMAGE_SIDE, _IMAGE_SIDE, 3)
 
 
-def draw_groups(
-    figure: FigureBase, projection: Projection, groups: Ints, names: Sequence[str]
-) -> Points:
+def draw_groups(figure: FigureBase, xy: Floats, groups: Ints, names: Sequence[str]) -> Points:
     """Colour each point by its group, with a key."""
     colours = group_colours(len(names))
-    points = Points(figure, projection.xy, colours[groups])
+    points = Points(figure, xy, colours[groups])
     listed = names[:12]
     key = points.axes.legend(
         [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours[:12]],
@@ -86,7 +85,7 @@ def draw_ranks(
     figure: FigureBase, projection: Projection, ranks: Sequence[Floats], legend: Legend
 ) -> Points:
     """Colour each point as the heatmap colours its patch."""
-    points = Points(figure, projection.xy, rank_colours(projection, ranks))
+    points = Points(figure, projection.xy, _rank_colours(projection, ranks))
     scale = ScalarMappable(cmap=COLORMAP)
     bar = figure.colorbar(scale, ax=points.axes, location="bottom", shrink=0.8, aspect=30, pad=0.02)
     labels = [legend.low, shortened(legend.title, 30), legend.high]
@@ -94,7 +93,16 @@ def draw_ranks(
     return points
 
 
-def rank_colours(projection: Projection, ranks: Sequence[Floats]) -> np.ndarray:
+def draw_numbers(figure: FigureBase, xy: Floats, values: Floats) -> Points:
+    """Points with no value are grey."""
+    colours = colormaps["viridis"].with_extremes(bad="0.75")
+    scale = ScalarMappable(Normalize(float(np.nanmin(values)), float(np.nanmax(values))), colours)
+    points = Points(figure, xy, scale.to_rgba(values))
+    figure.colorbar(scale, ax=points.axes, location="bottom", shrink=0.8, aspect=30, pad=0.02)
+    return points
+
+
+def _rank_colours(projection: Projection, ranks: Sequence[Floats]) -> np.ndarray:
     return colormaps[COLORMAP].with_extremes(bad="grey")(projection.by_point(ranks))
 
 

@@ -10,13 +10,15 @@ from napari_moozy.analysis.hotspots import find_hotspots
 from napari_moozy.analysis.ranks import display_levels
 from napari_moozy.errors import MoozyError
 from napari_moozy.export.legend import Legend, legend_of, model_line
-from napari_moozy.records import Floats, Region, SlideResult, Square
+from napari_moozy.records import Floats, Neighbours, Region, SlideResult, Square
 from napari_moozy.slides.slide import Slide, open_slide
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.fingerprint import first_match
 from napari_moozy.store.review import Mark
 
-_SHORTEST_NAME = 3  # A slide called "A" names nobody, and notes are full of that word.
+_TELLING_NAME = re.compile(
+    r"...|\D\d|\d\D"
+)  # A slide called "A" names nobody, and notes are full of that word.
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Subject:
     neutral: bool = False
     chosen_kind: str | None = None
     within_slide: bool = False
+    neighbours: Neighbours | None = None
 
     def __post_init__(self) -> None:
         if self.chosen_kind is not None and self.chosen_kind not in self.result.kinds:
@@ -113,8 +116,9 @@ class Subject:
         return self.names[[slide.name for slide in self.result.slides].index(slide_name)]
 
     def stamp(self, index: int) -> str:
-        """Marks a file as our export of one slide, without giving the slide's checksum away."""
-        fingerprint = self.result.slides[index].source.fingerprint
+        """Marks a file as our export of one slide. A neutral one must not lead to the slide."""
+        slide = self.result.slides[index]
+        fingerprint = f"{self.result.key}{index}" if self.neutral else slide.source.fingerprint
         return f"napari-moozy export {hashlib.sha256(fingerprint.encode()).hexdigest()[:6]}"
 
     def text(self, words: str) -> str:
@@ -124,7 +128,7 @@ class Subject:
         swaps = {self.result.case_id.casefold(): self.case_name}
         for slide, name in zip(self.result.slides, self.names, strict=True):
             swaps |= dict.fromkeys((slide.name.casefold(), slide.source.path.name.casefold()), name)
-        telling = sorted((it for it in swaps if len(it) >= _SHORTEST_NAME), key=len, reverse=True)
+        telling = sorted((it for it in swaps if _TELLING_NAME.search(it)), key=len, reverse=True)
         choices = "|".join(map(re.escape, telling)) or "(?!)"
         pattern = re.compile(rf"(?<![^\W_])({choices})(?![^\W_])", re.IGNORECASE)
         return pattern.sub(lambda match: swaps.get(match[0].casefold(), "…"), words)

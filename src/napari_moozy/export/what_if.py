@@ -10,13 +10,13 @@ from napari_moozy.store.case import CaseResult
 def movement(outcome: WhatIf) -> str:
     return (
         f"The embedding moved by {outcome.moved:.1%} of its length; its cosine with the original "
-        f"is {outcome.cosine:.4f}."
+        f"is {outcome.cosine:.5f}."
     )
 
 
 def comparison(result: CaseResult, outcome: WhatIf, names: Sequence[str]) -> list[tuple[str, ...]]:
     """Rows of (what, original, what if), under that header."""
-    rows: list[tuple[str, ...]] = [("Share (patches)", "Original", "What if")]
+    rows: list[tuple[str, ...]] = [("", "Original", "What if")]
     shares = result.slide_shares
     for index, slide in enumerate(result.slides):
         was = _part(int(slide.used.sum()), None if shares is None else shares[index])
@@ -24,7 +24,7 @@ def comparison(result: CaseResult, outcome: WhatIf, names: Sequence[str]) -> lis
         rows.append((names[index], was, now))
     shown = dict(zip((slide.name for slide in result.slides), names, strict=True))
     later = {(each.task, each.slide): each for each in outcome.predictions}
-    for each in result.predictions:
+    for each in (it for it in result.predictions if it.basis is None):  # Probes are not kept.
         subject = f"{each.task} ({shown[each.slide]})" if each.slide else each.task
         rows.append((subject, *_moved(each, later.get((each.task, each.slide)))))
     return rows
@@ -33,7 +33,7 @@ def comparison(result: CaseResult, outcome: WhatIf, names: Sequence[str]) -> lis
 def _part(patches: int, share: float | None) -> str:
     if not patches:
         return "left out"
-    return f"{patches:,} patches" if share is None else f"{share:.0%} ({patches:,})"
+    return f"{patches:,} patches" if share is None else f"{share:.0%} share, {patches:,} patches"
 
 
 def _moved(was: Prediction, now: Prediction | None) -> tuple[str, str]:

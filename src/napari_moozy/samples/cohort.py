@@ -6,9 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_moozy.samples.synthetic import SyntheticSlide
+from napari_moozy.records import Progress
+from napari_moozy.samples.synthetic import SyntheticSlide, write_slide
+from napari_moozy.store.atomic import writing_to
+from napari_moozy.store.destination import require_empty
 
 _SIDES = (1792, 2240, 2688, 3136)
+_SAMPLE_NUMBERS = range(9000, 9030)  # The demo model has seen none of these.
+_SAMPLE_SIDES = (896, 1120, 1344)
 _MEDIAN_DAYS_WITHOUT_LESION = 3000
 _LOG_HAZARD_PER_LESION_SHARE = 9.0
 
@@ -25,7 +30,7 @@ class SyntheticPatient:
         return sum(slide.lesion_share > 0 for slide in self.slides.values())
 
 
-def synthetic_patient(number: int) -> SyntheticPatient:
+def synthetic_patient(number: int, sides: tuple[int, ...] = _SIDES) -> SyntheticPatient:
     """One to three slides, of which none, one or more have a lesion. The largest sets the risk."""
     random = np.random.default_rng([20260, number])
     involved = int(random.choice([0, 1, 2], p=[0.36, 0.32, 0.32]))
@@ -34,8 +39,8 @@ def synthetic_patient(number: int) -> SyntheticPatient:
     case_id = f"synthetic-{number:04}"
     slides = {
         f"{case_id}-{letter}": SyntheticSlide(
-            int(random.choice(_SIDES)),
-            int(random.choice(_SIDES[:3])),
+            int(random.choice(sides)),
+            int(random.choice(sides[:3])),
             seed=int(random.integers(1000, 2**31)),
             lesion_share=float(share),
             fat_share=float(random.uniform(0, 0.4)),
@@ -46,6 +51,24 @@ def synthetic_patient(number: int) -> SyntheticPatient:
     median_days = _MEDIAN_DAYS_WITHOUT_LESION * np.exp(-_LOG_HAZARD_PER_LESION_SHARE * max(shares))
     death, last_visit = random.exponential(median_days / np.log(2)), random.uniform(500, 4000)
     return SyntheticPatient(case_id, slides, 1 + int(min(death, last_visit)), death <= last_visit)
+
+
+def write_sample_cohort(folder: Path, progress: Progress) -> tuple[Path, Path]:
+    """Its table, and its folder of small slides. What is already there is kept."""
+    table, slides = folder / "synthetic-patients.csv", folder / "slides"
+    patients = [synthetic_patient(number, _SAMPLE_SIDES) for number in _SAMPLE_NUMBERS]
+    if not table.exists():
+        require_empty(folder)
+    with writing_to(folder):
+        slides.mkdir(parents=True, exist_ok=True)
+        if not table.exists():
+            write_clinical_table(patients, table)
+        for done, patient in enumerate(patients):
+            progress("Drawing the sample's patients", done, len(patients))
+            for name, slide in patient.slides.items():
+                if not (slides / f"{name}.tif").exists():
+                    write_slide(slide, slides / f"{name}.tif")
+    return table, slides
 
 
 def write_clinical_table(patients: list[SyntheticPatient], path: Path) -> None:

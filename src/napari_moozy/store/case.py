@@ -22,6 +22,7 @@ from napari_moozy.records import (
     Projection,
     Provenance,
     SlideResult,
+    evidence_target,
     slide_shares,
 )
 from napari_moozy.store.atomic import writing_to
@@ -117,20 +118,47 @@ class CaseResult:
             provenance=replace(self.provenance, settings=settings),
         )
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
+    def without_task(self, task: str) -> "CaseResult":
+        """Without its predictions and its evidence maps."""
+        own = [it for it in self.predictions if it.task == task]
+        gone = {evidence_target(task, name) for it in own for name in it.probabilities or [None]}
+        settings = self.provenance.settings
+        settings = replace(
+            settings, evidence=tuple(it for it in settings.evidence if it not in gone)
+        )
+        slides = tuple(
+            replace(
+                it,
+                maps={
+                    kind: it.maps[kind]
+                    for kind in it.maps
+                    if kind.removeprefix(EVIDENCE) not in gone
+                },
+            )
+            for it in self.slides
+        )
+        others = tuple(it for it in self.predictions if it.task != task)
+        provenance = replace(self.provenance, settings=settings)
+        return replace(self, slides=slides, predictions=others, provenance=provenance)
+
+    def save(self, folder: str | os.PathLike[str], *, over_any_case: bool = False) -> None:
         """Write the case folder. It must be new, empty, or an earlier save of this case."""
         folder = Path(folder)
         earlier_case(folder)  # Refuses a stranger's folder before a lock file is left in it.
         with writing_to(folder):
             folder.mkdir(parents=True, exist_ok=True)
             with locked(folder):
-                if earlier := earlier_case(folder):
+                if (earlier := earlier_case(folder)) and not over_any_case:
                     inputs = [it.source.fingerprint for it in self.slides]
                     require_same_case(earlier, folder, self.case_id, inputs)
                 read_review(folder)  # One from a newer version leaves the whole case untouched.
                 replace_files(folder, _files(self, folder), earlier.files() if earlier else [])
         if self.review != Review():
             save_review(folder, None, self.review)
+        elif earlier and read_review(folder) is not None:  # Its reader should see the new regions.
+            known = {region.id for slide in earlier.slides for region in slide.regions}
+            added = (it for slide in self.slides for it in slide.regions if it.id not in known)
+            save_review(folder, Review(), Review(regions=tuple(added)))
 
 
 def add_projections(folder: Path, result: CaseResult) -> None:

@@ -30,12 +30,17 @@ def earlier_case(folder: Path) -> Manifest | None:
     with writing_to(folder):
         if is_case_folder(folder):
             return read_manifest(folder)
+    require_empty(folder)
+    return None
+
+
+def require_empty(folder: Path) -> None:
+    with writing_to(folder):
         names = {each.name for each in folder.iterdir()} if folder.exists() else set()
     if others := sorted(names - WORKING_NAMES - _SYSTEM_LITTER):
         raise MoozyError(
             f"{folder} holds other files, such as {others[0]}. Choose a new or empty folder."
         )
-    return None
 
 
 def require_same_case(
@@ -50,3 +55,10 @@ def require_same_case(
             f"{folder} holds another case ({earlier.case_id}). Choose a new folder, or delete "
             "that one first."
         )
+
+
+def require_still_there(folder: Path, fingerprints: Collection[str]) -> None:
+    """A folder can be moved, or given to another case, while its case is open."""
+    slides = read_manifest(folder).slides if is_case_folder(folder) else []
+    if not any(slide.fingerprint in fingerprints for slide in slides):
+        raise MoozyError(f"{folder} no longer holds this case. Use Save as… to keep it elsewhere.")

@@ -36,6 +36,10 @@ def picture_file(name: str) -> str:
     return f"pictures/{name}.png"
 
 
+def thumbnail_name(slide: str) -> str:
+    return f"{slide}.thumbnail"
+
+
 class SlideEntry(BaseModel):
     name: FileName
     kind: Literal["slide", "features"]

@@ -21,6 +21,7 @@ _DELIMITERS = ",;\t|"
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-", "--", "'--", "not reported"}
 _TCGA_MISSING = re.compile(r"\[(not [a-z ]+|unknown|discrepancy)\]")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_FORMULA = re.compile(r"\s*=|[@\t\r\n]|[+-](?![\d.,]+(e[+-]?\d+)?$)")
 _Lines = list[tuple[int, list[str]]]
 
 
@@ -112,6 +113,22 @@ def read_table(
     return Table(path, header, rows, [line for line, _ in body])
 
 
+def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
+    """Text that a spreadsheet would run as a formula gets an apostrophe."""
+    text = io.StringIO()
+    csv.writer(text).writerows(
+        [f"'{it}" if isinstance(it, str) and _FORMULA.match(it.lstrip("'")) else it for it in row]
+        for row in rows
+    )
+    # Excel needs the mark to read other letters, and many scripts trip over it.
+    return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig", "replace")
+
+
+def from_cell(cell: str) -> str:
+    """Without the apostrophe that ``csv_bytes`` added."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell.lstrip("'")) else cell
+
+
 def commonest_spellings(labels: Sequence[str | None]) -> dict[str, str]:
     """Map each label to one spelling, so that "Yes" and "yes", or 1 and 1.0, are one class."""
     counts = Counter(_whole(label) for label in labels if label is not None)
@@ -141,7 +158,7 @@ def _header_at(lines: _Lines, known: set[str]) -> int | None:
 def _splittings(contents: bytes, path: Path) -> list[_Lines]:
     """The text split at each separator that it may use."""
     text, splittings = _decoded(contents), []
-    for delimiter in _DELIMITERS:
+    for delimiter in [it for it in _DELIMITERS if it in text] or ",":
         reader = csv.reader(
             io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
         )
@@ -189,6 +206,8 @@ def _cell_text(cell: object) -> str:
 
 
 def _clean(cell: str) -> str:
+    if cell.isascii():
+        return cell.strip()
     return unicodedata.normalize("NFC", cell).replace("\ufeff", "").replace("\u200b", "").strip()
 
 

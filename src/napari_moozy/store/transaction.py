@@ -27,11 +27,13 @@ def current(folder: Path, name: str) -> Path:
 
 
 @contextmanager
-def locked(folder: Path, for_reading: bool = False, name: str = _LOCK) -> Iterator[None]:
+def locked(
+    folder: Path, for_reading: bool = False, name: str = _LOCK, wait_s: float = _LOCK_WAIT_S
+) -> Iterator[None]:
     """Keep other writers out. A folder that cannot be written to can still be read."""
     with ExitStack() as held:
         try:
-            held.enter_context(FileLock(folder / name, timeout=_LOCK_WAIT_S))
+            held.enter_context(FileLock(folder / name, timeout=wait_s))
         except Timeout:
             raise MoozyError(f"Another program is saving {folder}. Try again later.") from None
         except OSError:

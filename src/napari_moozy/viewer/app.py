@@ -40,9 +40,14 @@ def open_window() -> tuple[Any, Controller]:
     docks["layer controls"].hide()
     window.resize(window.screen().availableSize().boundedTo(QSize(1760, 1000)))
     controller = show_panels(viewer)
-    train, _ = viewer.window.add_plugin_dock_widget(_PLUGIN, "Train")
-    case, _ = viewer.window.add_plugin_dock_widget(_PLUGIN, "Case")
-    window.tabifyDockWidget(case, train)
+    case, cohort, train = (
+        viewer.window.add_plugin_dock_widget(_PLUGIN, name)[0]
+        for name in ("Case", "Cohort", "Train")
+    )
+    window.tabifyDockWidget(case, cohort)
+    window.tabifyDockWidget(cohort, train)
+    controller.cohort.opened.connect(cohort.raise_)
+    controller.probe_applied.connect(case.raise_)
     case.raise_()
     embedding, _ = viewer.window.add_plugin_dock_widget(_PLUGIN, "Embedding")
     window.tabifyDockWidget(docks["layer list"], embedding)

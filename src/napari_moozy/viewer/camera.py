@@ -52,6 +52,7 @@ class Camera:
 
     def go_to(self, path: Path, square: Square) -> None:
         if placement := self._canvas.placement_of(path):
+            self._canvas.restore()
             self._canvas.frame(path, square)
             self.centre_on(placement.world_yx(np.add(square[:2], square.side / 2)))
             self.magnify(_READING_OBJECTIVE)

@@ -85,6 +85,11 @@ class CaseCanvas:
         lines.append((np.stack([self._sketch[:-1], self._sketch[1:]], axis=1), INK))
         self.layers.put(("marks", None), layer_data.lines_layer(lines, "Regions and marks"))
 
+    def restore(self) -> None:
+        """Bring back slides whose layers were deleted."""
+        if len(list(self.layers.of_role("slide"))) < len(self.placements):
+            self.show_slides()
+
     def frame(self, path: Path, square: Square) -> None:
         self._framed = path, square
         self.show_marks()
@@ -163,7 +168,7 @@ def dress(viewer: ViewerModel) -> None:
 
 def show_legend(viewer: ViewerModel, text: str) -> None:
     """On the canvas itself, so that every screenshot carries it."""
-    look = {"position": "bottom_left", "color": INK, "font_size": 9, "box": True}
+    look = {"position": "bottom_left", "color": INK, "font_size": 8, "box": True}
     viewer.canvas.overlays.text.update({"text": text, "visible": bool(text), **look})
 
 

@@ -5,13 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import napari
-from qtpy.QtCore import QSize, Qt
+from qtpy.QtCore import QSize
 from qtpy.QtWidgets import (
     QFileDialog,
-    QFrame,
     QLineEdit,
-    QProgressBar,
-    QScrollArea,
     QTabWidget,
     QVBoxLayout,
     QWidget,
@@ -28,7 +25,7 @@ from napari_moozy.viewer.regions_tab import RegionsTab
 from napari_moozy.viewer.similar_tab import SimilarTab
 from napari_moozy.viewer.slides_tab import SlidesTab
 from napari_moozy.viewer.tasks import ANALYSIS, SAVING
-from napari_moozy.viewer.widgets import ERROR_COLOUR, Note, allow, button, row
+from napari_moozy.viewer.widgets import ERROR_COLOUR, Note, RunBar, allow, button, row, scrolling
 
 
 class CasePanel(QWidget):
@@ -44,9 +41,7 @@ class CasePanel(QWidget):
         self.save_as = button("Save as…", self._ask_folder)
         self.case_id = QLineEdit(placeholderText="Case name")
         self.case_id.textEdited.connect(lambda text: state.choose(case_id=text))
-        self.cancel = button("Cancel", controller.cancel)
-        self.bar = QProgressBar(textVisible=False)
-        self.status, self.message = Note(), Note()
+        self.run, self.message = RunBar(controller.cancel), Note()
 
         self.slides, self.regions = SlidesTab(controller), RegionsTab(controller)
         self.heatmap, self.hotspots = HeatmapTab(controller), HotspotsTab(controller)
@@ -69,7 +64,7 @@ class CasePanel(QWidget):
         self.hotspots.gallery.currentRowChanged.connect(self._show_tour)
         controller.changed.connect(self._refresh)
         controller.case_shown.connect(self._show_first_step)
-        controller.progressed.connect(self._show_progress)
+        controller.progressed.connect(self.run.show_progress)
         controller.said.connect(self._show_message)
         self._refresh()
 
@@ -95,11 +90,7 @@ class CasePanel(QWidget):
             "QTabBar::tab { padding: 4px 3px; min-width: 0; margin: 0 1px 0 0 }"
         )
         for title, page in self._pages.items():
-            area = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
-            area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-            page.layout().setContentsMargins(4, 6, 4, 4)
-            area.setWidget(page)
-            self.tabs.addTab(area, title)
+            self.tabs.addTab(scrolling(page), title)
         layout = QVBoxLayout(self, spacing=5)
         layout.setContentsMargins(4, 4, 4, 4)
         layout.addLayout(row(self.new, self.open, self.save, self.save_as))
@@ -107,9 +98,8 @@ class CasePanel(QWidget):
         layout.addWidget(self.message)
         layout.addWidget(self.tabs, 1)
         # Under the tabs, so that no scrolling hides them.
-        for widget in (self.slides.outlook, self.slides.analyse, self.status):
+        for widget in (self.slides.outlook, self.slides.analyse, self.run):
             layout.addWidget(widget)
-        layout.addLayout(row(self.bar, self.cancel, stretch=self.bar))
 
     def _refresh(self) -> None:
         state, is_running = self.state, self.controller.tasks.is_running(ANALYSIS)
@@ -124,10 +114,7 @@ class CasePanel(QWidget):
         self.slides.analyse.setVisible(
             not is_running and (self.tabs.currentIndex() < 2 or not state.is_current)
         )
-        self.bar.setVisible(is_running)
-        self.cancel.setVisible(is_running)
-        if not is_running:
-            self.status.say("")
+        self.run.setVisible(is_running)
 
     def _no_saving(self) -> str | None:
         if self.controller.tasks.is_running(SAVING):
@@ -145,11 +132,6 @@ class CasePanel(QWidget):
     def _show_first_step(self) -> None:
         is_whole = self.state.with_maps and not any(it.missing for it in self.state.entries)
         self.show_tab(self.heatmap if is_whole else self.slides)
-
-    def _show_progress(self, text: str, done: int, total: int) -> None:
-        self.bar.setRange(0, total)
-        self.bar.setValue(done)
-        self.status.say(text)
 
     def _show_message(self, text: str, is_error: bool) -> None:
         self.message.say(text, ERROR_COLOUR if is_error else None)

@@ -10,15 +10,17 @@ from qtpy.QtCore import QEvent, QObject, QTimer, Signal
 from qtpy.QtWidgets import QMessageBox
 
 from napari_moozy.limits import MAX_SLIDES
-from napari_moozy.records import EVIDENCE, Maps, Progress, SlideResult
+from napari_moozy.records import EVIDENCE, Maps, Progress, SlideResult, evidence_target
 from napari_moozy.samples.bundled import SAMPLE_CASE_ID, sample_slides
 from napari_moozy.slide_files import slide_path
 from napari_moozy.store.case import CaseResult, case_folder, names_a_case
-from napari_moozy.store.review import Review
+from napari_moozy.store.cohort import MANIFEST as COHORT_MANIFEST
+from napari_moozy.store.cohort import is_cohort_folder
 from napari_moozy.viewer import jobs
 from napari_moozy.viewer.adoption import Adoption
 from napari_moozy.viewer.camera import Camera
 from napari_moozy.viewer.canvas import CaseCanvas
+from napari_moozy.viewer.cohort_session import CohortSession
 from napari_moozy.viewer.entries import Entry, check_entry, open_entry, restore
 from napari_moozy.viewer.explorer import Explorer
 from napari_moozy.viewer.pace import Pace
@@ -34,6 +36,7 @@ _CHECKS, _WARM_UP = "checks", "warm-up"
 class Controller(QObject):
     changed = Signal()  # the state, or which tasks are running
     case_shown = Signal()  # another case, or a new analysis
+    probe_applied = Signal()
     progressed = Signal(str, int, int)
     said = Signal(str, bool)  # a message, and whether it is an error
 
@@ -53,8 +56,16 @@ class Controller(QObject):
         self.explorer = Explorer(self.state, self.tasks)
         self.reviewer = Reviewer(self.state, self.tasks, self)
         self.pointer = Pointer(
-            viewer, self.state, self.canvas, self.camera, self.explorer, self.reviewer
+            viewer,
+            self.state,
+            self.canvas,
+            self.camera,
+            self.explorer,
+            self.reviewer,
+            lambda text: self.said.emit(text, False),
         )
+        self.cohort = CohortSession(self.state, self)
+        self._layers = viewer.layers
         self._painter = Painter(self.state, self.tasks, self.canvas)
         self._adoption = Adoption(viewer.layers, self)
         self._pace = Pace()
@@ -79,23 +90,27 @@ class Controller(QObject):
         if event.type() != QEvent.Type.Close:
             return False
         self.reviewer.store()
-        if event.spontaneous() and not self._may_leave_case():
+        # A script's viewer.close() takes the layers away first, and must not be held up.
+        if (event.spontaneous() or len(self._layers)) and not self._may_leave_case():
             event.ignore()
             return True
         return False
 
     def open(self, paths: Iterable[Path]) -> None:
-        """Attach slides and feature files, or open a saved case."""
+        """Attach slides and feature files, or open a saved case or a cohort."""
         self.said.emit("", False)
         for path in map(slide_path, paths):
-            if names_a_case(path):
-                self._open_case(path)
+            if path.name == COHORT_MANIFEST or is_cohort_folder(path):
+                self.cohort.open(path)
+            elif names_a_case(path):
+                self.open_case(path)
             elif len(self.state.entries) >= MAX_SLIDES:
                 self.said.emit(f"A case holds at most {MAX_SLIDES} slides. Start another.", True)
             elif self.state.entry(path.resolve()) is None:
                 self._inspect(Entry(path.resolve()))
             else:
                 self.said.emit(f"{path.name} is already in this case.", False)
+                self.canvas.show_slides()  # Its layer may have been deleted.
 
     def new_case(self) -> bool:
         """False if the user would rather keep the open case."""
@@ -163,16 +178,19 @@ class Controller(QObject):
         work = partial(jobs.explain, result, self.state.model, target)
         self.tasks.start(ANALYSIS, work, partial(self._explained, target), self.new_reporter())
 
+    def apply_probe(self, file: Path) -> None:
+        assert self.state.result is not None
+        self.said.emit("", False)
+        work = partial(jobs.apply_probe, self.state.result, self.state.model, file)
+        self.tasks.start(ANALYSIS, work, self._probed, self.new_reporter())
+
     def cancel(self) -> None:
         self.tasks.stop(ANALYSIS)
         self.said.emit("Cancelled. The patches done so far are kept for the next run.", False)
 
     def save(self, folder: Path) -> None:
-        result = self.state.result
-        assert result is not None
-        named = replace(
-            result, case_id=self.state.name, review=Review()
-        )  # The reviewer stores that.
+        assert self.state.reviewed is not None
+        named = replace(self.state.reviewed, review=self.reviewer.of_this_case())
         self.said.emit("Saving…", False)
         self.tasks.start(
             SAVING, lambda _: jobs.save(named, folder), lambda _: self._saved(named, folder)
@@ -196,20 +214,28 @@ class Controller(QObject):
         self.reviewer.begin()
         self.case_shown.emit()
 
-    def _open_case(self, path: Path) -> None:
+    def open_case(self, path: Path, model: str | None = None) -> None:
+        """``model`` is the name or path of the one that made it, if that is known."""
         if self._may_leave_case():
             self.said.emit(f"Opening {path}…", False)
-            self.tasks.start(
-                OPENING, lambda _: restore(case_folder(path)), partial(self._opened, path)
-            )
+            opened = partial(self._opened, path, model, self._work())
+            self.tasks.start(OPENING, lambda _: restore(case_folder(path)), opened)
 
-    def _opened(self, path: Path, restored: tuple[CaseResult, list[Entry]]) -> None:
+    def _work(self) -> tuple[object, ...]:
+        return self.state.review, self.state.unsaved, self.tasks.is_running(ANALYSIS)
+
+    def _opened(
+        self, path: Path, model: str | None, work: object, restored: tuple[CaseResult, list[Entry]]
+    ) -> None:
+        if work != self._work() and not self._may_leave_case():  # More was done meanwhile.
+            return
         result, entries = restored
+        self.state.choose(model=model or self.state.model)
         self._start(entries, result, case_folder(path).resolve())
         # Only the cards and outlines need the checks, so those wait for the pictures.
         self.tasks.start(_CHECKS, jobs.let_the_window_draw, lambda _: self.set_patching())
         self.explorer.project()
-        if (name := result.provenance.model.name) != self.state.model:
+        if (name := result.provenance.model.name) != self.state.model and model is None:
             self.said.emit(
                 f"This case was analysed with {name}. Check the model before you run it again.",
                 False,
@@ -252,6 +278,7 @@ class Controller(QObject):
     def _analysed(self, model: str, result: CaseResult) -> None:
         self._pace.remember(model, [len(slide.features.grid) for slide in result.slides])
         self.state.entries = [replace(entry, changed=False) for entry in self.state.entries]
+        self.reviewer.follow(result)
         self.state.set_result(result, unsaved=True)
         self.state.set_look(outline=False)
         self.explorer.project()
@@ -262,13 +289,28 @@ class Controller(QObject):
         self.state.set_result(self.state.result.with_evidence(target, maps), unsaved=True)
         self.show_evidence(target)
 
+    def _probed(self, probed: CaseResult) -> None:
+        result, maps = self.state.result, {slide.name: slide.maps for slide in probed.slides}
+        assert result is not None
+        slides = tuple(replace(slide, maps=maps[slide.name]) for slide in result.slides)
+        added = replace(
+            result, slides=slides, predictions=probed.predictions, provenance=probed.provenance
+        )
+        self.state.set_result(added, unsaved=True)
+        newest = probed.predictions[-1]
+        likeliest = max(newest.probabilities, key=newest.probabilities.__getitem__, default=None)
+        if (kind := EVIDENCE + evidence_target(newest.task, likeliest)) in added.kinds:
+            self.state.show_map(kind)
+        self.case_shown.emit()
+        self.probe_applied.emit()
+
     def _saved(self, saved: CaseResult, folder: Path) -> None:
         self.said.emit(f"Saved in {folder}", False)
         result = self.state.result
         if result is not None and result.embedding is saved.embedding:
             renamed = self.state.case_id.strip() not in ("", saved.case_id)
             self.state.set_saved(folder, unsaved=renamed or result.slides != saved.slides)
-            self.reviewer.store()
+            self.reviewer.saved(saved.review)
             self.explorer.store_projections()
 
     def _announce(self) -> None:

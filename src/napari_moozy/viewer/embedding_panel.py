@@ -4,13 +4,13 @@ from functools import partial
 
 import napari
 import numpy as np
-from qtpy.QtCore import QSize, Qt
-from qtpy.QtWidgets import QComboBox, QLabel, QVBoxLayout, QWidget
+from qtpy.QtCore import QSize
+from qtpy.QtWidgets import QComboBox, QVBoxLayout, QWidget
 
 from napari_moozy.analysis.similarity import cluster_examples, patch_at
 from napari_moozy.export.legend import CLUSTERS, SELECTION, legend_of
 from napari_moozy.export.scatter import Points, cluster_names, draw_groups, draw_ranks
-from napari_moozy.records import FEATURES, TOKENS, Mask, Pixels, Projection
+from napari_moozy.records import FEATURES, TOKENS, Mask, Projection
 from napari_moozy.store.case import CaseResult
 from napari_moozy.viewer.controller import Controller
 from napari_moozy.viewer.embedding_plot import EmbeddingPlot
@@ -64,8 +64,6 @@ class EmbeddingPanel(QWidget):
         self.plot.clicked.connect(self._go_to)
         self.plot.hovered.connect(self._hover)
         self.plot.lassoed.connect(controller.explorer.select_points)
-        self.preview = QLabel(self.plot, visible=False, styleSheet="border: 1px solid #202020")
-        self.preview.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         self.gallery, self.note = Gallery(controller, 60), Note()
 
         layout = QVBoxLayout(self, spacing=4)
@@ -139,9 +137,9 @@ class EmbeddingPanel(QWidget):
         if colouring == "By heatmap":
             return draw_ranks(figure, projection, display.levels(result), legend_of(display.kind))
         if colouring == "By cluster":
-            return draw_groups(figure, projection, projection.cluster, cluster_names(projection))
+            return draw_groups(figure, projection.xy, projection.cluster, cluster_names(projection))
         names = [slide.name for slide in result.slides]
-        return draw_groups(figure, projection, projection.slide_index, names)
+        return draw_groups(figure, projection.xy, projection.slide_index, names)
 
     def _map_clusters(self, is_on: bool) -> None:
         if is_on:
@@ -165,18 +163,12 @@ class EmbeddingPanel(QWidget):
         entry = tile and self._state.entry(tile.path)
         if tile and entry and entry.slide:
             read = partial(entry.slide.square_picture, tile.square, _PREVIEW_SIDE)
-            self._previews.start(None, lambda _: read(), self._show_preview)
+            self._previews.start(
+                None, lambda _: read(), lambda it: self.plot.show_preview(pixmap(it))
+            )
         else:
             self._previews.stop(None)
-            self.preview.hide()
-
-    def _show_preview(self, pixels: Pixels) -> None:
-        """In the top corner that is further from the pointer."""
-        self.preview.setPixmap(pixmap(pixels))
-        self.preview.adjustSize()
-        is_left = self.plot.mapFromGlobal(self.cursor().pos()).x() < self.plot.width() / 2
-        self.preview.move(self.plot.width() - self.preview.width() if is_left else 0, 0)
-        self.preview.show()
+            self.plot.show_preview(None)
 
 
 def _examples(result: CaseResult, projection: Projection, selected: Mask | None) -> list[Tile]:

@@ -1,4 +1,4 @@
-"""The plot of a case's patches: it takes clicks and lassos, and tells where the pointer rests."""
+"""A plot of embeddings: it takes clicks and lassos, and tells where the pointer rests."""
 
 from typing import Any
 
@@ -7,7 +7,9 @@ from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
 from matplotlib.figure import Figure
 from matplotlib.path import Path as Outline
 from matplotlib.widgets import LassoSelector
-from qtpy.QtCore import Signal
+from qtpy.QtCore import Qt, Signal
+from qtpy.QtGui import QPixmap
+from qtpy.QtWidgets import QLabel
 
 from napari_moozy.export.scatter import Points
 from napari_moozy.records import Floats
@@ -21,12 +23,15 @@ class EmbeddingPlot(FigureCanvasQTAgg):
     hovered = Signal(int)  # a point, or -1
     lassoed = Signal(object)  # a mask of the points
 
-    def __init__(self) -> None:
+    def __init__(self, lasso: bool = True) -> None:
         super().__init__(Figure(layout="constrained"))
         self.setMinimumSize(240, 200)
         self.points: Points | None = None
         self._xy = np.empty((0, 2), np.float32)
         self._ring: Any = None
+        self._shows_lasso = lasso
+        self.preview = QLabel(self, visible=False, styleSheet="border: 1px solid #202020")
+        self.preview.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         self._lasso: LassoSelector | None = None
         self.mpl_connect("motion_notify_event", self._moved)
         self.mpl_connect("figure_leave_event", lambda _: self.hovered.emit(-1))
@@ -42,7 +47,18 @@ class EmbeddingPlot(FigureCanvasQTAgg):
         """Points that were just drawn on this figure."""
         self.points, self._xy = points, xy
         (self._ring,) = points.axes.plot([], [], "o", ms=11, mfc="none", mec="black")
-        self._lasso = LassoSelector(points.axes, self.lasso, props={"color": "black", "lw": 1})
+        self._lasso = LassoSelector(
+            points.axes, self.lasso, props={"color": "black", "lw": int(self._shows_lasso)}
+        )
+
+    def show_preview(self, picture: QPixmap | None) -> None:
+        """In the top corner that is further from the pointer."""
+        if picture is not None:
+            self.preview.setPixmap(picture)
+            self.preview.adjustSize()
+            is_left = self.mapFromGlobal(self.cursor().pos()).x() < self.width() / 2
+            self.preview.move(self.width() - self.preview.width() if is_left else 0, 0)
+        self.preview.setVisible(picture is not None)
 
     def _nearest(self, x: float, y: float) -> int:
         assert self.points is not None

@@ -1,7 +1,5 @@
 """Hand the case on."""
 
-import re
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,11 +10,11 @@ from napari_moozy.export.subject import Subject
 from napari_moozy.viewer import jobs
 from napari_moozy.viewer.controller import Controller
 from napari_moozy.viewer.tasks import EXPORT
-from napari_moozy.viewer.widgets import Note, allow, button, row
+from napari_moozy.viewer.widgets import Note, allow, ask_new_file, button, row
 
 _NEUTRAL = (
     "The case becomes Case, and its slides slide-1, slide-2 and so on, also where a note repeats "
-    "them. Read your notes for other names. No export holds a label, scanner text or file path."
+    "them. Check notes and regions for other names. No export holds a label, scanner text or file path."
 )
 # By the file's ending, or by what goes into a folder: its export, its button, and what it holds.
 _CHOICES = {
@@ -67,16 +65,16 @@ class ExportTab(QWidget):
 
     def _ask(self, key: str) -> None:
         state, (what, title, _) = self._state, _CHOICES[key]
-        assert state.result is not None
-        result = replace(state.result, case_id=state.name, review=state.review)
-        kind = state.display.kind if state.display.kind in result.kinds else None
-        subject = Subject(result, self.neutral.isChecked(), kind, state.display.within_slide)
-        if key.startswith("."):
-            name = re.sub(r"[^\w .-]", "_", subject.case_name) + key
-            chosen, _ = QFileDialog.getSaveFileName(self, title, name, filter=f"*{key}")
-            chosen += key if chosen and not chosen.lower().endswith(key) else ""
-        else:
-            chosen = QFileDialog.getExistingDirectory(self, title)
+        result, display = state.reviewed, state.display
+        assert result is not None
+        kind = display.kind if display.kind in result.kinds else None
+        similar = self._controller.cohort.neighbours
+        subject = Subject(result, self.neutral.isChecked(), kind, display.within_slide, similar)
+        chosen = (
+            ask_new_file(self, title, subject.case_name, key)
+            if key.startswith(".")
+            else QFileDialog.getExistingDirectory(self, title)
+        )
         if chosen:
             controller, work = self._controller, partial(jobs.export, subject, what, Path(chosen))
             controller.said.emit("Exporting…", False)

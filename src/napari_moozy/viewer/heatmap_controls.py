@@ -91,7 +91,12 @@ class HeatmapControls(QWidget):
         self.high.setText(words.high)
         self.meaning.say(f"{words.meaning} {legend.model_line(result.provenance.model)}")
         flat = all(np.isnan(slide.maps[state.display.kind]).all() for slide in result.slides)
-        self.notice.say(legend.NO_MAP if flat else "", WARNING_COLOUR)
+        rasters = (
+            state.painted.rasters.values() if state.painted and state.display.threshold else ()
+        )
+        is_empty = bool(rasters) and all(np.isnan(it.values).all() for it in rasters)
+        emptied = "Nothing passes the threshold at this smoothing." if is_empty else ""
+        self.notice.say(legend.NO_MAP if flat else emptied, WARNING_COLOUR)
 
     def _threshold_text(self, threshold: float) -> str:
         if not threshold:

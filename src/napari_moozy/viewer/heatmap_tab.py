@@ -17,7 +17,7 @@ class HeatmapTab(QWidget):
         layout = QVBoxLayout(self, spacing=5)
         for widget in (self.absence, self.controls, self.predictions):
             layout.addWidget(widget)
-        layout.addStretch()
+        layout.addStretch(1)
 
     def refresh(self) -> None:
         self.absence.say(self._state.no_maps or "")

@@ -24,7 +24,7 @@ class HotspotsTab(QWidget):
         self._asked_for: str | None = None
         self.about, self.where, self.kept = Note(), Note(), Note()
         self.gallery = Gallery(controller, 96)
-        self.gallery.currentRowChanged.connect(self._show_current)
+        self.gallery.currentRowChanged.connect(self._moved_on)
         self.previous = button("Previous", partial(self.step, -1), "Or press P")
         self.next = button("Next", partial(self.step, 1), "Or press N")
         self.agree = toggle("Agree", partial(self._judge, "agree"), "It matters. Or press A")
@@ -68,6 +68,13 @@ class HotspotsTab(QWidget):
             self.kept.say("Verdicts and notes are saved as you make them.")
         self._show_current()
 
+    def _moved_on(self) -> None:
+        if self._state.display.instead is not None:  # The hotspots are the chosen map's.
+            self._state.show(instead=None)
+        self._show_current()
+        if self._state.review.marks:
+            self._offer_saving()
+
     def _mark(self, index: int) -> Mark:
         place = self._state.tour.places[index]
         return self._state.review.mark_at(place.mark.slide, place.square)
@@ -101,10 +108,13 @@ class HotspotsTab(QWidget):
             self._controller.reviewer.mark(
                 mark.slide, mark.square, verdict=verdict if is_given else None
             )
-            result = self._state.result
-            if self._state.folder is None and result and self._asked_for != result.key:
-                self._asked_for = result.key
-                self.needs_folder.emit()
+            self._offer_saving()
+
+    def _offer_saving(self) -> None:
+        result = self._state.result
+        if self._state.folder is None and result and self._asked_for != result.key:
+            self._asked_for = result.key
+            self.needs_folder.emit()
 
     def _note_edited(self) -> None:
         if mark := self._current():

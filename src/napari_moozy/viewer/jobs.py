@@ -65,6 +65,10 @@ def what_if(
     return in_process(partial(_what_if, replace(result, pictures={}), review, model), progress)
 
 
+def apply_probe(result: CaseResult, model: str, file: Path, progress: Progress) -> CaseResult:
+    return in_process(partial(_apply_probe, replace(result, pictures={}), model, file), progress)
+
+
 def export(subject: Subject, what: str, path: Path, progress: Progress) -> str:
     """What to tell the user."""
     from napari_moozy.export import files
@@ -74,7 +78,7 @@ def export(subject: Subject, what: str, path: Path, progress: Progress) -> str:
     if what == "report" and subject.kind and subject.result.projection is None:
         lacks.append("The UMAP was not ready, and is not in it.")
     where = path if written == [path] else f"{len(written)} files in {path}"
-    return " ".join([f"Wrote {where}", *lacks])
+    return "\n".join([f"Wrote {where}", *lacks])
 
 
 def explain(result: CaseResult, model: str, target: str, progress: Progress) -> dict[str, Maps]:
@@ -127,6 +131,15 @@ def _explain(result: CaseResult, model: str, target: str, progress: Progress) ->
     from napari_moozy.encoding.revisit import evidence_maps
 
     return evidence_maps(result, model, target, progress)
+
+
+def _apply_probe(result: CaseResult, model: str, file: Path, progress: Progress) -> CaseResult:
+    from napari_moozy.encoding.probing import probe_for, with_probe
+    from napari_moozy.encoding.revisit import own_model
+    from napari_moozy.store.cohort import Method
+
+    probe = probe_for(file, Method.of(result.provenance))
+    return with_probe(result, probe, own_model(result, model, progress), progress)
 
 
 def _what_if(

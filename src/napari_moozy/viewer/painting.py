@@ -57,7 +57,7 @@ class Painted:
         if words.is_signed:
             return f"{words.high if raw > 0 else words.low}, {raw:+.2g}"
         side, share = ("top", 1 - level) if level > 0.5 else ("bottom", level)
-        return f"{side} {max(0.01, share):.0%}, {raw:.3g}"
+        return f"{side} {max(0.01, share):.0%} (value {raw:.3g})"
 
 
 def paint(

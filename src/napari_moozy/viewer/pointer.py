@@ -1,6 +1,6 @@
 """What a click or a drag on the slides does while a tool is chosen."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +26,10 @@ class Pointer:
         camera: Camera,
         explorer: Explorer,
         reviewer: Reviewer,
+        say: Callable[[str], object],
     ) -> None:
         self._state, self._canvas, self._camera = state, canvas, camera
-        self._explorer, self._reviewer = explorer, reviewer
+        self._explorer, self._reviewer, self._say = explorer, reviewer, say
         viewer.mouse_drag_callbacks.append(self._pressed)
 
     def patch_under(self, world_yx: Any) -> tuple[Path, int] | None:
@@ -59,8 +60,11 @@ class Pointer:
         if is_drawing:
             self._canvas.sketch(np.empty(0))
             self._drawn(tool, points)
-        elif not has_moved and self._state.with_maps and (patch := self.patch_under(points[0])):
-            self._explorer.find_similar(*patch)
+        elif not has_moved and self._state.with_maps:
+            patch = self.patch_under(points[0])
+            self._say("" if patch else "No patch was analysed there. Click on tissue.")
+            if patch:
+                self._explorer.find_similar(*patch)
 
     def _drawn(self, tool: str, points: list[np.ndarray]) -> None:
         if len(points) < 3 or self._state.tool != tool:  # A stray click, or Escape meanwhile.

@@ -41,7 +41,11 @@ class PredictionList(QWidget):
             model = state.result.provenance.model
             has_risk = any(each.risk is not None for each in predictions)
             scale = " A higher risk means an earlier event." if has_risk else ""
-            self.note.say(f"By {model.label}.{scale}", WARNING_COLOUR if model.caveat else None)
+            bases = (f"{it.task}: {it.basis}" for it in predictions if it.basis)
+            self.note.say(
+                "\n".join([f"By {model.label}.{scale}", *bases]),
+                WARNING_COLOUR if model.caveat else None,
+            )
         if predictions != self._listed:
             self._listed = predictions
             self.tree.clear()

@@ -203,6 +203,9 @@ class RegionsTab(QWidget):
 def _short_list() -> QListWidget:
     widget = QListWidget(textElideMode=Qt.TextElideMode.ElideMiddle)
     widget.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    widget.setStyleSheet(
+        "QListWidget::indicator:unchecked { border: 1px solid #909090; margin: 1px }"
+    )
     return widget
 
 

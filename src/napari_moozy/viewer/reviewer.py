@@ -1,6 +1,7 @@
 """Verdicts, notes, regions and what-if. Each change goes to the case's folder as it is made."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,9 @@ from napari_moozy.encoding.regions import import_regions, new_region
 from napari_moozy.errors import MoozyError
 from napari_moozy.export.legend import WHAT_IF
 from napari_moozy.records import Maps, Progress, Region, Role, Square, WhatIf
-from napari_moozy.store.review import Review, save_review
+from napari_moozy.store.case import CaseResult
+from napari_moozy.store.destination import require_still_there
+from napari_moozy.store.review import Review, read_review, save_review
 from napari_moozy.viewer import jobs
 from napari_moozy.viewer.state import CaseState
 from napari_moozy.viewer.tasks import ANALYSIS, Tasks
@@ -38,17 +41,46 @@ class Reviewer(QObject):
         """For a case that was just opened or started."""
         self._stored = self._state.folder, self._state.review
 
+    def of_this_case(self) -> Review:
+        """Without what is about slides that have left, which may be another patient's."""
+        state, result = self._state, self._state.result
+        analysed = [slide.source.fingerprint for slide in result.slides] if result else []
+        review = state.review.only({*analysed, *(entry.fingerprint for entry in state.entries)})
+        is_own = review.what_if and result and review.what_if.original == result.key
+        return review if is_own else replace(review, what_if=None)
+
+    def follow(self, result: CaseResult) -> None:
+        """A new analysis that shares no slide with the last is another case."""
+        state, slides = self._state, {slide.source.fingerprint for slide in result.slides}
+        if state.result and not slides & {it.source.fingerprint for it in state.result.slides}:
+            self.store()
+            if state.folder is not None:
+                state.folder, state.case_id = None, ""
+            state.set_review(replace(state.review.only(slides), what_if=None))
+
+    def saved(self, review: Review) -> None:
+        """The case was saved with this review, unless its folder already had one."""
+        if (folder := self._state.folder) is not None and folder != self._stored[0]:
+            self._state.set_review(self.of_this_case())
+            with suppress(MoozyError):  # Storing reports it.
+                known = (it for it in (review, self._stored[1]) if it == read_review(folder))
+                self._stored = folder, next(known, Review())
+        self.store()
+
     def store(self) -> None:
         """On the GUI thread: the file is tiny, and nothing can then close before it is written."""
         self._pause.stop()
         state, (folder, before) = self._state, self._stored
-        if state.folder is None or (state.folder == folder and self.is_stored):
+        if (
+            state.folder is None
+            or state.result is None
+            or (state.folder == folder and self.is_stored)
+        ):
             return
-        review = state.review
-        if state.folder != folder:  # Notes on slides that have left may be another patient's.
-            before, review = Review(), review.only({it.fingerprint for it in state.entries})
         try:
-            self._stored = state.folder, save_review(state.folder, before, review)
+            require_still_there(state.folder, [it.source.fingerprint for it in state.result.slides])
+            before = before if state.folder == folder else Review()
+            self._stored = state.folder, save_review(state.folder, before, state.review)
         except MoozyError as error:
             self.said.emit(f"The review is not saved. {error}", True)
         else:

@@ -88,6 +88,7 @@ class SlideCard(QFrame):
         except ValueError:
             self.problem.say("Enter the pixel size as a number, such as 0.5.", ERROR_COLOUR)
         else:
+            self.mpp.clearFocus()  # The next digit typed is meant for the magnification.
             self._controller.set_mpp(self._path, mpp)
 
     def _ask_where(self) -> None:

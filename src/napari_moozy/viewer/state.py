@@ -102,6 +102,11 @@ class CaseState:
         return self.case_id.strip() or (self.result.case_id if self.result else "")
 
     @property
+    def reviewed(self) -> CaseResult | None:
+        """The result under the name and with the review that it has now."""
+        return self.result and replace(self.result, case_id=self.name, review=self.review)
+
+    @property
     def projection(self) -> Projection | None:
         return self.with_maps.projections.get(self.source) if self.with_maps else None
 
@@ -196,8 +201,8 @@ class CaseState:
 
     def remove(self, path: Path) -> None:
         self.entries = [entry for entry in self.entries if entry.path != path]
-        if not self.entries and self.folder is not None:
-            # The next slides may be another patient's, and must not be saved over this one.
+        if self.analysed(path) and not any(self.analysed(it.path) for it in self.entries):
+            # The other slides may be another patient's, and must not take this one's place.
             self.folder, self.case_id = None, ""
         self._entries_edited()
 

@@ -1,20 +1,34 @@
 """Small pieces that the panels share."""
 
 import html
+import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QImage, QPixmap
-from qtpy.QtWidgets import QHBoxLayout, QLabel, QPushButton, QSizePolicy, QWidget
+from qtpy.QtWidgets import (
+    QFileDialog,
+    QFrame,
+    QHBoxLayout,
+    QLabel,
+    QMessageBox,
+    QProgressBar,
+    QPushButton,
+    QScrollArea,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
 
 from napari_moozy.records import Pixels
 from napari_moozy.viewer.state import CaseState
 
 Widget = TypeVar("Widget", bound=QWidget)
 _OWN_TIP = "own_tip"
-ERROR_COLOUR, WARNING_COLOUR = "#f0605d", "#d99a1e"  # legible in both of napari's themes
+ERROR_COLOUR, WARNING_COLOUR = "#e5484d", "#c27c0e"  # legible in both of napari's themes
 
 
 class Note(QLabel):
@@ -36,6 +50,46 @@ class Note(QLabel):
             self.setStyleSheet(style)
         if not text or self.parent() is not None:  # With no parent it would show as a window.
             self.setVisible(bool(text))
+
+
+class RunBar(QWidget):
+    """What a run is doing, and its Cancel button."""
+
+    def __init__(self, cancel: Callable[[], object]) -> None:
+        super().__init__()
+        self.status, self.bar = Note(), QProgressBar(textVisible=False)
+        self.cancel = button("Cancel", cancel)
+        layout = QVBoxLayout(self, spacing=4)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.status)
+        layout.addLayout(row(self.bar, self.cancel, stretch=self.bar))
+
+    def show_progress(self, text: str, done: int, total: int) -> None:
+        self.bar.setRange(0, total)
+        self.bar.setValue(done)
+        self.status.say(text)
+
+
+def scrolling(page: QWidget) -> QScrollArea:
+    area = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    page.layout().setContentsMargins(4, 6, 4, 4)
+    area.setWidget(page)
+    return area
+
+
+def ask_new_file(parent: QWidget, title: str, name: str, *endings: str) -> Path | None:
+    """With the first ending added if the user typed none of them."""
+    suggested = re.sub(r"[^\w .-]", "_", name) + endings[0]
+    kinds = " ".join(f"*{ending}" for ending in endings)
+    chosen, _ = QFileDialog.getSaveFileName(parent, title, suggested, filter=kinds)
+    if not chosen or chosen.lower().endswith(endings):
+        return Path(chosen) if chosen else None
+    path = Path(chosen + endings[0])  # The dialog has not asked about this name.
+    if path.exists():
+        answer = QMessageBox.question(parent, "MOOZY", "A file of that name exists. Replace it?")
+        return path if answer == QMessageBox.StandardButton.Yes else None
+    return path
 
 
 def heading(text: str) -> QLabel:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from moozy_trainer.tasks.folders import TaskTable
-from moozy_trainer.tasks.labels import Label, Outcome
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.task_heads import Task
 from napari_moozy.models.task_losses import class_weights, hazard_bins, hazard_edges
+from napari_moozy.store.labels import Label, Outcome
 
 
 class Target(NamedTuple):

@@ -9,8 +9,8 @@ from typing import Any, Literal
 import yaml
 
 from moozy_trainer.corpus import Say
-from moozy_trainer.tasks.labels import Label, class_labels, outcomes, rows_listed
 from napari_moozy.errors import MoozyError, require_file
+from napari_moozy.store.labels import Label, class_labels, outcomes, rows_listed
 from napari_moozy.store.tables import PATIENT_COLUMNS, SLIDE_COLUMNS, Table, column_key, read_table
 
 TASK_FILE, CONFIG_FILE, PATHO_BENCH_FILE = "task.csv", "config.yaml", "k=all.tsv"

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 from moozy_trainer.corpus import Corpus, FeatureFile, Say
 from moozy_trainer.tasks.folders import TaskRow, TaskTable
-from moozy_trainer.tasks.labels import Label
 from moozy_trainer.tasks.matching import Alternatives, SlideFinder
 from napari_moozy.errors import MoozyError
+from napari_moozy.store.labels import Label
 
 
 @dataclass

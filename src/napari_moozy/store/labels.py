@@ -1,12 +1,12 @@
 """Read a table's label cells, naming the row of anything wrong."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from moozy_trainer.corpus import Say
 from napari_moozy.errors import MoozyError
 from napari_moozy.store.tables import Table, column_key, commonest_spellings
 
+Say = Callable[[str], None]
 _EVENT_WORDS = {"dead": 1, "deceased": 1, "alive": 0, "living": 0}
 _FLAG_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _MAX_LISTED = 8

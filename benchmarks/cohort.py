@@ -1,0 +1,109 @@
+"""How a cohort's time and memory grow, and how fast a large one opens and is searched."""
+
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from harness import compare, machine, verdict
+
+from napari_moozy import records
+from napari_moozy.store import cohort as stored
+from napari_moozy.store.case import CaseResult
+from napari_moozy.store.features import write_features
+
+SIZES, PATCHES = (200, 2000), 64
+LARGE, WIDTH = 50_000, 768
+
+
+def write_study(folder: Path, cases: int) -> None:
+    """Small slides and the demo model, so that the cohort's own costs are what shows."""
+    from napari_moozy import load_model
+
+    model, random = load_model("demo"), np.random.default_rng(0)
+    grid = records.PatchGrid(224 * np.argwhere(np.ones((8, PATCHES // 8))), 224)
+    encoder = records.EncoderIdentity(model.patch_encoder.name)
+    for case in range(cases):
+        values = random.random((PATCHES, model.feature_width), np.float32)
+        write_features(
+            folder / f"features/{case}.h5", records.PatchFeatures(grid, values, encoder), ""
+        )
+    for size in SIZES:
+        rows = (f"p{case},{case},{case % 2}\n" for case in range(size))
+        (folder / f"{size}.csv").write_text("patient,slide,label\n" + "".join(rows))
+
+
+def running(folder: Path, size: int) -> Callable[[], Any]:
+    from napari_moozy.cli.cohort import cohort
+    from napari_moozy.encoding import cohort_run  # noqa: F401 (imports are not timed)
+
+    return partial(cohort, folder / f"{size}.csv", folder / "features", folder / str(size), "demo")
+
+
+def write_large(folder: Path) -> CaseResult:
+    """Its embeddings and labels, and a case to search for."""
+    vectors = np.random.default_rng(0).standard_normal((LARGE + 1, WIDTH), np.float32)
+    settings = records.Settings(20, None, True, "cpu", "fp32")
+    made = records.Provenance(
+        records.ModelIdentity("moozy", ""), records.EncoderIdentity(""), settings, ""
+    )
+    about, ids = (
+        stored.About(stored.Method.of(made), "moozy", "table.csv"),
+        [f"p{it}" for it in range(LARGE)],
+    )
+    stored.write_about(folder, about)
+    header = (stored.CASE_COLUMN, stored.SLIDE_COLUMN, stored.ROW_COLUMN, "grade", "age", "site")
+    rows = ((it, it, row, row % 3, row % 90, f"site {row % 7}") for row, it in enumerate(ids, 2))
+    stored.write_labels(folder, [header, *rows])
+    summaries = (
+        stored.Summary(it, own, own[:384], [it], [f"{hash(it):064x}"], own[None], "")
+        for it, own in zip(ids, vectors, strict=False)
+    )
+    stored.write_outcomes(folder, about, {it.case_id: it for it in summaries})
+    return CaseResult("new", vectors[-1], np.ones(1, "f"), (), made)
+
+
+def opening(folder: Path) -> Callable[[], Any]:
+    """All that the panel does before it draws, with scikit-learn's import."""
+    from napari_moozy.viewer import cohort_jobs
+
+    def work() -> None:
+        cohort = cohort_jobs.open_cohort(folder, records.no_progress).cohort
+        cohort_jobs.lay_out(cohort, False, "PCA", records.no_progress)
+        cohort_jobs.colouring(cohort, False, "grade")
+
+    return work
+
+
+def main() -> None:
+    from napari_moozy.encoding.neighbours import CaseIndex
+
+    print(machine())
+    with tempfile.TemporaryDirectory() as name:
+        case = write_large(large := Path(name, "large"))
+        seconds = compare({"opening": partial(opening, large)}, 3)["opening"].seconds
+        print(f"{LARGE:,} cases open, to a PCA, in {seconds:.1f} s; 5 s: {verdict(seconds < 5)}")
+        index, times = CaseIndex(stored.load_cohort(large)), []
+        for _ in range(20):
+            start = time.perf_counter()
+            index.nearest(case, "grade")
+            times.append(1000 * (time.perf_counter() - start))
+        print(f"Similar cases: at most {max(times):.0f} ms; 100 ms: {verdict(max(times) < 100)}")
+
+        write_study(folder := Path(name), max(SIZES))
+        small, big = compare({str(it): partial(running, folder, it) for it in SIZES}, 1).values()
+        growth = SIZES[1] / SIZES[0]
+        for what, a, b in (
+            ("Seconds", small.seconds, big.seconds),
+            ("GB", small.peak_gb, big.peak_gb),
+        ):
+            print(
+                f"{what}: {a:.3g} to {b:.3g}, {b / a:.1f}x; {growth:g}x: {verdict(b / a <= growth)}"
+            )
+
+
+if __name__ == "__main__":
+    main()

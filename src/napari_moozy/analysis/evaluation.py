@@ -1,0 +1,126 @@
+"""What testing a probe on a cohort gives."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from napari_moozy.analysis.folds import Fold
+from napari_moozy.analysis.geometry import STABILITY_NOTE
+from napari_moozy.analysis.metrics import classification_scores, f1_scores, survival_scores
+from napari_moozy.analysis.probes import Targets
+from napari_moozy.records import Floats, Ints, ModelIdentity
+
+METRIC_WORDS = {
+    "auc": "AUC",
+    "balanced_accuracy": "Balanced accuracy",
+    "weighted_f1": "Weighted F1",
+    "macro_f1": "Macro F1",
+    "c_index": "Harrell's C",
+}
+BASELINE_WORDS = {
+    "slide_mean": "Mean of slide embeddings",
+    "patch_mean": "Mean of patch features",
+    "abmil": "Gated ABMIL",
+}
+Predict = Callable[[Ints], Floats]
+"""Chances [cases, classes], or risks [cases]."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One way of predicting, over all the folds."""
+
+    by_fold: list[dict[str, float]]
+    held_out: Floats  # each case's mean test prediction; NaN if it was never tested
+
+    @property
+    def metrics(self) -> dict[str, dict[str, float]]:
+        scores = {name: [it[name] for it in self.by_fold if name in it] for name in METRIC_WORDS}
+        return {
+            name: {"mean": float(np.mean(own)), "std": float(np.std(own, ddof=int(len(own) > 1)))}
+            for name, own in scores.items()
+            if own
+        }
+
+    def score(self, name: str) -> str:
+        metric = self.metrics.get(name)
+        return "{mean:.3f} ± {std:.3f}".format(**metric) if metric else "undefined"
+
+
+def run_trial(fit: Callable[[Fold], Predict], targets: Targets, folds: Sequence[Fold]) -> Trial:
+    shape = (len(targets.values), len(targets.classes) or 1)
+    sums, counts, by_fold = np.zeros(shape), np.zeros((shape[0], 1)), []
+    for fold in folds:
+        predict, truth = fit(fold), targets.values[fold.test]
+        predicted = predict(fold.test)
+        if targets.times is None:
+            by_fold.append(classification_scores(truth, predicted) | f1_scores(truth, predicted))
+        else:
+            by_fold.append(survival_scores(targets.times[fold.test], truth, predicted))
+            # Each fold's risks have a scale of their own, so they count among its training side's.
+            known = np.sort(predict(fold.train))
+            predicted = (np.searchsorted(known, predicted) / len(known))[:, None].astype(np.float32)
+        sums[fold.test] += predicted
+        counts[fold.test] += 1
+    return Trial(by_fold, (sums / np.where(counts, counts, np.nan)).astype(np.float32))
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    task: str
+    probe: str
+    protocol: str  # in words
+    model: ModelIdentity
+    targets: Targets
+    patients: int
+    unlabelled: int
+    trial: Trial
+    baselines: dict[str, Trial]
+    compactness: dict[int, int]
+    stability: float
+
+    @property
+    def headline(self) -> str:
+        name = "auc" if self.targets.classes else "c_index"
+        return f"{METRIC_WORDS[name]} {self.trial.score(name)}"
+
+    @property
+    def counts(self) -> str:
+        values, classes = self.targets.values, self.targets.classes or ("censored", "with an event")
+        parts = ", ".join(f"{(values == at).sum():,} {name}" for at, name in enumerate(classes))
+        return (
+            f"{len(values):,} cases ({parts}). {self.unlabelled:,} without a label were left out."
+        )
+
+    def table(self) -> list[tuple[str, ...]]:
+        """Means and standard deviations over the folds, under a header."""
+        names = list(self.trial.metrics)
+        trials = {f"Case embedding, {self.probe}": self.trial}
+        trials |= {BASELINE_WORDS[name]: trial for name, trial in self.baselines.items()}
+        rows = [(words, *map(trial.score, names)) for words, trial in trials.items()]
+        return [("", *(METRIC_WORDS[name] for name in names)), *rows]
+
+    def geometry(self) -> list[str]:
+        components = ", ".join(f"{count} for {share}%" for share, count in self.compactness.items())
+        return [
+            f"Principal components that explain the variance: {components}.",
+            f"Neighbour stability: {self.stability:.2f}. {STABILITY_NOTE}",
+        ]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "task": self.task,
+            "probe": self.probe,
+            "protocol": self.protocol,
+            "model": self.model.label,
+            "cases": len(self.targets.values),
+            "patients": self.patients,
+            "unlabelled": self.unlabelled,
+            "classes": self.targets.classes,
+            "metrics": self.trial.metrics,
+            "baselines": {name: trial.metrics for name, trial in self.baselines.items()},
+            "compactness": self.compactness,
+            "stability": self.stability,
+        }

@@ -1,0 +1,97 @@
+"""``napari-moozy evaluate``."""
+
+import json
+from enum import StrEnum, auto
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_moozy.cli.terminal import showing_progress, warn
+
+
+class ProbeKind(StrEnum):
+    LINEAR = auto()
+    MLP = auto()
+    KNN = auto()
+
+
+class Splits(StrEnum):
+    AUTO = auto()
+    STRATIFIED = auto()
+    TABLE = auto()
+    MONTE_CARLO = "monte-carlo"
+
+
+def evaluate(
+    folder: Annotated[Path, typer.Argument(metavar="COHORT", readable=False)],
+    label: Annotated[str | None, typer.Option(metavar="COLUMN", help="Classes to predict.")] = None,
+    time: Annotated[str | None, typer.Option(metavar="COLUMN", help="Survival times.")] = None,
+    event: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="1 for an event; 0 if its name has 'censor'."),
+    ] = None,
+    probe: Annotated[ProbeKind, typer.Option(help="For classes.")] = ProbeKind.LINEAR,
+    classes: Annotated[
+        list[str] | None, typer.Option("--class", metavar="NAME", help="Keep only these. Repeats.")
+    ] = None,
+    splits: Annotated[
+        Splits, typer.Option(help="auto is the table's fold_* columns, if it has any.")
+    ] = Splits.AUTO,
+    folds: Annotated[int, typer.Option(help="Of stratified splits.")] = 5,
+    repeats: Annotated[int, typer.Option(help="Of Monte Carlo splits.")] = 50,
+    tune_on_test: Annotated[
+        bool, typer.Option("--tune-on-test", help="As the MOOZY paper does. It flatters the score.")
+    ] = False,
+    baselines: Annotated[
+        bool, typer.Option("--baselines", help="Also mean slides, mean patches and ABMIL.")
+    ] = False,
+    seed: int = 0,
+    report: Annotated[Path | None, typer.Option(metavar="F.html|F.pdf")] = None,
+    save_probe: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Fit it to every case, for 'analyze --probe'."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Test how well a cohort's embeddings predict a label or survival."""
+    from napari_moozy.encoding import evaluate as evaluating
+    from napari_moozy.encoding.questions import Question
+    from napari_moozy.store import probe as probe_files
+    from napari_moozy.store.cohort import load_cohort
+
+    kept = tuple(classes or ())
+    question = Question(
+        label,
+        time,
+        event,
+        kept,
+        probe.value,
+        splits.value,
+        folds,
+        repeats,
+        tune_on_test,
+        baselines,
+        seed,
+    )
+    cohort = load_cohort(folder)
+    if report:
+        from napari_moozy.export import files
+        from napari_moozy.export.evaluation_report import evaluation_report
+
+        files.check_file("report", report)
+    if save_probe:
+        probe_files.require_probe_destination(save_probe)
+    with showing_progress() as progress:
+        evaluation, fit_to_all = evaluating.evaluate(cohort, question, warn, progress)
+        if save_probe:
+            probe_files.save_probe(fit_to_all(), save_probe)
+    if report:
+        files.write_report(evaluation_report(evaluation), report)
+    if as_json:
+        print(json.dumps(evaluation.as_json()))
+        return
+    print(f"{evaluation.task}: {evaluation.counts}\nTested on {evaluation.protocol}.\n")
+    for name, *scores in evaluation.table():
+        print(f"{name:27}" + "".join(f"{score:19}" for score in scores).rstrip())
+    print("", *evaluation.geometry(), f"Model: {evaluation.model.label}.", sep="\n")

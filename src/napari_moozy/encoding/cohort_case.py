@@ -1,0 +1,97 @@
+"""One case of a cohort, as a job that any worker with the same disks can do."""
+
+import io
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+from PIL import Image
+
+from napari_moozy.encoding.catalogue import load_model
+from napari_moozy.encoding.model import Model
+from napari_moozy.encoding.patch_encoder import PatchEncoder
+from napari_moozy.encoding.pipeline import analyze_case
+from napari_moozy.encoding.pixel_sizes import ANY_UNKNOWN
+from napari_moozy.encoding.recipe import Recipe
+from napari_moozy.errors import MoozyError
+from napari_moozy.records import Progress
+from napari_moozy.slides.pixel_size import GIVEN
+from napari_moozy.slides.slide import open_slide
+from napari_moozy.store.case import CaseResult, load_case
+from napari_moozy.store.cohort import Method, Summary
+from napari_moozy.store.destination import is_case_folder
+from napari_moozy.store.fingerprint import fingerprint
+from napari_moozy.store.manifest import thumbnail_name
+
+_THUMBNAIL_SIDE = 160
+
+
+@dataclass(frozen=True)
+class CaseJob:
+    case_id: str
+    files: tuple[Path, ...]
+    mpp: dict[str, float]
+    folder: Path
+    recipe: Recipe
+    method: Method
+
+
+@lru_cache(maxsize=1)
+def loaded(model: str, patch_encoder: str | None, sha256: str) -> tuple[Model, PatchEncoder]:
+    """Once a process, not once a case."""
+    own = load_model(model)
+    if own.identity.sha256 != sha256:
+        raise MoozyError(f"The model {model} has other weights here than where the run began.")
+    return own, PatchEncoder.named(patch_encoder) if patch_encoder else own.patch_encoder
+
+
+def run_case(job: CaseJob, progress: Progress) -> Summary:
+    if is_case_folder(job.folder) and _is_done(earlier := load_case(job.folder), job, progress):
+        return replace(Summary.of(earlier), case_id=job.case_id)
+    recipe = job.recipe
+    model, encoder = loaded(recipe.model, recipe.patch_encoder, job.method.model.sha256)
+    result = analyze_case(
+        job.files,
+        model,
+        patch_encoder=encoder,
+        case_id=job.case_id,
+        mpp=job.mpp,
+        magnification=recipe.patching.magnification,
+        tissue_sensitivity=recipe.patching.tissue_sensitivity,
+        max_patches=recipe.max_patches,
+        heatmaps=recipe.heatmaps,
+        device=recipe.device,
+        precision=recipe.precision,
+        progress=progress,
+    )
+    replace(result, pictures=_thumbnails(result)).save(job.folder, over_any_case=True)
+    return Summary.of(result)
+
+
+def _is_done(earlier: CaseResult, job: CaseJob, progress: Progress) -> bool:
+    if difference := Method.of(earlier.provenance).difference(job.method):
+        raise MoozyError(
+            f"{job.folder} was analysed with {difference} as the cohort is. Move that folder "
+            "away, and run the command again."
+        )
+    by_content = {slide.source.fingerprint: slide for slide in earlier.slides}
+    contents = {str(path): fingerprint(path, progress) for path in job.files}
+    if sorted(contents.values()) != sorted(slide.source.fingerprint for slide in earlier.slides):
+        return False
+    for path, content in contents.items():
+        slide = by_content[content]
+        fallback = job.mpp.get(ANY_UNKNOWN) if slide.source.mpp_source == GIVEN else None
+        if job.mpp.get(path, fallback) not in (None, slide.features.grid.mpp):
+            return False
+    settings = earlier.provenance.settings
+    is_as_sensitive = settings.tissue_sensitivity == job.recipe.patching.tissue_sensitivity
+    return is_as_sensitive and settings.heatmaps >= job.recipe.heatmaps
+
+
+def _thumbnails(result: CaseResult) -> dict[str, bytes]:
+    pictures = {}
+    for slide in (slide for slide in result.slides if slide.source.kind == "slide"):
+        image = Image.fromarray(open_slide(slide.source.path).thumbnail(_THUMBNAIL_SIDE))
+        image.save(buffer := io.BytesIO(), "PNG")
+        pictures[thumbnail_name(slide.name)] = buffer.getvalue()
+    return pictures

@@ -1,0 +1,50 @@
+"""Apply a saved probe to a case."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from napari_moozy.encoding.device import choose_compute
+from napari_moozy.encoding.evaluate import predictions
+from napari_moozy.encoding.model import Model
+from napari_moozy.encoding.torch_probes import head_of
+from napari_moozy.errors import MoozyError
+from napari_moozy.records import EVIDENCE, Prediction, Progress, evidence_target
+from napari_moozy.store.case import CaseResult
+from napari_moozy.store.cohort import Method
+from napari_moozy.store.probe import Probe, load_probe
+
+
+def probe_for(path: Path, method: Method) -> Probe:
+    probe = load_probe(path)
+    if difference := probe.method.difference(method):
+        raise MoozyError(
+            f"{path} was fitted to embeddings of {difference}. Analyse the case that way, or fit "
+            "another probe."
+        )
+    return probe
+
+
+def with_probe(result: CaseResult, probe: Probe, model: Model, progress: Progress) -> CaseResult:
+    """Its prediction, and a signed map for each class. Nearest neighbours have no such map."""
+    name, (values,) = (
+        f"{probe.task} probe",
+        predictions(probe.kind, probe.arrays, result.embedding[None]),
+    )
+    basis = f"A {probe.kind} probe from {probe.cases:,} cases; {probe.score} in cross-validation."
+    if set(probe.slides) & {slide.source.fingerprint for slide in result.slides}:
+        basis += " This case is one of those, so the prediction proves nothing."
+    chances = dict(zip(probe.classes, values.tolist(), strict=True)) if probe.classes else {}
+    prediction = Prediction(name, None, chances, None if chances else float(values), basis)
+    result = result.without_task(name)
+    result = replace(result, predictions=(*result.predictions, prediction))
+    if probe.kind == "knn" or not result.provenance.settings.heatmaps:
+        return result
+    targets = tuple(evidence_target(name, each) for each in probe.classes or [None])
+    settings = replace(result.provenance.settings, heatmaps=False, evidence=targets)
+    slides, compute = {it.name: it.features for it in result.slides}, choose_compute()
+    headed = model.with_head(name, probe.classes, head_of(probe.arrays))
+    maps = dict(zip(slides, headed.encode(slides, settings, compute, progress).maps, strict=True))
+    for target in targets:
+        own = {slide: {EVIDENCE + target: it[EVIDENCE + target]} for slide, it in maps.items()}
+        result = result.with_evidence(target, own)
+    return result

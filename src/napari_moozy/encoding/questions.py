@@ -1,0 +1,177 @@
+"""From a cohort's labels to a question that a probe can be tested on."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from napari_moozy.analysis import folds
+from napari_moozy.analysis.folds import Fold
+from napari_moozy.analysis.probes import Targets
+from napari_moozy.encoding.neighbours import patient_numbers
+from napari_moozy.errors import MoozyError
+from napari_moozy.records import Ints
+from napari_moozy.store.cohort import Cohort
+from napari_moozy.store.labels import Outcome, Say, class_labels, listed, outcomes, rows_listed
+from napari_moozy.store.tables import column_key
+
+Value = TypeVar("Value")
+SPLITS = ("auto", "stratified", "table", "monte-carlo")
+_FOLD_COLUMN = re.compile(r"fold\d+")
+_SIDES = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2}
+
+
+@dataclass(frozen=True)
+class Question:
+    """A column of classes, or a column of times with one of events."""
+
+    label: str | None = None
+    time: str | None = None
+    event: str | None = None
+    classes: tuple[str, ...] = ()  # to keep; all by default
+    probe: str = "linear"
+    splits: str = "auto"
+    folds: int = 5
+    repeats: int = 50
+    tune_on_test: bool = False
+    baselines: bool = False
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if bool(self.label) == bool(self.time or self.event) or bool(self.time) != bool(self.event):
+            raise MoozyError("Give --label COLUMN, or else both --time COLUMN and --event COLUMN.")
+        if self.time and (self.probe != "linear" or self.classes):
+            raise MoozyError(
+                "Survival has one probe and no classes. Leave out --probe and --class."
+            )
+        if self.folds < 2 or self.repeats < 1 or self.seed < 0:
+            raise MoozyError("Give at least 2 folds and 1 repeat, and a seed of 0 or more.")
+
+
+@dataclass(frozen=True, eq=False)
+class Posed:
+    task: str
+    cases: Ints  # of the cohort; all that follows counts among these
+    targets: Targets
+    patients: Ints
+    folds: list[Fold]
+    protocol: str
+
+
+def pose(cohort: Cohort, question: Question, say: Say) -> Posed:
+    table = cohort.labels
+    column = table.require(question.label or question.time or "")
+    if question.label:
+        labels = _kept(_of_cases(cohort, class_labels(table, column, say), column), question)
+    else:
+        labels = _of_cases(
+            cohort, outcomes(table, column, table.require(question.event or "")), column
+        )
+    cases = np.flatnonzero([label is not None for label in labels])
+    targets = _targets([labels[case] for case in cases])
+    if not len(cases) or (question.label and len(targets.classes) < 2):
+        found = f"only {targets.classes[0]}" if len(cases) else "no value"
+        raise MoozyError(
+            f"{table.path}: {column} has {found} among the finished cases. Choose another."
+        )
+    patients = patient_numbers(cohort)[cases]
+    made, protocol = _folds(cohort, question, column, cases, targets, patients)
+    if question.tune_on_test:
+        made = [folds.tuned_on_test(fold) for fold in made]
+        protocol += "; settings chosen on the test fold, as in the MOOZY paper, which flatters"
+    else:
+        made = [folds.with_inner_split(it, targets.values, patients, question.seed) for it in made]
+        protocol += "; settings chosen within the training side"
+    return Posed(column, cases, targets, patients, made, protocol)
+
+
+def _of_cases(cohort: Cohort, of_rows: Sequence[Value | None], column: str) -> list[Value | None]:
+    labels, conflicts = [], []
+    for case_id, rows in zip(cohort.case_ids, cohort.rows, strict=True):
+        given = [row for row in rows if of_rows[row] is not None]
+        if len({of_rows[row] for row in given}) > 1:
+            conflicts.append(f"{case_id} ({rows_listed(cohort.labels, given)})")
+        labels.append(of_rows[given[0]] if given else None)
+    if conflicts:
+        raise MoozyError(
+            f"{cohort.labels.path} has conflicting values of {column} for {listed(conflicts)}. "
+            "Correct the table, and run 'napari-moozy cohort' again."
+        )
+    return labels
+
+
+def _kept(labels: list[Value | None], question: Question) -> list[Value | None]:
+    known = {str(label).casefold(): str(label) for label in labels if label is not None}
+    wanted = {name.casefold() for name in question.classes} or set(known)
+    if unknown := wanted - set(known):
+        raise MoozyError(
+            f"{question.label} has no class {listed(sorted(unknown))}. It has "
+            f"{listed(sorted(known.values()))}."
+        )
+    return [label if str(label).casefold() in wanted else None for label in labels]
+
+
+def _targets(labels: Sequence[object]) -> Targets:
+    if survival := [label for label in labels if isinstance(label, Outcome)]:
+        times, events = zip(*survival, strict=True)
+        return Targets(np.array(events, np.int64), times=np.array(times, np.float32))
+    classes, values = np.unique(np.array(labels, str), return_inverse=True)
+    return Targets(values, tuple(classes.tolist()))
+
+
+def _folds(
+    cohort: Cohort, question: Question, column: str, cases: Ints, targets: Targets, patients: Ints
+) -> tuple[list[Fold], str]:
+    own = [it for it in cohort.columns if _FOLD_COLUMN.fullmatch(column_key(it))]
+    if question.splits == "table" and not own:
+        raise MoozyError(f"{cohort.labels.path} has no column such as fold_0. Use other --splits.")
+    if own and question.splits in ("auto", "table"):
+        made = [_table_fold(cohort, name, cases, targets, patients) for name in own]
+        return made, f"the table's {len(own)} fold columns"
+    is_repeated = question.splits == "monte-carlo"
+    count = 5 if is_repeated else question.folds
+    names = dict(enumerate(targets.classes)) or {1: "an event"}
+    small = []
+    for value, name in names.items():
+        if len(set(patients[members := targets.values == value])) < count:
+            rows = [cohort.rows[case][0] for case in cases[members]]
+            small.append(f"{name} ({rows_listed(cohort.labels, rows) if rows else 'no row'})")
+    if small:
+        fix = "name the classes to keep with --class" if targets.classes else "add cases"
+        raise MoozyError(
+            f"{cohort.labels.path}: in {column}, too few patients for {count} folds have "
+            f"{listed(small)}. Use fewer --folds, or {fix}."
+        )
+    if is_repeated:
+        made = folds.monte_carlo_folds(targets.values, patients, question.repeats, question.seed)
+        return made, f"{question.repeats} random splits by patient, each testing a fifth"
+    made = folds.stratified_folds(targets.values, patients, count, question.seed)
+    return made, f"{count} stratified folds by patient"
+
+
+def _table_fold(cohort: Cohort, column: str, cases: Ints, targets: Targets, patients: Ints) -> Fold:
+    table = cohort.labels
+    words = [text and text.casefold() for text in table.texts(column)]
+    if odd := [row for row, word in enumerate(words) if word and word not in _SIDES]:
+        raise MoozyError(
+            f"{table.path}, {rows_listed(table, odd)}: {column} is not train, val or test. Correct "
+            "it, or use --splits stratified."
+        )
+    of_cases = _of_cases(cohort, [_SIDES.get(word or "") for word in words], column)
+    sides = np.array([-1 if (side := of_cases[case]) is None else side for case in cases])
+    first_of: dict[int, int] = {}
+    for at in np.flatnonzero(sides >= 0).tolist():
+        if sides[first := first_of.setdefault(patients[at], at)] != sides[at]:
+            rows = rows_listed(table, [cohort.rows[cases[it]][0] for it in (first, at)])
+            raise MoozyError(
+                f"{table.path}, {rows}: {column} puts one patient on two sides. Correct it."
+            )
+    train, validation, test = (np.flatnonzero(sides == side) for side in range(3))
+    if not len(test) or set(targets.values[train]) != set(targets.values):
+        raise MoozyError(
+            f"{table.path}: {column} has no test case, or lacks a class among its training cases. "
+            "Correct it, or use --splits stratified."
+        )
+    return Fold(train, validation, test)

@@ -1,0 +1,163 @@
+"""The probes that are trained by gradient: the MLP, the survival layer and ABMIL."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from sklearn.metrics import f1_score
+from sklearn.preprocessing import StandardScaler
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from napari_moozy.analysis.evaluation import Predict
+from napari_moozy.analysis.folds import Fold
+from napari_moozy.analysis.probes import Arrays, Targets, unscaled
+from napari_moozy.encoding.device import choose_compute
+from napari_moozy.models.abmil import GatedAbmil
+from napari_moozy.models.noise import NO_NOISE, Draw, Noise
+from napari_moozy.models.task_heads import Head, HeadKind
+from napari_moozy.models.task_losses import hazard_bins, hazard_edges, hazard_loss, risk
+from napari_moozy.records import Floats, Ints
+
+_EPOCHS, _ABMIL_EPOCHS, _BATCH = 200, 100, 64
+_DROPOUT = 0.25
+_Forward = Callable[[Ints], Tensor]
+_Beat = Callable[[], None]  # called each epoch, so that a run can be stopped
+
+
+class _Objective:
+    """Classes, or Stage 2's discrete hazards with bins from the training side."""
+
+    def __init__(self, targets: Targets, fold: Fold) -> None:
+        self._values, self._bins = torch.from_numpy(targets.values), None
+        self.outputs = len(targets.classes)
+        if targets.times is not None:
+            edges = hazard_edges(targets.times[fold.train], targets.values[fold.train])
+            self._bins, self.outputs = (
+                torch.from_numpy(hazard_bins(targets.times, edges)),
+                len(edges) + 1,
+            )
+
+    def loss(self, logits: Tensor, rows: Ints) -> Tensor:
+        if self._bins is None:
+            return cross_entropy(logits, self._values[rows])
+        return hazard_loss(logits, self._bins[rows], self._values[rows]).mean()
+
+    def merit(self, logits: Tensor, rows: Ints) -> tuple[float, float]:
+        """Weighted F1 for classes. The loss settles ties, and decides for survival."""
+        is_classes = self._bins is None
+        f1 = f1_score(self._values[rows], logits.argmax(1), average="weighted") if is_classes else 0
+        return f1, -float(self.loss(logits, rows))
+
+    def epoch(self, rows: Ints, random: np.random.Generator) -> Ints:
+        if self._bins is not None:
+            return random.permutation(rows)
+        own = self._values.numpy()[rows]
+        weights = 1 / np.bincount(own)[own]
+        return random.choice(rows, len(rows), p=weights / weights.sum())
+
+
+def fit_mlp(x: Floats, targets: Targets, fold: Fold, seed: int, beat: _Beat) -> Arrays:
+    objective, inputs, steps = _Objective(targets, fold), torch.from_numpy(x), iter(range(2**31))
+    with _seeded(seed):
+        head = Head("mlp", x.shape[1], objective.outputs, _DROPOUT)
+
+    def forward(rows: Ints) -> Tensor:
+        noise = NO_NOISE
+        if head.training:
+            noise = Noise.of(Draw(seed + next(steps), [0]), [len(rows)], inputs.device)
+        return head(inputs[rows], noise)
+
+    _train(head, forward, objective, fold, _EPOCHS, _BATCH, seed, beat)
+    return {name: tensor.numpy() for name, tensor in head.state_dict().items()}
+
+
+def fit_survival(x: Floats, targets: Targets, fold: Fold, seed: int, beat: _Beat) -> Arrays:
+    objective, scaler = _Objective(targets, fold), StandardScaler().fit(x[fold.train])
+    inputs = torch.from_numpy(scaler.transform(x).astype(np.float32))
+    layer = nn.utils.skip_init(nn.Linear, x.shape[1], objective.outputs)
+    # From no effect and about the mean hazard: few steps would not outgrow a random start.
+    hazard = max(1, targets.values[fold.train].sum()) / len(fold.train) / objective.outputs
+    nn.init.zeros_(layer.weight)
+    nn.init.constant_(layer.bias, math.log(hazard))
+    _train(layer, lambda rows: layer(inputs[rows]), objective, fold, _EPOCHS, _BATCH, seed, beat)
+    weight, bias = (tensor.detach().numpy() for tensor in (layer.weight, layer.bias))
+    return unscaled(weight, bias, scaler.mean_, scaler.scale_)
+
+
+def head_of(arrays: Arrays) -> Head:
+    kind: HeadKind = "mlp" if "norm.weight" in arrays else "linear"
+    outputs = len(arrays["layers.2.bias" if kind == "mlp" else "layers.0.bias"])
+    with _seeded(0):
+        head = Head(kind, arrays["layers.0.weight"].shape[1], outputs, 0)
+    head.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
+    return head.requires_grad_(False)
+
+
+def head_predictions(arrays: Arrays, x: Floats, is_survival: bool) -> Floats:
+    return _predictions(head_of(arrays)(torch.from_numpy(x)), is_survival)
+
+
+def fit_abmil(
+    bags: Callable[[int], Sequence[Floats]], targets: Targets, fold: Fold, seed: int, beat: _Beat
+) -> Predict:
+    """``bags`` gives the patch features of each of a case's slides, whose logits are averaged."""
+    objective, device = _Objective(targets, fold), choose_compute().device
+    with _seeded(seed):
+        network = GatedAbmil(bags(0)[0].shape[1], objective.outputs).to(device)
+
+    def of_case(case: int) -> Tensor:
+        slides = (torch.from_numpy(bag).to(device) for bag in bags(case))
+        return torch.stack([network(slide) for slide in slides]).mean(0).cpu()
+
+    def forward(rows: Ints) -> Tensor:
+        return torch.stack([of_case(case) for case in rows.tolist()])
+
+    _train(network, forward, objective, fold, _ABMIL_EPOCHS, 1, seed, beat)
+    network.requires_grad_(False)
+    return lambda rows: _predictions(forward(rows), targets.times is not None)
+
+
+def _train(
+    network: nn.Module,
+    forward: _Forward,
+    objective: _Objective,
+    fold: Fold,
+    epochs: int,
+    batch: int,
+    seed: int,
+    beat: _Beat,
+) -> None:
+    """It ends with the weights of the best epoch, or of the last if there is no validation."""
+    optimiser = torch.optim.AdamW(network.parameters(), lr=1e-3, weight_decay=1e-2, foreach=True)
+    random, best, best_state = np.random.default_rng(seed), (-math.inf, 0.0), None
+    for _ in range(epochs):
+        beat()
+        order = objective.epoch(fold.train, random)
+        network.train()
+        for rows in np.split(order, range(batch, len(order), batch)):
+            optimiser.zero_grad()
+            objective.loss(forward(rows), rows).backward()
+            optimiser.step()
+        network.eval()
+        if len(fold.validation):
+            with torch.no_grad():
+                merit = objective.merit(forward(fold.validation), fold.validation)
+            if merit > best:
+                best, best_state = merit, copy.deepcopy(network.state_dict())
+    if best_state is not None:
+        network.load_state_dict(best_state)
+
+
+def _predictions(logits: Tensor, is_survival: bool) -> Floats:
+    return (risk(logits) if is_survival else logits.softmax(1)).detach().numpy()
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield

@@ -1,0 +1,136 @@
+"""Run a batch's jobs: here, on local workers, or on a dask cluster."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, TypeVar
+
+from napari_moozy.errors import MoozyError
+from napari_moozy.records import Progress, no_progress
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+_LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+_CONNECT_S = 15
+_LEAST_QUEUED = 256
+_ONE_JOB_A_PROCESS = threading.Lock()  # The jobs of a worker's threads would share one model.
+
+
+@dataclass(frozen=True)
+class Workers:
+    count: int | None = None
+    scheduler: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.count is not None and self.scheduler is not None:
+            raise MoozyError("Give --workers or --scheduler, not both.")
+        if self.count is not None and self.count < 1:
+            raise MoozyError(f"--workers {self.count} leaves none. Give 1 or more.")
+
+    def run(
+        self, work: Callable[[Job, Progress], Result], jobs: Sequence[Job], progress: Progress
+    ) -> Iterator[tuple[Job, Result | MoozyError]]:
+        """Each job's outcome as it comes. One that fails does not stop the others."""
+        if self.count is None and self.scheduler is None:
+            yield from ((job, _attempt(work, job, progress)) for job in jobs)
+        elif jobs:
+            progress("Waiting for workers", 0, 0)
+            with self._client() as client:
+                yield from _distributed(client, work, jobs)
+
+    @contextmanager
+    def _client(self) -> Iterator[Any]:
+        try:
+            import distributed
+        except ImportError:
+            raise MoozyError(
+                "Workers need dask: install napari-moozy with its [cluster] extra."
+            ) from None
+        with ExitStack() as stack:
+            place = self.scheduler or stack.enter_context(_local_cluster(self.count or 1))
+            try:
+                client = distributed.Client(place, timeout=_CONNECT_S, set_as_default=False)
+            except (OSError, TypeError, ValueError) as error:
+                raise MoozyError(
+                    f"No dask scheduler answers at {place}. Give its address, as in "
+                    "tcp://host:8786, and check that it runs."
+                ) from error
+            yield stack.enter_context(client)
+
+
+def worker_environments(count: int, gpus: Sequence[str]) -> list[dict[str, str]]:
+    """A GPU each, and an even share of the cores."""
+    if 0 < len(gpus) < count:
+        raise MoozyError(
+            f"--workers {count} is more than the {len(gpus)} GPU(s) here. Give one a GPU."
+        )
+    threads = str(max(1, (os.cpu_count() or 1) // count))
+    cores = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
+    return [cores | ({"CUDA_VISIBLE_DEVICES": gpus[it]} if gpus else {}) for it in range(count)]
+
+
+def _local_cluster(count: int) -> Any:
+    import distributed
+    import torch
+
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    gpus = visible.split(",") if visible else list(map(str, range(torch.cuda.device_count())))
+    options = _LOOPBACK | {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.ERROR}
+    workers = {
+        number: {"cls": distributed.Nanny, "options": options | {"env": environment}}
+        for number, environment in enumerate(
+            worker_environments(count, gpus[: torch.cuda.device_count()])
+        )
+    }
+    scheduler = {"cls": distributed.Scheduler, "options": _LOOPBACK | {"port": 0}}
+    return distributed.SpecCluster(workers, scheduler, silence_logs=logging.ERROR)
+
+
+def _distributed(
+    client: Any, work: Callable[[Job, Progress], Result], jobs: Sequence[Job]
+) -> Iterator[tuple[Job, Result | MoozyError]]:
+    from distributed import KilledWorker, as_completed
+
+    waiting, running, finishing = iter(jobs), {}, as_completed(loop=client.loop)
+
+    def submit(count: int) -> None:
+        for job in islice(waiting, max(0, count)):
+            future = client.submit(_on_worker, work, job, pure=False)
+            running[future.key] = job
+            finishing.add(future)
+
+    submit(_LEAST_QUEUED)
+    for future in finishing:
+        try:
+            outcome = future.result()
+        except KilledWorker:
+            outcome = MoozyError("Its workers kept dying, most likely for lack of memory.")
+        except Exception as error:  # Jobs raise nothing, so this is the cluster's failure.
+            raise MoozyError(
+                f"The cluster failed ({type(error).__name__}: {error}). Check that it runs this "
+                "version of napari-moozy, and run the command again; finished work is kept."
+            ) from error
+        job = running.pop(future.key)
+        future.release()
+        submit(max(_LEAST_QUEUED, 2 * sum(client.nthreads().values())) - len(running))
+        yield job, outcome
+
+
+def _on_worker(work: Callable[[Job, Progress], Result], job: Job) -> Result | MoozyError:
+    with _ONE_JOB_A_PROCESS:
+        return _attempt(work, job, no_progress)
+
+
+def _attempt(
+    work: Callable[[Job, Progress], Result], job: Job, progress: Progress
+) -> Result | MoozyError:
+    try:
+        return work(job, progress)
+    except MoozyError as error:
+        return MoozyError(str(error))  # without its traceback, which holds the job's arrays
+    except Exception as error:  # A batch may have run for days.
+        return MoozyError(f"Unexpected {type(error).__name__}: {error}")

@@ -1,0 +1,94 @@
+"""The report of an evaluation, with its ROC, confusion and Kaplan-Meier plots."""
+
+from typing import Literal
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from sklearn.metrics import confusion_matrix, roc_curve
+
+from napari_moozy.analysis.evaluation import Evaluation
+from napari_moozy.analysis.metrics import kaplan_meier
+from napari_moozy.export.legend import shortened
+from napari_moozy.export.report import RESEARCH_USE, Report, Section, drawn
+
+_POOLED = "The plots pool the predictions that each case got while it was held out."
+
+
+def evaluation_report(evaluation: Evaluation) -> Report:
+    spread = "Scores are means and standard deviations over the folds. Chance is 0.5 for AUC and C."
+    about = evaluation.counts, f"Tested on {evaluation.protocol}.", spread
+    plots = drawn(evaluation_figure(evaluation), "Plots of the held-out predictions")
+    sections = [
+        Section("Scores", about, tuple(evaluation.table())),
+        Section("Plots", (_POOLED,), pictures=(plots,)),
+        Section("Geometry of the embeddings", tuple(evaluation.geometry())),
+        Section(
+            "Provenance", (f"Model: {evaluation.model.label}; SHA-256 {evaluation.model.sha256}",)
+        ),
+    ]
+    banner = f"{RESEARCH_USE} Model: {evaluation.model.label}."
+    return Report(f"MOOZY evaluation: {evaluation.task}", banner, RESEARCH_USE, sections)
+
+
+def evaluation_figure(evaluation: Evaluation, upright: bool = False) -> Figure:
+    tested = np.isfinite(evaluation.trial.held_out[:, 0])
+    targets, predicted = evaluation.targets, evaluation.trial.held_out[tested]
+    if targets.times is not None:
+        figure = Figure((3.4, 3) if upright else (6.5, 4.4), layout="constrained")
+        _survival(
+            figure.add_subplot(), targets.times[tested], targets.values[tested], predicted[:, 0]
+        )
+        figure.axes[0].set_xlabel(shortened(evaluation.task, 40), parse_math=False)
+        return figure
+    figure = Figure((3.4, 6) if upright else (10, 4.6), layout="constrained")
+    curves, matrix = figure.subplots(*((2, 1) if upright else (1, 2)))
+    names = [shortened(name, 16) for name in targets.classes]
+    _roc(curves, targets.values[tested], predicted, names)
+    _confusion(matrix, targets.values[tested], predicted.argmax(axis=1), names)
+    return figure
+
+
+def _roc(axes: Axes, truth: np.ndarray, chances: np.ndarray, names: list[str]) -> None:
+    axes.plot([0, 1], [0, 1], ":", color="0.6")
+    shown = [
+        it for it in range(len(names) == 2, len(names)) if 0 < (truth == it).sum() < len(truth)
+    ]
+    lines = [axes.plot(*roc_curve(truth == it, chances[:, it])[:2])[0] for it in shown]
+    _key(axes, lines, [names[it] for it in shown], "lower right")
+    axes.set(title="ROC", xlabel="False positive rate", ylabel="True positive rate", aspect="equal")
+
+
+def _confusion(axes: Axes, truth: np.ndarray, predicted: np.ndarray, names: list[str]) -> None:
+    counts = confusion_matrix(truth, predicted, labels=range(len(names)))
+    axes.imshow(counts, cmap="Blues", vmin=0)
+    for (row, column), count in np.ndenumerate(counts):
+        colour = "white" if count > counts.max() / 2 else "black"
+        axes.text(column, row, str(count), ha="center", va="center", color=colour)
+    axes.set_xticks(range(len(names)), names, rotation=30, ha="right", parse_math=False)
+    axes.set_yticks(range(len(names)), names, parse_math=False)
+    axes.set(title="Confusion", xlabel="Predicted", ylabel="Label")
+
+
+def _survival(axes: Axes, times: np.ndarray, events: np.ndarray, ranks: np.ndarray) -> None:
+    lines, names = [], []
+    for name, members, colour in (
+        ("Lower risk", ranks < 0.5, "C0"),
+        ("Higher risk", ranks >= 0.5, "C3"),
+    ):
+        if members.any():
+            steps, survival = kaplan_meier(times[members], events[members])
+            lines += axes.step(np.r_[0, steps], np.r_[1, survival], where="post", color=colour)
+            censored = times[members & (events == 0)]
+            axes.plot(censored, survival[np.searchsorted(steps, censored)], "|", color=colour)
+            names.append(f"{name} ({members.sum():,})")
+    _key(axes, lines, names, "best")
+    axes.set(title="Kaplan-Meier", ylabel="Share without an event", ylim=(0, 1.03))
+
+
+def _key(
+    axes: Axes, lines: list[Line2D], names: list[str], place: Literal["best", "lower right"]
+) -> None:
+    for text in axes.legend(lines, names, loc=place, fontsize="small", frameon=False).get_texts():
+        text.set_parse_math(False)

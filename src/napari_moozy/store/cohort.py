@@ -1,0 +1,247 @@
+"""A cohort folder: its embeddings, its labels, and a case folder for each case."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+
+import h5py
+import numpy as np
+from pydantic import TypeAdapter
+
+from napari_moozy.errors import MoozyError
+from napari_moozy.records import Floats, Ints, ModelIdentity, Provenance
+from napari_moozy.store.atomic import write_atomically, writing_to
+from napari_moozy.store.case import CaseResult
+from napari_moozy.store.hdf5 import hdf5_bytes, reading_hdf5
+from napari_moozy.store.tables import Table, csv_bytes, from_cell, read_table
+
+MANIFEST, EMBEDDINGS, LABELS, STATUS = "cohort.json", "embeddings.h5", "labels.csv", "status.csv"
+FORMAT_VERSION = 1
+CASE_COLUMN, SLIDE_COLUMN, ROW_COLUMN = "case_id", "slide", "table_row"
+_RUN_AGAIN = "Run 'napari-moozy cohort' again; it redoes no finished case."
+_TEXT = h5py.string_dtype()
+_RESERVED_ON_WINDOWS = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
+
+
+@dataclass(frozen=True)
+class Method:
+    """What must be the same for two embeddings to be compared."""
+
+    model: ModelIdentity
+    patch_encoder: str
+    magnification: int
+    max_patches: int | None
+
+    @classmethod
+    def of(cls, made: Provenance) -> "Method":
+        settings = made.settings
+        return cls(
+            made.model, made.patch_encoder.name, settings.magnification, settings.max_patches
+        )
+
+    def difference(self, other: "Method") -> str | None:
+        if self.model.sha256 != other.model.sha256:
+            names = (f"{it.model.name} ({it.model.sha256[:8]})" for it in (self, other))
+            return "the model {}, not {}".format(*names)
+        fields = ("patch_encoder", "magnification", "max_patches")
+        pairs = ((name, getattr(self, name), getattr(other, name)) for name in fields)
+        unlike = (f"{name.replace('_', ' ')} {a}, not {b}" for name, a, b in pairs if a != b)
+        return next(unlike, None)
+
+
+@dataclass(frozen=True)
+class About:
+    method: Method
+    model: str  # its name or path, to load it again
+    table: str  # the name of the table that the labels came from
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """What the cohort keeps of one case."""
+
+    case_id: str
+    embedding: Floats
+    patch_mean: Floats
+    slide_names: Sequence[str]
+    slide_fingerprints: Sequence[str]
+    slide_embeddings: Floats
+    encoder_sha256: str
+    stamp: str = ""  # of the files that it was made from, to tell quickly that none has changed
+
+    @classmethod
+    def of(cls, result: CaseResult) -> "Summary":
+        sums = [it.features.values.sum(axis=0, dtype=float) for it in result.slides]
+        patches = sum(int(it.features.values.any(axis=1).sum()) for it in result.slides)
+        return cls(
+            result.case_id,
+            result.embedding,
+            (np.sum(sums, axis=0) / patches).astype(np.float32),
+            [slide.name for slide in result.slides],
+            [slide.source.fingerprint for slide in result.slides],
+            np.stack([slide.embedding for slide in result.slides]),
+            result.provenance.patch_encoder.sha256 or "",
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """The cases that are done. Slides lie in the order of their cases."""
+
+    folder: Path
+    about: About
+    case_ids: list[str]
+    embeddings: Floats
+    slide_case: Ints
+    slide_names: list[str]
+    slide_fingerprints: list[str]
+
+    @cached_property
+    def labels(self) -> Table:
+        """Its rows go by their numbers in the user's own table."""
+        table = read_table(self.folder / LABELS)
+        rows = [[from_cell(cell) for cell in row] for row in table.rows]
+        lines = [int(line or 0) for line in table.numbers(table.require(ROW_COLUMN))]
+        return Table(Path(self.about.table), [*map(from_cell, table.header)], rows, lines)
+
+    @property
+    def columns(self) -> list[str]:
+        return [
+            it for it in self.labels.header if it not in (CASE_COLUMN, SLIDE_COLUMN, ROW_COLUMN)
+        ]
+
+    @cached_property
+    def rows(self) -> list[list[int]]:
+        """For each case, those of the labels."""
+        by_case: dict[str | None, list[int]] = {}
+        for row, case_id in enumerate(self.labels.texts(CASE_COLUMN)):
+            by_case.setdefault(case_id, []).append(row)
+        return [by_case.get(case_id, []) for case_id in self.case_ids]
+
+    def array(self, name: str) -> Floats:
+        """``patch_mean`` or ``slides/features``, which few callers need."""
+        with reading_hdf5(self.folder / EMBEDDINGS, _RUN_AGAIN) as file:
+            return file[name][()]
+
+    def case_folder(self, case: int) -> Path:
+        return case_folder_in(self.folder, self.case_ids[case])
+
+    def require_comparable(self, made: Provenance, subject: str) -> None:
+        if difference := Method.of(made).difference(self.about.method):
+            raise MoozyError(
+                f"{subject} was analysed with {difference} as the cohort {self.folder.name} was, "
+                "so their embeddings cannot be compared. Analyse it again that way."
+            )
+
+
+def case_folder_in(cohort: Path, case_id: str) -> Path:
+    """An ID that no file system would take, or keep apart from another, gets a checksum."""
+    plain = re.sub(r"[^\w.-]", "_", case_id).strip(".")[:80]
+    if plain != case_id or _RESERVED_ON_WINDOWS.fullmatch(plain):
+        plain = f"_{plain}-{hashlib.sha256(case_id.encode(errors='replace')).hexdigest()[:8]}"
+    return cohort / "cases" / plain
+
+
+def is_cohort_folder(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file()
+
+
+def read_about(folder: Path) -> About:
+    path = folder / MANIFEST
+    if not is_cohort_folder(folder):
+        raise MoozyError(
+            f"{folder} is not a cohort. Give a folder that 'napari-moozy cohort' made."
+        )
+    try:
+        contents = json.loads(path.read_bytes())
+        if contents["format_version"] > FORMAT_VERSION:
+            raise MoozyError(f"{path} was saved by a newer napari-moozy. Upgrade to open it.")
+        return TypeAdapter(About).validate_python(contents)
+    except (KeyError, OSError, TypeError, ValueError) as error:
+        raise MoozyError(f"{path} is damaged or unreadable. Restore it from a backup.") from error
+
+
+def load_cohort(folder: Path) -> Cohort:
+    folder = folder.parent if folder.name == MANIFEST else folder
+    about = read_about(folder)
+    if not (folder / EMBEDDINGS).exists():
+        raise MoozyError(f"{folder} has no finished case. See its {STATUS}. {_RUN_AGAIN}")
+    with reading_hdf5(folder / EMBEDDINGS, _RUN_AGAIN) as file:
+        if file.attrs["model_sha256"] != about.method.model.sha256:
+            raise MoozyError(f"{folder / EMBEDDINGS} is of another model. Delete it. {_RUN_AGAIN}")
+        names, fingerprints = (_texts(file[f"slides/{it}"]) for it in ("name", "fingerprint"))
+        ids, slide_case = _texts(file["case_id"]), file["slides/case_index"][()]
+        return Cohort(folder, about, ids, file["features"][()], slide_case, names, fingerprints)
+
+
+def read_summaries(folder: Path) -> dict[str, Summary]:
+    cohort = load_cohort(folder)
+    with reading_hdf5(folder / EMBEDDINGS, _RUN_AGAIN) as file:
+        encoders, stamps = _texts(file["encoder_sha256"]), _texts(file["stamp"])
+    starts = np.searchsorted(cohort.slide_case, range(len(cohort.case_ids) + 1))
+    means, slides = cohort.array("patch_mean"), cohort.array("slides/features")
+    return {
+        case_id: Summary(
+            case_id,
+            cohort.embeddings[case],
+            means[case],
+            cohort.slide_names[own := slice(starts[case], starts[case + 1])],
+            cohort.slide_fingerprints[own],
+            slides[own],
+            encoders[case],
+            stamps[case],
+        )
+        for case, case_id in enumerate(cohort.case_ids)
+    }
+
+
+def write_about(folder: Path, about: About) -> None:
+    text = json.dumps({"format_version": FORMAT_VERSION, **asdict(about)}, indent=2)
+    with writing_to(folder):
+        write_atomically(folder / MANIFEST, text.encode())
+
+
+def write_labels(folder: Path, rows: Iterable[Sequence[object]]) -> None:
+    with writing_to(folder):
+        write_atomically(folder / LABELS, csv_bytes(rows))
+
+
+def write_outcomes(folder: Path, about: About, outcomes: Mapping[str, Summary | str]) -> None:
+    """A case that failed has its message in place of a summary."""
+    done = [each for each in outcomes.values() if isinstance(each, Summary)]
+
+    def fill(file: h5py.File) -> None:
+        file.attrs["model_sha256"] = about.method.model.sha256
+        file["features"] = np.stack([it.embedding for it in done])
+        file["patch_mean"] = np.stack([it.patch_mean for it in done])
+        file["slides/features"] = np.concatenate([it.slide_embeddings for it in done])
+        file["slides/case_index"] = np.repeat(
+            range(len(done)), [len(it.slide_names) for it in done]
+        )
+        texts = {
+            name: [getattr(it, name) for it in done]
+            for name in ("case_id", "encoder_sha256", "stamp")
+        }
+        texts["slides/name"] = [name for it in done for name in it.slide_names]
+        texts["slides/fingerprint"] = [each for it in done for each in it.slide_fingerprints]
+        for name, values in texts.items():
+            file.create_dataset(name, data=values, dtype=_TEXT)
+
+    status = [
+        (case_id, *(("failed", it) if isinstance(it, str) else ("done", "")))
+        for case_id, it in outcomes.items()
+    ]
+    with writing_to(folder):
+        if done:
+            write_atomically(folder / EMBEDDINGS, hdf5_bytes(fill))
+        else:
+            (folder / EMBEDDINGS).unlink(missing_ok=True)
+        write_atomically(folder / STATUS, csv_bytes([("case_id", "status", "message"), *status]))
+
+
+def _texts(dataset: h5py.Dataset) -> list[str]:
+    return dataset.asstr()[()].tolist()

@@ -1,0 +1,144 @@
+"""From a table of patients and slides, and a folder of files, to the cases of a cohort."""
+
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+
+from napari_moozy.errors import MoozyError
+from napari_moozy.slide_files import PICTURE_SUFFIXES, SLIDE_SUFFIXES, slides_below
+from napari_moozy.store.destination import is_case_folder
+from napari_moozy.store.features import FEATURE_SUFFIXES, is_feature_file
+from napari_moozy.store.labels import Say, listed, rows_listed
+from napari_moozy.store.tables import PATIENT_COLUMNS, SLIDE_COLUMNS, Table, read_table
+
+
+@dataclass(frozen=True)
+class ListedCase:
+    case_id: str
+    files: tuple[Path, ...]
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Listing:
+    table: Table
+    case_of_row: list[str]
+    file_of_row: list[Path | None]
+    cases: list[ListedCase]
+
+
+def list_cases(table_path: Path, folder: Path, say: Say) -> Listing:
+    """What would make the cohort wrong is refused. A file that is missing fails only its case."""
+    table, index = read_table(table_path), _FileIndex(folder)
+    case_column, slide_column = table.find(*PATIENT_COLUMNS), table.find(*SLIDE_COLUMNS)
+    if case_column is None:
+        say(f"{table_path} has no case_id or patient column, so each slide is a case of its own.")
+    if slide_column is None:
+        say(f"{table_path} has no slide column, so files are found by their patients' names.")
+    slides = table.texts(slide_column or table.require(*PATIENT_COLUMNS))
+    ids = _case_ids(table, case_column or table.require(*SLIDE_COLUMNS), say)
+    files = [index.find(it, table.where(row)) if it else None for row, it in enumerate(slides)]
+    if not any(files):
+        example = next(filter(None, slides), "")
+        raise MoozyError(
+            f"None of the slides in {table_path} is in {folder}: there is no {example}"
+            f"{index.hint(example)}. Check the folder and the table's slide column."
+        )
+    _require_one_case_a_file(table, ids, files)
+    rows_of: dict[str, list[int]] = {}
+    for row, case_id in enumerate(ids):
+        rows_of.setdefault(case_id, []).append(row)
+    cases = []
+    for case_id, rows in rows_of.items():
+        own = tuple(dict.fromkeys(filter(None, (files[row] for row in rows))))
+        absent = [(row, name) for row in rows if (name := slides[row]) and not files[row]]
+        problem = None if own else f"{table_path}, {rows_listed(table, rows)} names no slide."
+        if absent:
+            row, name = absent[0]
+            problem = f"{table.where(row)}: there is no {name} in {folder}{index.hint(name)}."
+        cases.append(ListedCase(case_id, own, problem))
+    return Listing(table, ids, files, cases)
+
+
+def _case_ids(table: Table, column: str, say: Say) -> list[str]:
+    texts = table.texts(column)
+    if blank := [row for row, text in enumerate(texts) if text is None]:
+        raise MoozyError(
+            f"{table.path}, {rows_listed(table, blank)}: {column} is blank. Fill it in on every "
+            "row, also under merged cells, or remove the row."
+        )
+    spelling: dict[str, str] = {}
+    for text, _ in Counter(filter(None, texts)).most_common():
+        spelling.setdefault(text.casefold(), text)
+    ids = [spelling[text.casefold()] for text in filter(None, texts)]
+    if respelt := {f"{was} as {now}" for was, now in zip(texts, ids, strict=True) if was != now}:
+        say(f"{table.path}: in {column}, read {listed(sorted(respelt))}.")
+    return ids
+
+
+def _require_one_case_a_file(
+    table: Table, ids: Sequence[str], files: Sequence[Path | None]
+) -> None:
+    first_row: dict[str, int] = {}
+    for row, file in enumerate(files):
+        if file and ids[first := first_row.setdefault(os.path.realpath(file), row)] != ids[row]:
+            raise MoozyError(
+                f"{table.path}, {rows_listed(table, [first, row])} give the slide {file.name} to "
+                f"both {ids[first]} and {ids[row]}. Correct one of them."
+            )
+
+
+class _FileIndex:
+    def __init__(self, folder: Path) -> None:
+        if not folder.is_dir():
+            raise MoozyError(f"{folder} is not a folder. Give the one with the slides or features.")
+        self._by_stem: dict[str, list[Path]] = {}
+        for path in (*slides_below(folder, pictures=True), *_feature_files(folder)):
+            self._by_stem.setdefault(_stem(path.name), []).append(path.absolute())
+        self._without_zeros = {stem.lstrip("0"): paths[0] for stem, paths in self._by_stem.items()}
+
+    def find(self, written: str, where: str) -> Path | None:
+        """By stem. Among several, the written folders, extension and letter case decide."""
+        *folders, name = PureWindowsPath(written).parts or ("",)  # It splits at either slash.
+        found = self._by_stem.get(_stem(name), [])
+        tests = (
+            lambda it: bool(folders) and it.parent.name.casefold() == folders[-1].casefold(),
+            lambda it: list(it.parts[-1 - len(folders) : -1]) == folders,
+            lambda it: it.name.casefold() == name.casefold(),
+            lambda it: name in (it.name, it.stem),
+            lambda it: it.suffix.lower() not in PICTURE_SUFFIXES,  # a preview beside its scan
+        )
+        for test in tests:
+            found = [path for path in found if test(path)] or found
+        if len(found) > 1:
+            raise MoozyError(
+                f"{where}: {written} could be {' or '.join(map(str, found[:3]))}. Write its "
+                "extension or its folder too, or move one of them away."
+            )
+        return found[0] if found else None
+
+    def hint(self, name: str) -> str:
+        """Spreadsheets drop the zeros from an ID such as 007."""
+        near = self._without_zeros.get(_stem(name).lstrip("0"))
+        return f" (but {near.name}: check the ID's leading zeros)" if near else ""
+
+
+def _feature_files(folder: Path) -> Iterator[Path]:
+    """Not those inside saved cases, which a cohort under this folder would add."""
+    for parent, children, names in os.walk(folder):
+        children[:] = (
+            [] if is_case_folder(Path(parent)) else [it for it in children if it[0] != "."]
+        )
+        if not is_case_folder(Path(parent)):
+            files = (Path(parent, name) for name in names if name[0] != ".")
+            yield from filter(is_feature_file, files)
+
+
+def _stem(name: str) -> str:
+    """Only a known extension is one: IDs hold dots too."""
+    stem, dot, suffix = unicodedata.normalize("NFC", name).casefold().rpartition(".")
+    is_known = dot + suffix in (*SLIDE_SUFFIXES, *FEATURE_SUFFIXES)
+    return (stem if is_known else stem + dot + suffix).removesuffix(".ome")

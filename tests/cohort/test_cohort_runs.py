@@ -1,0 +1,200 @@
+"""``napari-moozy cohort``: tables, resuming and workers."""
+
+import csv
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import h5py
+import numpy as np
+import openpyxl
+import psutil
+import pytest
+from support import DATA, SMALL, random_features, write_trident
+
+from napari_moozy import MoozyError, analyze_case, load_case
+from napari_moozy.encoding import cohort_case
+from napari_moozy.encoding.workers import _local_cluster, worker_environments
+from napari_moozy.store.cohort import load_cohort
+from napari_moozy.store.cohort_table import list_cases
+
+CLEAN = "case_id,slide,age,kind\n001,001.a,61.5,=x\n001,001.b,61.5,=x\n002,002.a,,é\n"
+
+
+def status(folder):
+    with (folder / "status.csv").open(encoding="utf-8-sig") as file:
+        return {row["case_id"]: (row["status"], row["message"]) for row in csv.DictReader(file)}
+
+
+def test_a_cohort_holds_each_cases_own_result(cohort_folder, study):
+    with h5py.File(cohort_folder / "embeddings.h5") as file:
+        ids, features = file["case_id"].asstr()[()].tolist(), file["features"][()]
+    assert ids == [f"{number:03}" for number in range(40)]
+    assert status(cohort_folder) == dict.fromkeys(ids, ("done", ""))
+    expected = analyze_case(sorted(study.glob("features/007.*")), SMALL)
+    np.testing.assert_allclose(features[7], expected.embedding, atol=1e-6)
+    assert (
+        load_case(cohort_folder / "cases/007").slides[1].maps.keys()
+        == expected.slides[1].maps.keys()
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (CLEAN, "utf-8"),
+        ("Study\n\n Patient ;Slide ID;Age;Kind\n001; 001.A.h5 ;61,5;=x\n;;;\n001;001.b.svs;61,5;=x\n002;002.a;[Not Available];é\n", "cp1252"),
+        ("PATIENT\tFILENAME\tage\tkind\r\n001\tC:\\f\\001.a.h5\t61.5\t=x\r\n001\t001.b\t61.5\t=x\r\n002\t002.a\tNA\té\r\n", "utf-16"),
+        (CLEAN, "xlsx"),
+    ],
+)  # fmt: skip
+def test_tables_as_people_save_them(run_cohort, tmp_path, text, encoding):
+    if encoding == "xlsx":
+        book = openpyxl.Workbook()
+        for line in text.splitlines():
+            book.active.append(line.split(","))
+        for cell in book.active["D"]:
+            cell.data_type = "s"
+        book.save(table := tmp_path / "table.xlsx")
+    else:
+        (table := tmp_path / "table.txt").write_bytes(text.encode(encoding))
+    assert run_cohort(table, "--no-heatmaps").status == 0
+    cohort = load_cohort(tmp_path / "cohort")
+    assert (cohort.case_ids, cohort.slide_names) == (["001", "002"], ["001.a", "001.b", "002.a"])
+    assert cohort.labels.numbers(cohort.labels.require("age")) == [61.5, 61.5, None]
+    assert cohort.labels.texts(cohort.labels.require("kind")) == ["=x", "=x", "é"]
+    assert ",'=x" in (tmp_path / "cohort/labels.csv").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("patient,slide\nA,001.a\nB,002.a\nC,001.a.h5\n", "rows 2, 4 give the slide 001.a.h5 to both A and C"),
+        ("patient,slide\nA,001.a\n,002.a\n", "row 3: patient is blank"),
+        ("patient,slide\nA,1.a\n", "but 001.a.h5: check the ID's leading zeros"),
+        ("patient,slide\nA,001.a\nB,twin\n", "row 3: twin could be"),
+        ("name,file\nA,001.a\n", "no header row"),
+    ],
+)  # fmt: skip
+def test_a_table_that_would_mislead_is_refused(run_cohort, study, tmp_path, text, message):
+    folder = shutil.copytree(study / "features", tmp_path / "features")
+    for name in ("x", "y"):
+        write_trident(folder / name / "twin.h5", random_features(3))
+    run = run_cohort(text, slides=folder)
+    assert (run.status, message in run.err, (tmp_path / "cohort").exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "cases"), [("panther-TCGA_BRCA_survival_test", 186), ("slideflow-breast_labels", 940)]
+)
+def test_real_tables(public_data, tmp_path, name, cases):
+    with (table := public_data / f"tables/{name}.csv").open() as file:
+        _, *rows = csv.reader(file)
+    for row in rows:
+        (tmp_path / f"{row[1]}.h5").touch()
+    listing = list_cases(table, tmp_path, print)
+    assert len(listing.cases) == len({row[0] for row in rows}) > cases / 2
+    assert sum(len(it.files) for it in listing.cases) == len({row[1] for row in rows})
+
+
+def test_it_carries_on_past_bad_slides_and_redoes_nothing(run_cohort, study, tmp_path, monkeypatch):
+    analysed, analyze = [], cohort_case.analyze_case
+    monkeypatch.setattr(
+        cohort_case,
+        "analyze_case",
+        lambda *a, **k: analysed.append(k["case_id"]) or analyze(*a, **k),
+    )
+    folder, inside = shutil.copytree(study / "features", tmp_path / "features"), "features/cohort"
+    whole = (folder / "003.a.h5").read_bytes()
+    (folder / "003.a.h5").write_bytes(whole[:900])
+    table = "patient,slide\nA,001.a\n../B,002.a\nC,003.a\nD,gone\n"
+    assert run_cohort(table, slides=folder, output=inside).status == 1
+    outcomes = status(tmp_path / inside)
+    assert [state for state, _ in outcomes.values()] == ["done", "done", "failed", "failed"]
+    assert "003.a.h5 is damaged" in outcomes["C"][1]
+    assert "row 5: there is no gone" in outcomes["D"][1]
+    assert len(list((tmp_path / inside / "cases").iterdir())) == 2
+
+    (folder / "003.a.h5").write_bytes(whole)
+    (folder / "001.a.h5").touch()
+    (tmp_path / inside / "embeddings.h5").write_text("damaged")
+    table = table.replace("D,gone", "E,004.a\n../b,002.b")
+    assert run_cohort(table, slides=folder, output=inside).status == 0
+    assert run_cohort(table, slides=folder, output=inside).status == 0
+    assert analysed == ["A", "../B", "C", "../B", "C", "E"]
+
+    run = run_cohort(table, "--model", DATA / "options.pt", slides=folder, output=inside)
+    assert run.status == 2
+    assert "A, C, E" in run.err
+    assert "different models" in run.err
+
+
+def test_workers_get_a_gpu_each():
+    assert [it["CUDA_VISIBLE_DEVICES"] for it in worker_environments(2, ["3", "5"])] == ["3", "5"]
+    with pytest.raises(MoozyError, match="more than the 2 GPU"):
+        worker_environments(3, ["0", "1"])
+
+
+def wait_for(condition, process=None):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        assert process is None or process.poll() is None
+        time.sleep(0.01)
+
+
+def test_killed_workers_and_a_killed_command_lose_nothing(
+    cli, study, cohort_folder, tmp_path, slide_path
+):
+    def saved():
+        return {it: it.stat().st_mtime_ns for it in tmp_path.glob("cohort/cases/*/case.moozy")}
+
+    with _local_cluster(2) as cluster:
+        command = ["cohort", study / "table.csv", "--slides", study / "features", "--model", SMALL]
+        command += ["-o", tmp_path / "cohort", "--scheduler", cluster.scheduler_address]
+        process = subprocess.Popen([sys.executable, "-m", "napari_moozy", *command])
+        wait_for(lambda: len(saved()) >= 2, process)
+        ours = (psutil.Process(), *psutil.Process().children(recursive=True))
+        listening = (
+            it
+            for own in ours
+            if "Xvfb" not in own.name()
+            for it in own.net_connections()
+            if it.status == "LISTEN"
+        )
+        assert {it.laddr.ip for it in listening} == {"127.0.0.1"}
+        psutil.Process(cluster.workers[0].pid).kill()
+        wait_for(lambda: len(saved()) >= 15, process)
+        process.kill()
+        process.wait()
+        before = saved()
+        assert len(before) < 40
+        assert cli(*command).status == 0
+        extracting = ("extract", slide_path, "-o", tmp_path / "f", "--model", "demo")
+        assert cli(*extracting, "--scheduler", cluster.scheduler_address).status == 0
+    assert saved().items() >= before.items()
+    assert (tmp_path / "f/slide.h5").exists()
+    ours, expected = load_cohort(tmp_path / "cohort"), load_cohort(cohort_folder)
+    assert ours.case_ids == expected.case_ids
+    np.testing.assert_allclose(ours.embeddings, expected.embeddings, atol=1e-5)
+
+
+def test_the_slurm_example_with_a_stand_in_for_sbatch(study, cohort_folder, tmp_path):
+    commands = {
+        "sbatch": f'cp "$1" {tmp_path}/job; bash {tmp_path}/job >/dev/null 2>&1 &\necho $!',
+        "scancel": "true",
+    }
+    for name, body in commands.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    (table := tmp_path / "table.csv").write_text("patient,slide\n000,000.a\n000,000.b\n")
+    example = [Path(__file__).parents[2] / "examples/slurm_cohort.py", "--jobs=1", "--cpus=1", "--"]
+    cohort = [table, "--slides", study / "features", "--model", SMALL, "-o", tmp_path / "cohort"]
+    environment = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    subprocess.run([sys.executable, *example, *cohort], env=environment, check=True, timeout=120)
+    assert "#SBATCH --gres=gpu:1" in (tmp_path / "job").read_text()
+    embeddings = (load_cohort(it).embeddings[0] for it in (tmp_path / "cohort", cohort_folder))
+    np.testing.assert_allclose(*embeddings, atol=1e-5)

@@ -1,0 +1,264 @@
+"""``napari-moozy evaluate``, its probes, and similar cases."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+from sklearn import metrics
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sksurv.metrics import concordance_index_censored
+from sksurv.nonparametric import kaplan_meier_estimator
+from support import DATA, SMALL, random_features, write_trident
+
+from napari_moozy import MoozyError, analyze_case, load_case
+from napari_moozy.analysis import folds, geometry, probes
+from napari_moozy.analysis.evaluation import run_trial
+from napari_moozy.analysis.folds import Fold
+from napari_moozy.analysis.metrics import kaplan_meier, survival_scores
+from napari_moozy.analysis.projection import place_among, project_cohort
+from napari_moozy.encoding import torch_probes
+from napari_moozy.encoding.neighbours import CaseIndex
+from napari_moozy.store.cohort import load_cohort
+
+RANDOM = np.random.default_rng(0)
+LABELS = RANDOM.choice(3, 90, p=[0.5, 0.3, 0.2])
+X = (RANDOM.normal(size=(90, 6)) * [1, 2, 3, 4, 5, 6] + LABELS[:, None] + 9).astype(np.float32)
+PLAIN = Fold(np.arange(60), np.arange(0), np.arange(60, 90))
+
+
+@pytest.fixture
+def scores(cli, cohort_folder, monkeypatch):
+    monkeypatch.setattr(torch_probes, "_EPOCHS", 30)
+    monkeypatch.setattr(torch_probes, "_ABMIL_EPOCHS", 3)
+    return lambda *it, folder=cohort_folder: json.loads(cli("evaluate", folder, *it, "--json").out)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_probes_and_metrics_agree_with_scikit_learn(classes):
+    y = np.minimum(LABELS, classes - 1)
+    peers = (
+        LogisticRegression(C=0.5, class_weight="balanced", max_iter=500),
+        KNeighborsClassifier(8),
+    )
+    ours = (probes.fit_linear, probes.linear_chances), (probes.fit_knn, probes.knn_chances)
+    for peer, (fit, predict) in zip(peers, ours, strict=True):
+        expected = make_pipeline(StandardScaler(), peer).fit(X[:60], y[:60]).predict_proba(X[60:])
+        np.testing.assert_allclose(predict(fit(X, y, PLAIN), X[60:]), expected, atol=1e-3)
+    chances = np.vstack([np.zeros((60, classes)), expected])
+    trial = run_trial(
+        lambda _: chances.__getitem__, probes.Targets(y, tuple("abc"[:classes])), [PLAIN]
+    )
+    truth, predicted = y[60:], expected.argmax(1)
+    auc = metrics.roc_auc_score(
+        truth, expected if classes > 2 else expected[:, 1], multi_class="ovr", average="weighted"
+    )
+    assert {name: it["mean"] for name, it in trial.metrics.items()} == pytest.approx(
+        {
+            "auc": auc,
+            "balanced_accuracy": metrics.balanced_accuracy_score(truth, predicted),
+            "weighted_f1": metrics.f1_score(truth, predicted, average="weighted"),
+            "macro_f1": metrics.f1_score(truth, predicted, average="macro"),
+        }
+    )
+
+
+@given(st.integers(0, 999))
+def test_survival_agrees_with_scikit_survival(seed):
+    random = np.random.default_rng(seed)
+    times, events, risks = (
+        random.integers(1, 15, 40),
+        random.random(40) < 0.6,
+        random.integers(9, size=40),
+    )
+    expected = concordance_index_censored(events, times, risks)[0]
+    assert survival_scores(times, events, risks)["c_index"] == pytest.approx(expected)
+    np.testing.assert_allclose(kaplan_meier(times, events), kaplan_meier_estimator(events, times))
+
+
+@given(st.integers(0, 999))
+def test_no_fold_or_inner_split_divides_a_patient(seed):
+    patients = np.random.default_rng(seed).integers(35, size=90)
+    made = folds.stratified_folds(LABELS, patients, 5, seed)
+    assert sorted(np.concatenate([fold.test for fold in made])) == list(range(90))
+    for fold in (made[0], *folds.monte_carlo_folds(LABELS, patients, 1, seed)):
+        fold = folds.with_inner_split(fold, LABELS, patients, seed)
+        sides = [set(patients[it]) for it in (fold.train, fold.validation, fold.test)]
+        assert sum(map(len, sides)) == len(set(patients))
+
+
+def test_test_cases_have_no_say_in_a_fit():
+    fold, other = folds.with_inner_split(PLAIN, LABELS, np.arange(90), 0), X.copy()
+    other[60:] *= 100
+    for fit in (probes.fit_linear, probes.fit_knn):
+        np.testing.assert_equal(
+            fit(X, LABELS, fold), fit(other, np.r_[LABELS[:60], [0] * 30], fold)
+        )
+
+
+def test_geometry():
+    explained = PCA().fit(X).explained_variance_ratio_.cumsum()
+    assert geometry.compactness(X) == {
+        it: np.argmax(explained >= it / 100) + 1 for it in (80, 90, 95)
+    }
+    assert geometry.stability(random_features(300, 8)) == pytest.approx(0.8, abs=0.02)
+
+
+@pytest.mark.parametrize("probe", ["linear", "mlp", "knn"])
+def test_a_planted_signal_is_found(scores, probe):
+    found = scores("--label", "LESION", "--probe", probe)
+    assert (found["cases"], set(found["metrics"])) == (
+        40,
+        {"auc", "balanced_accuracy", "weighted_f1", "macro_f1"},
+    )
+    assert found["metrics"]["auc"]["mean"] > 0.9
+
+
+def test_survival_baselines_and_reports(scores, tmp_path):
+    found = scores(
+        "--time", "days", "--event", "event", "--baselines", "--report", tmp_path / "s.pdf"
+    )
+    assert [
+        it["c_index"]["mean"] > 0.65 for it in (found["metrics"], *found["baselines"].values())
+    ] == [True] * 4
+    assert scores("--time", "days", "--event", "alive_censored")["metrics"] == found["metrics"]
+    kept = scores(
+        "--label", "grade", "--class", "X", "--class", "y", "--report", tmp_path / "c.html"
+    )
+    assert (kept["cases"], kept["unlabelled"]) == (38, 2)
+    assert "38 cases (19 x, 19 y)" in (tmp_path / "c.html").read_text()
+
+
+def test_shuffled_labels_score_at_chance_with_near_identical_slides(
+    scores, run_cohort, study, tmp_path
+):
+    header, *rows = (study / "table.csv").read_text().splitlines()
+    table = [
+        header.replace("case_id", "case_id,patient"),
+        *(f"{it.split(',')[1]},{it}" for it in rows),
+    ]
+    assert run_cohort("\n".join(table), "--no-heatmaps").status == 0
+    found = scores("--label", "shuffled", folder=tmp_path / "cohort")
+    assert (found["cases"], found["patients"]) == (80, 40)
+    assert 0.25 < found["metrics"]["auc"]["mean"] < 0.72
+    case = load_case(tmp_path / "cohort/cases/007.a")
+    assert not any(
+        it.case_id.startswith("007")
+        for it in CaseIndex(load_cohort(tmp_path / "cohort")).nearest(case).found
+    )
+
+
+@pytest.fixture
+def relabelled(run_cohort, cohort_folder, study, tmp_path):
+    def with_column(name, value_of):
+        header, *rows = (study / "table.csv").read_text().splitlines()
+        shutil.copytree(cohort_folder, tmp_path / "cohort", dirs_exist_ok=True)
+        lines = (f"{row},{value_of(number)}" for number, row in enumerate(rows))
+        return run_cohort("\n".join([f"{header},{name}", *lines])), tmp_path / "cohort"
+
+    return with_column
+
+
+def test_the_tables_own_folds_and_the_papers_tuning(scores, relabelled):
+    _, folder = relabelled("Fold 0", lambda row: "test" if row < 20 else "train")
+    found = scores("--label", "lesion", "--tune-on-test", folder=folder)
+    assert "the table's 1 fold columns" in found["protocol"]
+    assert "flatters" in found["protocol"]
+    assert (
+        "3 random splits"
+        in scores("--label", "lesion", "--splits", "monte-carlo", "--repeats", 3, "--probe", "knn")[
+            "protocol"
+        ]
+    )
+
+
+def test_bad_labels_are_refused_with_their_rows(cli, relabelled):
+    run, folder = relabelled("site", lambda row: "A" if row == 5 else "B" if row < 40 else "C")
+    assert "rows 6, 7 give one case two values of site" in run.err
+    for arguments, message in (
+        (("--label", "site"), "conflicting values of site for 002 (rows 6, 7)"),
+        (("--label", "grade"), "too few patients for 5 folds have rare (rows 2, 4)"),
+        (("--label", "stage"), "no column stage"),
+        (("--time", "days", "--event", "grade"), "row 2: grade is rare"),
+        (("--time", "days"), "both --time"),
+    ):
+        run = cli("evaluate", folder, *arguments)
+        assert (run.status, message in run.err) == (2, True), run.err
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        ("--label", "lesion"),
+        ("--label", "lesion", "--probe", "mlp"),
+        ("--time", "days", "--event", "event"),
+    ],
+)
+def test_a_saved_probe_predicts_and_points_at_the_lesion(cli, scores, tmp_path, asked, monkeypatch):
+    monkeypatch.setattr("napari_moozy.analysis.projection._NEIGHBOURS", 99)  # no UMAP
+    found = scores(*asked, "--save-probe", probe := tmp_path / "p.probe")
+    values = random_features(12, seed=99)
+    values[:6, :60] += 2
+    arguments = (
+        "analyze",
+        write_trident(tmp_path / "new.h5", values),
+        "-o",
+        tmp_path / "case",
+        "--probe",
+        probe,
+    )
+    assert "from 40 cases" in cli(*arguments, "--model", SMALL).out
+    case = load_case(tmp_path / "case")
+    (prediction,) = case.predictions
+    assert f"{next(iter(found['metrics'].values()))['mean']:.3f}" in prediction.basis
+    assert prediction.risk is not None or prediction.probabilities["yes"] > 0.5
+    evidence = case.slides[0].maps[
+        "evidence:days probe" if prediction.risk else "evidence:lesion probe=yes"
+    ]
+    assert evidence[:6].mean() > max(0, evidence[6:].mean())
+    assert (
+        "was fitted to embeddings of the model"
+        in cli(*arguments, "--model", DATA / "options.pt").err
+    )
+
+
+def test_similar_cases_go_by_distance_and_into_the_report(cli, cohort_folder, study, tmp_path):
+    cohort = load_cohort(cohort_folder)
+    renamed = analyze_case(
+        study / "features/007.a.h5", SMALL, case_id="another name", heatmaps=False
+    )
+    found = CaseIndex(cohort).nearest(renamed, "lesion").found
+    distances = cdist(renamed.embedding[None], cohort.embeddings, "cosine")[0]
+    assert [it.case for it in found] == [case for case in np.argsort(distances) if case != 7][:10]
+    assert found[0][2:] == (pytest.approx(distances[found[0].case], abs=1e-5), "yes")
+    renamed.save(tmp_path / "case")
+    for name, *flags in (("named.html",), ("neutral.html", "--neutral-names")):
+        cli(
+            "export",
+            tmp_path / "case",
+            "--report",
+            tmp_path / name,
+            "--cohort",
+            cohort_folder,
+            *flags,
+        )
+        assert (f"<td>{found[0].case_id}</td>" in (tmp_path / name).read_text()) == (not flags)
+    with pytest.raises(MoozyError, match="cannot be compared"):
+        CaseIndex(cohort).nearest(analyze_case(study / "features/007.a.h5", DATA / "options.pt"))
+
+
+@pytest.mark.parametrize("method", ["PCA", "UMAP", "t-SNE"])
+def test_maps_part_groups_and_place_a_new_case_in_its_own(method):
+    groups = np.arange(61) % 2
+    vectors = random_features(61, 20) + 4 * random_features(2, 20, seed=1)[groups]
+    xy = project_cohort(vectors[:60], method)
+    assert metrics.silhouette_score(xy, groups[:60]) > 0.6
+    assert groups[cdist(place_among(vectors[:60], xy, vectors[60])[None], xy).argmin()] == 0
+    np.testing.assert_array_equal(place_among(vectors[:60], xy, vectors[3]), xy[3])
