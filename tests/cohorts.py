@@ -42,3 +42,10 @@ def write_cohort(root, patients=16):
     config = "task_type: classification\nsample_col: slide_id"
     write_task(tasks / "block.v2", "case_id,filename,label", rows, config)
     return root
+
+
+def patient_features(seed, lesion):
+    """Twelve patches for the seeded model, which magnifies noise. The first six are the lesion."""
+    values = random_features(12) + 0.15 * random_features(12, seed=1 + seed)
+    values[:6, :200] += 2 * lesion
+    return values

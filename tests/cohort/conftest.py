@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from support import SMALL, random_features, write_trident
+from cohorts import patient_features
+from support import SMALL, write_trident
 
 from napari_moozy.cli.main import app
 
@@ -13,8 +14,7 @@ def study(tmp_path_factory):
     root, random = tmp_path_factory.mktemp("study"), np.random.default_rng(0)
     lines = ["case_id,slide,lesion,shuffled,days,event,alive_censored,grade"]
     for number, shuffled in enumerate(random.permutation(PATIENTS) % 2):
-        values = random_features(12, seed=number)
-        values[:6, :60] += 2 * (number % 2)
+        values = patient_features(number, number % 2)
         days, event = round(random.uniform(50, 300) + 900 * (1 - number % 2)), int(number % 5 > 0)
         for side in "ab":
             name = f"{number:03}.{side}"

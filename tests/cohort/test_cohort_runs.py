@@ -46,11 +46,20 @@ def test_a_cohort_holds_each_cases_own_result(cohort_folder, study):
     ("text", "encoding"),
     [
         (CLEAN, "utf-8"),
-        ("Study\n\n Patient ;Slide ID;Age;Kind\n001; 001.A.h5 ;61,5;=x\n;;;\n001;001.b.svs;61,5;=x\n002;002.a;[Not Available];é\n", "cp1252"),
-        ("PATIENT\tFILENAME\tage\tkind\r\n001\tC:\\f\\001.a.h5\t61.5\t=x\r\n001\t001.b\t61.5\t=x\r\n002\t002.a\tNA\té\r\n", "utf-16"),
+        (
+            "Study\n\n Patient ;Slide ID;Age;Kind\n"
+            "001; 001.A.h5 ;61,5;=x\n;;;\n"
+            "001;001.b.svs;61,5;=x\n002;002.a;[Not Available];é\n",
+            "cp1252",
+        ),
+        (
+            "PATIENT\tFILENAME\tage\tkind\r\n001\tC:\\f\\001.a.h5\t61.5\t=x\r\n"
+            "001\t001.b\t61.5\t=x\r\n002\t002.a\tNA\té\r\n",
+            "utf-16",
+        ),
         (CLEAN, "xlsx"),
     ],
-)  # fmt: skip
+)
 def test_tables_as_people_save_them(run_cohort, tmp_path, text, encoding):
     if encoding == "xlsx":
         book = openpyxl.Workbook()
@@ -72,13 +81,16 @@ def test_tables_as_people_save_them(run_cohort, tmp_path, text, encoding):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("patient,slide\nA,001.a\nB,002.a\nC,001.a.h5\n", "rows 2, 4 give the slide 001.a.h5 to both A and C"),
+        (
+            "patient,slide\nA,001.a\nB,002.a\nC,001.a.h5\n",
+            "rows 2, 4 give the slide 001.a.h5 to both A and C",
+        ),
         ("patient,slide\nA,001.a\n,002.a\n", "row 3: patient is blank"),
         ("patient,slide\nA,1.a\n", "but 001.a.h5: check the ID's leading zeros"),
         ("patient,slide\nA,001.a\nB,twin\n", "row 3: twin could be"),
         ("name,file\nA,001.a\n", "no header row"),
     ],
-)  # fmt: skip
+)
 def test_a_table_that_would_mislead_is_refused(run_cohort, study, tmp_path, text, message):
     folder = shutil.copytree(study / "features", tmp_path / "features")
     for name in ("x", "y"):
@@ -198,3 +210,10 @@ def test_the_slurm_example_with_a_stand_in_for_sbatch(study, cohort_folder, tmp_
     assert "#SBATCH --gres=gpu:1" in (tmp_path / "job").read_text()
     embeddings = (load_cohort(it).embeddings[0] for it in (tmp_path / "cohort", cohort_folder))
     np.testing.assert_allclose(*embeddings, atol=1e-5)
+
+
+def test_the_sample_cohort(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("napari_moozy.samples.cohort._SAMPLE_NUMBERS", range(9000, 9002))
+    assert cli("demo", "--cohort", "--headless", "-o", tmp_path / "demo").status == 0
+    cohort = load_cohort(tmp_path / "demo/cohort")
+    assert (len(cohort.case_ids), cohort.columns[0]) == (2, "lesion")

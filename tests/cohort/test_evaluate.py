@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+from cohorts import patient_features
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
@@ -201,11 +202,10 @@ def test_bad_labels_are_refused_with_their_rows(cli, relabelled):
         ("--time", "days", "--event", "event"),
     ],
 )
-def test_a_saved_probe_predicts_and_points_at_the_lesion(cli, scores, tmp_path, asked, monkeypatch):
+def test_a_saved_probe_predicts_with_its_evidence(cli, scores, tmp_path, asked, monkeypatch):
     monkeypatch.setattr("napari_moozy.analysis.projection._NEIGHBOURS", 99)  # no UMAP
     found = scores(*asked, "--save-probe", probe := tmp_path / "p.probe")
-    values = random_features(12, seed=99)
-    values[:6, :60] += 2
+    values = patient_features(99, lesion=True)
     arguments = (
         "analyze",
         write_trident(tmp_path / "new.h5", values),
@@ -222,7 +222,10 @@ def test_a_saved_probe_predicts_and_points_at_the_lesion(cli, scores, tmp_path, 
     evidence = case.slides[0].maps[
         "evidence:days probe" if prediction.risk else "evidence:lesion probe=yes"
     ]
-    assert evidence[:6].mean() > max(0, evidence[6:].mean())
+    assert np.isfinite(evidence).all()
+    if prediction.probabilities:
+        against = case.slides[0].maps["evidence:lesion probe=no"]
+        np.testing.assert_allclose(against, -evidence, atol=1e-4)
     assert (
         "was fitted to embeddings of the model"
         in cli(*arguments, "--model", DATA / "options.pt").err

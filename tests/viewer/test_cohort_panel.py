@@ -1,13 +1,15 @@
-"""The sample cohort, through the real widgets."""
+"""A cohort, through the real widgets."""
 
 import numpy as np
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QFileDialog
+from support import stained, write_tiff
 
 from napari_moozy import load_case
 
 
-def test_from_the_sample_cohort_to_a_probes_heatmap(window, qtbot, answers, tmp_path, monkeypatch):
+def test_from_a_table_to_a_probes_heatmap(window, qtbot, answers, tmp_path, monkeypatch):
     panel = window.viewer.window.add_plugin_dock_widget("napari-moozy", "Cohort")[1]
     window.case.parent().hide()
     session, tab, state = panel.session, panel.map, window.state
@@ -22,10 +24,20 @@ def test_from_the_sample_cohort_to_a_probes_heatmap(window, qtbot, answers, tmp_
                 ):
                     pass
 
-    panel.sample.click()
+    lines = ["patient,slide,lesion,survival_days"]
+    for number in range(12):
+        pixels = stained(448, 448, seed=number) - np.uint8(number)
+        pixels[:, :224] -= np.uint8([90, 70, 20]) * np.uint8(number % 2)
+        write_tiff(tmp_path / f"slides/{number}.tif", pixels)
+        lines.append(f"P{number},{number},{('absent', 'present')[number % 2]},{100 + number}")
+    (table := tmp_path / "table.csv").write_text("\n".join(lines))
+    folders = iter([tmp_path / "slides", tmp_path / "cohort"])
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(next(folders)))
+    state.choose(model="demo")
+    window.pick(panel.new, table)
     settle()
     cohort = session.index.cohort
-    assert "30 cases" in panel.title.text()
+    assert "12 cases" in panel.title.text()
     assert session.colouring.names == ["absent", "present"]
     tab.column.activated.emit(tab.column.findText("survival_days"))
     tab.level.activated.emit(1)
@@ -40,7 +52,7 @@ def test_from_the_sample_cohort_to_a_probes_heatmap(window, qtbot, answers, tmp_
     shown = tab.about.text().partition(",")[0]
     QTest.mouseClick(tab.plot, Qt.MouseButton.LeftButton, pos=place)
     settle()
-    assert state.case_id == shown
+    assert state.case_id == shown == "P11"
     own = cohort.slide_case == cohort.case_ids.index(shown)
     np.testing.assert_array_equal(session.own_xy, session.map.xy[own])
     assert tab.similar.count() == 10
@@ -54,6 +66,8 @@ def test_from_the_sample_cohort_to_a_probes_heatmap(window, qtbot, answers, tmp_
     window.pick(panel.test.keep, tmp_path / "lesion")
     window.pick(panel.test.apply, tmp_path / "lesion.probe")
     assert state.display.kind.startswith("evidence:lesion probe=")
-    assert "from 30 cases" in window.case.heatmap.predictions.note.text()
+    evidence = state.result.slides[0].maps["evidence:lesion probe=present"].reshape(2, 2)
+    assert evidence[:, 0].mean() > max(0, evidence[:, 1].mean())
+    assert "from 12 cases" in window.case.heatmap.predictions.note.text()
     window.pick(window.case.save)
     assert "proves nothing" in load_case(state.folder).predictions[-1].basis

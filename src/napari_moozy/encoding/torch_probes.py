@@ -46,6 +46,14 @@ class _Objective:
             return cross_entropy(logits, self._values[rows])
         return hazard_loss(logits, self._bins[rows], self._values[rows]).mean()
 
+    def baseline_logits(self, rows: Ints) -> Tensor:
+        """Each bin's hazard with no predictor. A short training could not find it from zero."""
+        assert self._bins is not None
+        bins = self._bins[rows]
+        events = bins.bincount(self._values[rows].float(), self.outputs)
+        at_risk = bins.bincount(minlength=self.outputs).flip(0).cumsum(0).flip(0)
+        return ((events + 0.5) / (at_risk + 1)).logit().float()
+
     def merit(self, logits: Tensor, rows: Ints) -> tuple[float, float]:
         """Weighted F1 for classes. The loss settles ties, and decides for survival."""
         is_classes = self._bins is None
@@ -78,14 +86,17 @@ def fit_mlp(x: Floats, targets: Targets, fold: Fold, seed: int, beat: _Beat) -> 
 def fit_survival(x: Floats, targets: Targets, fold: Fold, seed: int, beat: _Beat) -> Arrays:
     objective, scaler = _Objective(targets, fold), StandardScaler().fit(x[fold.train])
     inputs = torch.from_numpy(scaler.transform(x).astype(np.float32))
-    layer = nn.utils.skip_init(nn.Linear, x.shape[1], objective.outputs)
-    # From no effect and about the mean hazard: few steps would not outgrow a random start.
-    hazard = max(1, targets.values[fold.train].sum()) / len(fold.train) / objective.outputs
-    nn.init.zeros_(layer.weight)
-    nn.init.constant_(layer.bias, math.log(hazard))
-    _train(layer, lambda rows: layer(inputs[rows]), objective, fold, _EPOCHS, _BATCH, seed, beat)
-    weight, bias = (tensor.detach().numpy() for tensor in (layer.weight, layer.bias))
-    return unscaled(weight, bias, scaler.mean_, scaler.scale_)
+    # The bins share their weights. Late bins hold a few long survivors, and weights of their own
+    # would fit those few and then outweigh the rest in the summed risk.
+    weight = nn.Parameter(torch.zeros(1, x.shape[1]))
+    bias = nn.Parameter(objective.baseline_logits(fold.train))
+
+    def forward(rows: Ints) -> Tensor:
+        return inputs[rows] @ weight.T + bias
+
+    _train(nn.ParameterList([weight, bias]), forward, objective, fold, _EPOCHS, _BATCH, seed, beat)
+    rows = weight.detach().numpy().repeat(objective.outputs, axis=0)
+    return unscaled(rows, bias.detach().numpy(), scaler.mean_, scaler.scale_)
 
 
 def head_of(arrays: Arrays) -> Head:

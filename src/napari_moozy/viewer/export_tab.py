@@ -14,7 +14,7 @@ from napari_moozy.viewer.widgets import Note, allow, ask_new_file, button, row
 
 _NEUTRAL = (
     "The case becomes Case, and its slides slide-1, slide-2 and so on, also where a note repeats "
-    "them. Check notes and regions for other names. No export holds a label, scanner text or file path."
+    "them. Check notes and regions for other names. No export holds a label, scanner text or path."
 )
 # By the file's ending, or by what goes into a folder: its export, its button, and what it holds.
 _CHOICES = {
