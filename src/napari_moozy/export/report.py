@@ -176,7 +176,7 @@ def _similar_cases(subject: Subject) -> Iterator[Section]:
         "distance of their embeddings. Alike to the model does not mean the same diagnosis."
     )
     rows = [("Case", "Distance", similar.column or "")]
-    rows += [(it.case_id, f"{it.distance:.4f}", it.label) for it in similar.found]
+    rows += [(it.case_id, f"{it.distance:.3g}", it.label) for it in similar.found]
     if subject.neutral:  # A column of the user's table may name a patient too.
         rows[1:] = [(f"similar-{number}", row[1], "") for number, row in enumerate(rows[1:], 1)]
     width = 3 if similar.column and not subject.neutral else 2

@@ -41,11 +41,12 @@ class CohortMapTab(QWidget):
         self.about.setMinimumHeight(
             2 * self.fontMetrics().lineSpacing()
         )  # or hovering would shake the plot
-        self.similar = QListWidget(iconSize=QSize(_ICON_SIDE, _ICON_SIDE), minimumHeight=90)
+        self.similar = QListWidget(iconSize=QSize(_ICON_SIDE, _ICON_SIDE), minimumHeight=150)
         self.similar.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.similar.itemClicked.connect(lambda it: self._open(it.data(Qt.ItemDataRole.UserRole)))
 
         layout = QVBoxLayout(self, spacing=4)
+        layout.setContentsMargins(4, 6, 4, 4)
         layout.addLayout(row(self.level, self.method, self.column))
         layout.addWidget(self.plot, 3)
         for widget in (self.about, heading("Similar cases"), self.similar_note):
@@ -124,7 +125,7 @@ class CohortMapTab(QWidget):
         with QSignalBlocker(self.similar):
             self.similar.clear()
         for each in neighbours.found if neighbours else ():
-            text = f"{each.case_id}\n{each.distance:.4f}   {each.label}"
+            text = f"{each.case_id}\n{each.distance:.3g}   {each.label}"
             picture = _thumbnail(session.index.cohort, each.case, None)
             item = QListWidgetItem(QIcon(picture or QPixmap()), text, self.similar)
             item.setData(Qt.ItemDataRole.UserRole, each.case)

@@ -37,7 +37,7 @@ class CohortPanel(QWidget):
         self.run = RunBar(self._cancel)
         self.map, self.test = CohortMapTab(controller), CohortTestTab(controller)
         self.tabs = QTabWidget()
-        self.tabs.addTab(scrolling(self.map), "Map")
+        self.tabs.addTab(self.map, "Map")
         self.tabs.addTab(scrolling(self.test), "Evaluate")
 
         layout = QVBoxLayout(self, spacing=5)

@@ -153,7 +153,7 @@ class CohortTestTab(QWidget):
             for name, *own in rows
         )
         about = f"{evaluation.task}: {evaluation.counts} Tested on {evaluation.protocol}."
-        self.outcome.say("\n".join([about, *said, *scores, *evaluation.geometry()]))
+        self.outcome.say("\n".join([*scores, about, *said, *evaluation.geometry()]))
         (picture := QPixmap()).loadFromData(png)
         self.plots.setPixmap(
             picture.scaledToWidth(_PLOT_WIDTH, Qt.TransformationMode.SmoothTransformation)
