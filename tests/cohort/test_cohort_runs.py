@@ -144,6 +144,24 @@ def test_it_carries_on_past_bad_slides_and_redoes_nothing(run_cohort, study, tmp
     assert "different models" in run.err
 
 
+def test_slides_of_one_name_go_by_their_folders(run_cohort, tmp_path):
+    for seed, name in enumerate("AB"):
+        path = write_trident(
+            tmp_path / f"f/{name}/HE.h5",
+            random_features(4, seed=seed),
+            patch_size=512,
+            patch_size_level0=512,
+        )
+        os.utime(path, (0, 0))
+    table, embeddings = "patient,slide\nP,{}/HE.svs\nQ,{}/HE.svs\nR,C/HE.svs\n", []
+    for order in ("AB", "BA"):
+        assert run_cohort(table.format(*order), slides=tmp_path / "f").status == 1
+        embeddings.append(load_cohort(tmp_path / "cohort").embeddings)
+    np.testing.assert_array_equal(embeddings[0], embeddings[1][::-1])
+    assert "no C/HE.svs" in status(tmp_path / "cohort")["R"][1]
+    assert "512 pixels" in status(tmp_path / "cohort")["P"][1]
+
+
 def test_workers_get_a_gpu_each():
     assert [it["CUDA_VISIBLE_DEVICES"] for it in worker_environments(2, ["3", "5"])] == ["3", "5"]
     with pytest.raises(MoozyError, match="more than the 2 GPU"):

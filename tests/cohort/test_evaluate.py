@@ -95,6 +95,19 @@ def test_no_fold_or_inner_split_divides_a_patient(seed):
         assert sum(map(len, sides)) == len(set(patients))
 
 
+def test_random_splits_test_every_patient_whatever_their_size():
+    patients = np.repeat(np.arange(30), [9, *[1 + it % 3 for it in range(29)]])
+    made = folds.monte_carlo_folds(patients % 2, patients, 50, 0)
+    times = np.bincount(np.concatenate([np.unique(patients[fold.test]) for fold in made]))
+    assert 2 < times.min() <= times.max() < 22
+
+
+def test_a_minus_among_pluses_is_a_class_and_blanks_are_counted(scores, relabelled):
+    _, folder = relabelled("her2", lambda row: "" if row < 4 else "-+"[row // 2 % 2])
+    found = scores("--label", "her2", "--probe", "knn", folder=folder)
+    assert (found["classes"], found["cases"], found["unlabelled"]) == (["+", "-"], 38, 2)
+
+
 def test_test_cases_have_no_say_in_a_fit():
     fold, other = folds.with_inner_split(PLAIN, LABELS, np.arange(90), 0), X.copy()
     other[60:] *= 100
@@ -133,7 +146,7 @@ def test_survival_baselines_and_reports(scores, tmp_path):
     kept = scores(
         "--label", "grade", "--class", "X", "--class", "y", "--report", tmp_path / "c.html"
     )
-    assert (kept["cases"], kept["unlabelled"]) == (38, 2)
+    assert (kept["cases"], kept["unlabelled"]) == (38, 0)
     assert "38 cases (19 x, 19 y)" in (tmp_path / "c.html").read_text()
 
 

@@ -1,12 +1,13 @@
 """Folds for testing a predictor. A group, such as a patient, is never on two sides."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
 
-from napari_moozy.records import Ints
+from napari_moozy.records import Ints, Mask
 
 _FIFTH = 5
 
@@ -34,8 +35,8 @@ def stratified_folds(strata: Ints, groups: Ints, count: int, seed: int) -> list[
 
 
 def monte_carlo_folds(strata: Ints, groups: Ints, repeats: int, seed: int) -> list[Fold]:
-    """Each holds out a fifth."""
-    return [stratified_folds(strata, groups, _FIFTH, seed + it)[0] for it in range(repeats)]
+    drawn = (_random_fifth(strata, groups, [seed, repeat]) for repeat in range(repeats))
+    return [Fold(np.flatnonzero(~it), np.empty(0, np.int64), np.flatnonzero(it)) for it in drawn]
 
 
 def with_inner_split(fold: Fold, strata: Ints, groups: Ints, seed: int) -> Fold:
@@ -43,10 +44,18 @@ def with_inner_split(fold: Fold, strata: Ints, groups: Ints, seed: int) -> Fold:
     own = strata[fold.train]
     if len(fold.validation) or np.bincount(own).max() < _FIFTH:
         return fold
-    for inner in stratified_folds(own, groups[fold.train], _FIFTH, seed):
-        if set(own[inner.train]) == set(own[inner.test]):
-            return Fold(fold.train[inner.train], fold.train[inner.test], fold.test, refits=True)
-    return fold
+    held = _random_fifth(own, groups[fold.train], [seed, len(fold.train), int(fold.train.sum())])
+    if set(own[held]) != set(own[~held]):
+        return fold
+    return Fold(fold.train[~held], fold.train[held], fold.test, refits=True)
+
+
+def _random_fifth(strata: Ints, groups: Ints, seed: Sequence[int]) -> Mask:
+    """Of the groups of each stratum. A group counts under its first member's."""
+    random, (names, firsts) = np.random.default_rng(seed), np.unique(groups, return_index=True)
+    of_strata = (names[strata[firsts] == stratum] for stratum in np.unique(strata[firsts]))
+    chosen = [random.choice(it, max(1, round(len(it) / _FIFTH)), replace=False) for it in of_strata]
+    return np.isin(groups, np.concatenate(chosen))
 
 
 def tuned_on_test(fold: Fold) -> Fold:

@@ -19,7 +19,8 @@ from napari_moozy.records import Progress
 from napari_moozy.slide_files import SLIDE_SUFFIXES, distinct_slides, slides_below
 from napari_moozy.store.atomic import require_writable
 from napari_moozy.store.destination import is_case_folder
-from napari_moozy.store.features import extraction_of, write_features
+from napari_moozy.store.features import extraction_of, features_made_with, write_features
+from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.store.names import distinct_names, stem_of
 
 
@@ -92,12 +93,17 @@ _encoder = lru_cache(maxsize=1)(patch_encoder_for)  # once a process, not once a
 
 def _extract(job: _Job, progress: Progress) -> Extracted:
     recipe, encoder = job.recipe, _encoder(job.recipe.model, job.recipe.patch_encoder)
-    plan = plan_slide(MppChoices(job.mpp, [job.slide]).open(job.slide), recipe.patching, progress)
-    extraction = (plan.source.fingerprint, encoder.name, recipe.patching.magnification)
+    slide, patching = MppChoices(job.mpp, [job.slide]).open(job.slide), recipe.patching
+    content = fingerprint(slide.path, progress)
+    extraction = (content, encoder.name, patching.magnification)
     file = _file_for(job.slide, job.name, extraction, job.folder, job.twins)
     compute = choose_compute(recipe.device, recipe.precision)
-    features = extract_features(plan, encoder, compute, progress)
-    write_features(file, features, plan.source.fingerprint)
+    weights = encoder.identity(progress).sha256
+    settings = f"{slide.mpp} {patching.tissue_sensitivity} {compute.precision} {weights}"
+    if (features := features_made_with(file, settings, encoder.name)) is None:
+        plan = plan_slide(slide, patching, progress)
+        features = extract_features(plan, encoder, compute, progress)
+        write_features(file, features, content, settings)
     return Extracted(job.slide, file, len(features.grid), encoder.name, features.warnings)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from napari_moozy.encoding.catalogue import load_model
@@ -46,7 +47,8 @@ def loaded(model: str, patch_encoder: str | None, sha256: str) -> tuple[Model, P
 
 
 def run_case(job: CaseJob, progress: Progress) -> Summary:
-    if is_case_folder(job.folder) and _is_done(earlier := load_case(job.folder), job, progress):
+    earlier = load_case(job.folder) if is_case_folder(job.folder) else None
+    if earlier and _is_done(earlier, job, progress):
         return replace(Summary.of(earlier), case_id=job.case_id)
     recipe = job.recipe
     model, encoder = loaded(recipe.model, recipe.patch_encoder, job.method.model.sha256)
@@ -60,10 +62,14 @@ def run_case(job: CaseJob, progress: Progress) -> Summary:
         tissue_sensitivity=recipe.patching.tissue_sensitivity,
         max_patches=recipe.max_patches,
         heatmaps=recipe.heatmaps,
+        drawn=[region for slide in earlier.slides for region in slide.regions] if earlier else (),
         device=recipe.device,
         precision=recipe.precision,
         progress=progress,
     )
+    if earlier and np.allclose(earlier.embedding, result.embedding, atol=1e-4):
+        of_probes = (prediction for prediction in earlier.predictions if prediction.basis)
+        result = replace(result, predictions=(*result.predictions, *of_probes))
     replace(result, pictures=_thumbnails(result)).save(job.folder, over_any_case=True)
     return Summary.of(result)
 

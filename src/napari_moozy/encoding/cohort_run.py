@@ -72,6 +72,12 @@ def run_cohort(
                 jobs.append(job)
         _run(jobs, outcomes, listing, folder, about, workers, say, progress)
     _say_copies(outcomes, say)
+    if doubted := [
+        name for name, it in outcomes.items() if isinstance(it, Summary) and it.warnings
+    ]:
+        say(
+            f"{len(doubted):,} case(s) have warnings, which {stored.STATUS} gives: {listed(doubted)}."
+        )
     return outcomes
 
 
@@ -92,7 +98,14 @@ def _prepared(
         encoder.identity(progress)
     recipe = recipe.from_anywhere()
     method = Method(model.identity, encoder.name, recipe.patching.magnification, recipe.max_patches)
-    return recipe, About(method, recipe.model, listing.table.path.name)
+    return recipe, About(
+        method,
+        recipe.model,
+        listing.table.path.name,
+        listing.has_patients,
+        recipe.patching.tissue_sensitivity,
+        recipe.heatmaps,
+    )
 
 
 def _earlier_summaries(
@@ -164,7 +177,7 @@ def _stamp(job: CaseJob) -> str:
     """It changes with any input, setting or saved result. Then a worker compares contents."""
     try:
         files = [*(file for path in job.files for file in files_of(path)), job.folder / MANIFEST]
-        state = [(file.name, (it := file.stat()).st_size, it.st_mtime_ns) for file in files]
+        state = [(str(file), (it := file.stat()).st_size, it.st_mtime_ns) for file in files]
     except (MoozyError, OSError):
         return f"unreadable at {time.time()}"
     choices = sorted(job.mpp.items()), job.recipe.patching, job.recipe.heatmaps

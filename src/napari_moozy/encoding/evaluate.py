@@ -12,6 +12,7 @@ from napari_moozy.analysis.evaluation import BASELINE_WORDS, Evaluation, Predict
 from napari_moozy.analysis.folds import Fold, with_inner_split
 from napari_moozy.analysis.probes import Arrays
 from napari_moozy.encoding.questions import Posed, Question, pose
+from napari_moozy.errors import MoozyError
 from napari_moozy.records import Floats, Progress
 from napari_moozy.store.case import load_case
 from napari_moozy.store.cohort import Cohort
@@ -28,6 +29,12 @@ def evaluate(
     posed = pose(cohort, question, say)
     tester, x = _Tester(posed, question, progress), cohort.embeddings[posed.cases]
     trial, baselines = tester.on_vectors(x, f"Testing the {tester.kind} probe"), {}
+    if not trial.metrics:
+        raise MoozyError(
+            f"No test fold has an event before another's time in {posed.task}. Add cases."
+        )
+    if undefined := sum(not {"auc", "c_index"} & it.keys() for it in trial.by_fold):
+        say(f"{undefined} fold(s) lack a class or an event, and so are not in the AUC or C.")
     if question.baselines:
         sums = np.zeros_like(cohort.embeddings)
         np.add.at(sums, cohort.slide_case, cohort.array("slides/features"))
@@ -45,7 +52,7 @@ def evaluate(
         cohort.about.method.model,
         posed.targets,
         len(set(posed.patients)),
-        len(cohort.case_ids) - len(posed.cases),
+        posed.unlabelled,
         trial,
         baselines,
         geometry.compactness(cohort.embeddings),
@@ -59,6 +66,7 @@ def evaluate(
         )
         arrays = tester.fit(x, fold, lambda: progress("Fitting the probe", 0, 0))
         flattered = ", tuned on the test folds" if question.tune_on_test else ""
+        flattered += "" if cohort.about.has_patients else ", with patients unknown"
         used = np.flatnonzero(np.isin(cohort.slide_case, posed.cases))
         slides = tuple(cohort.slide_fingerprints[slide] for slide in used)
         score, method = evaluation.headline + flattered, cohort.about.method

@@ -42,9 +42,9 @@ class CaseIndex:
         keys = (result.case_id.casefold(), *(slide.source.fingerprint for slide in result.slides))
         own = self._patients[[self._by_key[key] for key in keys if key in self._by_key]]
         others = np.flatnonzero(~np.isin(self._patients, own))
-        cosines = (cohort.embeddings @ embedding / self._lengths)[others] / np.linalg.norm(
-            embedding
-        )
+        cosines = (np.einsum("cd,d->c", cohort.embeddings, embedding) / self._lengths)[
+            others
+        ] / np.linalg.norm(embedding)
         found = tuple(
             Neighbour(
                 int(others[at]),

@@ -59,11 +59,17 @@ def sizes_in_table(table_path: Path, paths: Sequence[Path]) -> dict[str, float]:
     for at, (name, mpp) in enumerate(zip(names, table.numbers(sizes, below=1000), strict=True)):
         if parts := PureWindowsPath(name or "").parts:  # It splits at either slash.
             rows.setdefault(_stem_and_suffix(parts[-1])[0], []).append(_Row(at, parts, mpp))
+    by_folder: dict[tuple[str, str], list[_Row]] = {}  # for a table whose slides share one name
+    for stem, listed in ((stem, it) for stem in rows for it in rows[stem] if len(it.parts) > 1):
+        by_folder.setdefault((listed.parts[-2].casefold(), stem), []).append(listed)
     found: dict[str, float] = {}
     taken: dict[int, Path] = {}
     for path in (path for path in paths if not is_feature_file(path)):
         named = rows.get(_stem_and_suffix(path.name)[0], [])
-        fitting = [row for row in named if _may_name(row, path, table_path.parent)]
+        beside = by_folder.get(
+            (path.resolve().parent.name.casefold(), _stem_and_suffix(path.name)[0])
+        )
+        fitting = [row for row in beside or named if _may_name(row, path, table_path.parent)]
         best = max((_likeness(row, path) for row in fitting), default=0)
         for row in (row for row in fitting if _likeness(row, path) == best):
             if (rival := taken.setdefault(row.number, path)) != path:

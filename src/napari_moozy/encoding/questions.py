@@ -13,7 +13,7 @@ from napari_moozy.analysis.probes import Targets
 from napari_moozy.encoding.neighbours import patient_numbers
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Ints
-from napari_moozy.store.cohort import Cohort
+from napari_moozy.store.cohort import CASE_COLUMN, Cohort
 from napari_moozy.store.labels import Outcome, Say, class_labels, listed, outcomes, rows_listed
 from napari_moozy.store.tables import column_key
 
@@ -58,17 +58,23 @@ class Posed:
     patients: Ints
     folds: list[Fold]
     protocol: str
+    unlabelled: int
 
 
 def pose(cohort: Cohort, question: Question, say: Say) -> Posed:
     table = cohort.labels
     column = table.require(question.label or question.time or "")
     if question.label:
-        labels = _kept(_of_cases(cohort, class_labels(table, column, say), column), question)
+        given = _of_cases(cohort, class_labels(table, column, say), column)
     else:
-        labels = _of_cases(
+        given = _of_cases(
             cohort, outcomes(table, column, table.require(question.event or "")), column
         )
+    labels = _kept(given, question) if question.classes else given
+    if others := labels.count(None) - given.count(None):
+        say(f"{others:,} cases of other classes were left out.")
+    if absent := len(set(table.texts(CASE_COLUMN))) - len(cohort.case_ids):
+        say(f"{absent:,} of the table's cases have failed or are not yet done, and were left out.")
     cases = np.flatnonzero([label is not None for label in labels])
     targets = _targets([labels[case] for case in cases])
     if not len(cases) or (question.label and len(targets.classes) < 2):
@@ -78,13 +84,16 @@ def pose(cohort: Cohort, question: Question, say: Say) -> Posed:
         )
     patients = patient_numbers(cohort)[cases]
     made, protocol = _folds(cohort, question, column, cases, targets, patients)
+    if not cohort.about.has_patients:
+        protocol = protocol.replace("by patient", "by slide")
+        protocol += "; the table names no patients, so one may lie on both sides, which flatters"
     if question.tune_on_test:
         made = [folds.tuned_on_test(fold) for fold in made]
         protocol += "; settings chosen on the test fold, as in the MOOZY paper, which flatters"
     else:
         made = [folds.with_inner_split(it, targets.values, patients, question.seed) for it in made]
         protocol += "; settings chosen within the training side"
-    return Posed(column, cases, targets, patients, made, protocol)
+    return Posed(column, cases, targets, patients, made, protocol, given.count(None))
 
 
 def _of_cases(cohort: Cohort, of_rows: Sequence[Value | None], column: str) -> list[Value | None]:
@@ -104,7 +113,7 @@ def _of_cases(cohort: Cohort, of_rows: Sequence[Value | None], column: str) -> l
 
 def _kept(labels: list[Value | None], question: Question) -> list[Value | None]:
     known = {str(label).casefold(): str(label) for label in labels if label is not None}
-    wanted = {name.casefold() for name in question.classes} or set(known)
+    wanted = {name.casefold() for name in question.classes}
     if unknown := wanted - set(known):
         raise MoozyError(
             f"{question.label} has no class {listed(sorted(unknown))}. It has "
@@ -142,7 +151,8 @@ def _folds(
         fix = "name the classes to keep with --class" if targets.classes else "add cases"
         raise MoozyError(
             f"{cohort.labels.path}: in {column}, too few patients for {count} folds have "
-            f"{listed(small)}. Use fewer --folds, or {fix}."
+            f"{listed(small)}. {'Use stratified splits with' if is_repeated else 'Use'} fewer --folds, "
+            f"or {fix}."
         )
     if is_repeated:
         made = folds.monte_carlo_folds(targets.values, patients, question.repeats, question.seed)
@@ -169,9 +179,10 @@ def _table_fold(cohort: Cohort, column: str, cases: Ints, targets: Targets, pati
                 f"{table.path}, {rows}: {column} puts one patient on two sides. Correct it."
             )
     train, validation, test = (np.flatnonzero(sides == side) for side in range(3))
-    if not len(test) or set(targets.values[train]) != set(targets.values):
+    has_events = targets.classes or targets.values[test].any()
+    if not (len(test) and has_events) or set(targets.values[train]) != set(targets.values):
         raise MoozyError(
-            f"{table.path}: {column} has no test case, or lacks a class among its training cases. "
+            f"{table.path}: {column} has no test case or event, or lacks a class in training. "
             "Correct it, or use --splits stratified."
         )
     return Fold(train, validation, test)

@@ -229,7 +229,7 @@ def _files(result: CaseResult, folder: Path) -> Iterator[tuple[str, bytes]]:
         arrays["embedding"] = slide.embedding
         if targets := result.provenance.settings.evidence:
             arrays["evidence"] = np.stack([slide.maps[EVIDENCE + target] for target in targets])
-        yield slide_file(slide.name), feature_file_bytes(slide.features, None, **arrays)
+        yield slide_file(slide.name), feature_file_bytes(slide.features, None, None, **arrays)
     yield from _projection_files(result)
     for name, png in result.pictures.items():
         yield picture_file(name), png

@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.records import Floats, Ints, ModelIdentity, Provenance
+from napari_moozy.records import DEFAULT_SENSITIVITY, Floats, Ints, ModelIdentity, Provenance
 from napari_moozy.store.atomic import write_atomically, writing_to
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.hdf5 import hdf5_bytes, reading_hdf5
@@ -23,6 +23,7 @@ MANIFEST, EMBEDDINGS, LABELS, STATUS = "cohort.json", "embeddings.h5", "labels.c
 FORMAT_VERSION = 1
 CASE_COLUMN, SLIDE_COLUMN, ROW_COLUMN = "case_id", "slide", "table_row"
 _RUN_AGAIN = "Run 'napari-moozy cohort' again; it redoes no finished case."
+_CASE_TEXTS = ("encoder_sha256", "warnings", "stamp")
 _TEXT = h5py.string_dtype()
 _RESERVED_ON_WINDOWS = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
 
@@ -58,6 +59,9 @@ class About:
     method: Method
     model: str  # its name or path, to load it again
     table: str  # the name of the table that the labels came from
+    has_patients: bool = True  # or else each slide was taken for one
+    tissue_sensitivity: float = DEFAULT_SENSITIVITY
+    heatmaps: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +75,7 @@ class Summary:
     slide_fingerprints: Sequence[str]
     slide_embeddings: Floats
     encoder_sha256: str
+    warnings: str = ""
     stamp: str = ""  # of the files that it was made from, to tell quickly that none has changed
 
     @classmethod
@@ -85,6 +90,7 @@ class Summary:
             [slide.source.fingerprint for slide in result.slides],
             np.stack([slide.embedding for slide in result.slides]),
             result.provenance.patch_encoder.sha256 or "",
+            " ".join(f"{it.name}: {text}" for it in result.slides for text in it.features.warnings),
         )
 
 
@@ -105,7 +111,9 @@ class Cohort:
         """Its rows go by their numbers in the user's own table."""
         table = read_table(self.folder / LABELS)
         rows = [[from_cell(cell) for cell in row] for row in table.rows]
-        lines = [int(line or 0) for line in table.numbers(table.require(ROW_COLUMN))]
+        lines = [
+            int(it) if it and it.isdigit() else 0 for it in table.texts(table.require(ROW_COLUMN))
+        ]
         return Table(Path(self.about.table), [*map(from_cell, table.header)], rows, lines)
 
     @property
@@ -125,6 +133,8 @@ class Cohort:
     def array(self, name: str) -> Floats:
         """``patch_mean`` or ``slides/features``, which few callers need."""
         with reading_hdf5(self.folder / EMBEDDINGS, _RUN_AGAIN) as file:
+            if _texts(file["slides/fingerprint"]) != self.slide_fingerprints:
+                raise MoozyError(f"{self.folder} has changed since it was opened. Open it again.")
             return file[name][()]
 
     def case_folder(self, case: int) -> Path:
@@ -181,7 +191,7 @@ def load_cohort(folder: Path) -> Cohort:
 def read_summaries(folder: Path) -> dict[str, Summary]:
     cohort = load_cohort(folder)
     with reading_hdf5(folder / EMBEDDINGS, _RUN_AGAIN) as file:
-        encoders, stamps = _texts(file["encoder_sha256"]), _texts(file["stamp"])
+        texts = list(zip(*(_texts(file[name]) for name in _CASE_TEXTS), strict=True))
     starts = np.searchsorted(cohort.slide_case, range(len(cohort.case_ids) + 1))
     means, slides = cohort.array("patch_mean"), cohort.array("slides/features")
     return {
@@ -192,8 +202,7 @@ def read_summaries(folder: Path) -> dict[str, Summary]:
             cohort.slide_names[own := slice(starts[case], starts[case + 1])],
             cohort.slide_fingerprints[own],
             slides[own],
-            encoders[case],
-            stamps[case],
+            *texts[case],
         )
         for case, case_id in enumerate(cohort.case_ids)
     }
@@ -222,17 +231,14 @@ def write_outcomes(folder: Path, about: About, outcomes: Mapping[str, Summary | 
         file["slides/case_index"] = np.repeat(
             range(len(done)), [len(it.slide_names) for it in done]
         )
-        texts = {
-            name: [getattr(it, name) for it in done]
-            for name in ("case_id", "encoder_sha256", "stamp")
-        }
+        texts = {name: [getattr(it, name) for it in done] for name in ("case_id", *_CASE_TEXTS)}
         texts["slides/name"] = [name for it in done for name in it.slide_names]
         texts["slides/fingerprint"] = [each for it in done for each in it.slide_fingerprints]
         for name, values in texts.items():
             file.create_dataset(name, data=values, dtype=_TEXT)
 
     status = [
-        (case_id, *(("failed", it) if isinstance(it, str) else ("done", "")))
+        (case_id, *(("failed", it) if isinstance(it, str) else ("done", it.warnings)))
         for case_id, it in outcomes.items()
     ]
     with writing_to(folder):

@@ -14,6 +14,8 @@ from napari_moozy.store.features import FEATURE_SUFFIXES, is_feature_file
 from napari_moozy.store.labels import Say, listed, rows_listed
 from napari_moozy.store.tables import PATIENT_COLUMNS, SLIDE_COLUMNS, Table, read_table
 
+_SCAN_SUFFIXES = tuple({*SLIDE_SUFFIXES, *FEATURE_SUFFIXES} - {*PICTURE_SUFFIXES})
+
 
 @dataclass(frozen=True)
 class ListedCase:
@@ -28,6 +30,7 @@ class Listing:
     case_of_row: list[str]
     file_of_row: list[Path | None]
     cases: list[ListedCase]
+    has_patients: bool
 
 
 def list_cases(table_path: Path, folder: Path, say: Say) -> Listing:
@@ -35,14 +38,20 @@ def list_cases(table_path: Path, folder: Path, say: Say) -> Listing:
     table, index = read_table(table_path), _FileIndex(folder)
     case_column, slide_column = table.find(*PATIENT_COLUMNS), table.find(*SLIDE_COLUMNS)
     if case_column is None:
-        say(f"{table_path} has no case_id or patient column, so each slide is a case of its own.")
+        say(
+            f"{table_path} has no case_id or patient column, so each slide is a case and a patient. Rename the column that names the patients."
+        )
     if slide_column is None:
         say(f"{table_path} has no slide column, so files are found by their patients' names.")
     slides = table.texts(slide_column or table.require(*PATIENT_COLUMNS))
     ids = _case_ids(table, case_column or table.require(*SLIDE_COLUMNS), say)
-    files = [index.find(it, table.where(row)) if it else None for row, it in enumerate(slides)]
+    written = Counter(_stem(PureWindowsPath(it).name) for it in set(filter(None, slides)))
+    files = [
+        index.find(it, table.where(row), written) if it else None for row, it in enumerate(slides)
+    ]
     if not any(files):
-        example = next(filter(None, slides), "")
+        if (example := next(filter(None, slides), None)) is None:
+            raise MoozyError(f"{table_path}: {slide_column} is blank on every row. Fill it in.")
         raise MoozyError(
             f"None of the slides in {table_path} is in {folder}: there is no {example}"
             f"{index.hint(example)}. Check the folder and the table's slide column."
@@ -60,7 +69,7 @@ def list_cases(table_path: Path, folder: Path, say: Say) -> Listing:
             row, name = absent[0]
             problem = f"{table.where(row)}: there is no {name} in {folder}{index.hint(name)}."
         cases.append(ListedCase(case_id, own, problem))
-    return Listing(table, ids, files, cases)
+    return Listing(table, ids, files, cases, case_column is not None)
 
 
 def _case_ids(table: Table, column: str, say: Say) -> list[str]:
@@ -96,16 +105,24 @@ class _FileIndex:
         if not folder.is_dir():
             raise MoozyError(f"{folder} is not a folder. Give the one with the slides or features.")
         self._by_stem: dict[str, list[Path]] = {}
+        self._by_folder: dict[str, dict[str, list[Path]]] = {}
         for path in (*slides_below(folder, pictures=True), *_feature_files(folder)):
-            self._by_stem.setdefault(_stem(path.name), []).append(path.absolute())
+            self._by_stem.setdefault(_stem(path.name), []).append(path := path.absolute())
+            beside = self._by_folder.setdefault(path.parent.name.casefold(), {})
+            beside.setdefault(_stem(path.name), []).append(path)
         self._without_zeros = {stem.lstrip("0"): paths[0] for stem, paths in self._by_stem.items()}
 
-    def find(self, written: str, where: str) -> Path | None:
+    def find(self, written: str, where: str, stems_written: Counter[str]) -> Path | None:
         """By stem. Among several, the written folders, extension and letter case decide."""
         *folders, name = PureWindowsPath(written).parts or ("",)  # It splits at either slash.
-        found = self._by_stem.get(_stem(name), [])
+        stem, parent = _stem(name), folders[-1].casefold() if folders else None
+        found = self._by_stem.get(stem, [])
+        # A written folder may be another machine's, but not if it is here or tells rows apart.
+        if parent and (parent in self._by_folder or stems_written[stem] > 1):
+            found = self._by_folder.get(parent, {}).get(stem, [])
+        if name.lower().endswith(_SCAN_SUFFIXES):
+            found = [path for path in found if path.suffix.lower() not in PICTURE_SUFFIXES]
         tests = (
-            lambda it: bool(folders) and it.parent.name.casefold() == folders[-1].casefold(),
             lambda it: list(it.parts[-1 - len(folders) : -1]) == folders,
             lambda it: it.name.casefold() == name.casefold(),
             lambda it: name in (it.name, it.stem),

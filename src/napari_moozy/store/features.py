@@ -95,14 +95,20 @@ def read_grid(path: Path) -> tuple[PatchGrid, tuple[str, ...]]:
 
 
 def feature_file_bytes(
-    features: PatchFeatures, slide_fingerprint: str | None = None, **extra: Floats
+    features: PatchFeatures,
+    slide_fingerprint: str | None = None,
+    settings: str | None = None,
+    **extra: Floats,
 ) -> bytes:
     """A file in TRIDENT's layout, with ``extra`` datasets beside the features."""
     grid, encoder = features.grid, features.encoder
 
     def fill(file: h5py.File) -> None:
         _set(
-            file, slide_fingerprint=slide_fingerprint, warnings="\n".join(features.warnings) or None
+            file,
+            slide_fingerprint=slide_fingerprint,
+            settings=settings,
+            warnings="\n".join(features.warnings) or None,
         )
         values = file.create_dataset("features", data=features.values)
         _set(values, colour=features.colour)
@@ -134,9 +140,20 @@ def extraction_of(path: Path) -> tuple[str | None, str | None, float | None]:
     return None, None, None
 
 
-def write_features(path: Path, features: PatchFeatures, slide_fingerprint: str) -> None:
+def features_made_with(path: Path, settings: str, encoder: str) -> PatchFeatures | None:
+    """Those of a file that we wrote with these settings, if it is whole."""
+    with suppress(MoozyError):
+        with reading_hdf5(path, "") as file:
+            is_same = _text(file.attrs.get("settings")) == settings
+        return read_features(path, encoder) if is_same else None
+    return None
+
+
+def write_features(
+    path: Path, features: PatchFeatures, slide_fingerprint: str, settings: str | None = None
+) -> None:
     with writing_to(path):
-        write_atomically(path, feature_file_bytes(features, slide_fingerprint))
+        write_atomically(path, feature_file_bytes(features, slide_fingerprint, settings))
 
 
 def _require_features(file: h5py.File, path: Path) -> None:

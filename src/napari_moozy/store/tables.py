@@ -21,6 +21,7 @@ _DELIMITERS = ",;\t|"
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-", "--", "'--", "not reported"}
 _TCGA_MISSING = re.compile(r"\[(not [a-z ]+|unknown|discrepancy)\]")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_SCORE = re.compile(r"\d?\++|\+/-|±")
 _FORMULA = re.compile(r"\s*=|[@\t\r\n]|[+-](?![\d.,]+(e[+-]?\d+)?$)")
 _Lines = list[tuple[int, list[str]]]
 
@@ -68,7 +69,10 @@ class Table:
     def texts(self, column: str) -> list[str | None]:
         """A column's cells, with None for those that are missing."""
         index = self.header.index(column)
-        return [None if is_missing(row[index]) else row[index] for row in self.rows]
+        cells = [row[index] for row in self.rows]
+        is_scored = any(_SCORE.fullmatch(cell) for cell in set(cells))  # Then "-" is a score too.
+        missing = {it for it in set(cells) if is_missing(it) and not (is_scored and it == "-")}
+        return [None if cell in missing else cell for cell in cells]
 
     def numbers(self, column: str, below: float = math.inf) -> list[float | None]:
         """Decimal points and commas are read; 1,234 only if the column or ``below`` shows which."""
@@ -131,11 +135,14 @@ def from_cell(cell: str) -> str:
 
 def commonest_spellings(labels: Sequence[str | None]) -> dict[str, str]:
     """Map each label to one spelling, so that "Yes" and "yes", or 1 and 1.0, are one class."""
-    counts = Counter(_whole(label) for label in labels if label is not None)
+    as_written = Counter(label for label in labels if label is not None)
+    counts: Counter[str] = Counter()
+    for label, count in as_written.items():
+        counts[_whole(label)] += count
     chosen: dict[str, str] = {}
     for label in sorted(counts, key=lambda label: (-counts[label], label)):
         chosen.setdefault(_folded(label), label)
-    return {label: chosen[_folded(_whole(label))] for label in labels if label is not None}
+    return {label: chosen[_folded(_whole(label))] for label in as_written}
 
 
 def _folded(label: str) -> str:

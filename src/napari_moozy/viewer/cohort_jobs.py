@@ -17,7 +17,13 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.records import Floats, Ints, Progress
 from napari_moozy.store.atomic import write_atomically
 from napari_moozy.store.cache import cache_folder
-from napari_moozy.store.cohort import SLIDE_COLUMN, Cohort, load_cohort
+from napari_moozy.store.cohort import (
+    SLIDE_COLUMN,
+    Cohort,
+    is_cohort_folder,
+    load_cohort,
+    read_about,
+)
 from napari_moozy.store.probe import Probe
 from napari_moozy.store.tables import commonest_spellings
 from napari_moozy.viewer.process import in_process
@@ -32,6 +38,7 @@ _FEWEST_NUMBERS = 8  # With fewer distinct values, numbers are taken as names of
 @dataclass(frozen=True, eq=False)
 class CohortMap:
     of_slides: bool
+    method: str
     embeddings: Floats
     xy: Floats
     case_of_point: Ints
@@ -56,17 +63,17 @@ def lay_out(cohort: Cohort, of_slides: bool, method: str, progress: Progress) ->
     vectors = cohort.array("slides/features") if of_slides else cohort.embeddings
     cases = cohort.slide_case if of_slides else np.arange(len(vectors))
     if method == "PCA":
-        return CohortMap(of_slides, vectors, project_cohort(vectors, method), cases)
+        return CohortMap(of_slides, method, vectors, project_cohort(vectors, method), cases)
     kept = (
         cache_folder() / "maps-1" / f"{hashlib.sha256(vectors.data).hexdigest()[:32]}-{method}.npy"
     )
     with suppress(OSError, ValueError, EOFError):
-        return CohortMap(of_slides, vectors, np.load(kept).reshape(len(vectors), 2), cases)
+        return CohortMap(of_slides, method, vectors, np.load(kept).reshape(len(vectors), 2), cases)
     xy = in_process(partial(_project, vectors, method), progress)
     with suppress(OSError):
         np.save(buffer := io.BytesIO(), xy)
         write_atomically(kept, buffer.getvalue())
-    return CohortMap(of_slides, vectors, xy, cases)
+    return CohortMap(of_slides, method, vectors, xy, cases)
 
 
 def colouring(cohort: Cohort, of_slides: bool, column: str | None) -> Colouring:
@@ -114,6 +121,16 @@ def make_cohort(
     if table is None:
         table, slides = write_sample_cohort(slides, progress)
     listing, recipe = list_cases(table, slides, said.append), Recipe(model, None, patching)
+    if is_cohort_folder(folder):  # To carry on must not redo its cases another way.
+        about = read_about(folder)
+        patching = Patching(about.method.magnification, about.tissue_sensitivity)
+        recipe = Recipe(
+            about.model,
+            None,
+            patching,
+            max_patches=about.method.max_patches,
+            heatmaps=about.heatmaps,
+        )
     outcomes = run_cohort(listing, folder, recipe, None, Workers(), said.append, progress)
     failures = sum(isinstance(outcome, str) for outcome in outcomes.values())
     return [f"{failures:,} case(s) failed; status.csv in the cohort says why."] * bool(

@@ -68,7 +68,11 @@ class CohortSession(QObject):
             self.method,
             self.column,
         )
-        kept = self.map if choices.keys() == {"column"} and not self.tasks.is_running(MAP) else None
+        kept = (
+            self.map
+            if self.map and (self.map.of_slides, self.map.method) == (of_slides, method)
+            else None
+        )
 
         def work(progress: Progress) -> tuple[CohortMap, Colouring]:
             laid_out = kept or cohort_jobs.lay_out(cohort, of_slides, method, progress)
@@ -96,8 +100,9 @@ class CohortSession(QObject):
         self.open(folder)
 
     def _opened(self, index: CaseIndex) -> None:
+        self.tasks.stop(RUN)
         self.index, self.map, self.colouring = index, None, None
-        self.choose(column=next(iter(index.cohort.columns), None), of_slides=self.of_slides)
+        self.choose(column=next(iter(index.cohort.columns), None))
         self._place()
         self.opened.emit()
 
