@@ -45,8 +45,10 @@ class Trial:
         }
 
     def score(self, name: str) -> str:
-        metric = self.metrics.get(name)
-        return "{mean:.3f} ± {std:.3f}".format(**metric) if metric else "undefined"
+        if not (folds := sum(name in it for it in self.by_fold)):
+            return "undefined"
+        spread = " ± {std:.3f}" if folds > 1 else " (one split)"
+        return ("{mean:.3f}" + spread).format(**self.metrics[name])
 
 
 def run_trial(fit: Callable[[Fold], Predict], targets: Targets, folds: Sequence[Fold]) -> Trial:
@@ -89,7 +91,7 @@ class Evaluation:
     @property
     def counts(self) -> str:
         values, classes = self.targets.values, self.targets.classes or ("censored", "with an event")
-        parts = ", ".join(f"{(values == at).sum():,} {name}" for at, name in enumerate(classes))
+        parts = ", ".join(f"{name}: {(values == at).sum():,}" for at, name in enumerate(classes))
         return (
             f"{len(values):,} cases ({parts}). {self.unlabelled:,} without a label were left out."
         )

@@ -45,8 +45,12 @@ def cohort(
     recipe = Recipe(
         model, patch_encoder, patching, device.value, precision.value, max_patches, not no_heatmaps
     )
-    with showing_progress() as progress:
-        outcomes = run_cohort(listing, output, recipe, sizes, pool, warn, progress)
+    try:
+        with showing_progress() as progress:
+            outcomes = run_cohort(listing, output, recipe, sizes, pool, warn, progress)
+    except KeyboardInterrupt:
+        warn("Stopped. Finished cases are kept: run the same command to carry on.")
+        raise
     failures = sum(isinstance(outcome, str) for outcome in outcomes.values())
     print(f"{len(outcomes) - failures:,} of {len(outcomes):,} cases are done, in {output}.")
     if failures:

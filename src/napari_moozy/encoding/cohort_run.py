@@ -75,9 +75,7 @@ def run_cohort(
     if doubted := [
         name for name, it in outcomes.items() if isinstance(it, Summary) and it.warnings
     ]:
-        say(
-            f"{len(doubted):,} case(s) have warnings, which {stored.STATUS} gives: {listed(doubted)}."
-        )
+        say(f"{stored.STATUS} has warnings for {len(doubted):,} case(s): {listed(doubted)}.")
     return outcomes
 
 
@@ -119,12 +117,13 @@ def _earlier_summaries(
     if difference and (done := [it.parent.name for it in folder.glob(f"cases/*/{MANIFEST}")]):
         raise MoozyError(
             f"The cases in {folder} ({listed(sorted(done))}) were analysed with {difference}. "
-            "Embeddings from different models cannot be mixed: use the same, or a new folder."
+            "Embeddings of different models or settings cannot be mixed: use the same, or a new "
+            "folder."
         )
     if gone := summaries.keys() - set(listing.case_of_row):
         say(
-            f"{listed(sorted(gone))} are no longer in the table, and so leave the cohort. Their "
-            "folders stay, and they come back when they are listed again."
+            f"The table no longer lists {listed(sorted(gone))}. Such cases leave the cohort, keep "
+            "their folders, and come back when they are listed again."
         )
     return summaries
 

@@ -40,8 +40,9 @@ class CaseIndex:
         cohort, embedding = self.cohort, result.embedding
         cohort.require_comparable(result.provenance, result.case_id)
         keys = (result.case_id.casefold(), *(slide.source.fingerprint for slide in result.slides))
-        own = self._patients[[self._by_key[key] for key in keys if key in self._by_key]]
-        others = np.flatnonzero(~np.isin(self._patients, own))
+        is_own = np.zeros(len(self._patients), bool)  # by patient
+        is_own[self._patients[[self._by_key[key] for key in keys if key in self._by_key]]] = True
+        others = np.flatnonzero(~is_own[self._patients])
         cosines = (np.einsum("cd,d->c", cohort.embeddings, embedding) / self._lengths)[
             others
         ] / np.linalg.norm(embedding)

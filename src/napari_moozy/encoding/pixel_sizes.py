@@ -60,8 +60,9 @@ def sizes_in_table(table_path: Path, paths: Sequence[Path]) -> dict[str, float]:
         if parts := PureWindowsPath(name or "").parts:  # It splits at either slash.
             rows.setdefault(_stem_and_suffix(parts[-1])[0], []).append(_Row(at, parts, mpp))
     by_folder: dict[tuple[str, str], list[_Row]] = {}  # for a table whose slides share one name
-    for stem, listed in ((stem, it) for stem in rows for it in rows[stem] if len(it.parts) > 1):
-        by_folder.setdefault((listed.parts[-2].casefold(), stem), []).append(listed)
+    for stem, own in rows.items():
+        for listed in (it for it in own if len(it.parts) > 1):
+            by_folder.setdefault((listed.parts[-2].casefold(), stem), []).append(listed)
     found: dict[str, float] = {}
     taken: dict[int, Path] = {}
     for path in (path for path in paths if not is_feature_file(path)):

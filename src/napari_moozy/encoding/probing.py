@@ -30,7 +30,9 @@ def with_probe(result: CaseResult, probe: Probe, model: Model, progress: Progres
         f"{probe.task} probe",
         predictions(probe.kind, probe.arrays, result.embedding[None]),
     )
-    basis = f"A {probe.kind} probe from {probe.cases:,} cases; {probe.score} in cross-validation."
+    basis = f"Fitted ({probe.kind}) to {probe.cases:,} cases; {probe.score} in cross-validation."
+    if not probe.classes:
+        basis += " A risk only ranks cases: higher means an earlier event."
     if set(probe.slides) & {slide.source.fingerprint for slide in result.slides}:
         basis += " This case is one of those, so the prediction proves nothing."
     chances = dict(zip(probe.classes, values.tolist(), strict=True)) if probe.classes else {}

@@ -14,7 +14,15 @@ from napari_moozy.encoding.neighbours import patient_numbers
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Ints
 from napari_moozy.store.cohort import CASE_COLUMN, Cohort
-from napari_moozy.store.labels import Outcome, Say, class_labels, listed, outcomes, rows_listed
+from napari_moozy.store.labels import (
+    Outcome,
+    Say,
+    class_labels,
+    listed,
+    marks_censoring,
+    outcomes,
+    rows_listed,
+)
 from napari_moozy.store.tables import column_key
 
 Value = TypeVar("Value")
@@ -63,13 +71,14 @@ class Posed:
 
 def pose(cohort: Cohort, question: Question, say: Say) -> Posed:
     table = cohort.labels
-    column = table.require(question.label or question.time or "")
+    column = _label_column(cohort, question.label or question.time or "")
     if question.label:
         given = _of_cases(cohort, class_labels(table, column, say), column)
     else:
-        given = _of_cases(
-            cohort, outcomes(table, column, table.require(question.event or "")), column
-        )
+        events = _label_column(cohort, question.event or "")
+        given = _of_cases(cohort, outcomes(table, column, events), column)
+        if marks_censoring(events):
+            say(f"Going by its name, {events} is 1 where there was no event.")
     labels = _kept(given, question) if question.classes else given
     if others := labels.count(None) - given.count(None):
         say(f"{others:,} cases of other classes were left out.")
@@ -83,7 +92,7 @@ def pose(cohort: Cohort, question: Question, say: Say) -> Posed:
             f"{table.path}: {column} has {found} among the finished cases. Choose another."
         )
     patients = patient_numbers(cohort)[cases]
-    made, protocol = _folds(cohort, question, column, cases, targets, patients)
+    made, protocol = _folds(cohort, question, column, cases, targets, patients, say)
     if not cohort.about.has_patients:
         protocol = protocol.replace("by patient", "by slide")
         protocol += "; the table names no patients, so one may lie on both sides, which flatters"
@@ -94,6 +103,15 @@ def pose(cohort: Cohort, question: Question, say: Say) -> Posed:
         made = [folds.with_inner_split(it, targets.values, patients, question.seed) for it in made]
         protocol += "; settings chosen within the training side"
     return Posed(column, cases, targets, patients, made, protocol, given.count(None))
+
+
+def _label_column(cohort: Cohort, name: str) -> str:
+    if (column := cohort.labels.find(name)) not in cohort.columns:
+        raise MoozyError(
+            f"{cohort.labels.path} has no column of labels called {name}. Beside those that name "
+            f"cases and slides, it has {listed(cohort.columns) or 'none'}."
+        )
+    return str(column)
 
 
 def _of_cases(cohort: Cohort, of_rows: Sequence[Value | None], column: str) -> list[Value | None]:
@@ -131,14 +149,27 @@ def _targets(labels: Sequence[object]) -> Targets:
 
 
 def _folds(
-    cohort: Cohort, question: Question, column: str, cases: Ints, targets: Targets, patients: Ints
+    cohort: Cohort,
+    question: Question,
+    column: str,
+    cases: Ints,
+    targets: Targets,
+    patients: Ints,
+    say: Say,
 ) -> tuple[list[Fold], str]:
     own = [it for it in cohort.columns if _FOLD_COLUMN.fullmatch(column_key(it))]
     if question.splits == "table" and not own:
         raise MoozyError(f"{cohort.labels.path} has no column such as fold_0. Use other --splits.")
     if own and question.splits in ("auto", "table"):
         made = [_table_fold(cohort, name, cases, targets, patients) for name in own]
-        return made, f"the table's {len(own)} fold columns"
+        if question.folds != Question.folds:
+            say("The table's own folds were used. For --folds, add --splits stratified.")
+        used = np.concatenate([side for it in made for side in (it.train, it.validation, it.test)])
+        if unused := len(cases) - len(set(used)):
+            say(f"{unused:,} case(s) are blank in every fold column, and are not in the scores.")
+        return made, f"the table's {len(own)} fold column{'s' * (len(own) > 1)}"
+    if question.splits == "auto" and (unread := cohort.labels.find("fold", "split")):
+        say(f"{unread} was not used. Your own folds go in fold_0, fold_1..., as train or test.")
     is_repeated = question.splits == "monte-carlo"
     count = 5 if is_repeated else question.folds
     names = dict(enumerate(targets.classes)) or {1: "an event"}
@@ -146,17 +177,19 @@ def _folds(
     for value, name in names.items():
         if len(set(patients[members := targets.values == value])) < count:
             rows = [cohort.rows[case][0] for case in cases[members]]
-            small.append(f"{name} ({rows_listed(cohort.labels, rows) if rows else 'no row'})")
+            small.append(f"{name} ({rows_listed(cohort.labels, rows)})" if rows else name)
     if small:
         fix = "name the classes to keep with --class" if targets.classes else "add cases"
+        if len(targets.classes) > len(cases) / 2:
+            fix = "if these are survival times, give --time and --event"
+        fewer = "Use stratified splits with fewer" if is_repeated else "Use fewer"
         raise MoozyError(
-            f"{cohort.labels.path}: in {column}, too few patients for {count} folds have "
-            f"{listed(small)}. {'Use stratified splits with' if is_repeated else 'Use'} fewer --folds, "
-            f"or {fix}."
+            f"{cohort.labels.path}: in {column}, {count} folds need {count} patients of each kind, "
+            f"and there are too few with {listed(small)}. {fewer} --folds, or {fix}."
         )
     if is_repeated:
         made = folds.monte_carlo_folds(targets.values, patients, question.repeats, question.seed)
-        return made, f"{question.repeats} random splits by patient, each testing a fifth"
+        return made, f"{question.repeats} random split(s) by patient, each testing a fifth"
     made = folds.stratified_folds(targets.values, patients, count, question.seed)
     return made, f"{count} stratified folds by patient"
 
@@ -179,10 +212,13 @@ def _table_fold(cohort: Cohort, column: str, cases: Ints, targets: Targets, pati
                 f"{table.path}, {rows}: {column} puts one patient on two sides. Correct it."
             )
     train, validation, test = (np.flatnonzero(sides == side) for side in range(3))
-    has_events = targets.classes or targets.values[test].any()
-    if not (len(test) and has_events) or set(targets.values[train]) != set(targets.values):
+    kinds = targets.classes or ("no event", "an event")
+    untrained = set(targets.values) - set(targets.values[train])
+    lacking = [f"training case with {kinds[value]}" for value in sorted(untrained)]
+    if not (len(test) if targets.classes else targets.values[test].any()):
+        lacking.append("test case" if targets.classes else "test case with an event")
+    if lacking:
         raise MoozyError(
-            f"{table.path}: {column} has no test case or event, or lacks a class in training. "
-            "Correct it, or use --splits stratified."
+            f"{table.path}: {column} has no {lacking[0]}. Correct it, or use --splits stratified."
         )
     return Fold(train, validation, test)

@@ -15,6 +15,7 @@ from napari_moozy.records import Progress, no_progress
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 _LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+_LEAVE_CTRL_C_TO_THE_COMMAND = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 _CONNECT_S = 15
 _LEAST_QUEUED = 256
 _ONE_JOB_A_PROCESS = threading.Lock()  # The jobs of a worker's threads would share one model.
@@ -79,7 +80,9 @@ def _local_cluster(count: int) -> Any:
 
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     gpus = visible.split(",") if visible else list(map(str, range(torch.cuda.device_count())))
-    options = _LOOPBACK | {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.ERROR}
+    # Failures come back as outcomes. What dask logs is the noise of stopping.
+    options = _LOOPBACK | {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL}
+    options["preload"] = [_LEAVE_CTRL_C_TO_THE_COMMAND]
     workers = {
         number: {"cls": distributed.Nanny, "options": options | {"env": environment}}
         for number, environment in enumerate(
@@ -87,7 +90,7 @@ def _local_cluster(count: int) -> Any:
         )
     }
     scheduler = {"cls": distributed.Scheduler, "options": _LOOPBACK | {"port": 0}}
-    return distributed.SpecCluster(workers, scheduler, silence_logs=logging.ERROR)
+    return distributed.SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL)
 
 
 def _distributed(

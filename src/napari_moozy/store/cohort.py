@@ -50,7 +50,11 @@ class Method:
             return "the model {}, not {}".format(*names)
         fields = ("patch_encoder", "magnification", "max_patches")
         pairs = ((name, getattr(self, name), getattr(other, name)) for name in fields)
-        unlike = (f"{name.replace('_', ' ')} {a}, not {b}" for name, a, b in pairs if a != b)
+        unlike = (
+            f"{name.replace('_', ' ')} {a or 'unset'}, not {b or 'unset'}"
+            for name, a, b in pairs
+            if a != b
+        )
         return next(unlike, None)
 
 
@@ -143,7 +147,7 @@ class Cohort:
     def require_comparable(self, made: Provenance, subject: str) -> None:
         if difference := Method.of(made).difference(self.about.method):
             raise MoozyError(
-                f"{subject} was analysed with {difference} as the cohort {self.folder.name} was, "
+                f"{subject} was analysed with {difference} as the cases in {self.folder} were, "
                 "so their embeddings cannot be compared. Analyse it again that way."
             )
 

@@ -39,7 +39,13 @@ def list_cases(table_path: Path, folder: Path, say: Say) -> Listing:
     case_column, slide_column = table.find(*PATIENT_COLUMNS), table.find(*SLIDE_COLUMNS)
     if case_column is None:
         say(
-            f"{table_path} has no case_id or patient column, so each slide is a case and a patient. Rename the column that names the patients."
+            f"{table_path} has no case_id or patient column, so each slide is a case and a "
+            "patient. Rename the column that names the patients."
+        )
+    elif (other := table.find("case")) not in (None, case_column):
+        say(
+            f"{table_path} has both {case_column} and {other}. {case_column} was taken to name the "
+            f"cases; if {other} does, rename it case_id."
         )
     if slide_column is None:
         say(f"{table_path} has no slide column, so files are found by their patients' names.")
@@ -76,8 +82,8 @@ def _case_ids(table: Table, column: str, say: Say) -> list[str]:
     texts = table.texts(column)
     if blank := [row for row, text in enumerate(texts) if text is None]:
         raise MoozyError(
-            f"{table.path}, {rows_listed(table, blank)}: {column} is blank. Fill it in on every "
-            "row, also under merged cells, or remove the row."
+            f"{table.path}, {rows_listed(table, blank)}: {column} is blank or says NA. Fill it in "
+            "on every row, also under merged cells, or remove the row."
         )
     spelling: dict[str, str] = {}
     for text, _ in Counter(filter(None, texts)).most_common():

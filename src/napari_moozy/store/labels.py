@@ -1,5 +1,6 @@
 """Read a table's label cells, naming the row of anything wrong."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -29,9 +30,13 @@ def class_labels(table: Table, column: str, say: Say) -> list[Label | None]:
     return [None if text is None else spellings[text] for text in texts]
 
 
+def marks_censoring(event_column: str) -> bool:
+    """Whether the column's name says that its 1 means no event."""
+    return "censor" in re.sub("(un|not|non)-?censor", "", column_key(event_column))
+
+
 def outcomes(table: Table, time_column: str, event_column: str) -> list[Label | None]:
-    """A column whose name says "censor" is 1 where there was no event."""
-    censors = "censor" in column_key(event_column)
+    censors = marks_censoring(event_column)
     labels: list[Label | None] = []
     cells = zip(table.numbers(time_column), table.texts(event_column), strict=True)
     for row, (time, text) in enumerate(cells):

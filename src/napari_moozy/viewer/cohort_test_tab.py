@@ -115,6 +115,9 @@ class CohortTestTab(QWidget):
         for box, items in ((self.column, columns), (self.event_column, [_NO_EVENT, *columns])):
             box.clear()
             box.addItems(items)
+        self._forget()
+
+    def _forget(self) -> None:
         self._tested = None
         self.outcome.say("")
         self.plots.clear()
@@ -137,6 +140,7 @@ class CohortTestTab(QWidget):
                 "classes": classes,
                 "probe": _PROBES[self.probe.currentText()],
             }
+        self._forget()
         work = partial(_tested, self._session.index.cohort.folder, choices)
         self._session.tasks.start(RUN, work, self._show, self._session.reporter())
 
