@@ -6,10 +6,12 @@ import resource
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -25,6 +27,7 @@ class Measured:
     seconds: float
     peak_gb: float  # resident memory of the whole process, imports and weights included
     value: Any
+    gpu_gb: float = 0.0  # the most that torch reserved
 
 
 def install_peer(requirement: str) -> None:
@@ -50,9 +53,48 @@ def compare(contenders: Mapping[str, Contender], repeats: int) -> dict[str, Meas
             statistics.median(run.seconds for run in each),
             max(run.peak_gb for run in each),
             each[0].value,
+            max(run.gpu_gb for run in each),
         )
         for name, each in runs.items()
     }
+
+
+def matrix_products(device: str) -> tuple[Contender, float]:
+    """A contender that shows what the machine can do, and its floating-point operations."""
+    side, count = (2048, 12) if device == "cpu" else (8192, 200)
+    return partial(_products, device, side, count), 2 * side**3 * count
+
+
+def _products(device: str, side: int, count: int) -> Callable[[], Any]:
+    import torch
+
+    dtype = torch.float32 if device == "cpu" else torch.bfloat16
+    left, right, product = torch.randn(3, side, side, device=device, dtype=dtype)
+
+    def work(count: int = count) -> float:
+        for _ in range(count):
+            torch.mm(left, right, out=product)
+        return float(product[0, 0])
+
+    work(2)
+    return work
+
+
+class Rates:
+    """Runs contenders in turns with matrix products, to give their speed as a share of those."""
+
+    def __init__(self, device: str) -> None:
+        self._products, self._operations = matrix_products(device)
+        self.per_second = 0.0
+
+    def compare(self, contenders: Mapping[str, Contender], repeats: int) -> list[Measured]:
+        products, *others = compare({"products": self._products, **contenders}, repeats).values()
+        self.per_second = self._operations / products.seconds
+        return others
+
+    def share(self, operations: float, seconds: float) -> str:
+        share = operations / seconds / self.per_second
+        return f"{share:.0%} of {self.per_second / 1e9:,.0f} GFLOP/s"
 
 
 def verdict(met: bool) -> str:
@@ -64,11 +106,15 @@ def machine() -> str:
 
 
 def _measure(contender: Contender) -> Measured:
-    work = contender()
-    start = time.perf_counter()
-    value = work()
-    seconds = time.perf_counter() - start
-    return Measured(seconds, _peak_bytes() / 1e9, value)
+    with tempfile.TemporaryDirectory() as cache:  # A cold one: results are cached too.
+        os.environ["NAPARI_MOOZY_CACHE"] = cache
+        work = contender()
+        start = time.perf_counter()
+        value = work()
+        seconds = time.perf_counter() - start
+    torch = sys.modules.get("torch")
+    gpu_bytes = torch.cuda.max_memory_reserved() if torch and torch.cuda.is_initialized() else 0
+    return Measured(seconds, _peak_bytes() / 1e9, value, gpu_bytes / 1e9)
 
 
 def _peak_bytes() -> int:

@@ -1,7 +1,9 @@
-"""Time and memory of the full-size model beside the authors' package, on the CPU in float32."""
+"""From a feature file to an embedding and heatmaps, beside the authors' package.
+
+The CPU works in float32 and a GPU in bfloat16. Loading the model is not timed.
+"""
 
 import argparse
-import math
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -9,97 +11,169 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from harness import compare, install_peer, machine, verdict
+from harness import Measured, Rates, install_peer, machine, verdict
+from workloads import write_checkpoint, write_features
+
+PEER = "moozy==0.1.1"
 
 
-def write_checkpoint(path: Path) -> None:
+def operations(patches: int, backward_passes: int = 0) -> float:
+    """Of five whole blocks and the last one's keys and values, with no tile skipped."""
+    linear = 2 * patches * 768 * (384 + (5 * 12 + 2) * 768)
+    attention = 5 * 4 * patches**2 * 768
+    return linear * (1 + backward_passes) + attention * (1 + 2.5 * backward_passes)
+
+
+def ours(checkpoint: Path, file: Path, device: str, heatmaps: bool) -> Callable[[], Any]:
+    from napari_moozy.encoding.catalogue import load_model
+    from napari_moozy.encoding.device import choose_compute
+    from napari_moozy.records import Settings, no_progress
+    from napari_moozy.store.features import read_features
+
+    model, compute = load_model(checkpoint), choose_compute(device)
+    settings = Settings(20, None, heatmaps, device, compute.precision)
+
+    def work() -> Any:
+        slides = {"slide": read_features(file, model.patch_encoder.name)}
+        return model.encode(slides, settings, compute, no_progress).embedding
+
+    return _warmed(work, device)
+
+
+def our_relevance(checkpoint: Path, file: Path, device: str) -> Callable[[], Any]:
+    """The paper's map alone, as the peer is asked for."""
     import torch
 
-    from napari_moozy.models.case_transformer import CaseTransformerConfig
-    from napari_moozy.models.checkpoint import checkpoint_contents
-    from napari_moozy.models.seeded import seeded_networks
-    from napari_moozy.models.slide_encoder import SlideEncoderConfig
+    from napari_moozy.encoding.device import choose_compute
+    from napari_moozy.models.checkpoint import read_checkpoint
+    from napari_moozy.models.tokens import choose_tokens
+    from napari_moozy.store.features import read_features
 
-    networks = seeded_networks(SlideEncoderConfig(), CaseTransformerConfig(), seed=0)
-    torch.save(checkpoint_contents(networks), path)
+    encoder, compute = read_checkpoint(checkpoint).slide_encoder.to(device), choose_compute(device)
 
+    def work() -> Any:
+        tokens = choose_tokens(slide := read_features(file, "lunit-vits8"), None)
+        arrays = slide.values[tokens.rows], tokens.positions
+        features, positions = (torch.from_numpy(it).to(device)[None] for it in arrays)
+        with compute.running():
+            with compute.autocast():
+                embedding = encoder(features.requires_grad_(), positions).embedding
+            return _relevance(embedding, features)
 
-def write_features(path: Path, patches: int) -> Path:
-    """Random features on one round piece of tissue, the layout with the fewest far patches."""
-    from napari_moozy.records import EncoderIdentity, PatchFeatures, PatchGrid
-    from napari_moozy.store.features import feature_file_bytes
-
-    side = 2 * math.isqrt(patches)
-    cells = np.indices((side, side)).reshape(2, -1).T
-    nearest = np.sort(np.argsort(np.hypot(*(cells - side / 2).T), kind="stable")[:patches])
-    grid = PatchGrid(cells[nearest] * 224, 224, 224, 20, 20)
-    values = np.random.default_rng(0).standard_normal((patches, 384), np.float32)
-    path.write_bytes(
-        feature_file_bytes(PatchFeatures(grid, values, EncoderIdentity("lunit-vits8")))
-    )
-    return path
+    return _warmed(work, device)
 
 
-def ours(checkpoint: Path, features: Path, heatmaps: bool) -> Callable[[], Any]:
-    from napari_moozy import analyze_case, load_model
-
-    model = load_model(checkpoint)
-    return lambda: analyze_case([features], model, heatmaps=heatmaps, device="cpu").embedding
-
-
-def authors(checkpoint: Path, features: Path) -> Callable[[], Any]:
+def authors(checkpoint: Path, file: Path, device: str, relevance: bool) -> Callable[[], Any]:
     import torch
     from moozy.data.stage2 import load_stage2_slide_sample
     from moozy.encoding import run_case_encoding
     from moozy.models.factory import load_stage2_inference_model
 
-    cpu = torch.device("cpu")
-    model = load_stage2_inference_model(str(checkpoint), cpu)
+    model = load_stage2_inference_model(str(checkpoint), torch.device(device)).requires_grad_(False)
 
-    def work() -> Any:
-        slide = load_stage2_slide_sample("slide", str(features), max_valid_tokens_per_slide=0)
-        with torch.no_grad():
-            return np.asarray(run_case_encoding(model, [slide], cpu, False)["cls"][0])
+    def embed() -> Any:
+        slide = load_stage2_slide_sample("slide", str(file), max_valid_tokens_per_slide=0)
+        encoded = run_case_encoding(model, [slide], torch.device(device), device == "cuda")
+        return encoded["cls"][0].float().cpu().numpy()
 
+    if not relevance:
+        return _warmed(embed, device)
+
+    def stop(_: Any, *inputs: Any) -> None:
+        raise InterruptedError(*inputs)
+
+    # Their function allows no gradient, so it only supplies the slide encoder's arguments.
+    with model.slide_encoder.register_forward_pre_hook(stop, with_kwargs=True):
+        try:
+            embed()
+        except InterruptedError as stopped:
+            (grid,), others = stopped.args
+    others = {name: it.clone() if torch.is_tensor(it) else it for name, it in others.items()}
+
+    def explain() -> Any:
+        features = grid.clone().requires_grad_()
+        with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
+            embedding = model.slide_encoder(features, **others)[0]
+        return _relevance(embedding, features)[~others["invalid_mask"].flatten().cpu().numpy()]
+
+    return _warmed(explain, device)
+
+
+def _relevance(embedding: Any, features: Any) -> Any:
+    (embedding.float().square().sum() / 2).backward()
+    return (features * features.grad).detach().abs().sum(-1).flatten().float().cpu().numpy()
+
+
+def _warmed(work: Callable[[], Any], device: str) -> Callable[[], Any]:
+    """A GPU compiles and loads its kernels on first use."""
+    if device != "cpu":
+        work()
     return work
+
+
+class Table:
+    """Each method measures a row, and prints it."""
+
+    def __init__(self, folder: Path, device: str, repeats: int) -> None:
+        self.folder, self.device, self.repeats = folder, device, repeats
+        self.checkpoint, self.rates = folder / "seeded.pt", Rates(device)
+        write_checkpoint(self.checkpoint)
+
+    def embedding(self, patches: int, target: float) -> None:
+        given = self._given(patches)
+        both = {"moozy": partial(authors, *given, False), "ours": partial(ours, *given, False)}
+        peer, own = self.rates.compare(both, self.repeats)
+        speed = peer.seconds / own.seconds
+        print(
+            f"Embedding, {patches:,} patches: moozy {self._cost(peer)}; ours "
+            f"{self._cost(own, operations(patches))}; {speed:.2f}x, {target}x "
+            f"{verdict(speed >= target)}; differs by {np.abs(peer.value - own.value).max():.1e}"
+        )
+
+    def relevance(self, patches: int) -> None:
+        given = self._given(patches)
+        both = {"moozy": partial(authors, *given, True), "ours": partial(our_relevance, *given)}
+        peer, own = self.rates.compare(both, self.repeats)
+        speed, memory = peer.seconds / own.seconds, self._gb(own) / self._gb(peer)
+        print(
+            f"Embedding and relevance, {patches:,} patches: moozy {self._cost(peer)}; ours "
+            f"{self._cost(own, operations(patches, 1))}; {speed:.2f}x, 1.7x {verdict(speed >= 1.7)}; "
+            f"{memory:.2f} of the memory, a third {verdict(memory <= 1 / 3)}; differs by "
+            f"{np.abs(peer.value - own.value).max() / peer.value.max():.1e} of the largest value"
+        )
+
+    def heatmaps(self, patches: int) -> None:
+        (own,) = self.rates.compare({"ours": partial(ours, *self._given(patches), True)}, 1)
+        print(
+            f"All heatmaps, {patches:,} patches: {self._cost(own, operations(patches, 2))}; "
+            f"8 GB {verdict(self._gb(own) < 8)}"
+        )
+
+    def _given(self, patches: int) -> tuple[Path, Path, str]:
+        return self.checkpoint, write_features(self.folder / f"{patches}.h5", patches), self.device
+
+    def _gb(self, measured: Measured) -> float:
+        return measured.peak_gb if self.device == "cpu" else measured.gpu_gb
+
+    def _cost(self, measured: Measured, work: float = 0) -> str:
+        share = f", {self.rates.share(work, measured.seconds)}" if work else ""
+        return f"{measured.seconds:.4g} s, {self._gb(measured):.2f} GB{share}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--large", action="store_true", help="also 50,000 patches, once")
+    parser.add_argument("--large", action="store_true", help="only all heatmaps at 50,000 patches")
     arguments = parser.parse_args()
-    install_peer("moozy==0.1.1")
     print(machine())
     with tempfile.TemporaryDirectory() as scratch:
-        checkpoint = Path(scratch, "seeded.pt")
-        write_checkpoint(checkpoint)
-        features = write_features(Path(scratch, "mean.h5"), 8192)
-        contenders = {
-            "moozy 0.1.1": partial(authors, checkpoint, features),
-            "embedding": partial(ours, checkpoint, features, heatmaps=False),
-            "all heatmaps": partial(ours, checkpoint, features, heatmaps=True),
-        }
-        peer, embedding, maps = compare(contenders, arguments.repeats).values()
-        speed = peer.seconds / embedding.seconds
-        print(f"8,192 patches, moozy 0.1.1: {peer.seconds:.1f} s, {peer.peak_gb:.2f} GB")
-        print(
-            f"8,192 patches, embedding: {embedding.seconds:.1f} s, {speed:.2f}x (2x "
-            f"{verdict(speed >= 2)}), {embedding.peak_gb:.2f} GB (2 GB "
-            f"{verdict(embedding.peak_gb < 2)}), differs by at most "
-            f"{np.abs(peer.value - embedding.value).max():.1e}"
-        )
-        print(
-            f"8,192 patches, all heatmaps: {maps.seconds:.1f} s, {maps.peak_gb:.2f} GB "
-            f"(3.5 GB {verdict(maps.peak_gb < 3.5)})"
-        )
+        table = Table(Path(scratch), "cpu", arguments.repeats)
         if arguments.large:
-            features = write_features(Path(scratch, "large.h5"), 50_000)
-            (large,) = compare({"large": partial(ours, checkpoint, features, False)}, 1).values()
-            print(
-                f"50,000 patches, embedding: {large.seconds:.0f} s, {large.peak_gb:.2f} GB "
-                f"(4 GB {verdict(large.peak_gb < 4)})"
-            )
+            table.heatmaps(50_000)
+            return
+        install_peer(PEER)
+        table.embedding(8192, target=3)
+        table.relevance(4096)
 
 
 if __name__ == "__main__":

@@ -10,57 +10,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import imagecodecs
 import numpy as np
 import tifffile
 from harness import compare, install_peer, machine, verdict
-from PIL import Image
+from workloads import write_slide
 
 from napari_moozy.records import PATCH_SIZE, PatchGrid
-from napari_moozy.samples.synthetic import SyntheticSlide
 
 SIZES = ((30_000, 30_000), (200_000, 100_000))
-TILE, PATTERN_TILES = 256, 8
 VIEW, VIEWS = (1080, 1920), 30
 PATCHES_A_SIDE = 48
-
-
-def write_slide(path: Path, width: int, height: int) -> None:
-    """A JPEG pyramid with an ellipse of tissue, which repeats a pattern of 8 x 8 tiles."""
-    side = TILE * PATTERN_TILES
-    pattern = Image.fromarray(SyntheticSlide(6000, 6000, seed=1).render(2000, 2000, side, side))
-    glass = imagecodecs.jpeg8_encode(np.full((TILE, TILE, 3), 243, np.uint8), subsampling="420")
-    with tifffile.TiffWriter(path, bigtiff=True) as tiff:
-        for factor in (4**level for level in range(5) if width // 4**level > 1000):
-            pixels = np.tile(np.asarray(pattern.reduce(factor)), (factor, factor, 1))
-            tissue = [
-                [_jpeg(pixels[y : y + TILE, x : x + TILE]) for x in range(0, side, TILE)]
-                for y in range(0, side, TILE)
-            ]
-            rows, columns = (-(-it // factor // TILE) for it in (height, width))
-            tiles = (
-                tissue[y % PATTERN_TILES][x % PATTERN_TILES]
-                if np.hypot(y / rows - 0.5, x / columns - 0.5) < 0.35
-                else glass
-                for y, x in np.ndindex(rows, columns)
-            )
-            tiff.write(
-                tiles,
-                shape=(-(-height // factor), -(-width // factor), 3),
-                dtype=np.uint8,
-                tile=(TILE, TILE),
-                compression="jpeg",
-                photometric="ycbcr",
-                subsampling=(2, 2),
-                subfiletype=int(factor > 1),
-                resolution=(4e4 / factor,) * 2,
-                resolutionunit="CENTIMETER",
-                metadata=None,
-            )
-
-
-def _jpeg(tile: np.ndarray) -> bytes:
-    return imagecodecs.jpeg8_encode(np.ascontiguousarray(tile), level=80, subsampling="420")
 
 
 def viewer_with(path: Path | None, panel: bool) -> Callable[[], Any]:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 from harness import compare, install_peer, machine, verdict
-from inference import write_features
+from workloads import write_features
 
 TASKS, CASES, TASKS_PER_CASE = 333, 37, 9
 

@@ -12,8 +12,8 @@ from pathlib import Path
 import torch
 
 from napari_moozy.encoding.batch import extract_slides
-from napari_moozy.encoding.device import choose_compute
-from napari_moozy.encoding.patch_encoder import PatchEncoder
+from napari_moozy.encoding.recipe import Recipe
+from napari_moozy.encoding.workers import Workers
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import no_progress
 from napari_moozy.samples.cohort import synthetic_patient, write_clinical_table
@@ -25,13 +25,13 @@ PATIENTS = {"train": range(180), "test": range(1000, 1080)}
 def write_features(folder: Path, number: int) -> None:
     """Through a real slide file, so that the features have seen JPEG and tissue detection."""
     torch.set_num_threads(1)
-    encoder, compute = PatchEncoder.named("demo"), choose_compute("cpu")
+    recipe = Recipe("demo", device="cpu")
     for name, slide in synthetic_patient(number).slides.items():
         if (folder / f"{name}.h5").exists():
             continue
         path = folder / f"{name}.tif"
         write_slide(slide, path, quality=50 + slide.seed % 41)
-        (outcome,) = extract_slides([path], folder, encoder, None, 20, compute, no_progress)
+        (outcome,) = extract_slides([path], folder, recipe, None, Workers(), no_progress)
         path.unlink()
         if isinstance(outcome, MoozyError):
             raise outcome

@@ -211,6 +211,18 @@ class ModelIdentity:
         return f"{self.name} ({self.caveat})" if self.caveat else self.name
 
 
+@dataclass(frozen=True, eq=False)
+class Preview:
+    """A rough heatmap from a sample of the patches, while the rest are encoded."""
+
+    model: ModelIdentity
+    kind: str
+    seen: int  # patches
+    total: int
+    grids: Mapping[Path, PatchGrid]
+    levels: Mapping[Path, Floats]  # from 0 to 1: the rank of the nearest patch that was seen
+
+
 @dataclass(frozen=True)
 class Settings:
     """The choices that can change a result."""

@@ -108,7 +108,7 @@ analyze_case(sys.argv[1], "demo", device="cpu", progress=die)
 
 def test_a_damaged_cache_is_computed_again(slide_path, cache):
     first = features_of(slide_path)
-    (part,) = cache.rglob("*.h5")
+    (part,) = cache.glob("features/*/*.h5")
     contents = bytearray(part.read_bytes())
     contents[contents.index(first[3].tobytes())] ^= 0xFF
     part.write_bytes(contents)

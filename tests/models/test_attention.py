@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from napari_moozy.models import attention
-from napari_moozy.models.attention import DistanceBias, attend
+from napari_moozy.models import blocks
+from napari_moozy.models.attention import DistanceBias, attend, one_tile, tiled
+from napari_moozy.models.packing import Packing
 from napari_moozy.models.slide_encoder import SlideEncoder, SlideEncoderConfig, alibi_slopes
 
 
@@ -25,22 +26,113 @@ def dense(query, key, value, slopes, positions):
     heads=st.integers(1, 5),
     leading=st.integers(1, 6),
     patches=st.integers(1, 30),
-    chunk=st.integers(1, 40),
+    chunk=st.integers(3, 40),
     seed=st.integers(0, 1000),
+    cpu_kernels=st.booleans(),
+    learns_slopes=st.booleans(),
 )
-def test_output_and_gradients_equal_the_dense_formula(batch, heads, leading, patches, chunk, seed):
+def test_output_and_gradients_equal_the_dense_formula(
+    batch, heads, leading, patches, chunk, seed, cpu_kernels, learns_slopes
+):
     torch.manual_seed(seed)
     *inputs, outward = torch.randn(4, batch, heads, leading + patches, 6, dtype=torch.float64)
     slopes = -torch.rand(heads, dtype=torch.float64)
     positions = 20 * torch.rand(batch, patches, 2, dtype=torch.float64)
-    leaves = [each.requires_grad_() for each in (*inputs, slopes)]
+    leaves = [each.requires_grad_() for each in (*inputs, slopes)[: 3 + learns_slopes]]
 
-    with patch.multiple(attention, _CPU_QUERIES=chunk, _CPU_SCORES=1):
+    with (
+        patch.multiple(tiled, _CPU_SIDE=chunk, _CPU_SCORES=1, NEGLIGIBLE=1e-12),
+        patch.object(one_tile, "_has_kernels", lambda _: cpu_kernels),
+    ):
         ours = attend(*inputs, DistanceBias(slopes, positions))
         gradients = torch.autograd.grad(ours, leaves, outward)
     expected = dense(*inputs, slopes, positions)
     torch.testing.assert_close(ours, expected)
     torch.testing.assert_close(gradients, torch.autograd.grad(expected, leaves, outward))
+
+
+def strip(patches, leading=3, seed=0):
+    """Queries, keys, values and an outward gradient on a row of patches, with three heads."""
+    torch.manual_seed(seed)
+    positions = torch.stack([torch.zeros(patches), torch.arange(patches)], 1)[None]
+    *inputs, outward = torch.randn(4, 1, 3, leading + patches, 8)
+    return inputs, outward, torch.tensor([-1.0, -0.5, -0.01]), positions
+
+
+def require_dense(inputs, outward, slopes, positions):
+    leaves = [each.requires_grad_() for each in inputs]
+    ours, expected = (
+        attend(*inputs, DistanceBias(slopes, positions)),
+        dense(*inputs, slopes, positions),
+    )
+    torch.testing.assert_close(ours, expected, atol=2e-5, rtol=1e-4)
+    gradients = [torch.autograd.grad(each, leaves, outward) for each in (ours, expected)]
+    torch.testing.assert_close(*gradients, atol=2e-4, rtol=1e-3)
+
+
+def test_far_tiles_are_skipped_forward_and_backward(monkeypatch):
+    monkeypatch.setattr(tiled, "_CPU_SIDE", 20)
+    with (
+        patch.object(tiled, "tile_output", wraps=one_tile.tile_output) as forward,
+        patch.object(tiled, "tile_gradients", wraps=one_tile.tile_gradients) as backward,
+    ):
+        require_dense(*strip(300))
+    heads = [sum(call.args[0].shape[1] for call in it.call_args_list) for it in (forward, backward)]
+    assert 16 * 16 < heads[1] <= heads[0] < 0.7 * 3 * 16 * 16
+
+
+@given(row=st.integers(3, 30), column=st.integers(70, 122), slope=st.sampled_from([-1.0, 0.2]))
+def test_a_far_key_that_outweighs_its_distance_is_kept(row, column, slope):
+    (query, key, value), outward, slopes, positions = strip(120)
+    key[:, :, column] = query[:, :, row] * 400 / query[:, :, row].square().sum(-1, keepdim=True)
+    slopes[0] = slope
+    inputs = [each.double() for each in (query, key, value)]
+    with patch.object(tiled, "_CPU_SIDE", 25):
+        require_dense(inputs, outward.double(), slopes.double(), positions.double())
+
+
+def test_tiles_of_nothing_but_padding_change_nothing(monkeypatch):
+    monkeypatch.setattr(tiled, "_CPU_SIDE", 10)
+    inputs, _, slopes, positions = strip(45)
+    packed = [torch.cat([each[:, :, :8], each], 2) for each in inputs]
+    bias = DistanceBias(slopes, positions.expand(2, -1, -1), Packing([8, 48], "cpu"))
+    short = dense(*(each[:, :, :8] for each in inputs), slopes, positions[:, :5])
+    torch.testing.assert_close(
+        attend(*packed, bias), torch.cat([short, dense(*inputs, slopes, positions)], 2)
+    )
+
+
+def test_tiles_shrink_when_memory_runs_out(monkeypatch):
+    def within(most, work):
+        def guarded(query, *others):
+            if query.shape[2] > most:
+                raise torch.OutOfMemoryError("CUDA out of memory")
+            return work(query, *others)
+
+        return guarded
+
+    monkeypatch.setattr(tiled, "tile_output", within(200, one_tile.tile_output))
+    monkeypatch.setattr(tiled, "tile_gradients", within(100, one_tile.tile_gradients))
+    require_dense(*strip(300))
+
+
+def test_a_large_slide_keeps_less_for_the_same_gradient(monkeypatch):
+    encoder = SlideEncoder(SlideEncoderConfig(8, 16, 3, 2, 64)).requires_grad_(False)
+    features, positions = torch.randn(1, 90, 8, requires_grad=True), torch.rand(1, 90, 2)
+
+    def kept_and_gradient():
+        kept = []
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda it: kept.append(it) or it, lambda it: it
+        ):
+            score = encoder(features, positions).embedding[0, 0]
+        return sum(it.shape[1:] == (95, 64) for it in kept), torch.autograd.grad(score, features)
+
+    wide, expected = kept_and_gradient()
+    monkeypatch.setattr(blocks, "_RECOMPUTED_FROM_TOKENS", 50)
+    fewer, gradient = kept_and_gradient()
+    assert (wide, fewer) == (2, 0)
+    torch.testing.assert_close(gradient, expected)
 
 
 def test_near_distances_stay_exact_far_from_the_origin():

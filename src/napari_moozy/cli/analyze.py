@@ -1,6 +1,7 @@
 """``napari-moozy analyze``."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ import typer
 
 from napari_moozy.cli import options
 from napari_moozy.cli.terminal import showing_progress, warn
+from napari_moozy.errors import MoozyError
 
 if TYPE_CHECKING:
     from napari_moozy.encoding.model import Model
@@ -87,14 +89,27 @@ def analyze(
         )
         for apply in probes:
             result = apply(result)
+        result = _with_saved_projections(result, output)
         result.save(output)  # The numbers are safe before any picture is drawn.
         if not no_heatmaps:
             result = with_overlay_pictures(result, progress)
             result.save(output)  # The heatmaps do not wait for the UMAP.
-            progress(COMPUTING_UMAP, 0, 0)
-            result = replace(result, projections={FEATURES: project_patches(result.slides)})
+            if result.projection is None:
+                progress(COMPUTING_UMAP, 0, 0)
+                result = replace(result, projections={FEATURES: project_patches(result.slides)})
             with_projection_picture(result).save(output)
     _report(result, output)
+
+
+def _with_saved_projections(result: "CaseResult", folder: Path) -> "CaseResult":
+    from napari_moozy.store.case import load_case
+
+    with suppress(MoozyError):
+        earlier = load_case(folder)
+        names = [[slide.name for slide in each.slides] for each in (earlier, result)]
+        if earlier.key == result.key and names[0] == names[1] and result.kinds:
+            return result.with_projections_of(earlier)
+    return result
 
 
 def _with_probes(

@@ -24,6 +24,7 @@ class Precision(StrEnum):
     AUTO = auto()
     FP32 = auto()
     BF16 = auto()
+    INT8 = auto()
 
 
 ModelOption = Annotated[
@@ -62,7 +63,10 @@ SchedulerOption = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="A dask cluster that sees the same disks.")
 ]
 DeviceOption = Annotated[Device, typer.Option(help="auto is CUDA or MPS if present, else CPU.")]
-PrecisionOption = Annotated[Precision, typer.Option(help="auto is bf16 on CUDA, else fp32.")]
+PrecisionOption = Annotated[
+    Precision,
+    typer.Option(help="auto is bf16 on CUDA, else fp32. int8 encodes patches faster on a CPU."),
+]
 
 
 def parse_mpp(values: list[str] | None, paths: Sequence[Path]) -> dict[str, float]:

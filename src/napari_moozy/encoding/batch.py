@@ -9,7 +9,7 @@ from pathlib import Path
 
 from napari_moozy.encoding.catalogue import patch_encoder_for
 from napari_moozy.encoding.device import choose_compute
-from napari_moozy.encoding.extraction import extract_features
+from napari_moozy.encoding.extraction import Extraction
 from napari_moozy.encoding.inputs import plan_slide
 from napari_moozy.encoding.pixel_sizes import MppChoices, PixelSizes
 from napari_moozy.encoding.recipe import Recipe
@@ -102,7 +102,7 @@ def _extract(job: _Job, progress: Progress) -> Extracted:
     settings = f"{slide.mpp} {patching.tissue_sensitivity} {compute.precision} {weights}"
     if (features := features_made_with(file, settings, encoder.name)) is None:
         plan = plan_slide(slide, patching, progress)
-        features = extract_features(plan, encoder, compute, progress)
+        (features,) = Extraction([plan], encoder, compute, progress).finish()
         write_features(file, features, content, settings)
     return Extracted(job.slide, file, len(features.grid), encoder.name, features.warnings)
 

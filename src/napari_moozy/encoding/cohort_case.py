@@ -91,7 +91,8 @@ def _is_done(earlier: CaseResult, job: CaseJob, progress: Progress) -> bool:
             return False
     settings = earlier.provenance.settings
     is_as_sensitive = settings.tissue_sensitivity == job.recipe.patching.tissue_sensitivity
-    return is_as_sensitive and settings.heatmaps >= job.recipe.heatmaps
+    is_exact_enough = settings.precision != "int8" or job.recipe.precision == "int8"
+    return is_as_sensitive and is_exact_enough and settings.heatmaps >= job.recipe.heatmaps
 
 
 def _thumbnails(result: CaseResult) -> dict[str, bytes]:

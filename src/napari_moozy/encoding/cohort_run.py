@@ -179,7 +179,12 @@ def _stamp(job: CaseJob) -> str:
         state = [(str(file), (it := file.stat()).st_size, it.st_mtime_ns) for file in files]
     except (MoozyError, OSError):
         return f"unreadable at {time.time()}"
-    choices = sorted(job.mpp.items()), job.recipe.patching, job.recipe.heatmaps
+    choices = (
+        sorted(job.mpp.items()),
+        job.recipe.patching,
+        job.recipe.heatmaps,
+        job.recipe.precision,
+    )
     return hashlib.sha256(ascii((state, choices)).encode()).hexdigest()[:32]
 
 

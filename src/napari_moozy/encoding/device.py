@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.models.memory import is_out_of_memory
 
 _USE_LESS_MEMORY = "run 'napari-moozy analyze' with --device cpu or --max-patches"
 
@@ -27,8 +28,7 @@ class Compute:
         try:
             yield
         except RuntimeError as error:
-            # Only CUDA has an error type for this.
-            if not any(words in str(error) for words in ("out of memory", "can't allocate memory")):
+            if not is_out_of_memory(error):
                 raise
             raise MoozyError(
                 f"The {self.device} device ran out of memory. Close other programs that use it, or "
@@ -46,8 +46,10 @@ def available_devices() -> list[str]:
 
 def choose_compute(device: str = "auto", precision: str = "auto") -> Compute:
     available = available_devices()
+    if precision == "int8" and device not in ("auto", "cpu"):
+        raise MoozyError(f"int8 is for the CPU. Leave out --precision, or --device {device}.")
     if device == "auto":
-        device = available[0]
+        device = "cpu" if precision == "int8" else available[0]
     elif device not in available:
         raise MoozyError(
             f"This machine has no usable {device} device. Use --device {' or '.join(available)}."
@@ -55,6 +57,6 @@ def choose_compute(device: str = "auto", precision: str = "auto") -> Compute:
     if precision == "auto":
         native = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         precision = "bf16" if native else "fp32"
-    elif precision not in ("fp32", "bf16"):
-        raise MoozyError(f"{precision!r} is not a precision. Use auto, fp32 or bf16.")
+    elif precision not in ("fp32", "bf16", "int8"):
+        raise MoozyError(f"{precision!r} is not a precision. Use auto, fp32, bf16 or int8.")
     return Compute(device, precision)

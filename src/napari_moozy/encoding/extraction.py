@@ -1,131 +1,132 @@
-"""Turn a slide's patches into features, through the cache."""
+"""Turn slides' patches into features, through the cache."""
 
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
+from functools import cached_property
 
 import numpy as np
-import torch
 
+from napari_moozy.analysis.coverage import even_order
 from napari_moozy.encoding.device import Compute
 from napari_moozy.encoding.inputs import Planned
-from napari_moozy.encoding.patch_encoder import PatchEncoder, PatchNetwork
+from napari_moozy.encoding.patch_encoder import PatchEncoder
+from napari_moozy.encoding.patch_runner import PatchRunner
 from napari_moozy.errors import MoozyError
 from napari_moozy.progress import ENCODING
-from napari_moozy.records import (
-    PATCH_SIZE,
-    RAW_COLOUR,
-    Floats,
-    Ints,
-    Mask,
-    PatchFeatures,
-    Pixels,
-    Progress,
-)
-from napari_moozy.slides.patches import read_patches
+from napari_moozy.records import RAW_COLOUR, EncoderIdentity, Mask, PatchFeatures, Progress
 from napari_moozy.store.atomic import require_writable
 from napari_moozy.store.cache import MOVE_THE_CACHE, CachedFeatures, cache_folder
 
-_GPU_BATCH = 64
 _SAVE_EVERY_S = 5.0
+_CHECKED_PATCHES = 4
 
 
-def extract_features(
-    plan: Planned, encoder: PatchEncoder, compute: Compute, progress: Progress
-) -> PatchFeatures:
-    """Compute whatever the cache lacks. However this stops, the next call carries on."""
-    identity = encoder.identity(progress)
-    cached = CachedFeatures.of(plan.source.fingerprint, plan.grid, identity, compute.precision)
-    done = cached.read()
-    rows = np.flatnonzero(plan.kept).tolist()
-    is_cached = all(row in done for row in rows)
-    if not is_cached:
+class Extraction:
+    """Computes whatever the cache lacks. However it stops, the next one carries on."""
+
+    def __init__(
+        self, plans: Sequence[Planned], encoder: PatchEncoder, compute: Compute, progress: Progress
+    ) -> None:
+        self._encoder, self._compute, self._progress = encoder, compute, progress
+        self.identity = encoder.identity(progress)
+        self.slides = [SlideFeatures(plan, self.identity, compute.precision) for plan in plans]
+        subject = plans[0].source.path.name if len(plans) == 1 else f"{len(plans)} slides"
+        self._what, self._total = (
+            f"{ENCODING} {subject}",
+            sum(it.plan.kept.sum() for it in self.slides),
+        )
+        self.missing = sum(int(it.missing.sum()) for it in self.slides)
+
+    @cached_property
+    def _runner(self) -> PatchRunner:
         require_writable(cache_folder(), MOVE_THE_CACHE)
-        _complete(done, cached, plan, encoder.network(progress), compute, progress)
-    values = np.stack([done[row] for row in rows])
-    if not is_cached and plan.kept.all():
-        cached.merge(values)
-    features = PatchFeatures(plan.grid.only(plan.kept), values, identity, plan.warnings, RAW_COLOUR)
-    return _without_damaged(features, plan.source.path)
+        runner = PatchRunner(self._encoder.network(self._progress), self._compute)
+        if self._compute.precision == "int8":
+            for number, plan in enumerate(it.plan for it in self.slides if it.missing.any()):
+                self._progress("Checking int8 against fp32", number, len(self.slides))
+                assert plan.slide is not None
+                grid = plan.grid.only(plan.kept)
+                runner.require_faithful(plan.slide, grid, even_order(grid)[:_CHECKED_PATCHES])
+        return runner
+
+    def width(self) -> int:
+        known = (len(values) for slide in self.slides for values in slide.done.values())
+        return next(known, None) or self._runner.width()
+
+    def report(self, *_: object) -> None:
+        self._progress(self._what, int(self._total) - self.missing, int(self._total))
+
+    def encode(self, slide: "SlideFeatures", wanted: Mask) -> None:
+        if (wanted := wanted & slide.missing).any():
+            runner = self._runner
+            self.report()
+            slide.compute(wanted, runner, self._advance)
+
+    def finish(self) -> list[PatchFeatures]:
+        for slide in self.slides:
+            self.encode(slide, slide.plan.kept)
+        return [slide.whole() for slide in self.slides]
+
+    def _advance(self, patches: int) -> None:
+        self.missing -= patches
+        self.report()
 
 
-def _without_damaged(features: PatchFeatures, path: Path) -> PatchFeatures:
-    damaged = np.isnan(features.values[:, 0])
-    if damaged.all():
-        raise MoozyError(f"Every patch of {path} is damaged. Copy it again, or rescan the slide.")
-    if not damaged.any():
-        return features
-    skipped = (
-        f"{damaged.sum():,} of its {len(damaged):,} patches lie on damaged tiles, and were skipped."
-    )
-    return replace(features.only(~damaged), warnings=(*features.warnings, skipped))
+class SlideFeatures:
+    """One slide's features so far."""
 
+    def __init__(self, plan: Planned, encoder: EncoderIdentity, precision: str) -> None:
+        self.plan, self._encoder = plan, encoder
+        self._cached = CachedFeatures.of(plan.source.fingerprint, plan.grid, encoder, precision)
+        self.done, self._has_grown = self._cached.read(), False
+        self.missing = plan.kept.copy()
+        self.missing[list(self.done)] = False
 
-def output_width(network: PatchNetwork, compute: Compute) -> int:
-    blank = np.full((1, PATCH_SIZE, PATCH_SIZE, 3), 255, np.uint8)
-    return _encode(_placed(network, compute), blank, compute).shape[1]
+    def compute(self, wanted: Mask, runner: PatchRunner, advance: Callable[[int], None]) -> None:
+        assert self.plan.slide is not None
+        unsaved: list[int] = []
+        saved_at, self._has_grown = time.monotonic(), True
 
+        def save() -> None:
+            rows = np.array(unsaved)
+            unsaved.clear()
+            if len(rows):
+                self._cached.add(rows, np.stack([self.done[row] for row in rows]))
 
-def _complete(
-    done: dict[int, Floats],
-    cached: CachedFeatures,
-    plan: Planned,
-    network: PatchNetwork,
-    compute: Compute,
-    progress: Progress,
-) -> None:
-    what, patches = f"{ENCODING} {plan.source.path.name}", int(plan.kept.sum())
-    wanted = plan.kept & ~np.isin(np.arange(len(plan.grid)), list(done))
-    unwanted = len(done) + int(wanted.sum()) - patches
-    progress(what, len(done) - unwanted, patches)
-    unsaved: list[int] = []
-    saved_at = time.monotonic()
+        try:
+            with closing(runner.features(self.plan.slide, self.plan.grid, wanted)) as batches:
+                for rows, values in batches:
+                    self.done.update(zip(rows.tolist(), values, strict=True))
+                    self.missing[rows] = False
+                    unsaved.extend(rows.tolist())
+                    if time.monotonic() - saved_at > _SAVE_EVERY_S:
+                        save()
+                        saved_at = time.monotonic()
+                    advance(len(rows))
+        finally:
+            save()
 
-    def save() -> None:
-        rows = np.array(unsaved)
-        unsaved.clear()
-        if len(rows):
-            cached.add(rows, np.stack([done[row] for row in rows]))
+    def of_rows(self, rows: Mask) -> PatchFeatures:
+        """Damaged patches are NaN."""
+        values = np.stack([self.done[row] for row in np.flatnonzero(rows).tolist()])
+        grid = self.plan.grid.only(rows)
+        return PatchFeatures(grid, values, self._encoder, self.plan.warnings, RAW_COLOUR)
 
-    try:
-        with closing(_batches(plan, wanted, network, compute)) as batches:
-            for rows, values in batches:
-                done.update(zip(rows.tolist(), values, strict=True))
-                unsaved.extend(rows.tolist())
-                if time.monotonic() - saved_at > _SAVE_EVERY_S:
-                    save()
-                    saved_at = time.monotonic()
-                progress(what, len(done) - unwanted, patches)
-    finally:
-        save()
-
-
-def _batches(
-    plan: Planned, wanted: Mask, network: PatchNetwork, compute: Compute
-) -> Generator[tuple[Ints, Floats], None, None]:
-    assert plan.slide is not None
-    network = _placed(network, compute)
-    size = network.cpu_batch if compute.device == "cpu" else _GPU_BATCH
-    with closing(read_patches(plan.slide, plan.grid, wanted)) as blocks:
-        for rows, pixels, damaged in blocks:
-            for start in range(0, len(rows), size):
-                values = _encode(network, pixels[start : start + size], compute)
-                if not np.isfinite(values).all():
-                    raise MoozyError(
-                        f"The patch encoder gave NaN for {plan.source.path}. Check its weights, "
-                        "or use --precision fp32."
-                    )
-                values[damaged[start : start + size]] = np.nan
-                yield rows[start : start + size], values
-
-
-def _placed(network: PatchNetwork, compute: Compute) -> PatchNetwork:
-    with compute.running():
-        return network.to(compute.device)
-
-
-def _encode(network: PatchNetwork, patches: Pixels, compute: Compute) -> Floats:
-    with compute.running(), compute.autocast(), torch.no_grad():
-        return network(network.prepare(patches).to(compute.device)).float().cpu().numpy()
+    def whole(self) -> PatchFeatures:
+        features, path = self.of_rows(self.plan.kept), self.plan.source.path
+        if self._has_grown and self.plan.kept.all():
+            self._cached.merge(features.values)
+        damaged = np.isnan(features.values[:, 0])
+        if damaged.all():
+            raise MoozyError(
+                f"Every patch of {path} is damaged. Copy it again, or rescan the slide."
+            )
+        if not damaged.any():
+            return features
+        skipped = (
+            f"{damaged.sum():,} of its {len(damaged):,} patches lie on damaged tiles, and were "
+            "skipped."
+        )
+        return replace(features.only(~damaged), warnings=(*features.warnings, skipped))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from napari_moozy.encoding.patch_encoder import PatchEncoder
 from napari_moozy.encoding.predictions import CasePredictions, targets_of
 from napari_moozy.encoding.relevance import responds
 from napari_moozy.errors import MoozyError
-from napari_moozy.models.blocks import Summary
+from napari_moozy.models.blocks import Summary, recomputing_if_needed
 from napari_moozy.models.case_transformer import CaseTransformer
 from napari_moozy.models.checkpoint import Networks
 from napari_moozy.models.propagation import held_linear
@@ -60,18 +61,28 @@ class MoozyModel:
         with compute.running(), torch.inference_mode(False), torch.enable_grad():
             for network in self.networks.parts:
                 network.to(compute.device)
-            # Evidence needs gradients of another kind, and so a run of its own.
-            plain = replace(settings, evidence=())
-            if not settings.evidence:
-                return _CaseRun(self.networks, slides, plain, compute, progress).run()
-            with held_linear(*self.networks.parts):
-                signed = replace(settings, heatmaps=False)
-                evidence = _CaseRun(self.networks, slides, signed, compute, progress).run()
-            if not settings.heatmaps:
-                return evidence
-            encoding = _CaseRun(self.networks, slides, plain, compute, progress).run()
-            pairs = zip(encoding.maps, evidence.maps, strict=True)
-            return replace(encoding, maps=tuple({**own, **more} for own, more in pairs))
+            run = partial(self._encode, slides, settings, compute, progress)
+            return recomputing_if_needed(run, self.networks.slide_encoder)
+
+    def _encode(
+        self,
+        slides: Mapping[str, PatchFeatures],
+        settings: Settings,
+        compute: Compute,
+        progress: Progress,
+    ) -> CaseEncoding:
+        # Evidence needs gradients of another kind, and so a run of its own.
+        plain = replace(settings, evidence=())
+        if not settings.evidence:
+            return _CaseRun(self.networks, slides, plain, compute, progress).run()
+        with held_linear(*self.networks.parts):
+            signed = replace(settings, heatmaps=False)
+            evidence = _CaseRun(self.networks, slides, signed, compute, progress).run()
+        if not settings.heatmaps:
+            return evidence
+        encoding = _CaseRun(self.networks, slides, plain, compute, progress).run()
+        pairs = zip(encoding.maps, evidence.maps, strict=True)
+        return replace(encoding, maps=tuple({**own, **more} for own, more in pairs))
 
     def with_head(self, task: str, classes: tuple[str, ...], head: Head) -> "MoozyModel":
         heads = TaskHeads((), "linear", 0)

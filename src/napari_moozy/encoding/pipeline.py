@@ -2,18 +2,20 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 from napari_moozy.encoding.catalogue import load_model
 from napari_moozy.encoding.device import Compute, choose_compute
-from napari_moozy.encoding.extraction import extract_features, output_width
+from napari_moozy.encoding.extraction import Extraction
 from napari_moozy.encoding.inputs import Patching, Planned, plan_input, within_regions
 from napari_moozy.encoding.model import Model
 from napari_moozy.encoding.patch_encoder import PatchEncoder
 from napari_moozy.encoding.pixel_sizes import MppChoices, PixelSizes
+from napari_moozy.encoding.previews import previews
 from napari_moozy.encoding.regions import RegionFiles, files_by_slide
 from napari_moozy.encoding.revisit import require_targets
 from napari_moozy.errors import MoozyError
@@ -22,6 +24,7 @@ from napari_moozy.records import (
     DEFAULT_SENSITIVITY,
     EncoderIdentity,
     PatchFeatures,
+    Preview,
     Progress,
     Provenance,
     Region,
@@ -32,6 +35,7 @@ from napari_moozy.records import (
 )
 from napari_moozy.slide_files import distinct_slides, slide_path
 from napari_moozy.store.case import CaseResult
+from napari_moozy.store.encodings import encoding_file, read_encoding, write_encoding
 from napari_moozy.store.features import read_features
 from napari_moozy.store.names import distinct_names
 
@@ -56,6 +60,7 @@ def analyze_case(
     device: str = "auto",
     precision: str = "auto",
     progress: Progress = no_progress,
+    on_preview: Callable[[Preview], object] | None = None,
 ) -> CaseResult:
     """Run a model over one patient's slides and feature files.
 
@@ -64,7 +69,8 @@ def analyze_case(
     ``wsi,mpp`` table. ``max_patches`` thins each slide evenly. ``case_id`` defaults to the first
     slide's name. ``evidence`` adds a signed map for each ``"task=class"``, or survival ``"task"``,
     of a model with task heads. ``region`` and ``exclude`` take GeoJSON files, by slide if there
-    are several. ``drawn`` is for the viewer's own regions.
+    are several. ``drawn`` is for the viewer's own regions. ``on_preview`` is given rough heatmaps
+    while a slow extraction runs; the result is the same without it.
     """
     files = _distinct_files(paths)
     patching = Patching(magnification, tissue_sensitivity)
@@ -105,8 +111,12 @@ def analyze_case(
         encoder = patch_encoder
     elif patch_encoder is not None:
         encoder = PatchEncoder.named(os.fspath(patch_encoder))
-    features, encoder_identity = _features(inputs, model, encoder, magnification, compute, progress)
-    encoding = model.encode(features, settings, compute, progress)
+    features, encoder_identity = _features(
+        inputs, model, encoder, settings, compute, progress, on_preview if heatmaps else None
+    )
+    provenance = Provenance(model.identity, encoder_identity, settings, version("napari-moozy"))
+    if (encoding := read_encoding(file := encoding_file(features, provenance))) is None:
+        write_encoding(file, encoding := model.encode(features, settings, compute, progress))
 
     slides = zip(inputs, encoding.slide_embeddings, encoding.maps, strict=True)
     return CaseResult(
@@ -117,7 +127,7 @@ def analyze_case(
             SlideResult(name, sources[name], features[name], z, maps, inputs[name].regions)
             for name, z, maps in slides
         ),
-        Provenance(model.identity, encoder_identity, settings, version("napari-moozy")),
+        provenance,
         (*_warnings(model, encoder, sources), *encoding.warnings),
         encoding.predictions,
     )
@@ -139,25 +149,31 @@ def _features(
     inputs: Mapping[str, Planned],
     model: Model,
     encoder: PatchEncoder,
-    magnification: int,
+    settings: Settings,
     compute: Compute,
     progress: Progress,
+    on_preview: Callable[[Preview], object] | None,
 ) -> tuple[dict[str, PatchFeatures], EncoderIdentity]:
     """Everything that can be refused is, before the slow extraction starts."""
     features = {
-        name: _from_file(plan, model, encoder, magnification)
+        name: _from_file(plan, model, encoder, settings.magnification)
         for name, plan in inputs.items()
         if plan.slide is None
     }
     slides = {name: plan for name, plan in inputs.items() if plan.slide is not None}
     identities = {name: each.encoder for name, each in features.items()}
-    if slides:
-        identities |= dict.fromkeys(slides, encoder.identity(progress))
-        width = output_width(encoder.network(progress), compute)
-        _require_width(width, model, f"The patch encoder {encoder.name} gives")
-    identity = _one_identity(encoder.name, identities)
-    for name, plan in slides.items():
-        features[name] = extract_features(plan, encoder, compute, progress)
+    if not slides:
+        return features, _one_identity(encoder.name, identities)
+    extraction = Extraction(list(slides.values()), encoder, compute, progress)
+    identity = _one_identity(encoder.name, identities | dict.fromkeys(slides, extraction.identity))
+    _require_width(extraction.width(), model, f"The patch encoder {encoder.name} gives")
+    if on_preview:
+        plain = replace(settings, evidence=())
+        encode = partial(model.encode, settings=plain, compute=compute, progress=extraction.report)
+        from_files = {inputs[name].source.path: own for name, own in features.items()}
+        for preview in previews(extraction, from_files, model.identity, encode):
+            on_preview(preview)
+    features |= zip(slides, extraction.finish(), strict=True)
     return {name: features[name] for name in inputs}, identity
 
 

@@ -1,16 +1,22 @@
 """The transformer block that both networks are made of. Names follow the authors' checkpoint."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from napari_moozy.models.attention import DistanceBias, attend
+from napari_moozy.models.memory import is_out_of_memory
 from napari_moozy.models.noise import Draw, Noise
 
-_CPU_ROWS, _GPU_ROWS = 1024, 65536
+Result = TypeVar("Result")
+_CPU_ROWS, _GPU_ROWS = 1024, 16384
+# From here on, attention is most of the work, and the feed-forward layer half of the memory.
+_RECOMPUTED_FROM_TOKENS = 20_000
 
 
 @dataclass(frozen=True)
@@ -97,7 +103,10 @@ class Block(nn.Module):
         step = _CPU_ROWS if tokens.device.type == "cpu" else _GPU_ROWS
         noises = (noise.rows(slice(at, at + step)) for at in range(0, tokens.shape[1], step))
         pieces = zip(tokens.split(step, 1), attended.split(step, 2), noises, strict=True)
-        return torch.cat([self._update(*piece) for piece in pieces], 1)
+        update: Callable[..., Tensor] = self._update
+        if tokens.shape[1] >= _RECOMPUTED_FROM_TOKENS and tokens.requires_grad:
+            update = partial(checkpoint, self._update, use_reentrant=False)
+        return torch.cat([update(*piece) for piece in pieces], 1)
 
     def _attend(self, tokens: Tensor, bias: DistanceBias | None, noise: Noise) -> Tensor:
         query, key, value = self._project(tokens, slice(None))
@@ -131,6 +140,23 @@ class Block(nn.Module):
         hidden = noise.at(2).dropout(self.gelu(self.fc1(self.norm2(tokens))), dropout)
         fed = noise.at(3).dropout(self.fc2(hidden), dropout)
         return tokens + noise.at(4).drop_path(self.ls_mlp(fed), layer_drop)
+
+
+def recomputing_if_needed(work: Callable[[], Result], network: nn.Module) -> Result:
+    """If memory runs out, ``work`` runs again with blocks that keep only their inputs."""
+    try:
+        return work()
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+    blocks = [it for it in network.modules() if isinstance(it, Block) and not it.recompute]
+    try:
+        for block in blocks:
+            block.recompute = True
+        return work()
+    finally:
+        for block in blocks:
+            block.recompute = False
 
 
 def stack_of_blocks(settings: BlockSettings, count: int) -> nn.ModuleList:

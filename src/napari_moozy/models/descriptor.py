@@ -22,8 +22,8 @@ class StainDescriptor(nn.Module):
     cpu_batch = 64
 
     @staticmethod
-    def prepare(patches: Pixels) -> Tensor:
-        return torch.from_numpy(patches).permute(0, 3, 1, 2)
+    def prepare(patches: Pixels, device: str) -> Tensor:
+        return torch.from_numpy(patches).to(device).permute(0, 3, 1, 2)
 
     def forward(self, patches: Tensor) -> Tensor:
         """uint8 [n, 3, side, side] to [n, 48], each roughly from -1 to 1."""

@@ -12,6 +12,8 @@ from PIL import Image
 from torch import Tensor, nn
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.models.resizing import DevicePreprocessing
+from napari_moozy.models.vision_transformer import shorten_last_block
 from napari_moozy.records import Pixels
 
 CONFIG_FILE = "config.json"
@@ -21,7 +23,7 @@ WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")  # in the order that t
 class TimmEncoder(nn.Module):
     """A timm model saved in a folder, without its classifier."""
 
-    cpu_batch = 2  # Fastest when a batch's activations fit in the CPU's cache.
+    cpu_batch = 1  # Fastest when a batch's activations fit in the CPU's cache.
 
     def __init__(self, folder: Path) -> None:
         super().__init__()
@@ -36,10 +38,19 @@ class TimmEncoder(nn.Module):
                 f"copy its {CONFIG_FILE} and {WEIGHT_FILES[0]} again."
             ) from error
         self.eval().requires_grad_(False)
+        shorten_last_block(self.network)
+        self._on_device: dict[str, DevicePreprocessing | None] = {"cpu": None}
 
-    def prepare(self, patches: Pixels) -> Tensor:
-        """uint8 [n, side, side, 3] to the network's input."""
-        return torch.stack([self._transform(Image.fromarray(patch)) for patch in patches])
+    def prepare(self, patches: Pixels, device: str) -> Tensor:
+        """uint8 [n, side, side, 3] to the network's input. A GPU is sent the raw pixels."""
+        if device not in self._on_device:
+            self._on_device[device] = DevicePreprocessing.of(self._transform, device)
+        if (preprocess := self._on_device[device]) is None:
+            return torch.stack([self._transform(Image.fromarray(it)) for it in patches]).to(device)
+        pixels = torch.from_numpy(patches)
+        if device == "cuda":
+            return preprocess(pixels.pin_memory().to(device, non_blocking=True))
+        return preprocess(pixels.to(device))
 
     def forward(self, images: Tensor) -> Tensor:
         return self.network(images)

@@ -1,13 +1,14 @@
-"""Read a grid's patches in blocks, one block ahead of the caller."""
+"""Read a grid's patches in blocks, ahead of the caller."""
 
 import math
 from collections.abc import Generator
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from napari_moozy.ahead import mapped_ahead
 from napari_moozy.records import PATCH_SIZE, Ints, Mask, PatchGrid, Pixels
 from napari_moozy.slides.formats.contents import Box
 from napari_moozy.slides.slide import Slide
@@ -22,18 +23,12 @@ class Patches(NamedTuple):
     damaged: Mask  # those that touch a tile that could not be decoded
 
 
-def read_patches(slide: Slide, grid: PatchGrid, wanted: Mask) -> Generator[Patches, None, None]:
+def read_patches(
+    slide: Slide, grid: PatchGrid, wanted: Mask, readers: int = 1
+) -> Generator[Patches, None, None]:
     """Yield blocks until all wanted rows are read."""
     blocks = _blocks(grid, np.flatnonzero(wanted))
-    if not blocks:
-        return
-    with ThreadPoolExecutor(1, "read-patches") as reader:
-        ahead = reader.submit(read_block, slide, grid, blocks[0])
-        for number in range(1, len(blocks) + 1):
-            patches = ahead.result()
-            if number < len(blocks):
-                ahead = reader.submit(read_block, slide, grid, blocks[number])
-            yield patches
+    return mapped_ahead(partial(read_block, slide, grid), blocks, readers, readers)
 
 
 def read_block(slide: Slide, grid: PatchGrid, rows: Ints, size: int = PATCH_SIZE) -> Patches:

@@ -59,18 +59,22 @@ class CaseCanvas:
             self._viewer.reset_view()
 
     def show_heatmaps(self) -> None:
-        state, painted, result = self._state, self._state.painted, self._state.with_maps
-        shown = [
-            it for it in self.placements if result and painted and it.entry.path in painted.rasters
-        ]
+        state, result, text = self._state, self._state.with_maps, ""
+        painted = state.preview or (state.painted if result else None)
+        shown = [it for it in self.placements if painted and it.entry.path in painted.rasters]
         self.layers.keep_only("heatmap", [("heatmap", each.entry.path) for each in shown])
-        text, is_visible = "", state.display.visible and self._hidden is None
-        if result and painted and shown:
-            for each in shown:
-                raster = painted.rasters[each.entry.path]
-                wanted = layer_data.heatmap_layer(raster, each, painted.kind, self._opacity())
-                wanted.settings["visible"] = is_visible
-                self.layers.put(("heatmap", each.entry.path), wanted)
+        is_visible = state.display.visible and self._hidden is None
+        for each in shown:
+            assert painted is not None
+            raster = painted.rasters[each.entry.path]
+            wanted = layer_data.heatmap_layer(raster, each, painted.kind, self._opacity())
+            wanted.settings["visible"] = is_visible
+            if state.preview:
+                wanted.settings["name"] = f"Preview: {each.name}"
+            self.layers.put(("heatmap", each.entry.path), wanted)
+        if shown and (rough := state.preview):
+            text = f"{rough.notice}\n{layer_data.legend_text(rough.preview.model, rough.kind)}"
+        elif shown and result and painted:
             text = layer_data.legend_text(result.provenance.model, painted.kind)
             if not state.is_current:
                 text = f"Out of date: the slides have changed since this analysis.\n{text}"

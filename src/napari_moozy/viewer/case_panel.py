@@ -25,7 +25,16 @@ from napari_moozy.viewer.regions_tab import RegionsTab
 from napari_moozy.viewer.similar_tab import SimilarTab
 from napari_moozy.viewer.slides_tab import SlidesTab
 from napari_moozy.viewer.tasks import ANALYSIS, SAVING
-from napari_moozy.viewer.widgets import ERROR_COLOUR, Note, RunBar, allow, button, row, scrolling
+from napari_moozy.viewer.widgets import (
+    ERROR_COLOUR,
+    WARNING_COLOUR,
+    Note,
+    RunBar,
+    allow,
+    button,
+    row,
+    scrolling,
+)
 
 
 class CasePanel(QWidget):
@@ -42,6 +51,7 @@ class CasePanel(QWidget):
         self.case_id = QLineEdit(placeholderText="Case name")
         self.case_id.textEdited.connect(lambda text: state.choose(case_id=text))
         self.run, self.message = RunBar(controller.cancel), Note()
+        self.preview = Note()
 
         self.slides, self.regions = SlidesTab(controller), RegionsTab(controller)
         self.heatmap, self.hotspots = HeatmapTab(controller), HotspotsTab(controller)
@@ -98,7 +108,7 @@ class CasePanel(QWidget):
         layout.addWidget(self.message)
         layout.addWidget(self.tabs, 1)
         # Under the tabs, so that no scrolling hides them.
-        for widget in (self.slides.outlook, self.slides.analyse, self.run):
+        for widget in (self.slides.outlook, self.slides.analyse, self.preview, self.run):
             layout.addWidget(widget)
 
     def _refresh(self) -> None:
@@ -115,6 +125,7 @@ class CasePanel(QWidget):
             not is_running and (self.tabs.currentIndex() < 2 or not state.is_current)
         )
         self.run.setVisible(is_running)
+        self.preview.say(state.preview.notice if state.preview else "", WARNING_COLOUR)
 
     def _no_saving(self) -> str | None:
         if self.controller.tasks.is_running(SAVING):

@@ -157,9 +157,17 @@ class Controller(QObject):
         state = self.state
         self.said.emit("", False)
         work = partial(
-            jobs.analyse, list(state.entries), state.model, state.patching, state.review.regions
+            jobs.analyse,
+            list(state.entries),
+            state.model,
+            state.patching,
+            state.review.regions,
+            state.int8,
+            self._painter.paint_preview,
         )
-        self.tasks.start(ANALYSIS, work, partial(self._analysed, state.model), self.new_reporter())
+        self.tasks.start(
+            ANALYSIS, work, partial(self._analysed, state.timed_as), self.new_reporter()
+        )
 
     def new_reporter(self) -> Progress:
         """For the run that is starting: its progress goes to the panel, with the time left."""
@@ -278,6 +286,8 @@ class Controller(QObject):
     def _analysed(self, model: str, result: CaseResult) -> None:
         self._pace.remember(model, [len(slide.features.grid) for slide in result.slides])
         self.state.entries = [replace(entry, changed=False) for entry in self.state.entries]
+        if (earlier := self.state.result) and earlier.key == result.key and self.state.is_current:
+            result = result.with_projections_of(earlier)
         self.reviewer.follow(result)
         self.state.set_result(result, unsaved=True)
         self.state.set_look(outline=False)

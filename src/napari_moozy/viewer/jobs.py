@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
@@ -16,6 +16,7 @@ from napari_moozy.export.subject import Subject
 from napari_moozy.records import (
     FEATURES,
     Maps,
+    Preview,
     Progress,
     Projection,
     Region,
@@ -40,13 +41,17 @@ def analyse(
     model: str,
     patching: Patching,
     drawn: Sequence[Region],
+    int8: bool,
+    on_preview: Callable[[Preview], None],
     progress: Progress,
 ) -> CaseResult:
     given = {str(it.path): it.given_mpp for it in entries if it.given_mpp is not None}
     paths = [entry.path for entry in entries]
-    job = partial(_analyse, paths=paths, model=model, mpp=given, drawn=drawn, **asdict(patching))
+    job = partial(
+        _analyse, int8, paths=paths, model=model, mpp=given, drawn=drawn, **asdict(patching)
+    )
     with _ONE_ANALYSIS:
-        return in_process(job, progress)
+        return in_process(job, progress, on_preview)
 
 
 def project(result: CaseResult, source: str, model: str, progress: Progress) -> CaseResult:
@@ -121,10 +126,14 @@ def download_sample(progress: Progress) -> Path:
     return skin_slide()
 
 
-def _analyse(progress: Progress, **arguments: Any) -> CaseResult:
+def _analyse(
+    int8: bool, progress: Progress, on_preview: Callable[[Preview], None], **arguments: Any
+) -> CaseResult:
+    from napari_moozy.encoding.device import available_devices
     from napari_moozy.encoding.pipeline import analyze_case
 
-    return analyze_case(**arguments, progress=progress)
+    precision = "int8" if int8 and available_devices() == ["cpu"] else "auto"
+    return analyze_case(**arguments, precision=precision, progress=progress, on_preview=on_preview)
 
 
 def _explain(result: CaseResult, model: str, target: str, progress: Progress) -> dict[str, Maps]:

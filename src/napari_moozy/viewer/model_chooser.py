@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from qtpy.QtWidgets import QComboBox, QFileDialog, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QCheckBox, QComboBox, QFileDialog, QVBoxLayout, QWidget
 
 from napari_moozy.records import DEMO_CAVEAT
 from napari_moozy.slides.grid import MAGNIFICATIONS
@@ -10,6 +10,7 @@ from napari_moozy.viewer.controller import Controller
 from napari_moozy.viewer.widgets import WARNING_COLOUR, Note, row
 
 _FILE, _FOLDER = "A checkpoint file…", "A training run, or a folder of weights…"
+_INT8_TIP = "Checked on a few patches of each slide, and recorded with the case. A GPU ignores it."
 _NOTES = {
     "moozy": ("For H&E. Downloads about 340 MB on first use; licensed CC BY-NC-SA 4.0.", None),
     "demo": (f"The demo model is {DEMO_CAVEAT}.", WARNING_COLOUR),
@@ -33,12 +34,15 @@ class ModelChooser(QWidget):
         self.magnification.activated.connect(
             lambda index: controller.set_patching(magnification=MAGNIFICATIONS[index])
         )
+        self.int8 = QCheckBox("Faster without a GPU, and less exact (int8)", toolTip=_INT8_TIP)
+        self.int8.toggled.connect(lambda on: self._state.choose(int8=on))
         self.note = Note()
 
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addLayout(row(self.model, self.magnification, stretch=self.model))
         layout.addWidget(self.note)
+        layout.addWidget(self.int8)
 
     def refresh(self) -> None:
         model = self._state.model

@@ -4,11 +4,12 @@ from dataclasses import replace
 from functools import partial
 
 from napari_moozy.export.subject import Place, places_of
+from napari_moozy.records import Preview
 from napari_moozy.store.case import CaseResult
 from napari_moozy.viewer.canvas import CaseCanvas
-from napari_moozy.viewer.painting import Display, Painted, paint
+from napari_moozy.viewer.painting import Display, Painted, PaintedPreview, paint
 from napari_moozy.viewer.state import CaseState, Tour
-from napari_moozy.viewer.tasks import Tasks
+from napari_moozy.viewer.tasks import ANALYSIS, Tasks
 
 HEATMAPS, HOTSPOTS = "heatmaps", "hotspots"
 
@@ -20,6 +21,20 @@ class Painter:
         self._toured_for: tuple[object, ...] = ()
         state.result_changed.connect(self.update)
         state.display_changed.connect(self.update)
+        tasks.changed.connect(self._drop_stale_preview)
+
+    def paint_preview(self, preview: Preview) -> None:
+        """Called from the analysis's own task."""
+        self._tasks.on_gui_thread(partial(self._show_preview, PaintedPreview.of(preview)))
+
+    def _show_preview(self, painted: PaintedPreview | None) -> None:
+        self._state.preview = painted
+        self._canvas.show_heatmaps()
+        self._state.changed.emit()
+
+    def _drop_stale_preview(self) -> None:
+        if self._state.preview and not self._tasks.is_running(ANALYSIS):
+            self._show_preview(None)
 
     def update(self) -> None:
         """One painting at a time, however fast a slider moves; the latest wish comes next."""

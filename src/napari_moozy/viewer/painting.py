@@ -1,5 +1,6 @@
 """What the overlay shows: a map of the result, or one that the reader derived from it."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 from napari_moozy.analysis.ranks import display_levels, display_ranks
 from napari_moozy.analysis.raster import Raster, rasterise
 from napari_moozy.export import legend
-from napari_moozy.records import Floats, Projection
+from napari_moozy.records import Floats, Preview, Projection
 from napari_moozy.store.case import CaseResult
 
 BySlide = Mapping[str, Floats]  # a value for each patch, by slide name
@@ -58,6 +59,27 @@ class Painted:
             return f"{words.high if raw > 0 else words.low}, {raw:+.2g}"
         side, share = ("top", 1 - level) if level > 0.5 else ("bottom", level)
         return f"{side} {max(0.01, share):.0%} (value {raw:.3g})"
+
+
+@dataclass(frozen=True, eq=False)
+class PaintedPreview:
+    kind: str
+    rasters: dict[Path, Raster]
+    preview: Preview
+
+    @classmethod
+    def of(cls, preview: Preview) -> "PaintedPreview":
+        smoothing = math.sqrt(preview.total / preview.seen) / 3  # Blur shows how rough it is.
+        rasters = {
+            path: rasterise(grid, preview.levels[path], smoothing)
+            for path, grid in preview.grids.items()
+        }
+        return cls(preview.kind, rasters, preview)
+
+    @property
+    def notice(self) -> str:
+        seen, total = self.preview.seen, self.preview.total
+        return f"PREVIEW from {seen:,} of {total:,} patches. The final heatmap may differ."
 
 
 def paint(

@@ -25,8 +25,13 @@ _POLL_S = 0.1
 _TIME_TO_TIDY_S = 3.0
 
 
-def in_process(job: Callable[[Progress], Result], progress: Progress) -> Result:
-    """``progress`` is called ten times a second, and stops the process by raising."""
+def in_process(
+    job: Callable[..., Result], progress: Progress, hear: Callable[[Any], None] | None = None
+) -> Result:
+    """``progress`` is called ten times a second, and stops the process by raising.
+
+    The job is given its own. With ``hear``, it is also given a function that passes values there.
+    """
     command = [sys.executable, "-P", "-m", __name__]
     child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     assert child.stdin is not None
@@ -34,7 +39,7 @@ def in_process(job: Callable[[Progress], Result], progress: Progress) -> Result:
     threading.Thread(target=_listen, args=(child.stdout, messages), daemon=True).start()
     latest = ("Starting", 0, 0)
     try:
-        _send(child.stdin, job)
+        _send(child.stdin, (job, hear is not None))
         while True:
             progress(*latest)
             try:
@@ -45,6 +50,9 @@ def in_process(job: Callable[[Progress], Result], progress: Progress) -> Result:
                 raise content
             if kind == "result":
                 return content
+            if kind == "told" and hear:
+                hear(content)
+                continue
             latest = content
             _send(child.stdin, "go on")
     finally:
@@ -89,8 +97,12 @@ def _serve() -> None:
         except EOFError:
             sys.exit()
 
+    def tell(value: object) -> None:
+        _send(answers, ("told", value))
+
     try:
-        _send(answers, ("result", pickle.load(sys.stdin.buffer)(progress)))
+        job, is_heard = pickle.load(sys.stdin.buffer)
+        _send(answers, ("result", job(progress, tell) if is_heard else job(progress)))
     except MoozyError as error:
         _send(answers, ("error", error))
     except Exception as error:

@@ -56,7 +56,7 @@ class SlidesTab(QWidget):
         outlook = ""
         if state.entries and not (busy or state.is_current):
             to_encode = sum(kept[entry.path] for entry in state.entries if entry.slide)
-            time = estimate(state.model, to_encode, list(kept.values()))
+            time = estimate(state.timed_as, to_encode, list(kept.values()))
             outlook = state.obstacle or f"{sum(kept.values()):,} patches to analyse. {time}"
         self.outlook.say(outlook)
         self.warnings.say("\n".join(self._case_warnings()), WARNING_COLOUR)

@@ -17,7 +17,7 @@ from napari_moozy.store.case import CaseResult
 from napari_moozy.store.names import distinct_names
 from napari_moozy.store.review import Review
 from napari_moozy.viewer.entries import Entry
-from napari_moozy.viewer.painting import BySlide, Display, Painted
+from napari_moozy.viewer.painting import BySlide, Display, Painted, PaintedPreview
 
 
 class Tile(NamedTuple):
@@ -70,6 +70,7 @@ class CaseState:
         self.look = Look()
         self.case_id = ""
         self.model = "moozy"
+        self.int8 = False
         self.magnification = 20
         self.tissue_sensitivity = DEFAULT_SENSITIVITY
         self.folder: Path | None = None
@@ -80,6 +81,7 @@ class CaseState:
         self.derived: dict[str, BySlide] = {}
         self.alike: list[Tile] = []
         self.painted: Painted | None = None
+        self.preview: PaintedPreview | None = None  # shown in place of all else, during a run
         self.tour = Tour()
         self._kept: dict[Path, tuple[object, int]] = {}
         for signal in (
@@ -127,6 +129,10 @@ class CaseState:
         if self.result is None:
             return self.no_result
         return None if self.with_maps else "This result has no heatmaps. Analyse the case again."
+
+    @property
+    def timed_as(self) -> str:
+        return f"{self.model} in int8" if self.int8 else self.model
 
     @property
     def patching(self) -> Patching:
@@ -224,7 +230,7 @@ class CaseState:
         self.changed.emit()
 
     def choose(self, **choices: Any) -> None:
-        """Set ``case_id``, ``model``, ``tool``, ``source`` or a field of ``patching``."""
+        """Set ``case_id``, ``model``, ``int8``, ``tool``, ``source`` or a field of ``patching``."""
         if self.result and choices.get("case_id", self.case_id) != self.case_id:
             self.unsaved = True
         vars(self).update(choices)

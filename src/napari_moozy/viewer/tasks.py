@@ -39,7 +39,7 @@ class Tasks(QObject):
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self._running: dict[Hashable, _Task] = {}
-        self._call.connect(self._on_gui_thread, Qt.ConnectionType.QueuedConnection)
+        self._call.connect(self._act, Qt.ConnectionType.QueuedConnection)
         self.destroyed.connect(partial(_stop, self._running))
         atexit.unregister(_finish_all)
         atexit.register(_finish_all)
@@ -63,6 +63,12 @@ class Tasks(QObject):
         self._running[key] = _Task(partial(self._run, key, work, on_done, on_progress))
         self._running[key].start()
         self.changed.emit()
+
+    def on_gui_thread(self, action: Callable[[], object]) -> None:
+        """Called from a task. Dropped if that is stopped meanwhile."""
+        task = threading.current_thread()
+        assert isinstance(task, _Task)
+        self._post(task, action)
 
     def stop(self, key: Hashable) -> None:
         if task := self._running.pop(key, None):
@@ -107,7 +113,7 @@ class Tasks(QObject):
         if not task.stop.is_set():
             self._call.emit(lambda: task.stop.is_set() or action())
 
-    def _on_gui_thread(self, action: Callable[[], object]) -> None:
+    def _act(self, action: Callable[[], object]) -> None:
         action()
 
     def _fail(self, message: str) -> None:

@@ -1,0 +1,110 @@
+"""Run a patch encoder as fast as its device allows, while the next patches are being decoded."""
+
+import os
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from functools import cached_property, partial
+
+import numpy as np
+import torch
+
+from napari_moozy.ahead import mapped_ahead
+from napari_moozy.encoding.device import Compute
+from napari_moozy.encoding.patch_encoder import PatchNetwork
+from napari_moozy.errors import MoozyError
+from napari_moozy.models.int8 import in_int8
+from napari_moozy.models.memory import shrinking
+from napari_moozy.records import PATCH_SIZE, Floats, Ints, Mask, PatchGrid, Pixels
+from napari_moozy.slides.patches import Patches, read_block, read_patches
+from napari_moozy.slides.slide import Slide
+
+LEAST_INT8_COSINE = 0.99
+_GPU_BATCH = 128
+_MOST_READERS = 8
+
+
+class PatchRunner:
+    def __init__(self, network: PatchNetwork, compute: Compute) -> None:
+        self._compute, self._on_cpu = compute, compute.device == "cpu"
+        self._batch = network.cpu_batch if self._on_cpu else _GPU_BATCH
+        with compute.running():
+            self._exact = network.to(compute.device)
+
+    @cached_property
+    def _network(self) -> PatchNetwork:
+        if self._compute.precision != "int8":
+            return self._exact
+        try:
+            return in_int8(self._exact)
+        except (AttributeError, RuntimeError) as error:
+            raise MoozyError("This build of torch has no int8. Use --precision fp32.") from error
+
+    def width(self) -> int:
+        return self._encode(np.full((1, PATCH_SIZE, PATCH_SIZE, 3), 255, np.uint8)).shape[1]
+
+    def require_faithful(self, slide: Slide, grid: PatchGrid, rows: Ints) -> None:
+        """What int8 loses depends on the weights and the tissue, so it is tried on these rows."""
+        if self._compute.precision != "int8":
+            return
+        pixels = np.concatenate([read_block(slide, grid, row).pixels for row in rows[:, None]])
+        exact, rough = (self._run(it, pixels) for it in (self._exact, self._network))
+        if not (cosine := float(torch.cosine_similarity(exact, rough).min())) >= LEAST_INT8_COSINE:
+            raise MoozyError(
+                f"On {slide.path}, int8 features have a cosine of {cosine:.3f} to exact ones, "
+                f"under {LEAST_INT8_COSINE}. Use --precision fp32, or untick int8 in the viewer."
+            )
+
+    def features(
+        self, slide: Slide, grid: PatchGrid, wanted: Mask
+    ) -> Generator[tuple[Ints, Floats], None, None]:
+        """Rows and their features, which are NaN for damaged patches."""
+        readers = 1 if self._on_cpu else min(_MOST_READERS, os.cpu_count() or 1)
+        threads = torch.get_num_threads()
+        with closing(read_patches(slide, grid, wanted, readers)) as blocks:
+            batches = self._batches(blocks)
+            if not (self._on_cpu and self._batch == 1):
+                yield from (self._checked(slide, batch) for batch in batches)
+                return
+            # A patch for each core: none waits for another, and its work stays in its own cache.
+            try:
+                yield from mapped_ahead(partial(self._alone, slide), batches, threads, 2 * threads)
+            finally:
+                torch.set_num_threads(threads)  # New threads start from the latest setting.
+
+    def _batches(self, blocks: Iterable[Patches]) -> Iterator[Patches]:
+        held = None
+        for block in blocks:
+            held = Patches(*map(np.concatenate, zip(held, block, strict=True))) if held else block
+            while len(held.rows) >= (size := self._batch):
+                yield Patches(*(part[:size] for part in held))
+                held = Patches(*(part[size:] for part in held))
+        if held and len(held.rows):
+            yield held
+
+    def _alone(self, slide: Slide, batch: Patches) -> tuple[Ints, Floats]:
+        if torch.get_num_threads() > 1:
+            torch.set_num_threads(1)
+        return self._checked(slide, batch)
+
+    def _checked(self, slide: Slide, batch: Patches) -> tuple[Ints, Floats]:
+        values = self._encode(batch.pixels)
+        if not np.isfinite(values).all():
+            raise MoozyError(
+                f"The patch encoder gave NaN for {slide.path}. Check its weights, or use "
+                "--precision fp32."
+            )
+        values[batch.damaged] = np.nan
+        return batch.rows, values
+
+    def _encode(self, pixels: Pixels) -> Floats:
+        def in_pieces(size: int) -> Floats:
+            pieces = np.split(pixels, range(size, len(pixels), size))
+            return torch.cat([self._run(self._network, piece) for piece in pieces]).numpy()
+
+        with self._compute.running():
+            values, self._batch = shrinking(in_pieces, self._batch, least=1)
+        return values
+
+    def _run(self, network: PatchNetwork, pixels: Pixels) -> torch.Tensor:
+        with self._compute.autocast(), torch.no_grad():
+            return network(network.prepare(pixels, self._compute.device)).float().cpu()

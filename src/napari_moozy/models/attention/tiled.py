@@ -1,0 +1,196 @@
+"""The portable path: one tile of queries and keys at a time, whose bias is built when needed.
+
+A head skips a tile only where its own queries and keys prove that all that a query skips has under
+``NEGLIGIBLE`` of its weight. The forward pass goes by a bound, and the backward pass by the weights
+that the forward pass saw.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from napari_moozy.models.attention.bias import DistanceBias
+from napari_moozy.models.attention.one_tile import tile_gradients, tile_output
+from napari_moozy.models.memory import shrinking
+
+NEGLIGIBLE = 1e-6  # about what float32 loses in summing a row
+# A CPU wants its scores in the cache, in pieces large enough for torch's fastest blocking. A GPU
+# wants few, large launches.
+_CPU_SIDE, _GPU_SIDE = 1100, 4096
+_CPU_SCORES, _GPU_SCORES = 2**21, 2**27
+_NO_WEIGHT = -1e30  # finite, so that a tile of nothing but padding gives no NaN
+
+
+class TiledAttention(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, query: Tensor, key: Tensor, value: Tensor, slopes: Tensor, bias: DistanceBias
+    ) -> Tensor:
+        side = _CPU_SIDE if query.device.type == "cpu" else _GPU_SIDE
+        with torch.autocast(query.device.type, enabled=False):
+            (output, log_sums, ctx.weighty), ctx.side = shrinking(
+                partial(_forward, query, key, value, bias), side
+            )
+        output = output.to(value.dtype)
+        ctx.save_for_backward(query, key, value, output, log_sums)
+        ctx.bias = bias
+        return output
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, d_output: Tensor) -> tuple[Tensor | None, ...]:
+        with torch.autocast(d_output.device.type, enabled=False):
+            return *shrinking(partial(_backward, ctx, ctx.saved_tensors, d_output), ctx.side)[
+                0
+            ], None
+
+
+class _Tiles:
+    """The same runs of tokens serve as rows and as columns. Raster order makes them bands."""
+
+    def __init__(self, query: Tensor, bias: DistanceBias, side: int) -> None:
+        batch, self.heads, tokens, _ = query.shape
+        # Sums over many tiles would lose their small terms in bfloat16.
+        self.dtype = torch.promote_types(query.dtype, torch.float32)
+        self.bias, self.leading = bias, bias.leading(tokens)
+        self.xy = bias.token_xy(tokens).to(self.dtype)
+        self.slopes = bias.slopes.detach().to(self.dtype)
+        # Tokens with no bias are near to all, and would keep a whole tile from being skipped.
+        first = self.leading if tokens > 2 * side else 0
+        count = math.ceil((tokens - first) / side)
+        edges = sorted({0, *(first + (tokens - first) * at // count for at in range(count + 1))})
+        self.runs = [slice(*pair) for pair in pairwise(edges)]
+        self.least_log_share = math.log(NEGLIGIBLE / len(self.runs) / 2)
+
+        scores = batch * max(run.stop - run.start for run in self.runs) ** 2
+        if query.device.type == "cpu":  # Its backward kernel gives each thread whole heads.
+            step = max(math.ceil(torch.get_num_threads() / batch), _CPU_SCORES // scores)
+        else:
+            step = max(1, _GPU_SCORES * side**2 // _GPU_SIDE**2 // scores)
+        self._head_step = min(self.heads, step)
+        self._buffer = query.new_empty(self._head_step * scores, dtype=self.dtype)
+
+    def distances(self, rows: slice, columns: slice) -> Tensor:
+        """[batch, 1, rows, columns]; zero for tokens that are not patches."""
+        # Differences, not cdist's matrix product, which loses near distances on a large slide.
+        dx, dy = (axis[:, rows, None] - axis[:, None, columns] for axis in self.xy.unbind(1))
+        distances = dx.mul_(dx).addcmul_(dy, dy).sqrt_()
+        distances[:, :, : max(0, self.leading - columns.start)] = 0
+        distances[:, : max(0, self.leading - rows.start)] = 0
+        return distances[:, None]
+
+    def biases(
+        self, wanted: Tensor, distances: Tensor, columns: slice
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """A few of the ``wanted`` heads at a time, with their bias in a buffer that is reused."""
+        for heads in wanted.nonzero()[:, 0].split(self._head_step):
+            shape = torch.Size((len(distances), len(heads), *distances.shape[2:]))
+            tile, slopes = self._buffer[: shape.numel()].view(shape), self.slopes[heads, None, None]
+            if self.bias.packing is None:
+                yield heads, torch.mul(slopes, distances, out=tile)
+            else:
+                padding = torch.where(self.bias.packing.real[:, None, None, columns], 0, _NO_WEIGHT)
+                yield heads, torch.addcmul(padding.to(self.dtype), slopes, distances, out=tile)
+
+    def of(self, tokens: Tensor, heads: Tensor, run: slice) -> Tensor:
+        return tokens[:, :, run].index_select(1, heads).to(self.dtype)
+
+
+class _Bound:
+    """The most that a tile can add to a query's sum of weights, by Cauchy and Schwarz."""
+
+    def __init__(self, query: Tensor, key: Tensor, tiles: _Tiles) -> None:
+        self._query, self._tiles, self._balls = query, tiles, []
+        for run in tiles.runs:
+            keys = key[:, :, run].to(tiles.dtype)
+            centre = keys.mean(2, keepdim=True)
+            self._balls.append((centre, (keys - centre).norm(dim=-1).amax(2, keepdim=True)))
+
+    def log_sums(self, rows: slice) -> Tensor:
+        """[batch, heads, rows, tiles]."""
+        tiles, queries = self._tiles, self._query[:, :, rows].to(self._tiles.dtype)
+        centres, radii = (torch.cat(part, 2) for part in zip(*self._balls, strict=True))
+        scores = queries @ centres.mT + queries.norm(dim=-1, keepdim=True) * radii[:, :, None]
+        gaps = torch.stack([self._gaps(rows, run) for run in tiles.runs], -1)[:, None]
+        slopes = tiles.slopes[:, None, None]
+        sizes = scores.new_tensor([math.log(run.stop - run.start) for run in tiles.runs])
+        bound = scores * queries.shape[-1] ** -0.5 + slopes * gaps + sizes
+        return bound.masked_fill_(slopes > 0, torch.inf)  # A learned slope may favour far patches.
+
+    def _gaps(self, rows: slice, columns: slice) -> Tensor:
+        """From each query to the box around the keys."""
+        own, others = self._tiles.xy[:, :, rows], self._tiles.xy[:, :, columns]
+        gaps = (own - own.clamp(*others.aminmax(dim=2, keepdim=True))).norm(dim=1)
+        return gaps * (min(rows.start, columns.start) >= self._tiles.leading)
+
+
+def _forward(
+    query: Tensor, key: Tensor, value: Tensor, bias: DistanceBias, side: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The output, each query's log sum of weights, and which [row, column, head] have weight."""
+    tiles = _Tiles(query, bias, side)
+    count, least = len(tiles.runs), tiles.least_log_share
+    bound = _Bound(query, key, tiles) if count > 2 else None
+    output = torch.zeros_like(query, dtype=tiles.dtype)
+    log_sums = output.new_full(query.shape[:3], -torch.inf)
+    weighty = query.new_ones((count, count, tiles.heads), dtype=torch.bool)
+    for row, rows in enumerate(tiles.runs):
+        so_far, summed = output[:, :, rows], log_sums[:, :, rows]
+        most = bound.log_sums(rows) if bound else None
+        seen = summed.new_full((count, *summed.shape), -torch.inf)
+        # The nearest first: the more weight is known, the more is negligible beside it.
+        for column in sorted(range(count), key=lambda column: abs(column - row)):
+            columns, wanted = tiles.runs[column], weighty[row, column]
+            if most is not None:
+                wanted = ~(most[..., column] - summed < least).all(2).all(0)
+                if not wanted.any():
+                    continue
+            for heads, tile in tiles.biases(wanted, tiles.distances(rows, columns), columns):
+                keys, values = (tiles.of(each, heads, columns) for each in (key, value))
+                own, own_sums = tile_output(tiles.of(query, heads, rows), keys, values, tile)
+                seen[column][:, heads] = own_sums
+                summed[:, heads] = joint = torch.logaddexp(summed[:, heads], own_sums)
+                so_far[:, heads] = so_far[:, heads].lerp_(own, (own_sums - joint).exp()[..., None])
+        weighty[row] = ~(seen - summed < least).all(3).all(1)
+        bias.report(rows.stop - rows.start)
+    return output, log_sums, weighty
+
+
+def _backward(
+    ctx: Any, saved: tuple[Tensor, ...], d_output: Tensor, side: int
+) -> tuple[Tensor | None, ...]:
+    query, key, value, output, log_sums = saved
+    tiles = _Tiles(query, ctx.bias, side)
+    weighty = ctx.weighty
+    if side != ctx.side:  # What the forward pass saw is of other tiles.
+        weighty = weighty.new_ones((len(tiles.runs), len(tiles.runs), tiles.heads))
+    d_query, d_key, d_value = (torch.zeros_like(it, dtype=tiles.dtype) for it in saved[:3])
+    d_slopes = torch.zeros_like(tiles.slopes)
+    for_slopes, for_weights = ctx.needs_input_grad[3], any(ctx.needs_input_grad[:2])
+    for rows, of_row in zip(tiles.runs, weighty, strict=True):
+        for columns, wanted in zip(tiles.runs, of_row, strict=True):
+            if not wanted.any():
+                continue
+            distances = tiles.distances(rows, columns)
+            for heads, tile in tiles.biases(wanted, distances, columns):
+                own = tile_gradients(
+                    *(tiles.of(each, heads, rows) for each in (query, output, log_sums, d_output)),
+                    *(tiles.of(each, heads, columns) for each in (key, value)),
+                    tile,
+                    for_weights,
+                    for_slopes,
+                )
+                d_value[:, :, columns].index_add_(1, heads, own.value)
+                if own.query is not None and own.key is not None:
+                    d_query[:, :, rows].index_add_(1, heads, own.query)
+                    d_key[:, :, columns].index_add_(1, heads, own.key)
+                if for_slopes and own.bias is not None:
+                    d_slopes[heads] += (own.bias * distances).sum((0, 2, 3))
+        ctx.bias.report(rows.stop - rows.start)
+    return d_query, d_key, d_value, d_slopes if for_slopes else None

@@ -1,0 +1,48 @@
+"""timm's preprocessing as matrix products, so that a GPU can do it on raw pixels."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from napari_moozy.records import PATCH_SIZE
+
+_MOST_LEVELS_OFF = 2.5  # On each axis, a tie may be rounded the other way.
+
+
+class DevicePreprocessing:
+    def __init__(self, transform: Any, device: torch.device | str) -> None:
+        *geometry, _, self._normalise = transform.transforms
+        # Resizing and cropping are linear, so what they make of each column of pixels is a matrix.
+        responses = []
+        for column in np.eye(PATCH_SIZE, dtype=np.float32):
+            image = Image.fromarray(np.tile(column, (PATCH_SIZE, 1)))
+            for step in geometry:
+                image = step(image)
+            responses.append(np.asarray(image)[0])
+        self._matrix = torch.from_numpy(np.stack(responses)).to(device)
+
+    @classmethod
+    def of(cls, transform: Any, device: torch.device | str) -> "DevicePreprocessing | None":
+        """None where that would not give what the transform gives."""
+        noise = np.random.default_rng(0).integers(0, 256, (PATCH_SIZE, PATCH_SIZE, 3), np.uint8)
+        try:
+            own = cls(transform, device)
+            ours = own(torch.from_numpy(noise)[None].to(device))[0].cpu()
+            errors = (ours - transform(Image.fromarray(noise))).abs().amax((1, 2))
+            levels = errors * 255 * torch.as_tensor(own._normalise.std)
+        except (AttributeError, RuntimeError, TypeError, ValueError):
+            return None
+        return own if levels.max() < _MOST_LEVELS_OFF else None
+
+    def __call__(self, patches: Tensor) -> Tensor:
+        """uint8 [n, side, side, 3] to the network's input. Like Pillow, it rounds each axis."""
+        with torch.autocast(patches.device.type, enabled=False):
+            across = _levels(patches.permute(0, 3, 1, 2).float() @ self._matrix)
+            return self._normalise(_levels(self._matrix.T @ across).div_(255))
+
+
+def _levels(values: Tensor) -> Tensor:
+    return values.add_(0.5).floor_().clamp_(0, 255)
