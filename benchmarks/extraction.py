@@ -19,12 +19,12 @@ PATCH_OPERATIONS = 2 * 785 * 384 * (11 * (12 * 384 + 2 * 785) + 3 * 384 + 192)
 PEER_BATCH, FIRST_HEATMAP_SHARE = 32, 20
 
 
-def planned(path: Path) -> Any:
+def planned(path: Path, mpp: float | None = None) -> Any:
     from napari_moozy.encoding.inputs import Patching, plan_slide
     from napari_moozy.records import no_progress
     from napari_moozy.slides.slide import open_slide
 
-    return plan_slide(open_slide(path), Patching(), no_progress)
+    return plan_slide(open_slide(path, mpp), Patching(), no_progress)
 
 
 def ours(path: Path, folder: Path, device: str, precision: str) -> Callable[[], Any]:
@@ -125,9 +125,10 @@ class Table:
         print(f"Features of {count:,} patches, patch by patch: {count / peer.seconds:.3g} a second")
         for (name, target), each in zip(targets.items(), own, strict=True):
             speed = peer.seconds / each.seconds
+            share = self.rates.share(count * PATCH_OPERATIONS, each.seconds)
             print(
                 f"  in {name}: {count / each.seconds:.3g} a second, {speed:.2f}x, {target}x "
-                f"{verdict(speed >= target)}; {self.rates.share(count * PATCH_OPERATIONS, each.seconds)}; "
+                f"{verdict(speed >= target)}; {share}; "
                 f"least cosine {least_cosine(peer.value, each.value):.5f}"
             )
 
@@ -143,9 +144,10 @@ class Table:
         work = partial(first_heatmap, self._analysis(self.slide(8000)), whole)
         (run,) = self.rates.compare({"cold": work}, 1)
         first_s, done, total = run.value
+        share = self.rates.share(done * PATCH_OPERATIONS, run.seconds)
         print(
             f"First heatmap after {first_s:.3g} s. After {run.seconds:.4g} s, {done:,} of "
-            f"{total:,} patches were done, at {self.rates.share(done * PATCH_OPERATIONS, run.seconds)}; "
+            f"{total:,} patches were done, at {share}; "
             f"a twentieth {verdict(run.seconds >= FIRST_HEATMAP_SHARE * first_s)}"
         )
 

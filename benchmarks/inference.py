@@ -137,7 +137,8 @@ class Table:
         speed, memory = peer.seconds / own.seconds, self._gb(own) / self._gb(peer)
         print(
             f"Embedding and relevance, {patches:,} patches: moozy {self._cost(peer)}; ours "
-            f"{self._cost(own, operations(patches, 1))}; {speed:.2f}x, 1.7x {verdict(speed >= 1.7)}; "
+            f"{self._cost(own, operations(patches, 1))}; {speed:.2f}x, 1.7x "
+            f"{verdict(speed >= 1.7)}; "
             f"{memory:.2f} of the memory, a third {verdict(memory <= 1 / 3)}; differs by "
             f"{np.abs(peer.value - own.value).max() / peer.value.max():.1e} of the largest value"
         )

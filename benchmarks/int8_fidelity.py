@@ -50,11 +50,13 @@ def trained_network() -> torch.nn.Module:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("slides", type=Path, nargs="+")
+    parser.add_argument("--mpp", type=float, help="for all of them")
+    arguments = parser.parse_args()
     exact, transform = trained_network(), timm.data.create_transform(224, crop_pct=0.9)
     rough = in_int8(exact)
-    for path in parser.parse_args().slides:
-        plan = planned(path)
-        rows = even_order(plan.grid)[:24, None]
+    for path in arguments.slides:
+        plan = planned(path, arguments.mpp)
+        rows = even_order(plan.grid)[:60, None]
         patches = (read_block(plan.slide, plan.grid, row).pixels[0] for row in rows)
         images = [transform(Image.fromarray(patch))[None] for patch in patches]
         features = [np.concatenate([network(it) for it in images]) for network in (exact, rough)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.models.memory import is_out_of_memory
+from napari_moozy.models.memory import is_out_of_memory, reuse_freed_blocks
 
 _USE_LESS_MEMORY = "run 'napari-moozy analyze' with --device cpu or --max-patches"
 
@@ -23,6 +23,7 @@ class Compute:
     @contextmanager
     def running(self, fix: str = _USE_LESS_MEMORY) -> Iterator[None]:
         """Around all work of the networks."""
+        reuse_freed_blocks()
         # Far patches get weights so small that they are denormal, which CPUs handle slowly.
         torch.set_flush_denormal(True)
         try:

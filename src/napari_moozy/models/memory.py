@@ -1,9 +1,21 @@
-"""Carry on with smaller pieces when memory runs out."""
+"""Use memory well, and carry on with smaller pieces when it runs out."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import TypeVar
 
+import numpy as np
+
 Result = TypeVar("Result")
+
+
+@cache
+def reuse_freed_blocks() -> None:
+    """glibc gives large blocks back to the system, and then pays a page fault for each reuse.
+
+    Its idea of large rises to the largest that it has freed, up to 32 MiB.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
