@@ -39,6 +39,7 @@ def tile_gradients(
 ) -> Gradients:
     """This tile's part of them. ``output`` and ``log_sums`` are over all keys."""
     if for_weights and not for_bias and _has_kernels(query):
+        d_output, output, log_sums = (each.contiguous() for each in (d_output, output, log_sums))
         kernel = _aten._scaled_dot_product_flash_attention_for_cpu_backward
         return Gradients(
             *kernel(d_output, query, key, value, output, log_sums, 0.0, False, attn_mask=bias)

@@ -87,19 +87,30 @@ class _Tiles:
 
     def biases(
         self, wanted: Tensor, distances: Tensor, columns: slice
-    ) -> Iterator[tuple[Tensor, Tensor]]:
+    ) -> Iterator[tuple[slice, Tensor]]:
         """A few of the ``wanted`` heads at a time, with their bias in a buffer that is reused."""
-        for heads in wanted.nonzero()[:, 0].split(self._head_step):
-            shape = torch.Size((len(distances), len(heads), *distances.shape[2:]))
-            tile, slopes = self._buffer[: shape.numel()].view(shape), self.slopes[heads, None, None]
+        for heads in _slices(wanted.nonzero()[:, 0].tolist(), self._head_step):
+            slopes = self.slopes[heads, None, None]
+            shape = torch.Size((len(distances), len(slopes), *distances.shape[2:]))
+            tile = self._buffer[: shape.numel()].view(shape)
             if self.bias.packing is None:
                 yield heads, torch.mul(slopes, distances, out=tile)
             else:
                 padding = torch.where(self.bias.packing.real[:, None, None, columns], 0, _NO_WEIGHT)
                 yield heads, torch.addcmul(padding.to(self.dtype), slopes, distances, out=tile)
 
-    def of(self, tokens: Tensor, heads: Tensor, run: slice) -> Tensor:
-        return tokens[:, :, run].index_select(1, heads).to(self.dtype)
+    def of(self, tokens: Tensor, heads: slice, run: slice) -> Tensor:
+        return tokens[:, heads, run].to(self.dtype)
+
+
+def _slices(numbers: list[int], most: int) -> Iterator[slice]:
+    """Evenly spaced runs of them, which index a tensor without copying it."""
+    while numbers:
+        step, count = numbers[1] - numbers[0] if len(numbers) > 1 else 1, 1
+        while count < min(most, len(numbers)) and numbers[count] == numbers[0] + count * step:
+            count += 1
+        yield slice(numbers[0], numbers[count - 1] + 1, step)
+        numbers = numbers[count:]
 
 
 class _Bound:
@@ -156,7 +167,7 @@ def _forward(
                 own, own_sums = tile_output(tiles.of(query, heads, rows), keys, values, tile)
                 seen[column][:, heads] = own_sums
                 summed[:, heads] = joint = torch.logaddexp(summed[:, heads], own_sums)
-                so_far[:, heads] = so_far[:, heads].lerp_(own, (own_sums - joint).exp()[..., None])
+                so_far[:, heads].lerp_(own, (own_sums - joint).exp()[..., None])
         weighty[row] = ~(seen - summed < least).all(3).all(1)
         bias.report(rows.stop - rows.start)
     return output, log_sums, weighty
@@ -186,10 +197,10 @@ def _backward(
                     for_weights,
                     for_slopes,
                 )
-                d_value[:, :, columns].index_add_(1, heads, own.value)
+                d_value[:, heads, columns].add_(own.value)
                 if own.query is not None and own.key is not None:
-                    d_query[:, :, rows].index_add_(1, heads, own.query)
-                    d_key[:, :, columns].index_add_(1, heads, own.key)
+                    d_query[:, heads, rows].add_(own.query)
+                    d_key[:, heads, columns].add_(own.key)
                 if for_slopes and own.bias is not None:
                     d_slopes[heads] += (own.bias * distances).sum((0, 2, 3))
         ctx.bias.report(rows.stop - rows.start)
