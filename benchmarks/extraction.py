@@ -140,8 +140,8 @@ class Table:
             f"of a network; none {verdict(not calls)}"
         )
 
-    def first_heatmap(self, whole: bool) -> None:
-        work = partial(first_heatmap, self._analysis(self.slide(8000)), whole)
+    def first_heatmap(self, patches: int, whole: bool) -> None:
+        work = partial(first_heatmap, self._analysis(self.slide(patches)), whole)
         (run,) = self.rates.compare({"cold": work}, 1)
         first_s, done, total = run.value
         share = self.rates.share(done * PATCH_OPERATIONS, run.seconds)
@@ -175,7 +175,7 @@ def main() -> None:
         rows = {
             "features": lambda: table.features(arguments.slide or table.slide(96)),
             "again": lambda: table.again(arguments.slide or table.slide(48)),
-            "first": lambda: table.first_heatmap(arguments.whole),
+            "first": lambda: table.first_heatmap(8000, arguments.whole),
         }
         for name in arguments.only or rows:
             rows[name]()

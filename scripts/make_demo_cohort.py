@@ -1,6 +1,6 @@
-"""Write the synthetic cohort that the demo model is trained and tested on.
+"""Write the synthetic cohort that the demo models are trained and tested on.
 
-Usage: python scripts/make_demo_cohort.py FOLDER. It carries on where it stopped.
+Usage: python scripts/make_demo_cohort.py FOLDER [care]. It carries on where it stopped.
 """
 
 import sys
@@ -17,16 +17,18 @@ from napari_moozy.encoding.workers import Workers
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import no_progress
 from napari_moozy.samples.cohort import synthetic_patient, write_clinical_table
-from napari_moozy.samples.synthetic import write_slide
+from napari_moozy.samples.expression import profiled_slide, write_expression
+from napari_moozy.samples.synthetic import SyntheticSlide, write_slide
 
 PATIENTS = {"train": range(180), "test": range(1000, 1080)}
+CARE_PATIENTS = {"train": range(130), "test": range(1000, 1050)}
 
 
-def write_features(folder: Path, number: int) -> None:
+def write_features(folder: Path, slides: dict[str, SyntheticSlide]) -> None:
     """Through a real slide file, so that the features have seen JPEG and tissue detection."""
     torch.set_num_threads(1)
     recipe = Recipe("demo", device="cpu")
-    for name, slide in synthetic_patient(number).slides.items():
+    for name, slide in slides.items():
         if (folder / f"{name}.h5").exists():
             continue
         path = folder / f"{name}.tif"
@@ -37,13 +39,24 @@ def write_features(folder: Path, number: int) -> None:
             raise outcome
 
 
-def main(root: Path) -> None:
+def main(root: Path, for_care: bool) -> None:
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        for part, numbers in PATIENTS.items():
+        for part, numbers in (CARE_PATIENTS if for_care else PATIENTS).items():
             (root / part).mkdir(parents=True, exist_ok=True)
-            list(pool.map(partial(write_features, root / part), numbers))
-            write_clinical_table([synthetic_patient(n) for n in numbers], root / f"{part}.csv")
+            patients = [synthetic_patient(number) for number in numbers]
+            if for_care:
+                slides = [dict([profiled_slide(number)]) for number in numbers]
+                profiled = {
+                    it.case_id: profiled_slide(n)[1]
+                    for it, n in zip(patients, numbers, strict=True)
+                }
+                for kind in ("rna", "protein"):
+                    write_expression(profiled, kind, root / f"{part}-{kind}.csv")
+            else:
+                slides = [patient.slides for patient in patients]
+                write_clinical_table(patients, root / f"{part}.csv")
+            list(pool.map(partial(write_features, root / part), slides))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:] == ["care"])

@@ -14,7 +14,8 @@ Mask = NDArray[np.bool_]
 Pixels = NDArray[np.uint8]
 
 Maps = Mapping[str, Floats]
-MAP_KINDS = ("case_relevance", "relevance", "attention")
+MAP_KINDS = ("case_relevance", "relevance", "attention")  # MOOZY's
+REGION_WEIGHT, ROI_ATTENTION = "region_weight", "roi_attention"  # of a model that makes regions
 EVIDENCE = "evidence:"  # followed by a target, it names a signed map
 
 FEATURES, TOKENS = "features", "tokens"  # what a projection is of
@@ -22,6 +23,8 @@ FEATURES, TOKENS = "features", "tokens"  # what a projection is of
 PATCH_SIZE = 224
 DEFAULT_SENSITIVITY = 0.5  # of tissue detection, from 0 to 1
 RAW_COLOUR = "raw"  # pixels as stored, with no ICC profile applied
+DEMO_MODELS = ("demo", "demo-care")
+NAMED_MODELS = ("moozy", *DEMO_MODELS)
 DEMO_CAVEAT = "trained on synthetic slides only, so meaningless on real tissue"
 
 Progress = Callable[[str, int, int], None]
@@ -125,13 +128,17 @@ class SlideResult:
     embedding: Floats
     maps: Maps = field(default_factory=dict)
     regions: tuple[Region, ...] = ()  # those that chose its patches
+    region: Ints | None = None  # that the model put each patch in, from 0; -1 if it was not used
 
     @property
     def used(self) -> Mask:
         """The patches that the model saw, as far as the result shows."""
-        if "attention" in self.maps:
-            return np.isfinite(self.maps["attention"])
-        return np.asarray(self.features.values.any(axis=1))
+        return mapped(self.maps) if self.maps else np.asarray(self.features.values.any(axis=1))
+
+
+def mapped(maps: Maps) -> Mask:
+    """The patches that have a value in any map."""
+    return np.logical_or.reduce([np.isfinite(values) for values in maps.values()])
 
 
 def slide_shares(maps: Sequence[Maps]) -> Floats | None:
@@ -183,6 +190,7 @@ class CaseEncoding:
     maps: tuple[Maps, ...]
     predictions: tuple[Prediction, ...] = ()
     warnings: tuple[str, ...] = ()
+    regions: tuple[Ints, ...] = ()  # as in SlideResult.region, if the model makes any
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from support import CONFORMANCE_CASE, DATA, SMALL
 
 from napari_moozy import MoozyError, analyze_case, load_model
 from napari_moozy.analysis.ranks import signed_levels
-from napari_moozy.encoding.catalogue import DEMO_CHECKPOINT
+from napari_moozy.encoding import catalogue
 from napari_moozy.encoding.revisit import evidence_maps
 from napari_moozy.models.task_heads import Task, TaskHeads
 from napari_moozy.records import no_progress
@@ -69,4 +70,6 @@ def test_what_cannot_be_explained_is_refused(model, result):
 
 
 def test_the_demo_model_is_small():
-    assert DEMO_CHECKPOINT.stat().st_size < 5e6
+    sizes = [it.stat().st_size for it in Path(catalogue.__file__).parent.glob("demo*.pt")]
+    assert len(sizes) == 2
+    assert max(sizes) < 5e6

@@ -77,7 +77,7 @@ def test_far_tiles_are_skipped_forward_and_backward(monkeypatch):
         patch.object(tiled, "tile_gradients", wraps=one_tile.tile_gradients) as backward,
     ):
         require_dense(*strip(300))
-    heads = [sum(call.args[0].shape[1] for call in it.call_args_list) for it in (forward, backward)]
+    heads = [sum(call.args[1].shape[1] for call in it.call_args_list) for it in (forward, backward)]
     assert 16 * 16 < heads[1] <= heads[0] < 0.7 * 3 * 16 * 16
 
 
@@ -104,10 +104,10 @@ def test_tiles_of_nothing_but_padding_change_nothing(monkeypatch):
 
 def test_tiles_shrink_when_memory_runs_out(monkeypatch):
     def within(most, work):
-        def guarded(query, *others):
-            if query.shape[2] > most:
+        def guarded(query, key, *others):
+            if key.shape[2] > most:
                 raise torch.OutOfMemoryError("CUDA out of memory")
-            return work(query, *others)
+            return work(query, key, *others)
 
         return guarded
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from moozy_trainer.plan import Plan
 
 app = typer.Typer(
-    help="Train MOOZY's two stages. For research use only.",
+    help="Train MOOZY's two stages, or CARE. For research use only.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -27,6 +27,9 @@ RunArgument = Annotated[Path, typer.Argument(metavar="RUN")]
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="RUN", help="The run's folder.")]
 Features = Annotated[list[Path] | None, typer.Option(metavar="DIR", help="Feature files. Repeats.")]
 Tasks = Annotated[list[Path] | None, typer.Option(metavar="DIR", help="Task folders. Repeats.")]
+Expression = Annotated[
+    Path | None, typer.Option(metavar="TABLE", help="For care-rna and care-protein.")
+]
 Init = Annotated[str | None, typer.Option(metavar="RUN|FILE|moozy", help="Weights to start from.")]
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeats.")
@@ -40,12 +43,13 @@ def run(
     output: Output,
     features: Features = None,
     tasks: Tasks = None,
+    expression: Expression = None,
     init: Init = None,
     processes: Annotated[int, typer.Option(min=1, metavar="N", help="One for each GPU.")] = 1,
     settings: Settings = None,
 ) -> None:
     """Train on this machine. The same command again resumes."""
-    plan = _plan(recipe, output, features, tasks, init, settings, processes)
+    plan = _plan(recipe, output, features, tasks, expression, init, settings, processes)
 
     from moozy_trainer import launch, terminal
     from napari_moozy.store.runs import STOPPED_EXIT_STATUS, RunFolder
@@ -67,6 +71,7 @@ def submit(
     output: Output,
     features: Features = None,
     tasks: Tasks = None,
+    expression: Expression = None,
     init: Init = None,
     settings: Settings = None,
     nodes: Annotated[int, typer.Option(min=1, metavar="N")] = 1,
@@ -92,7 +97,16 @@ def submit(
     options: dict[str, object] = {key: value if equals else True for key, equals, value in pairs}
     resources = slurm.Resources(nodes, gpus_per_node, processes, cpus_per_task, minutes, options)
     plan, folder = (
-        _plan(recipe, output, features, tasks, init, settings, nodes * resources.tasks_per_node),
+        _plan(
+            recipe,
+            output,
+            features,
+            tasks,
+            expression,
+            init,
+            settings,
+            nodes * resources.tasks_per_node,
+        ),
         RunFolder(output),
     )
     if dry_run:
@@ -162,7 +176,7 @@ def recipes(name: Annotated[str | None, typer.Argument()] = None, as_json: Json 
         return
     summaries = {name: summary(path) for name, path in bundled_recipes().items()}
     print(
-        json.dumps(summaries) if as_json else "\n".join(f"{k:13}{v}" for k, v in summaries.items())
+        json.dumps(summaries) if as_json else "\n".join(f"{k:20}{v}" for k, v in summaries.items())
     )
 
 
@@ -171,6 +185,7 @@ def _plan(
     output: Path,
     features: list[Path] | None,
     tasks: list[Path] | None,
+    expression: Path | None,
     init: str | None,
     settings: list[str] | None,
     processes: int,
@@ -180,6 +195,7 @@ def _plan(
     given = {
         "features": list(map(str, features or [])),
         "tasks": list(map(str, tasks or [])),
+        "expression": expression and str(expression),
         "init": init,
     }
     overrides = parse_assignments(settings or []) | {f"data.{k}": v for k, v in given.items() if v}

@@ -29,11 +29,14 @@ class Train(Section):
     batch: PositiveInt = 1024  # over all processes; it alone scales the learning rate
     epochs: Positive
     steps: NonNegativeInt = 0  # if set, an "epoch" is steps / epochs, whatever the corpus
-    base_lr: Positive
+    base_lr: Positive  # the peak rate at a batch of reference_batch
+    reference_batch: PositiveInt = 256
     min_lr: NonNegative
     warmup_epochs: NonNegative = 0
     weight_decay: tuple[NonNegative, NonNegative]  # first and last
     clip: Positive = 0.3
+    patience: NonNegativeInt = 0  # validations with no lower loss before the run ends; 0 is never
+    least_epochs: NonNegative = 0  # before it may
     precision: Literal["auto", "fp32", "bf16"] = "auto"
 
 
@@ -78,18 +81,21 @@ class Augment(Section):
     rotate: Share = 0.5
 
 
-class Crops(Section):
+class CropCounts(Section):
     global_count: PositiveInt = 2
-    global_side: Annotated[int, Field(ge=2)] = 20
     local_count: NonNegativeInt = 4
-    local_side: PositiveInt = 12
-    min_tissue: Share = 0.25
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.global_count + self.local_count < 2:
             raise ValueError("a slide needs at least two crops")
         return self
+
+
+class Crops(CropCounts):
+    global_side: Annotated[int, Field(ge=2)] = 20
+    local_side: PositiveInt = 12
+    min_tissue: Share = 0.25
 
 
 class Masks(Section):
@@ -150,28 +156,36 @@ class Recipe(Section):
     data: Data = Data()
     train: Train
     runtime: Runtime = Runtime()
-    encoder: Encoder = Encoder()
-    augment: Augment = Augment()
 
 
-class Stage1Recipe(Recipe):
-    crops: Crops = Crops()
+class DistillationRecipe(Recipe):
+    crops: CropCounts = CropCounts()
     masks: Masks = Masks()
     projection: Projection = Projection()
     distillation: Distillation = Distillation()
 
 
-class Stage2Recipe(Recipe):
-    case: Case = Case()
+class SupervisedRecipe(Recipe):
+    augment: Augment = Augment()
     tokens: Tokens = Tokens()
     heads: Heads = Heads()
     loss: Loss = Loss()
+
+
+class MoozyRecipe(Recipe):
+    encoder: Encoder = Encoder()
+
+
+class Stage1Recipe(MoozyRecipe, DistillationRecipe):
+    augment: Augment = Augment()
+    crops: Crops = Crops()
+
+
+class Stage2Recipe(MoozyRecipe, SupervisedRecipe):
+    case: Case = Case()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.case.pooling == "transformer" and self.encoder.d_model % self.case.num_heads:
             raise ValueError("encoder.d_model must be a multiple of case.num_heads")
         return self
-
-
-RECIPE_TYPES: dict[str, type[Recipe]] = {"stage1": Stage1Recipe, "stage2": Stage2Recipe}

@@ -1,5 +1,6 @@
 """The feature files that a run trains on, all checked before its first update."""
 
+import statistics
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.records import Progress
+from napari_moozy.records import PATCH_SIZE, Progress
 from napari_moozy.store.encoder_names import LUNIT
 from napari_moozy.store.features import FEATURE_SUFFIXES, encoders_in, open_features
 
@@ -39,6 +40,7 @@ class Corpus:
     files: tuple[FeatureFile, ...]
     encoder: str
     width: int
+    patch_size: int  # the commonest that the files state
 
 
 def read_corpus(
@@ -50,7 +52,7 @@ def read_corpus(
     files: list[FeatureFile] = []
     widths: dict[int, Path] = {}
     checksums: dict[str, Path] = {}
-    unnamed = []
+    unnamed, sizes = [], []
     for path in paths:
         progress("Checking the feature files", len(files), len(paths))
         with open_features(path, encoder or _UNNAMED) as file:
@@ -67,6 +69,7 @@ def read_corpus(
                 zlib.crc32(values[0].tobytes()),
             )
         )
+        sizes += [grid.patch_size] if grid.patch_size else []
         widths.setdefault(file.width, path)
         if file.encoder is None:
             unnamed.append(path)
@@ -82,7 +85,7 @@ def read_corpus(
     encoder = encoder or (LUNIT if width == _LUNIT_WIDTH else f"unnamed-{width}")
     if unnamed:
         say(f"{len(unnamed)} files, such as {unnamed[0]}, name no encoder; taken as {encoder}.")
-    return Corpus(tuple(files), encoder, width)
+    return Corpus(tuple(files), encoder, width, statistics.mode(sizes or [PATCH_SIZE]))
 
 
 def _find(folders: Sequence[str]) -> list[Path]:

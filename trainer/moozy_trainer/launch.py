@@ -19,7 +19,7 @@ from napari_moozy.records import Progress
 from napari_moozy.store.runs import RunFolder, Status
 
 _USE_LESS_MEMORY = (
-    "lower runtime.micro_batch, set runtime.activation_checkpointing=true, or in Stage 2 "
+    "lower runtime.micro_batch, set runtime.activation_checkpointing=true, or with labels "
     "lower tokens.cap"
 )
 _LOOPBACK = "lo" if sys.platform == "linux" else "lo0"

@@ -5,22 +5,28 @@ from pathlib import Path
 
 from torch import nn
 
-from moozy_trainer.config import Case, Encoder, Recipe, Stage2Recipe
+from moozy_trainer.care.config import CareEncoderSettings, CareRecipe
+from moozy_trainer.config import Case, Encoder, MoozyRecipe, Recipe, Stage2Recipe
 from napari_moozy.encoding import published
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.blocks import Block
+from napari_moozy.models.care.checkpoint import CareNetworks, care_networks
 from napari_moozy.models.case_transformer import CaseTransformer, CaseTransformerConfig, MeanPooling
 from napari_moozy.models.checkpoint import Networks, read_checkpoint
 from napari_moozy.models.slide_encoder import SlideEncoder, SlideEncoderConfig
+from napari_moozy.models.weights import read_model
 from napari_moozy.records import Progress
 from napari_moozy.store.runs import MODEL_FILE
 
-_NOT_ARCHITECTURE = {"dropout", "layer_drop", "pooling"}
+_NOT_ARCHITECTURE = {"dropout", "layer_drop", "pooling", "target_rank", "structuring_weight"}
 
 
-def read_init(init: str, progress: Progress) -> Networks | None:
-    if not init:
+def read_init(recipe: Recipe, progress: Progress) -> Networks | CareNetworks | None:
+    if not (init := recipe.data.init):
         return None
+    is_care = isinstance(recipe, CareRecipe)
+    if init == "moozy" and is_care:
+        raise MoozyError("CARE cannot start from MOOZY's weights. Give --init a run of care.")
     if init == "moozy":
         return read_checkpoint(published.checkpoint(progress))
     path = Path(init) / MODEL_FILE if Path(init).is_dir() else Path(init)
@@ -28,12 +34,13 @@ def read_init(init: str, progress: Progress) -> Networks | None:
         raise MoozyError(
             f"{path} does not exist. Give --init a finished run, a checkpoint file, or moozy."
         )
-    return read_checkpoint(path)
+    return read_model(path, care_networks) if is_care else read_checkpoint(path)
 
 
-def architecture_of(init: Networks, recipe: Recipe) -> dict[str, object]:
+def architecture_of(init: Networks | CareNetworks, recipe: Recipe) -> dict[str, object]:
     """The settings that the starting weights fix, by dotted key."""
-    sections = [("encoder", Encoder.model_fields, asdict(init.slide_encoder.config))]
+    kind = CareEncoderSettings if isinstance(init, CareNetworks) else Encoder
+    sections = [("encoder", kind.model_fields, asdict(init.slide_encoder.config))]
     wants_transformer = isinstance(recipe, Stage2Recipe) and recipe.case.pooling == "transformer"
     if wants_transformer and isinstance(init.case_pooling, CaseTransformer):
         sections.append(("case", Case.model_fields, asdict(init.case_pooling.config)))
@@ -45,7 +52,7 @@ def architecture_of(init: Networks, recipe: Recipe) -> dict[str, object]:
     }
 
 
-def new_encoder(recipe: Recipe, width: int, init: Networks | None) -> SlideEncoder:
+def new_encoder(recipe: MoozyRecipe, width: int, init: Networks | None) -> SlideEncoder:
     encoder = SlideEncoder(SlideEncoderConfig(feat_dim=width, **recipe.encoder.model_dump()))
     if init is not None:
         encoder.load_state_dict(init.slide_encoder.state_dict())
@@ -53,7 +60,7 @@ def new_encoder(recipe: Recipe, width: int, init: Networks | None) -> SlideEncod
         start_linear_layers(encoder)
         _start_token(encoder.cls_token, 1e-6)
         _start_token(encoder.register_tokens, 0.02)
-    _ready_for_training(encoder, recipe)
+    ready_for_training(encoder, recipe)
     return encoder
 
 
@@ -67,7 +74,7 @@ def new_pooling(recipe: Stage2Recipe, init: Networks | None) -> CaseTransformer 
     else:
         _start_token(transformer.case_token, 0.02)
         _start_token(transformer.register_tokens, 0.02)
-    _ready_for_training(transformer, recipe)
+    ready_for_training(transformer, recipe)
     return transformer
 
 
@@ -83,7 +90,7 @@ def _start_token(token: nn.Parameter | None, spread: float) -> None:
         nn.init.normal_(token, std=spread)
 
 
-def _ready_for_training(network: nn.Module, recipe: Recipe) -> None:
+def ready_for_training(network: nn.Module, recipe: Recipe) -> None:
     for block in network.modules():
         if isinstance(block, Block):
             block.recompute = recipe.runtime.activation_checkpointing

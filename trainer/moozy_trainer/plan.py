@@ -1,12 +1,14 @@
 """Check everything that a run needs, before any of it is queued or trained."""
 
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from moozy_trainer.config import Recipe, Stage1Recipe, Stage2Recipe
-from moozy_trainer.corpus import Say, read_corpus
+from moozy_trainer.care.config import AlignmentRecipe, CareRecipe
+from moozy_trainer.care.plan import care_stage
+from moozy_trainer.config import Recipe, Stage1Recipe, Stage2Recipe, SupervisedRecipe
+from moozy_trainer.corpus import Corpus, Say, read_corpus
 from moozy_trainer.engine.stage import Stage, TrainingData
 from moozy_trainer.networks import architecture_of, read_init
 from moozy_trainer.recipe_files import flattened, read_recipe, with_settings
@@ -14,9 +16,10 @@ from moozy_trainer.stage1.data import Stage1Data
 from moozy_trainer.stage1.stage import Stage1
 from moozy_trainer.stage2.data import Stage2Data
 from moozy_trainer.stage2.stage import Stage2
-from moozy_trainer.tasks.folders import read_tasks
-from moozy_trainer.tasks.samples import labelled_samples
+from moozy_trainer.tasks.folders import TaskTable, read_tasks
+from moozy_trainer.tasks.samples import Labelled, labelled_samples
 from napari_moozy.errors import MoozyError
+from napari_moozy.models.care.checkpoint import CareNetworks
 from napari_moozy.models.checkpoint import Networks
 from napari_moozy.records import Progress
 from napari_moozy.store.encoder_names import LUNIT, canonical_encoder_name
@@ -38,11 +41,13 @@ def make_plan(
     progress: Progress,
     run: RunFolder,
 ) -> Plan:
-    if isinstance(recipe, Stage2Recipe) and not recipe.data.tasks:
-        raise MoozyError("Stage 2 needs labels. Add --tasks DIR, from 'moozy-train tasks'.")
+    if isinstance(recipe, SupervisedRecipe) and not recipe.data.tasks:
+        raise MoozyError("This recipe needs labels. Add --tasks DIR, from 'moozy-train tasks'.")
+    if isinstance(recipe, AlignmentRecipe) and not recipe.data.expression:
+        raise MoozyError("This recipe needs a table of expression. Add --expression TABLE.")
     # A run's own config.toml holds all that its starting weights settled.
     is_resumed = run.has_weights() and read_recipe(str(run.config), {}) == recipe
-    init = None if is_resumed else read_init(recipe.data.init, progress)
+    init = None if is_resumed else read_init(recipe, progress)
     encoder = recipe.data.patch_encoder
     if init is not None:
         recipe = _fitted_to(init, recipe, set_by_hand, say)
@@ -58,19 +63,37 @@ def make_plan(
             f"{corpus.files[0].path} has {corpus.width}. Give --init a model for these features."
         )
     tables = read_tasks(recipe.data.tasks, recipe.data.fold, say)
-    if isinstance(recipe, Stage1Recipe):
-        files = Stage1Data(recipe, corpus, labelled_samples(tables, corpus, True, say))
-        plan = Plan(recipe, files, partial(Stage1, recipe, corpus, files, init))
+    may_lack_files = recipe.data.skip_missing or not isinstance(recipe, SupervisedRecipe)
+    labelled = labelled_samples(tables, corpus, may_lack_files, say)
+    if isinstance(recipe, CareRecipe):
+        assert not isinstance(init, Networks)
+        plan = Plan(recipe, *care_stage(recipe, corpus, tables, labelled, init, say, progress))
     else:
-        assert isinstance(recipe, Stage2Recipe)
-        labelled = labelled_samples(tables, corpus, recipe.data.skip_missing, say)
-        cases = Stage2Data(recipe, corpus, tables, labelled, say)
-        plan = Plan(recipe, cases, partial(Stage2, recipe, corpus, cases, init))
+        assert not isinstance(init, CareNetworks)
+        plan = Plan(recipe, *_moozy_stage(recipe, corpus, tables, labelled, init, say))
     _check_batch(plan, processes, say)
     return plan
 
 
-def _fitted_to(init: Networks, recipe: Recipe, set_by_hand: Collection[str], say: Say) -> Recipe:
+def _moozy_stage(
+    recipe: Recipe,
+    corpus: Corpus,
+    tables: Sequence[TaskTable],
+    labelled: Sequence[Labelled],
+    init: Networks | None,
+    say: Say,
+) -> tuple[TrainingData, Callable[[], Stage]]:
+    if isinstance(recipe, Stage1Recipe):
+        files = Stage1Data(recipe, corpus, labelled)
+        return files, partial(Stage1, recipe, corpus, files, init)
+    assert isinstance(recipe, Stage2Recipe)
+    cases = Stage2Data(recipe, corpus, tables, labelled, say)
+    return cases, partial(Stage2, recipe, corpus, cases, init)
+
+
+def _fitted_to(
+    init: Networks | CareNetworks, recipe: Recipe, set_by_hand: Collection[str], say: Say
+) -> Recipe:
     own = flattened(recipe)
     changes = {
         key: value for key, value in architecture_of(init, recipe).items() if own[key] != value

@@ -10,9 +10,17 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from moozy_trainer.config import RECIPE_TYPES, Recipe
+from moozy_trainer.care.config import AlignmentRecipe, FinetuneRecipe, PretrainingRecipe
+from moozy_trainer.config import Recipe, Stage1Recipe, Stage2Recipe
 from napari_moozy.errors import MoozyError, require_file
 
+RECIPE_TYPES: dict[str, type[Recipe]] = {
+    "stage1": Stage1Recipe,
+    "stage2": Stage2Recipe,
+    "care": PretrainingRecipe,
+    "care-align": AlignmentRecipe,
+    "care-finetune": FinetuneRecipe,
+}
 _BUNDLED = Path(__file__).with_name("recipes")
 
 
@@ -109,6 +117,8 @@ def _anchor_paths(tree: dict[str, Any], folder: Path) -> None:
     for key in {"features", "tasks"} & set(data):
         paths = data[key] if isinstance(data[key], list | tuple) else [data[key]]
         data[key] = [anchored(path) for path in paths]
+    for key in (key for key in ("expression", "genes") if data.get(key)):
+        data[key] = anchored(data[key])
     if data.get("init") not in (None, "", "moozy"):
         data["init"] = anchored(data["init"])
 
@@ -117,6 +127,8 @@ def _problem(error: Any, kind: type[Recipe]) -> str:
     key = ".".join(str(part) for part in error["loc"] if isinstance(part, str))
     if error["type"] != "extra_forbidden":
         return f"{key or 'the recipe'}: {error['msg'].removeprefix('Value error, ')}."
+    if key == "data.expression":
+        return "Only care-rna and care-protein take --expression. Leave it out."
     known = list(kind.model_fields)
     for section, field in kind.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):

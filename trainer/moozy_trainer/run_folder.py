@@ -14,7 +14,8 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.store.atomic import require_writable, write_atomically, writing_to
 from napari_moozy.store.runs import FORMAT_VERSION, RunFolder
 
-_MAY_CHANGE = ("runtime.", "data.features", "data.tasks")  # The checksum guards the data.
+# The checksum guards the data.
+_MAY_CHANGE = ("runtime.", "data.features", "data.tasks", "data.expression", "data.genes")
 _LOCK_WAIT_S = 10  # The processes of a run that was just killed take a moment to go.
 
 

@@ -31,6 +31,9 @@ def describe(run: RunFolder, status: Status) -> str:
         (row["validation"] for row in reversed(rows) if "validation" in row), None
     ):
         lines.append(f"  validation loss {validation['loss']:.4f}")
+        if "retrieval" in validation:
+            found, patients = validation["retrieval"], validation["patients"]
+            lines.append(f"    {found:.0%} of slides find their own profile among {patients:,}")
         for task, scores in validation.get("tasks", {}).items():
             lines.append(f"    {task}: " + ", ".join(f"{k} {v:.4g}" for k, v in scores.items()))
     if status.state == "stopped":

@@ -51,6 +51,20 @@ class Trial:
         return ("{mean:.3f}" + spread).format(**self.metrics[name])
 
 
+@dataclass(frozen=True, eq=False)
+class Rival:
+    """Another model's embeddings, on the same folds."""
+
+    model: ModelIdentity
+    trial: Trial
+
+    def lead_over(self, other: Trial) -> Trial:
+        """Fold by fold."""
+        pairs = zip(self.trial.by_fold, other.by_fold, strict=True)
+        leads = [{name: own[name] - its[name] for name in own.keys() & its} for own, its in pairs]
+        return Trial(leads, self.trial.held_out[:0])
+
+
 def run_trial(fit: Callable[[Fold], Predict], targets: Targets, folds: Sequence[Fold]) -> Trial:
     shape = (len(targets.values), len(targets.classes) or 1)
     sums, counts, by_fold = np.zeros(shape), np.zeros((shape[0], 1)), []
@@ -82,6 +96,7 @@ class Evaluation:
     baselines: dict[str, Trial]
     compactness: dict[int, int]
     stability: float
+    rival: Rival | None = None
 
     @property
     def headline(self) -> str:
@@ -100,6 +115,10 @@ class Evaluation:
         """Means and standard deviations over the folds, under a header."""
         names = list(self.trial.metrics)
         trials = {f"Case embedding, {self.probe}": self.trial}
+        if rival := self.rival:
+            trials = {f"A: {self.model.name}, {self.probe}": self.trial}
+            trials[f"B: {rival.model.name}, {self.probe}"] = rival.trial
+            trials["B minus A, fold by fold"] = rival.lead_over(self.trial)
         trials |= {BASELINE_WORDS[name]: trial for name, trial in self.baselines.items()}
         rows = [(words, *map(trial.score, names)) for words, trial in trials.items()]
         return [("", *(METRIC_WORDS[name] for name in names)), *rows]
@@ -112,6 +131,11 @@ class Evaluation:
         ]
 
     def as_json(self) -> dict[str, Any]:
+        rival = self.rival and {
+            "model": self.rival.model.label,
+            "metrics": self.rival.trial.metrics,
+            "difference": self.rival.lead_over(self.trial).metrics,
+        }
         return {
             "task": self.task,
             "probe": self.probe,
@@ -123,6 +147,7 @@ class Evaluation:
             "classes": self.targets.classes,
             "metrics": self.trial.metrics,
             "baselines": {name: trial.metrics for name, trial in self.baselines.items()},
+            "compared": rival,
             "compactness": self.compactness,
             "stability": self.stability,
         }

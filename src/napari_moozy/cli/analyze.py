@@ -135,6 +135,7 @@ def _with_probes(
 
 
 def _report(result: "CaseResult", output: Path) -> None:
+    from napari_moozy.analysis.adaptive_regions import adaptive_regions
     from napari_moozy.export.legend import prediction_lines, prediction_subject
 
     for text in result.warnings:
@@ -146,6 +147,10 @@ def _report(result: "CaseResult", output: Path) -> None:
         grid = slide.features.grid
         size = f" from {grid.mpp:.4g} µm/px" if grid.mpp else ""
         print(f"  {slide.name}: {len(grid):,} patches{size}{share}")
+        if regions := adaptive_regions(slide):
+            patches, weight = len(regions[-1].rows), regions[-1].weight
+            interest = f"the one of interest has {patches:,} patch(es) and weighs {weight:.0%}"
+            print(f"    {len(regions):,} region(s); {interest}")
     for prediction in result.predictions:
         values = (" ".join(filter(None, line)) for line in prediction_lines(prediction))
         print(f"  Predicted {prediction_subject(prediction)}: {', '.join(values)}")

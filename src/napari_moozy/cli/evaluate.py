@@ -46,6 +46,12 @@ def evaluate(
     baselines: Annotated[
         bool, typer.Option("--baselines", help="Also mean slides, mean patches and ABMIL.")
     ] = False,
+    compare: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="COHORT", help="The same cases under another model, on the same folds."
+        ),
+    ] = None,
     seed: int = 0,
     report: Annotated[Path | None, typer.Option(metavar="F.html|F.pdf")] = None,
     save_probe: Annotated[
@@ -74,7 +80,7 @@ def evaluate(
         baselines,
         seed,
     )
-    cohort = load_cohort(folder)
+    cohort, rival = load_cohort(folder), load_cohort(compare) if compare else None
     if report:
         from napari_moozy.export import files
         from napari_moozy.export.evaluation_report import evaluation_report
@@ -83,7 +89,7 @@ def evaluate(
     if save_probe:
         probe_files.require_probe_destination(save_probe)
     with showing_progress() as progress:
-        evaluation, fit_to_all = evaluating.evaluate(cohort, question, warn, progress)
+        evaluation, fit_to_all = evaluating.evaluate(cohort, question, warn, progress, rival)
         if save_probe:
             probe_files.save_probe(fit_to_all(), save_probe)
     if report:
@@ -92,6 +98,9 @@ def evaluate(
         print(json.dumps(evaluation.as_json()))
         return
     print(f"{evaluation.task}: {evaluation.counts}\nTested on {evaluation.protocol}.\n")
+    width = 3 + max(len(row[0]) for row in evaluation.table())
     for name, *scores in evaluation.table():
-        print(f"{name:27}" + "".join(f"{score:19}" for score in scores).rstrip())
+        print(f"{name:{width}}" + "".join(f"{score:19}" for score in scores).rstrip())
     print("", *evaluation.geometry(), f"Model: {evaluation.model.label}.", sep="\n")
+    if evaluation.rival:
+        print(f"Compared with: {evaluation.rival.model.label}.")

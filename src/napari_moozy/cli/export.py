@@ -24,7 +24,7 @@ def export(
     ] = None,
     kind: Annotated[
         str | None,
-        typer.Option("--map", metavar="NAME", help="The heatmap; by default case_relevance."),
+        typer.Option("--map", metavar="NAME", help="The heatmap; by default the model's first."),
     ] = None,
     cohort: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Add its most similar cases to the report.")

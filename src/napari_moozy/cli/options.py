@@ -30,8 +30,8 @@ class Precision(StrEnum):
 ModelOption = Annotated[
     str,
     typer.Option(
-        metavar="moozy|demo|PATH",
-        help="The published model (downloaded on first use), the demo, a checkpoint or a run.",
+        metavar="moozy|demo|demo-care|PATH",
+        help="The published model (downloaded on first use), a demo, a checkpoint or a run.",
     ),
 ]
 PatchEncoderOption = Annotated[

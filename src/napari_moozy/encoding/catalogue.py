@@ -5,30 +5,38 @@ from dataclasses import replace
 from pathlib import Path
 
 from napari_moozy.encoding import published
+from napari_moozy.encoding.care import CareModel
 from napari_moozy.encoding.model import Model
 from napari_moozy.encoding.moozy import MoozyModel
 from napari_moozy.encoding.patch_encoder import PatchEncoder
 from napari_moozy.errors import MoozyError
-from napari_moozy.models.checkpoint import read_checkpoint
-from napari_moozy.records import DEMO_CAVEAT, ModelIdentity, Progress, no_progress
+from napari_moozy.models.care.checkpoint import CareNetworks, care_networks
+from napari_moozy.models.checkpoint import moozy_networks
+from napari_moozy.models.weights import CARE_KEY, read_model
+from napari_moozy.records import (
+    DEMO_CAVEAT,
+    DEMO_MODELS,
+    NAMED_MODELS,
+    ModelIdentity,
+    Progress,
+    no_progress,
+)
 from napari_moozy.store.encoder_names import LUNIT, canonical_encoder_name
 from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.store.runs import MODEL_FILE, RunFolder
 
-DEMO_CHECKPOINT = Path(__file__).with_name("demo.pt")
-
 
 def load_model(name_or_path: str | os.PathLike[str], *, progress: Progress = no_progress) -> Model:
-    """``"moozy"`` (downloaded on first use), ``"demo"``, or a checkpoint, run or weights folder."""
-    if name_or_path == "demo":
-        model = _from_file(DEMO_CHECKPOINT, "demo", None)
+    """``"moozy"`` (downloaded on first use), ``"demo"``, ``"demo-care"``, a file or a folder."""
+    if name_or_path in DEMO_MODELS:
+        model = _from_file(Path(__file__).with_name(f"{name_or_path}.pt"), str(name_or_path), None)
         return replace(model, identity=replace(model.identity, caveat=DEMO_CAVEAT))
     if name_or_path == "moozy":
         return _from_file(published.checkpoint(progress), "moozy", None)
     path = Path(name_or_path)
     if not path.exists():
         raise MoozyError(
-            f"The model {path} does not exist. Give moozy, demo, or the path of a checkpoint."
+            f"The model {path} does not exist. Give {', '.join(NAMED_MODELS)} or a checkpoint."
         )
     if not path.is_dir():
         return _from_file(path, _name(path), None)
@@ -47,10 +55,15 @@ def patch_encoder_for(model: str, override: str | None) -> PatchEncoder:
     return PatchEncoder(LUNIT) if model == "moozy" else load_model(model).patch_encoder
 
 
-def _from_file(path: Path, name: str, encoder_folder: Path | None) -> MoozyModel:
-    networks = read_checkpoint(path)
+def _from_file(path: Path, name: str, encoder_folder: Path | None) -> MoozyModel | CareModel:
+    networks = read_model(
+        path, lambda it: (care_networks if CARE_KEY in it else moozy_networks)(it)
+    )
     encoder = PatchEncoder(canonical_encoder_name(networks.patch_encoder or LUNIT), encoder_folder)
-    return MoozyModel(ModelIdentity(name, fingerprint(path)), encoder, networks)
+    identity = ModelIdentity(name, fingerprint(path))
+    if isinstance(networks, CareNetworks):
+        return CareModel(identity, encoder, networks)
+    return MoozyModel(identity, encoder, networks)
 
 
 def _name(file: Path) -> str:

@@ -8,7 +8,14 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from napari_moozy.analysis import geometry, probes
-from napari_moozy.analysis.evaluation import BASELINE_WORDS, Evaluation, Predict, Trial, run_trial
+from napari_moozy.analysis.evaluation import (
+    BASELINE_WORDS,
+    Evaluation,
+    Predict,
+    Rival,
+    Trial,
+    run_trial,
+)
 from napari_moozy.analysis.folds import Fold, with_inner_split
 from napari_moozy.analysis.probes import Arrays
 from napari_moozy.encoding.questions import Posed, Question, pose
@@ -23,10 +30,13 @@ _FEATURE_BYTES_HELD = 4 * 2**30
 
 
 def evaluate(
-    cohort: Cohort, question: Question, say: Say, progress: Progress
+    cohort: Cohort, question: Question, say: Say, progress: Progress, rival: Cohort | None = None
 ) -> tuple[Evaluation, Callable[[], Probe]]:
-    """The scores, and what fits the same probe to every labelled case."""
-    posed = pose(cohort, question, say)
+    """The scores, and what fits the same probe to every labelled case.
+
+    A ``rival`` is the same cases under another model. It is tested on the same labels and folds.
+    """
+    posed = pose(cohort, question, say, rival)
     tester, x = _Tester(posed, question, progress), cohort.embeddings[posed.cases]
     trial, baselines = tester.on_vectors(x, f"Testing the {tester.kind} probe"), {}
     if not trial.metrics:
@@ -45,6 +55,13 @@ def evaluate(
         ):
             baselines[name] = tester.on_vectors(vectors[posed.cases], BASELINE_WORDS[name])
         baselines["abmil"] = tester.on_patches(cohort)
+    compared = None
+    if rival is not None:
+        by_id = dict(zip(rival.case_ids, rival.embeddings, strict=True))
+        vectors = np.stack([by_id[cohort.case_ids[case]] for case in posed.cases])
+        compared = Rival(
+            rival.about.method.model, tester.on_vectors(vectors, "Testing the other model")
+        )
     evaluation = Evaluation(
         posed.task,
         tester.kind,
@@ -57,6 +74,7 @@ def evaluate(
         baselines,
         geometry.compactness(cohort.embeddings),
         geometry.stability(cohort.embeddings),
+        compared,
     )
 
     def fit_to_all() -> Probe:

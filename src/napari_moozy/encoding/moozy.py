@@ -11,14 +11,19 @@ from torch import Tensor
 
 from napari_moozy.encoding.device import Compute
 from napari_moozy.encoding.patch_encoder import PatchEncoder
-from napari_moozy.encoding.predictions import CasePredictions, targets_of
+from napari_moozy.encoding.predictions import (
+    CasePredictions,
+    all_targets,
+    as_array,
+    only_head,
+    require_finite,
+)
 from napari_moozy.encoding.relevance import responds
-from napari_moozy.errors import MoozyError
 from napari_moozy.models.blocks import Summary, recomputing_if_needed
 from napari_moozy.models.case_transformer import CaseTransformer
 from napari_moozy.models.checkpoint import Networks
 from napari_moozy.models.propagation import held_linear
-from napari_moozy.models.task_heads import Head, Task, TaskHeads
+from napari_moozy.models.task_heads import Head
 from napari_moozy.models.tokens import choose_tokens
 from napari_moozy.progress import RUNNING
 from napari_moozy.records import (
@@ -48,8 +53,7 @@ class MoozyModel:
 
     @property
     def evidence_targets(self) -> list[str]:
-        tasks = self.networks.heads.tasks if self.networks.heads else ()
-        return [target for task in tasks for target in targets_of(task)]
+        return all_targets(self.networks.heads)
 
     def encode(
         self,
@@ -85,10 +89,7 @@ class MoozyModel:
         return replace(encoding, maps=tuple({**own, **more} for own, more in pairs))
 
     def with_head(self, task: str, classes: tuple[str, ...], head: Head) -> "MoozyModel":
-        heads = TaskHeads((), "linear", 0)
-        heads.tasks = (Task(task, "classification" if classes else "survival", "case", classes),)
-        heads.heads.append(head)
-        return replace(self, networks=replace(self.networks, heads=heads))
+        return replace(self, networks=replace(self.networks, heads=only_head(task, classes, head)))
 
     def patch_tokens(
         self, slide: PatchFeatures, settings: Settings, compute: Compute, progress: Progress
@@ -104,7 +105,7 @@ class MoozyModel:
             output = encoder.patch_tokens(
                 features, positions, lambda _: progress("Making tokens", 0, 0)
             )
-        values[tokens.rows] = _array(output[0])
+        values[tokens.rows] = as_array(output[0])
         return values
 
 
@@ -150,11 +151,7 @@ class _CaseRun:
         with self.compute.autocast():
             case = self.networks.case_pooling(embeddings)
             predictions = CasePredictions(self.networks, case.embedding, embeddings)
-        if not case.embedding.isfinite().all():
-            raise MoozyError(
-                f"The model gave no finite embedding for {', '.join(self.slides)}. Check that "
-                "their features come from the model's patch encoder."
-            )
+        require_finite(case.embedding, self.slides)
 
         maps: dict[str, Maps] = {name: {} for name in self.slides}
         if self.backward_passes:
@@ -163,9 +160,9 @@ class _CaseRun:
             for name in self.smaller:
                 maps[name] = self._maps(name, self._forward(name, graph=True), directions)
         return CaseEncoding(
-            _array(case.embedding[0]),
-            _array(case.attention[0]),
-            tuple(_array(embeddings[0])),
+            as_array(case.embedding[0]),
+            as_array(case.attention[0]),
+            tuple(as_array(embeddings[0])),
             tuple(maps.values()),
             predictions.listed(list(self.slides)),
             _flat_map_warnings(maps),
@@ -208,7 +205,7 @@ class _CaseRun:
         kinds = (*(MAP_KINDS if self.settings.heatmaps else ()), *directions)
         maps = {kind: np.full(patches, np.nan, np.float32) for kind in kinds}
         if self.settings.heatmaps:
-            maps["attention"][rows] = _array(run.summary.attention[0])
+            maps["attention"][rows] = as_array(run.summary.attention[0])
         for number, (kind, of_slides) in enumerate(directions.items(), start=1):
             direction, is_evidence = (
                 of_slides[:, list(self.slides).index(name)],
@@ -223,7 +220,7 @@ class _CaseRun:
                 retain_graph=number < len(directions),
             )
             products = run.features.detach()[0] * gradient[0]
-            maps[kind][rows] = _array((products if is_evidence else products.abs()).sum(-1))
+            maps[kind][rows] = as_array((products if is_evidence else products.abs()).sum(-1))
         return maps
 
     def _cost(self, name: str) -> int:
@@ -242,7 +239,3 @@ def _flat_map_warnings(maps: Mapping[str, Maps]) -> tuple[str, ...]:
         "input, so the map would show only rounding noise. Use the attention map."
         for kind in sorted(flat)
     )
-
-
-def _array(tensor: Tensor) -> Floats:
-    return tensor.detach().float().cpu().numpy()

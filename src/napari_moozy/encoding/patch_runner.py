@@ -72,12 +72,12 @@ class PatchRunner:
                 torch.set_num_threads(threads)  # New threads start from the latest setting.
 
     def _batches(self, blocks: Iterable[Patches]) -> Iterator[Patches]:
-        held = None
+        held: Patches | None = None
         for block in blocks:
-            held = Patches(*map(np.concatenate, zip(held, block, strict=True))) if held else block
+            held = held.joined(block) if held else block
             while len(held.rows) >= (size := self._batch):
-                yield Patches(*(part[:size] for part in held))
-                held = Patches(*(part[size:] for part in held))
+                yield held.part(slice(size))
+                held = held.part(slice(size, None))
         if held and len(held.rows):
             yield held
 

@@ -22,6 +22,7 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.limits import require_slide_count
 from napari_moozy.records import (
     DEFAULT_SENSITIVITY,
+    PATCH_SIZE,
     EncoderIdentity,
     PatchFeatures,
     Preview,
@@ -118,14 +119,15 @@ def analyze_case(
     if (encoding := read_encoding(file := encoding_file(features, provenance))) is None:
         write_encoding(file, encoding := model.encode(features, settings, compute, progress))
 
-    slides = zip(inputs, encoding.slide_embeddings, encoding.maps, strict=True)
+    regions = encoding.regions or [None] * len(inputs)
+    slides = zip(inputs, encoding.slide_embeddings, encoding.maps, regions, strict=True)
     return CaseResult(
         case_id or next(iter(inputs)),
         encoding.embedding,
         encoding.slide_attention,
         tuple(
-            SlideResult(name, sources[name], features[name], z, maps, inputs[name].regions)
-            for name, z, maps in slides
+            SlideResult(name, sources[name], features[name], z, maps, inputs[name].regions, own)
+            for name, z, maps, own in slides
         ),
         provenance,
         (*_warnings(model, encoder, sources), *encoding.warnings),
@@ -164,6 +166,11 @@ def _features(
     identities = {name: each.encoder for name, each in features.items()}
     if not slides:
         return features, _one_identity(encoder.name, identities)
+    if model.patch_size != PATCH_SIZE:
+        raise MoozyError(
+            f"{model.identity.name} takes patches of {model.patch_size} pixels, and only those of "
+            f"{PATCH_SIZE} are cut here. Give a feature file in place of {next(iter(slides))}."
+        )
     extraction = Extraction(list(slides.values()), encoder, compute, progress)
     identity = _one_identity(encoder.name, identities | dict.fromkeys(slides, extraction.identity))
     _require_width(extraction.width(), model, f"The patch encoder {encoder.name} gives")

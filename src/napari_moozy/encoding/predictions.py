@@ -1,21 +1,23 @@
 """What a model's task heads say of a case, and the scores that evidence maps explain."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
 
+from napari_moozy.errors import MoozyError
+from napari_moozy.models.care.checkpoint import CareNetworks
 from napari_moozy.models.checkpoint import Networks
-from napari_moozy.models.task_heads import Task
+from napari_moozy.models.task_heads import Head, Task, TaskHeads
 from napari_moozy.models.task_losses import risk
-from napari_moozy.records import Prediction, evidence_target
+from napari_moozy.records import Floats, Prediction, evidence_target
 
 
 class CasePredictions:
     """From slide embeddings [1, slides, width]. A slide-level task sees each slide as a case."""
 
     def __init__(
-        self, networks: Networks, case_embedding: Tensor, slide_embeddings: Tensor
+        self, networks: Networks | CareNetworks, case_embedding: Tensor, slide_embeddings: Tensor
     ) -> None:
         self._logits: dict[Task, Tensor] = {}
         if networks.heads is None:
@@ -45,6 +47,29 @@ class CasePredictions:
         chosen = targets_of(task).index(target)
         others = torch.cat([logits[:, :chosen], logits[:, chosen + 1 :]], dim=1)
         return (logits[:, chosen] - others.logsumexp(1)).sum()
+
+
+def only_head(task: str, classes: tuple[str, ...], head: Head) -> TaskHeads:
+    heads = TaskHeads((), "linear", 0)
+    heads.tasks = (Task(task, "classification" if classes else "survival", "case", classes),)
+    heads.heads.append(head)
+    return heads
+
+
+def all_targets(heads: TaskHeads | None) -> list[str]:
+    return [target for task in (heads.tasks if heads else ()) for target in targets_of(task)]
+
+
+def as_array(tensor: Tensor) -> Floats:
+    return tensor.detach().float().cpu().numpy()
+
+
+def require_finite(embedding: Tensor, slides: Iterable[str]) -> None:
+    if not embedding.isfinite().all():
+        raise MoozyError(
+            f"The model gave no finite embedding for {', '.join(slides)}. Check that their "
+            "features come from the model's patch encoder."
+        )
 
 
 def targets_of(task: Task) -> list[str]:

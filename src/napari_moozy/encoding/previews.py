@@ -59,8 +59,8 @@ def previews(
     encode: Encode,
 ) -> Iterator[Preview]:
     """Each has twice the patches of the last. They end once the rest is not worth waiting for."""
-    sources = {**from_files, **{it.plan.source.path: it for it in extraction.slides}}
-    slides = {path: _Sampled.of(source) for path, source in sources.items()}
+    slides = {path: _Sampled.of(features) for path, features in from_files.items()}
+    slides |= {slide.plan.source.path: _Sampled.of(slide) for slide in extraction.slides}
     total, count, cost_s = sum(len(it.rows) for it in slides.values()), _FIRST_PATCHES // 2, 0.0
     while extraction.missing and (count := 2 * count) <= total * 0.6:
         missing, started = extraction.missing, time.monotonic()

@@ -69,7 +69,8 @@ class Posed:
     unlabelled: int
 
 
-def pose(cohort: Cohort, question: Question, say: Say) -> Posed:
+def pose(cohort: Cohort, question: Question, say: Say, rival: Cohort | None = None) -> Posed:
+    """With a ``rival``, of the cases that both have."""
     table = cohort.labels
     column = _label_column(cohort, question.label or question.time or "")
     if question.label:
@@ -85,6 +86,8 @@ def pose(cohort: Cohort, question: Question, say: Say) -> Posed:
     if absent := len(set(table.texts(CASE_COLUMN))) - len(cohort.case_ids):
         say(f"{absent:,} of the table's cases have failed or are not yet done, and were left out.")
     cases = np.flatnonzero([label is not None for label in labels])
+    if rival is not None:
+        cases = _shared(cases, cohort, rival, say)
     targets = _targets([labels[case] for case in cases])
     if not len(cases) or (question.label and len(targets.classes) < 2):
         found = f"only {targets.classes[0]}" if len(cases) else "no value"
@@ -103,6 +106,25 @@ def pose(cohort: Cohort, question: Question, say: Say) -> Posed:
         made = [folds.with_inner_split(it, targets.values, patients, question.seed) for it in made]
         protocol += "; settings chosen within the training side"
     return Posed(column, cases, targets, patients, made, protocol, given.count(None))
+
+
+def _shared(cases: Ints, cohort: Cohort, rival: Cohort, say: Say) -> Ints:
+    slides = dict(zip(rival.case_ids, np.bincount(rival.slide_case).tolist(), strict=True))
+    own, names = np.bincount(cohort.slide_case), cohort.case_ids
+    if absent := [names[case] for case in cases if names[case] not in slides]:
+        if len(absent) == len(cases):
+            raise MoozyError(
+                f"{rival.folder} has none of the labelled cases of {cohort.folder}. Make both "
+                "from the same table."
+            )
+        say(f"Left out of both scores, since {rival.folder} lacks them: {listed(absent)}.")
+    shared = [case for case in cases if names[case] in slides]
+    if unlike := [names[case] for case in shared if slides[names[case]] != own[case]]:
+        raise MoozyError(
+            f"{cohort.folder} and {rival.folder} differ in the number of slides of "
+            f"{listed(unlike)}. Make both from the same table."
+        )
+    return np.array(shared, np.int64)
 
 
 def _label_column(cohort: Cohort, name: str) -> str:

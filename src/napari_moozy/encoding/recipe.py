@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from napari_moozy.encoding.inputs import Patching
+from napari_moozy.records import NAMED_MODELS
 
 
 @dataclass(frozen=True)
@@ -23,5 +24,5 @@ class Recipe:
 
 
 def _absolute(name_or_path: str) -> str:
-    is_path = name_or_path not in ("moozy", "demo") and Path(name_or_path).exists()
+    is_path = name_or_path not in NAMED_MODELS and Path(name_or_path).exists()
     return str(Path(name_or_path).absolute()) if is_path else name_or_path

@@ -10,7 +10,7 @@ from napari_moozy.encoding.catalogue import load_model
 from napari_moozy.encoding.device import choose_compute
 from napari_moozy.encoding.model import Model
 from napari_moozy.errors import MoozyError
-from napari_moozy.records import Floats, Maps, Progress, WhatIf, slide_shares
+from napari_moozy.records import NAMED_MODELS, Floats, Maps, Progress, WhatIf, mapped, slide_shares
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.review import Review
 
@@ -23,7 +23,7 @@ def require_targets(model: Model, targets: Sequence[str]) -> None:
         if not offered:
             raise MoozyError(
                 f"The model {model.identity.name} has no task heads, so it has no evidence for "
-                f"{target}. Use a model that Stage 2 of moozy-train made."
+                f"{target}. Use a model that moozy-train taught with --tasks."
             )
         alike = [each for each in offered if each.partition("=")[0] == target.partition("=")[0]]
         raise MoozyError(
@@ -83,7 +83,7 @@ def what_if(
         review.choice(slide.source.fingerprint for slide in result.slides),
         float(was @ now / np.linalg.norm(was) / np.linalg.norm(now)),
         float(np.linalg.norm(now - was) / np.linalg.norm(was)),
-        {name: int(np.isfinite(own["attention"]).sum()) for name, own in maps.items()},
+        {name: int(mapped(own).sum()) for name, own in maps.items()},
         {} if shares is None else dict(zip(maps, shares.tolist(), strict=True)),
         encoding.predictions,
     )
@@ -92,7 +92,7 @@ def what_if(
 
 def own_model(result: CaseResult, model_name: str, progress: Progress) -> Model:
     made_by = result.provenance.model
-    name = made_by.name if made_by.name in ("moozy", "demo") else model_name
+    name = made_by.name if made_by.name in NAMED_MODELS else model_name
     # The default choice must not start a download for a case that another model made.
     model = None if name == "moozy" != made_by.name else load_model(name, progress=progress)
     if model is None or model.identity.sha256 != made_by.sha256:

@@ -19,14 +19,14 @@ _POOLED = "The plots pool the predictions that each case got while it was held o
 def evaluation_report(evaluation: Evaluation) -> Report:
     spread = "Scores are means and standard deviations over the folds. Chance is 0.5 for AUC and C."
     about = evaluation.counts, f"Tested on {evaluation.protocol}.", spread
+    models = [evaluation.model, *([evaluation.rival.model] if evaluation.rival else [])]
+    of_first = " They and the geometry are those of model A." if evaluation.rival else ""
     plots = drawn(evaluation_figure(evaluation), "Plots of the held-out predictions")
     sections = [
         Section("Scores", about, tuple(evaluation.table())),
-        Section("Plots", (_POOLED,), pictures=(plots,)),
+        Section("Plots", (_POOLED + of_first,), pictures=(plots,)),
         Section("Geometry of the embeddings", tuple(evaluation.geometry())),
-        Section(
-            "Provenance", (f"Model: {evaluation.model.label}; SHA-256 {evaluation.model.sha256}",)
-        ),
+        Section("Provenance", tuple(f"Model: {it.label}; SHA-256 {it.sha256}" for it in models)),
     ]
     banner = f"{RESEARCH_USE} Model: {evaluation.model.label}."
     return Report(f"MOOZY evaluation: {evaluation.task}", banner, RESEARCH_USE, sections)

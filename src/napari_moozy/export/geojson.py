@@ -11,9 +11,11 @@ from matplotlib.colors import to_rgb
 from shapely.affinity import translate
 from shapely.geometry import mapping
 
+from napari_moozy.analysis.adaptive_regions import adaptive_regions
 from napari_moozy.analysis.regions import footprint, patches_in
 from napari_moozy.export.legend import OUTLINE_COLOURS
 from napari_moozy.export.subject import Subject
+from napari_moozy.records import ROI_ATTENTION
 
 
 def geojson_bytes(subject: Subject, index: int) -> bytes:
@@ -28,14 +30,15 @@ def geojson_bytes(subject: Subject, index: int) -> bytes:
 def _features(subject: Subject, index: int) -> Iterator[dict[str, Any]]:
     slide, opened = subject.result.slides[index], subject.slides[index]
     grid, shares = slide.features.grid, subject.result.slide_shares
+    used = slide.used
     left, top = opened.scan_origin_xy if opened else grid.scan_origin_xy
     bounds = shapely.box(0, 0, *((opened.width, opened.height) if opened else (2**31, 2**31)))
 
     def feature(
         area: shapely.Geometry, kind: str, name: str, note: str = "", **extra: Any
     ) -> dict[str, Any]:
-        inside = patches_in(grid, area) & slide.used
-        measured = {"Patches": int(inside.sum())} | extra.get("measured", {})
+        inside = extra["rows"] if "rows" in extra else np.flatnonzero(patches_in(grid, area) & used)
+        measured = {"Patches": len(inside)} | extra.get("measured", {})
         if grid.mpp:
             measured["Area mm^2"] = area.area * grid.mpp**2 / 1e6
         if subject.kind and np.isfinite(levels := subject.levels[index][inside]).any():
@@ -50,7 +53,7 @@ def _features(subject: Subject, index: int) -> Iterator[dict[str, Any]]:
             ),
             "geometry": mapping(shapely.orient_polygons(translate(area, -left, -top))),
             "properties": {
-                "objectType": "annotation",
+                "objectType": extra.get("object", "annotation"),
                 "name": name,
                 "classification": {
                     "name": f"{kind}: {verdict}" if verdict else kind,
@@ -62,7 +65,17 @@ def _features(subject: Subject, index: int) -> Iterator[dict[str, Any]]:
         }
 
     share = {} if shares is None else {"Share of the case": float(shares[index])}
-    yield feature(footprint(grid, slide.used), "Tissue", "Analysed tissue", measured=share)
+    yield feature(footprint(grid, used), "Tissue", "Analysed tissue", measured=share)
+    for own in adaptive_regions(slide):
+        weight = {"Region weight": own.weight}
+        yield feature(
+            own.area, own.kind, f"{own.kind} {own.number}", measured=weight, rows=own.rows
+        )
+        for row in own.rows.tolist() if own.is_of_interest else ():
+            x, y, side = grid.square(row)
+            attention = {"Attention": float(slide.maps[ROI_ATTENTION][row])}
+            patch = shapely.box(x, y, x + side, y + side), "Patch of interest", f"Patch {row}"
+            yield feature(*patch, measured=attention, rows=[row], object="detection")
     for place in (place for place in subject.places if place.slide_index == index):
         x, y, side = place.square
         area = shapely.box(x, y, x + side, y + side).intersection(bounds)

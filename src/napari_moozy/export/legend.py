@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import ListedColormap
 
-from napari_moozy.records import EVIDENCE, ModelIdentity, Prediction
+from napari_moozy.records import EVIDENCE, REGION_WEIGHT, ROI_ATTENTION, ModelIdentity, Prediction
 
 COLORMAP = "RdYlBu_r"  # Blue to red, legible with colour blindness and over pink and purple.
 OPACITY = 0.55
@@ -15,7 +15,9 @@ _TITLES = {
     "case_relevance": "Relevance to the case",
     "relevance": "Relevance to its own slide",
     "attention": "Attention",
-    WHAT_IF: "What if: relevance to the case",
+    REGION_WEIGHT: "Region weight",
+    ROI_ATTENTION: "Attention in the region of interest",
+    WHAT_IF: "What if: influence on the case",
 }
 GROUP_LEVELS = 10  # Group g lies at (g + 0.5) / this on the scale of a map of groups.
 OUTLINE_COLOURS = {
@@ -26,6 +28,9 @@ OUTLINE_COLOURS = {
     "Artefact": "#757575",
     "Include": "#00a152",
     "Exclude": "#ff6d00",
+    "Adaptive region": "#37474f",
+    "Region of interest": "#00e5ff",
+    "Patch of interest": "#00b8d4",
     "Chosen": "#00c853",
 }
 NO_MAP = "This model gives no such map: it would show only rounding noise. Choose Attention."

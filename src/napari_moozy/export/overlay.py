@@ -16,7 +16,7 @@ from napari_moozy.export.legend import OPACITY, Legend, model_line, scale_line
 from napari_moozy.records import ModelIdentity, Pixels
 
 _LONGER_SIDE_INCHES = 8.0
-Background = tuple[Pixels, int, int]  # a slide's thumbnail, and its level-0 width and height
+Background = tuple[Pixels, tuple[int, int, int, int]]  # with its level-0 left, right, bottom, top
 
 
 def overlay_figure(
@@ -31,7 +31,7 @@ def overlay_figure(
     left, top = raster.level0_origin_xy
     rows, columns = raster.values.shape
     extent = (left, left + columns * raster.level0_cell, top + rows * raster.level0_cell, top)
-    frame = (0, background[1], background[2], 0) if background else extent
+    frame = background[1] if background else extent
     size = np.array([frame[1] - frame[0], frame[2] - frame[3]])
     width, height = size * _LONGER_SIDE_INCHES / size.max()
 

@@ -18,6 +18,8 @@ def _columns(subject: Subject, index: int) -> dict[str, list[object]]:
     result, slide = subject.result, subject.result.slides[index]
     grid = slide.features.grid
     numbers = dict(slide.maps)
+    if slide.region is not None:
+        numbers["region"] = np.where(slide.region < 0, np.nan, slide.region).astype(np.float32)
     if subject.kind:
         numbers["colour_level"] = subject.levels[index]
     if (projection := result.projection) is not None:

@@ -8,13 +8,15 @@ import numpy as np
 import shapely
 from matplotlib.figure import Figure
 
+from napari_moozy.analysis.adaptive_regions import adaptive_regions
 from napari_moozy.analysis.raster import rasterise
 from napari_moozy.analysis.regions import edges_of
+from napari_moozy.export.adaptive_regions import region_outlines
 from napari_moozy.export.legend import OUTLINE_COLOURS
 from napari_moozy.export.overlay import Background, draw_outline, overlay_figure
 from napari_moozy.export.scatter import cluster_names, draw_groups, draw_ranks
 from napari_moozy.export.subject import Subject, opened
-from napari_moozy.records import EVIDENCE, Progress
+from napari_moozy.records import EVIDENCE, ROI_ATTENTION, Progress, Square
 from napari_moozy.slides.slide import Slide
 from napari_moozy.store.case import CaseResult
 
@@ -67,6 +69,18 @@ def overlay_of(subject: Subject, index: int, outlined: bool = False) -> Figure:
     return figure
 
 
+def interest_figure(subject: Subject, index: int) -> Figure:
+    """A close view of the region of interest, under the attention to its patches."""
+    slide, own = subject.result.slides[index], subject.slides[index]
+    left, top, right, bottom = map(int, adaptive_regions(slide)[-1].area.bounds)
+    side = max(right - left, bottom - top) + 2 * slide.features.grid.level0_side
+    square = Square((left + right - side) // 2, (top + bottom - side) // 2, side)
+    frame = square.left, square.left + side, square.top + side, square.top
+    close = replace(subject, chosen_kind=ROI_ATTENTION, within_slide=True)
+    background = (own.square_picture(square, _THUMBNAIL_SIDE), frame) if own else None
+    return _overlay(close, index, background)
+
+
 def projection_figure(subject: Subject) -> Figure:
     """By slide, by heatmap and by cluster."""
     projection = subject.result.projection
@@ -92,7 +106,7 @@ def png_bytes(figure: Figure, software: str = "napari-moozy") -> bytes:
 
 def _overlay(subject: Subject, index: int, background: Background | None) -> Figure:
     grid = subject.result.slides[index].features.grid
-    return overlay_figure(
+    figure = overlay_figure(
         rasterise(grid, subject.levels[index]),
         background,
         grid.mpp,
@@ -101,7 +115,10 @@ def _overlay(subject: Subject, index: int, background: Background | None) -> Fig
         subject.result.provenance.model,
         subject.within_slide,
     )
+    for edges, colour in region_outlines(subject.result.slides[index]):
+        draw_outline(figure.axes[0], edges, colour)
+    return figure
 
 
 def _background(slide: Slide | None) -> Background | None:
-    return (slide.thumbnail(_THUMBNAIL_SIDE), slide.width, slide.height) if slide else None
+    return (slide.thumbnail(_THUMBNAIL_SIDE), (0, slide.width, slide.height, 0)) if slide else None

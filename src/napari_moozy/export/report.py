@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from napari_moozy.export import what_if
+from napari_moozy.export.adaptive_regions import heaviest_regions
 from napari_moozy.export.legend import colour_line, prediction_lines, scale_line
-from napari_moozy.export.pictures import overlay_of, png_bytes, projection_figure
+from napari_moozy.export.pictures import interest_figure, overlay_of, png_bytes, projection_figure
 from napari_moozy.export.subject import Place, Subject
 from napari_moozy.records import Progress
 from napari_moozy.slides.pixel_size import SOURCE_WORDS
@@ -58,6 +59,7 @@ def report_of(subject: Subject, progress: Progress) -> Report:
         Section("Warnings", tuple(subject.warnings()) or ("None.",)),
         *_predictions(subject),
         *_heatmaps(subject, progress),
+        *_adaptive_regions(subject, progress),
         *_places(subject, progress),
         *_what_if(subject),
         *_similar_cases(subject),
@@ -121,6 +123,23 @@ def _heatmaps(subject: Subject, progress: Progress) -> Iterator[Section]:
         "some tissue is always at its top. Numbers mark the hotspots, and L the low regions."
     )
     yield Section("Heatmaps", (about,), pictures=tuple(pictures))
+
+
+def _adaptive_regions(subject: Subject, progress: Progress) -> Iterator[Section]:
+    rows, pictures = [], []
+    for index, (slide, name) in enumerate(zip(subject.result.slides, subject.names, strict=True)):
+        if heaviest := heaviest_regions(slide, name):
+            progress("Drawing the regions of interest", index, len(subject.names))
+            rows += heaviest
+            pictures.append(drawn(interest_figure(subject, index), f"{name}'s region of interest"))
+    about = (
+        "The model divides each slide into regions, outlined in grey, whose weights add up to "
+        "100%. A weight partly follows the region's size. The heaviest, in cyan, is the region of "
+        "interest: what counts most in the embedding, which need not be a lesion."
+    )
+    if rows:
+        header = "Slide", "Region", "Weight", "Patches", "Centre"
+        yield Section("Regions of interest", (about,), (header, *rows), tuple(pictures))
 
 
 def _places(subject: Subject, progress: Progress) -> Iterator[Section]:

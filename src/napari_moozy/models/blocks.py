@@ -10,10 +10,12 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from napari_moozy.models.attention import DistanceBias, attend
+from napari_moozy.models.attention.groups import Groups
 from napari_moozy.models.memory import is_out_of_memory
 from napari_moozy.models.noise import Draw, Noise
 
 Result = TypeVar("Result")
+Reach = DistanceBias | Groups | None  # how far each token attends
 _CPU_ROWS, _GPU_ROWS = 1024, 16384
 # From here on, attention is most of the work, and the feed-forward layer half of the memory.
 _RECOMPUTED_FROM_TOKENS = 20_000
@@ -75,7 +77,7 @@ class Block(nn.Module):
         self.ls_mlp = nn.Identity() if gain is None else LayerScale(width, gain)
 
     def forward(
-        self, tokens: Tensor, bias: DistanceBias | None, noise: Noise, rows: Tensor | None = None
+        self, tokens: Tensor, bias: Reach, noise: Noise, rows: Tensor | None = None
     ) -> Tensor:
         """With ``rows``, only those tokens come out."""
         if self.recompute and torch.is_grad_enabled():
@@ -91,9 +93,12 @@ class Block(nn.Module):
         attended, weights = self._plain_attention(*self._project(tokens, slice(1)), noise)
         return self._update(tokens[:, :1], attended, noise)[:, 0], weights.mean(1)[:, 0]
 
-    def _forward(
-        self, tokens: Tensor, bias: DistanceBias | None, noise: Noise, rows: Tensor | None
-    ) -> Tensor:
+    def scores_from(self, tokens: Tensor, queries: slice, asker: Tensor) -> Tensor:
+        """[tokens, heads], of one sequence: each token's score under the query that asks of it."""
+        query, key, _ = self._project(tokens, queries)
+        return (query[0, :, asker] * key[0]).sum(-1).T * key.shape[-1] ** -0.5
+
+    def _forward(self, tokens: Tensor, bias: Reach, noise: Noise, rows: Tensor | None) -> Tensor:
         attended = self._attend(tokens, bias, noise)
         if rows is not None:
             tokens, attended = tokens.index_select(1, rows), attended.index_select(2, rows)
@@ -108,10 +113,12 @@ class Block(nn.Module):
             update = partial(checkpoint, self._update, use_reentrant=False)
         return torch.cat([update(*piece) for piece in pieces], 1)
 
-    def _attend(self, tokens: Tensor, bias: DistanceBias | None, noise: Noise) -> Tensor:
+    def _attend(self, tokens: Tensor, bias: Reach, noise: Noise) -> Tensor:
         query, key, value = self._project(tokens, slice(None))
         if bias is None:
             return self._plain_attention(query, key, value, noise)[0]
+        if isinstance(bias, Groups):
+            return bias.attend(query, key, value)
         return attend(query, key, value, bias)
 
     def _plain_attention(

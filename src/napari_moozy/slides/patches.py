@@ -22,6 +22,12 @@ class Patches(NamedTuple):
     pixels: Pixels  # [patches, size, size, 3]
     damaged: Mask  # those that touch a tile that could not be decoded
 
+    def part(self, of_patches: slice) -> "Patches":
+        return Patches(self.rows[of_patches], self.pixels[of_patches], self.damaged[of_patches])
+
+    def joined(self, other: "Patches") -> "Patches":
+        return Patches._make(map(np.concatenate, zip(self, other, strict=True)))
+
 
 def read_patches(
     slide: Slide, grid: PatchGrid, wanted: Mask, readers: int = 1

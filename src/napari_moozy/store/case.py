@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -15,6 +16,8 @@ from napari_moozy.records import (
     EVIDENCE,
     FEATURES,
     MAP_KINDS,
+    REGION_WEIGHT,
+    ROI_ATTENTION,
     TOKENS,
     Floats,
     Maps,
@@ -43,6 +46,7 @@ from napari_moozy.store.review import Review, read_review, save_review
 from napari_moozy.store.transaction import current, locked, replace_files
 
 _RESTORE = "Restore it from a backup, or analyse the case again."
+_STORED_MAPS = (*MAP_KINDS, REGION_WEIGHT, ROI_ATTENTION)
 _PROJECTION_ARRAYS = ("xy", "slide_index", "patch_index", "cluster")
 
 
@@ -225,8 +229,12 @@ def _files(result: CaseResult, folder: Path) -> Iterator[tuple[str, bytes]]:
     embedding = {"features": result.embedding, "slide_attention": result.slide_attention}
     yield EMBEDDING_FILE, _arrays_file(embedding, {})
     for slide in result.slides:
-        arrays = {kind: slide.maps[kind] for kind in MAP_KINDS if kind in slide.maps}
+        arrays: dict[str, Any] = {
+            kind: slide.maps[kind] for kind in _STORED_MAPS if kind in slide.maps
+        }
         arrays["embedding"] = slide.embedding
+        if slide.region is not None:
+            arrays["region"] = slide.region
         if targets := result.provenance.settings.evidence:
             arrays["evidence"] = np.stack([slide.maps[EVIDENCE + target] for target in targets])
         yield slide_file(slide.name), feature_file_bytes(slide.features, None, None, **arrays)
@@ -253,13 +261,16 @@ def _read_slide(entry: SlideEntry, manifest: Manifest, folder: Path) -> SlideRes
     path = current(folder, slide_file(entry.name))
     with reading_hdf5(path, _RESTORE) as file:
         embedding = file["embedding"][()]
-        maps = {kind: file[kind][()].reshape(entry.patches) for kind in MAP_KINDS if kind in file}
+        region = file["region"][()].reshape(entry.patches) if "region" in file else None
+        maps = {
+            kind: file[kind][()].reshape(entry.patches) for kind in _STORED_MAPS if kind in file
+        }
         for row, target in enumerate(manifest.provenance.settings.evidence):
             maps[EVIDENCE + target] = file["evidence"][row].reshape(entry.patches)
     features = read_features(path, manifest.provenance.patch_encoder.name)
     features = replace(features, warnings=tuple(entry.warnings))
     return SlideResult(
-        entry.name, entry.source(folder), features, embedding, maps, tuple(entry.regions)
+        entry.name, entry.source(folder), features, embedding, maps, tuple(entry.regions), region
     )
 
 

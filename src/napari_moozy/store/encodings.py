@@ -41,6 +41,7 @@ def read_encoding(path: Path) -> CaseEncoding | None:
             tuple(dict(own) if about["kinds"] else {} for own in maps),
             tuple(Prediction(**each) for each in about["predictions"]),
             tuple(about["warnings"]),
+            tuple(file[f"regions/{at}"][()] for at in about["slides"] if "regions" in file),
         )
     return None
 
@@ -52,7 +53,7 @@ def write_encoding(path: Path, encoding: CaseEncoding) -> None:
         "predictions": [asdict(each) for each in encoding.predictions],
         "warnings": encoding.warnings,
     }
-    arrays = {
+    arrays: dict[str, np.ndarray] = {
         "about": np.frombuffer(json.dumps(about).encode(), np.uint8),
         "embedding": encoding.embedding,
         "slide_attention": encoding.slide_attention,
@@ -60,6 +61,8 @@ def write_encoding(path: Path, encoding: CaseEncoding) -> None:
     }
     for at, own in enumerate(encoding.maps):
         arrays[f"maps/{at}"] = np.array([own[kind] for kind in encoding.maps[0]], np.float32)
+
+    arrays |= {f"regions/{at}": own for at, own in enumerate(encoding.regions)}
 
     def fill(file: h5py.File) -> None:
         for name, array in arrays.items():

@@ -77,25 +77,32 @@ class Table:
     def numbers(self, column: str, below: float = math.inf) -> list[float | None]:
         """Decimal points and commas are read; 1,234 only if the column or ``below`` shows which."""
         cells = self.texts(column)
-        marks = {_decimal_mark(text) for text in cells if text} - {None}
+        marks = decimal_marks(filter(None, cells))
         if not marks and below <= 1000:
             marks = {mark for text in cells for mark in ".," if mark in (text or "")}
         return [
-            None if text is None else _number(text, marks, f"{self.where(row)}: {column}")
+            None if text is None else number_in(text, marks, f"{self.where(row)}: {column}")
             for row, text in enumerate(cells)
         ]
 
 
 def read_table(
-    path: Path, known_columns: Iterable[str] = (*PATIENT_COLUMNS, *SLIDE_COLUMNS)
+    path: Path,
+    known_columns: Iterable[str] = (*PATIENT_COLUMNS, *SLIDE_COLUMNS),
+    blank_corner: bool = False,
 ) -> Table:
-    """The header is the first row with one of ``known_columns``; titles above it are skipped."""
+    """The header is the first row with one of ``known_columns``; titles above it are skipped.
+
+    With ``blank_corner``, a matrix may also begin with an empty cell, as R and pandas write it.
+    """
     require_file(path)
     known, contents = {column_key(name) for name in known_columns}, path.read_bytes()
     readings = (
         _sheets(contents, path) if contents.startswith(b"PK") else _splittings(contents, path)
     )
     found = [lines[start:] for lines in readings if (start := _header_at(lines, known)) is not None]
+    if blank_corner and not found:
+        found = [lines[start:] for lines in readings if (start := _corner_at(lines)) is not None]
     if not found:
         raise MoozyError(
             f"{path} has no header row with a column called {', '.join(known_columns)}. Add or "
@@ -162,6 +169,11 @@ def _header_at(lines: _Lines, known: set[str]) -> int | None:
     return next(headers, None)
 
 
+def _corner_at(lines: _Lines) -> int | None:
+    headers = (at for at, (_, cells) in enumerate(lines) if any(cells[1:2]) and not cells[0])
+    return next(headers, None)
+
+
 def _splittings(contents: bytes, path: Path) -> list[_Lines]:
     """The text split at each separator that it may use."""
     text, splittings = _decoded(contents), []
@@ -218,6 +230,10 @@ def _clean(cell: str) -> str:
     return unicodedata.normalize("NFC", cell).replace("\ufeff", "").replace("\u200b", "").strip()
 
 
+def decimal_marks(texts: Iterable[str]) -> set[str]:
+    return set(filter(None, map(_decimal_mark, texts)))
+
+
 def _decimal_mark(text: str) -> str | None:
     """The mark that a number shows to be the decimal one, if it shows that."""
     marks = re.findall("[.,]", text)
@@ -226,7 +242,7 @@ def _decimal_mark(text: str) -> str | None:
     return {".": ",", ",": "."}[marks[-1]] if marks.count(marks[-1]) > 1 else marks[-1]
 
 
-def _number(text: str, marks: set[str | None], subject: str) -> float:
+def number_in(text: str, marks: set[str], subject: str) -> float:
     digits = re.sub(r"(?<=\d)[\s'](?=\d{3})", "", text).replace("\N{MINUS SIGN}", "-")
     if len(marks) > 1 or (not marks and _GROUPED.fullmatch(digits)):
         raise MoozyError(

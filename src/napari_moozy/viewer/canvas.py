@@ -18,7 +18,7 @@ from napari_moozy.viewer.layers import OwnedLayers
 from napari_moozy.viewer.layout import Placement, place
 from napari_moozy.viewer.state import CaseState
 
-_OVERLAYS = ("heatmap", "tissue", "marks")
+_OVERLAYS = ("heatmap", "adaptive", "tissue", "marks")
 _FADED_BETWEEN, _FADED_TO = (7, 18), 0.2  # magnifications, and a share of the opacity
 _Lines = tuple[np.ndarray, str]  # [segments, 2 ends, world yx], and their colour
 
@@ -78,6 +78,8 @@ class CaseCanvas:
             text = layer_data.legend_text(result.provenance.model, painted.kind)
             if not state.is_current:
                 text = f"Out of date: the slides have changed since this analysis.\n{text}"
+        if self._show_adaptive_regions(is_visible):
+            text += "\nGrey lines part the model's regions. Cyan is the region of interest."
         show_legend(self._viewer, text if is_visible else "")
 
     def show_marks(self) -> None:
@@ -130,6 +132,26 @@ class CaseCanvas:
             self.layers.put(key, layer_data.moved_slide(placement), source)
         else:
             self.layers.put(key, layer_data.base_layer(placement, icc), source)
+
+    def _show_adaptive_regions(self, is_visible: bool) -> bool:
+        state = self._state
+        outlines = (
+            state.painted.outlines
+            if state.painted and state.with_maps and not state.preview
+            else {}
+        )
+        lines = [
+            (each.world_yx(edges), colour)
+            for each in self.placements
+            for edges, colour in outlines.get(each.entry.path, ())
+        ]
+        if lines:
+            wanted = layer_data.lines_layer(lines, "Adaptive regions")
+            wanted.settings["visible"] = is_visible
+            self.layers.put(("adaptive", None), wanted)
+        else:
+            self.layers.keep_only("adaptive")
+        return bool(lines)
 
     def _show_tissue(self) -> None:
         lines = [

@@ -145,8 +145,9 @@ def evaluate(
     from napari_moozy.encoding.questions import Question
 
     said: list[str] = []
-    question = Question(**choices)
-    evaluation, fit = evaluating.evaluate(load_cohort(folder), question, said.append, progress)
+    rival = load_cohort(Path(other).expanduser()) if (other := choices.pop("rival", "")) else None
+    cohort, question = load_cohort(folder), Question(**choices)
+    evaluation, fit = evaluating.evaluate(cohort, question, said.append, progress, rival)
     return evaluation, fit(), said
 
 

@@ -56,6 +56,7 @@ class CohortTestTab(QWidget):
         self.probe.addItems(list(_PROBES))
         self.splits.addItems(list(_SPLITS))
         self.classes = QLineEdit(placeholderText="all, or some with ; between")
+        self.rival = QLineEdit(placeholderText="another model's cohort; optional")
         self.baselines = QCheckBox("Also the three baselines (slow)")
         self.paper = QCheckBox(
             "Tune on the test fold", toolTip="As the MOOZY paper does. It flatters the score."
@@ -72,6 +73,8 @@ class CohortTestTab(QWidget):
             ("Predict", "Events", "Classes", "Probe", "Splits"), fields, strict=True
         ):
             form.addRow(label, field)
+        browse = button("…", self._ask_rival, "The same cases, analysed with another model")
+        form.addRow("Compare", row(self.rival, browse, stretch=self.rival))
         layout = QVBoxLayout(self, spacing=4)
         layout.addLayout(form)
         for widget in (self.baselines, self.paper, self.run):
@@ -131,6 +134,7 @@ class CohortTestTab(QWidget):
             "splits": _SPLITS[self.splits.currentText()],
             "baselines": self.baselines.isChecked(),
             "tune_on_test": self.paper.isChecked(),
+            "rival": self.rival.text().strip(),
         }
         if is_survival:
             choices |= {"time": column, "event": self.event_column.currentText()}
@@ -161,6 +165,11 @@ class CohortTestTab(QWidget):
         (picture := QPixmap()).loadFromData(png)
         self.plots.setPixmap(
             picture.scaledToWidth(_PLOT_WIDTH, Qt.TransformationMode.SmoothTransformation)
+        )
+
+    def _ask_rival(self) -> None:
+        self.rival.setText(
+            QFileDialog.getExistingDirectory(self, "Compare with") or self.rival.text()
         )
 
     def _ask_report(self) -> None:

@@ -24,6 +24,7 @@ _KIND_TIPS = (
     "Relevance to the case: how much a patch moves the patient's embedding.\n"
     "Relevance to its own slide: the same for its slide's embedding, as in the MOOZY paper.\n"
     "Attention: how much the slide encoder's last layer looks at a patch.\n"
+    "Region weight: how much a region counts in its slide. The heaviest is outlined in cyan.\n"
     "Evidence: how much a patch adds to a prediction, or takes from it."
 )
 

@@ -14,6 +14,7 @@ _INT8_TIP = "Checked on a few patches of each slide, and recorded with the case.
 _NOTES = {
     "moozy": ("For H&E. Downloads about 340 MB on first use; licensed CC BY-NC-SA 4.0.", None),
     "demo": (f"The demo model is {DEMO_CAVEAT}.", WARNING_COLOUR),
+    "demo-care": (f"The CARE demo model is {DEMO_CAVEAT}.", WARNING_COLOUR),
 }
 
 
@@ -27,6 +28,7 @@ class ModelChooser(QWidget):
         )
         self.model.addItem("MOOZY (published)", "moozy")
         self.model.addItem("Demo (synthetic)", "demo")
+        self.model.addItem("CARE demo (synthetic)", "demo-care")
         self.model.addItems([_FILE, _FOLDER])
         self.model.activated.connect(self._model_chosen)
         self.magnification = QComboBox(toolTip="The magnification of the patches")

@@ -10,6 +10,7 @@ import numpy as np
 from napari_moozy.analysis.ranks import display_levels, display_ranks
 from napari_moozy.analysis.raster import Raster, rasterise
 from napari_moozy.export import legend
+from napari_moozy.export.adaptive_regions import region_outlines
 from napari_moozy.records import Floats, Preview, Projection
 from napari_moozy.store.case import CaseResult
 
@@ -44,6 +45,7 @@ class Painted:
     rasters: dict[Path, Raster]
     levels: dict[Path, Floats]
     raw: dict[Path, Floats]
+    outlines: dict[Path, list[tuple[np.ndarray, str]]]  # of the model's regions, with colours
 
     def reading(self, path: Path, row: int) -> str:
         """One patch's value, in words."""
@@ -110,6 +112,7 @@ def paint(
         dict(zip(paths, rasters, strict=True)),
         dict(zip(paths, levels, strict=True)),
         dict(zip(paths, raw, strict=True)),
+        {slide.source.path: region_outlines(slide) for slide in slides},
     )
 
 

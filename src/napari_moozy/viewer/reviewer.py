@@ -138,7 +138,9 @@ class Reviewer(QObject):
         outcome, maps = computed
         self._change(what_if=outcome)
         if outcome.shares:
-            self._state.derive(WHAT_IF, {name: own["case_relevance"] for name, own in maps.items()})
+            self._state.derive(
+                WHAT_IF, {name: next(iter(own.values())) for name, own in maps.items()}
+            )
 
     def _change(self, **changes: Any) -> None:
         self._state.set_review(replace(self._state.review, **changes))

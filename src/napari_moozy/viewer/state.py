@@ -12,7 +12,14 @@ from napari_moozy.analysis.similarity import Patch
 from napari_moozy.encoding.inputs import Patching
 from napari_moozy.export.legend import CLUSTERS
 from napari_moozy.export.subject import Place
-from napari_moozy.records import DEFAULT_SENSITIVITY, FEATURES, Projection, SlideResult, Square
+from napari_moozy.records import (
+    DEFAULT_SENSITIVITY,
+    FEATURES,
+    NAMED_MODELS,
+    Projection,
+    SlideResult,
+    Square,
+)
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.names import distinct_names
 from napari_moozy.store.review import Review
@@ -191,7 +198,7 @@ class CaseState:
         if result is not None:
             self.tissue_sensitivity = result.provenance.settings.tissue_sensitivity
             self.magnification = result.provenance.settings.magnification
-            if (name := result.provenance.model.name) in ("moozy", "demo"):
+            if (name := result.provenance.model.name) in NAMED_MODELS:
                 self.model = name
         self._show_a_map_that_exists()
         self.entries_changed.emit()

@@ -25,7 +25,8 @@ class TrainForm(QWidget):
         self._form.addRow(self.about)
         self.recipe.currentTextChanged.connect(self._describe_recipe)
         self.features = self._folder("Features", "from napari-moozy extract")
-        self.tasks = self._folder("Tasks", "from moozy-train tasks; for Stage 2")
+        self.tasks = self._folder("Tasks", "from moozy-train tasks; for labels")
+        self.expression = self._folder("Expression", "a table; for CARE's alignment", is_file=True)
         self.init = self._folder("Start from", "a run, a file or moozy; optional")
         self.output = self._folder("Run folder", "a new or empty folder")
         self.settings = QLineEdit(placeholderText="train.batch=16 train.epochs=5")
@@ -64,6 +65,7 @@ class TrainForm(QWidget):
 
     def start_arguments(self) -> list[str]:
         fields = {"features": self.features, "tasks": self.tasks, "init": self.init}
+        fields["expression"] = self.expression
         given = [f"--{name}={text}" for name, it in fields.items() if (text := it.text().strip())]
         settings = [f"--set={word}" for word in _words(self.settings)]
         return [*self.resume_arguments(self.recipe.currentText().strip()), *given, *settings]
@@ -75,13 +77,16 @@ class TrainForm(QWidget):
         options = [f"--{name}={box.value()}" for name, box in counts.items()]
         return ["submit", recipe, *options, *(f"--sbatch={word}" for word in _words(self.sbatch))]
 
-    def _folder(self, label: str, hint: str) -> QLineEdit:
+    def _folder(self, label: str, hint: str, is_file: bool = False) -> QLineEdit:
         field = QLineEdit(placeholderText=hint)
 
         def ask() -> None:
-            field.setText(QFileDialog.getExistingDirectory(self, label) or field.text())
+            if is_file:
+                field.setText(QFileDialog.getOpenFileName(self, label)[0] or field.text())
+            else:
+                field.setText(QFileDialog.getExistingDirectory(self, label) or field.text())
 
-        self._form.addRow(label, row(field, button("…", ask, "Choose a folder"), stretch=field))
+        self._form.addRow(label, row(field, button("…", ask, "Browse"), stretch=field))
         return field
 
     def _ask_recipe(self) -> None:

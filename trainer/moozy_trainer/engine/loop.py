@@ -19,6 +19,7 @@ from moozy_trainer.engine.stage import Stage, TrainingData
 from moozy_trainer.engine.stopping import StopRequest
 from moozy_trainer.engine.update import Updater
 from napari_moozy.errors import MoozyError
+from napari_moozy.models.weights import read_tensors
 from napari_moozy.records import Progress
 from napari_moozy.store.runs import RunFolder, Status
 
@@ -38,7 +39,7 @@ class Loop:
         self.step = self.saved_step = 0
         self.held_out = len(data.split()["validation"])
         self.best_loss = math.inf
-        self.owes_validation = False
+        self.owes_validation = self.ended_early = False
 
     def resume(self, say: Callable[[str], None]) -> None:
         if state := self.checkpoints.latest(say):
@@ -54,6 +55,7 @@ class Loop:
         self.best_loss = min(scored.values(), default=math.inf)
         is_scored = self.ranks.sum([self.step in scored]).item()
         self.owes_validation = self.step > 0 and self._validation_is_due() and not is_scored
+        self.ended_early = self._is_out_of_patience()
 
     def train(self, status: Status, stop: StopRequest, progress: Progress) -> Status:
         """Until the end, or until asked to stop."""
@@ -63,21 +65,38 @@ class Loop:
         share = len(self.ranks.share(range(self.recipe.train.batch)))
         ahead = share if self.stage.loads_whole_update else runtime.micro_batch
         with closing(load_samples(self.data, self._requests(), runtime.workers, ahead)) as samples:
-            while (self.step < total or self.owes_validation) and not self._any(stop):
+            while not self._is_done() and not self._any(stop):
                 progress("Training", self.step, total)
                 if self.owes_validation:
                     self._validate(stop)
+                    self.ended_early = self._is_out_of_patience()
                 else:
                     self._update(islice(samples, share), stop)
                 self._report(status)
         self._save()
-        is_done = self.step == total and not self.owes_validation
-        if is_done and self.ranks.leads:
-            write_tensors(self.run.model, self._export())
+        if (is_done := self._is_done()) and self.ranks.leads:
+            best = self.run.path / BEST_MODEL_FILE
+            keeps_best = self.recipe.train.patience and best.exists()
+            write_tensors(self.run.model, read_tensors(best) if keeps_best else self._export())
+        if self.ended_early:
+            status = status.model_copy(update={"total_steps": self.step})
         unfinished = "queued" if status.slurm_job and stop.is_preemption else "stopped"
         return self._report(
             status.model_copy(update={"state": "finished" if is_done else unfinished})
         )
+
+    def _is_done(self) -> bool:
+        is_last = self.ended_early or self.step == self.timeline.total_steps
+        return is_last and not self.owes_validation
+
+    def _is_out_of_patience(self) -> bool:
+        train = self.recipe.train
+        if not train.patience or self.step < self.timeline.steps_in(train.least_epochs):
+            return False
+        rows = self.run.metrics() if self.ranks.leads else []
+        losses = [row["validation"]["loss"] for row in rows if "validation" in row]
+        since_best = len(losses) - 1 - losses.index(min(losses)) if losses else 0
+        return bool(self.ranks.sum([since_best >= train.patience]).item())
 
     def _update(self, samples: Iterator[Any], stop: StopRequest) -> None:
         started = time.perf_counter()

@@ -1,24 +1,35 @@
 """AdamW with the authors' decay rule and clipping."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 
+from moozy_trainer.engine.stage import OwnRates
 
-def new_optimiser(module: nn.Module) -> torch.optim.AdamW:
+
+def new_optimiser(module: nn.Module, own_rates: Sequence[OwnRates] = ()) -> torch.optim.AdamW:
     """Biases and other 1-D tensors do not decay. Learned tokens do."""
-    trained = [each for each in module.parameters() if each.requires_grad]
-    groups = [
-        {"params": [each for each in trained if each.ndim > 1], "decays": True},
-        {"params": [each for each in trained if each.ndim <= 1], "decays": False},
-    ]
-    return torch.optim.AdamW(groups, fused=True)
+    ends_of = {each: own.ends for own in own_rates for each in own.part.parameters()}
+    groups = defaultdict(list)
+    for each in (each for each in module.parameters() if each.requires_grad):
+        groups[each.ndim > 1, ends_of.get(each)].append(each)
+    return torch.optim.AdamW(
+        [{"params": own, "decays": decays, "ends": ends} for (decays, ends), own in groups.items()],
+        fused=True,
+    )
 
 
-def set_rates(optimiser: torch.optim.Optimizer, learning_rate: float, weight_decay: float) -> None:
+def set_rates(
+    optimiser: torch.optim.Optimizer,
+    learning_rate: Callable[[tuple[float, float] | None], float],
+    weight_decay: float,
+) -> None:
+    """``learning_rate`` is given a part's own ends, if it has any."""
     for group in optimiser.param_groups:
-        group.update(lr=learning_rate, weight_decay=weight_decay if group["decays"] else 0.0)
+        decay = weight_decay if group["decays"] else 0.0
+        group.update(lr=learning_rate(group["ends"]), weight_decay=decay)
 
 
 def clip_each(gradients: Sequence[Tensor], limit: float) -> float:

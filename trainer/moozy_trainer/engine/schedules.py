@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 from moozy_trainer.config import Train
 
-_REFERENCE_BATCH = 256
-
 
 @dataclass(frozen=True)
 class Timeline:
@@ -24,8 +22,8 @@ class Timeline:
         return min(self.total_steps, round(epochs * self.steps_per_epoch))
 
 
-def peak_learning_rate(train: Train) -> float:
-    return train.base_lr * train.batch / _REFERENCE_BATCH
+def peak_learning_rate(train: Train, base: float | None = None) -> float:
+    return (train.base_lr if base is None else base) * train.batch / train.reference_batch
 
 
 def learning_rate(step: int, total: int, warmup: int, peak: float, floor: float) -> float:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from torch import Tensor, nn
 
@@ -24,12 +24,22 @@ class TrainingData(Protocol):
         """Plain JSON values that change when the files or the labels do. Runs store its hash."""
 
 
+class OwnRates(NamedTuple):
+    """A part that does not follow the recipe's ``base_lr`` and ``min_lr``, but these."""
+
+    part: nn.Module
+    ends: tuple[float, float]
+
+
 class Stage(nn.Module, ABC):
     """Its state dict and the optimiser's are all that a checkpoint holds."""
 
     leaves_parameters_unused = False
     loads_whole_update = False  # before it computes any of it
     selects_by_validation = False  # whether to keep the model of the lowest validation loss too
+
+    def own_rates(self) -> list[OwnRates]:
+        return []
 
     @abstractmethod
     def begin_update(

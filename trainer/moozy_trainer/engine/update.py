@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -24,7 +25,7 @@ class Updater:
         self, stage: Stage, recipe: Recipe, timeline: schedules.Timeline, ranks: Ranks
     ) -> None:
         self.stage, self.recipe, self.timeline, self.ranks = stage, recipe, timeline, ranks
-        self.optimiser = new_optimiser(stage)
+        self.optimiser = new_optimiser(stage, stage.own_rates())
         self._trained = [each for each in stage.parameters() if each.requires_grad]
         self._model: nn.Module = stage
         if ranks.count > 1:
@@ -53,8 +54,9 @@ class Updater:
                 "stopped; the last good checkpoint is kept. Start a new run with a lower "
                 "train.base_lr, or with train.precision=fp32."
             )
-        rates = self._rates(step)
-        set_rates(self.optimiser, *rates.values())
+        decay = schedules.cosine(step, self.timeline.total_steps, self.recipe.train.weight_decay)
+        set_rates(self.optimiser, partial(self._learning_rate, step), decay)
+        rates = {"lr": self._learning_rate(step, None), "weight_decay": decay}
         self.optimiser.step()
         return {"loss": loss, **self.stage.end_update(self.ranks), **rates, "gradient_norm": norm}
 
@@ -82,13 +84,11 @@ class Updater:
                 break
         return float(total), cut_short
 
-    def _rates(self, step: int) -> dict[str, float]:
-        train, total = self.recipe.train, self.timeline.total_steps
+    def _learning_rate(self, step: int, ends: tuple[float, float] | None) -> float:
+        train, timeline = self.recipe.train, self.timeline
+        base, floor = ends or (train.base_lr, train.min_lr)
         warmup, peak = (
-            self.timeline.steps_in(train.warmup_epochs),
-            schedules.peak_learning_rate(train),
+            timeline.steps_in(train.warmup_epochs),
+            schedules.peak_learning_rate(train, base),
         )
-        return {
-            "lr": schedules.learning_rate(step, total, warmup, peak, train.min_lr),
-            "weight_decay": schedules.cosine(step, total, train.weight_decay),
-        }
+        return schedules.learning_rate(step, timeline.total_steps, warmup, peak, floor)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from moozy_trainer.augment import orientation
-from moozy_trainer.config import Stage1Recipe
+from moozy_trainer.config import Recipe, Stage1Recipe
 from moozy_trainer.corpus import Corpus, FeatureFile
 from moozy_trainer.engine.randomness import Purpose, generator
 from moozy_trainer.stage1.crops import Windows
@@ -35,22 +35,28 @@ class Views:
     local_crops: list[Crop]
 
 
+def split_files(
+    recipe: Recipe, corpus: Corpus, labelled: Sequence[Labelled]
+) -> tuple[list[FeatureFile], list[FeatureFile]]:
+    """For training and validation. ``labelled`` says which are one patient's, or kept for tests."""
+    files, pattern = corpus.files, re.compile(recipe.data.patient_pattern)
+    links = [*(links_of("", [[file]], pattern) for file in files)]
+    links += [links_of(each.patient, each.slides, pattern) for each in labelled]
+    is_test = [False] * len(files) + [each.is_test for each in labelled]
+    groups = [
+        [sample for sample in group if sample < len(files)]
+        for group in connected_groups(links)
+        if not any(is_test[sample] for sample in group)
+    ]
+    held = set(hold_out(groups, [()] * len(files), recipe.data.validation_share, recipe.seed))
+    training = [files[i] for i in sorted(i for g in groups for i in g) if i not in held]
+    return training, [files[index] for index in sorted(held)]
+
+
 class Stage1Data:
     def __init__(self, recipe: Stage1Recipe, corpus: Corpus, labelled: Sequence[Labelled]) -> None:
-        """``labelled`` only says which files are one patient's, and which are kept for testing."""
         self._recipe, self._encoder = recipe, corpus.encoder
-        files, pattern = corpus.files, re.compile(recipe.data.patient_pattern)
-        links = [*(links_of("", [[file]], pattern) for file in files)]
-        links += [links_of(each.patient, each.slides, pattern) for each in labelled]
-        is_test = [False] * len(files) + [each.is_test for each in labelled]
-        groups = [
-            [sample for sample in group if sample < len(files)]
-            for group in connected_groups(links)
-            if not any(is_test[sample] for sample in group)
-        ]
-        held = set(hold_out(groups, [()] * len(files), recipe.data.validation_share, recipe.seed))
-        self.training = [files[i] for i in sorted(i for g in groups for i in g) if i not in held]
-        self.validation = [files[index] for index in sorted(held)]
+        self.training, self.validation = split_files(recipe, corpus, labelled)
 
     def __len__(self) -> int:
         return len(self.training)

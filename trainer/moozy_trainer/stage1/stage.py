@@ -1,111 +1,35 @@
-"""A student learns to match its moving average, on other crops and on masked patches."""
+"""Self-distillation of MOOZY's slide encoder."""
 
-import copy
-import math
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from moozy_trainer.config import Stage1Recipe
 from moozy_trainer.corpus import Corpus
-from moozy_trainer.engine import schedules
-from moozy_trainer.engine.randomness import noise_seed
-from moozy_trainer.engine.ranks import Ranks
-from moozy_trainer.engine.stage import Stage
 from moozy_trainer.networks import new_encoder
-from moozy_trainer.stage1 import losses
-from moozy_trainer.stage1.data import Crop, Stage1Data, Views
-from moozy_trainer.stage1.head import ProjectionHead
+from moozy_trainer.stage1.data import Stage1Data
+from moozy_trainer.stage1.distillation import Distillation, Encoded
 from napari_moozy.models.case_transformer import MeanPooling
 from napari_moozy.models.checkpoint import Networks, checkpoint_contents
 from napari_moozy.models.noise import Draw
 from napari_moozy.models.slide_encoder import Crops, SlideEncoder
 
 
-class _Network(nn.Module):
-    def __init__(self, encoder: SlideEncoder, head: ProjectionHead) -> None:
-        super().__init__()
-        self.encoder, self.head = encoder, head
-
-
-class Stage1(Stage):
-    loads_whole_update = True
-    cls_centre: Tensor
-    patch_centre: Tensor
-
+class Stage1(Distillation[SlideEncoder]):
     def __init__(
         self, recipe: Stage1Recipe, corpus: Corpus, data: Stage1Data, init: Networks | None
     ) -> None:
-        super().__init__()
-        self._recipe, self._data, self._patch_encoder = recipe, data, corpus.encoder
-        self._timeline = schedules.Timeline.of(recipe.train, len(data))
-        encoder = new_encoder(recipe, corpus.width, init)
-        self.student = _Network(encoder, ProjectionHead(recipe.encoder.d_model, recipe.projection))
-        self.teacher = copy.deepcopy(self.student).requires_grad_(False)
-        for name in ("cls_centre", "patch_centre"):
-            self.register_buffer(name, torch.zeros(recipe.projection.prototypes))
-        self._step, self._slides, self._masked_crops = 0, 1, 1
-        self._sums: dict[str, Tensor] = {}
+        super().__init__(
+            recipe, data, new_encoder(recipe, corpus.width, init), recipe.encoder.d_model
+        )
+        self._patch_encoder = corpus.encoder
 
-    def begin_update(
-        self, step: int, indices: Sequence[int], samples: Iterable[Views], ranks: Ranks
-    ) -> list[Views]:
-        views = list(samples)
-        self._step, self._slides, self._sums = step, len(indices), {}
-        self._masked_crops = max(1, int(ranks.sum([_masked_crops(views)])))
-        return views
-
-    def forward(self, samples: Sequence[Views]) -> Tensor:
-        cls, patch = self._losses(samples, noise_seed(self._recipe.seed, self._step))
-        cls, patch = cls / self._slides, patch / self._masked_crops
-        self._add(cls_loss=cls, patch_loss=patch)
-        return cls + patch
-
-    def before_step(self) -> None:
-        frozen = math.ceil(self._recipe.projection.freeze_epochs * self._timeline.steps_per_epoch)
-        if self._step < frozen:
-            self.student.head.prototypes.grad = None
-
-    @torch.no_grad()
-    def end_update(self, ranks: Ranks) -> dict[str, float]:
-        settings = self._recipe.distillation
-        sums = {name: ranks.sum(value) for name, value in self._sums.items()}
-        crops = self._slides * self._recipe.crops.global_count
-        for centre, mean in (
-            (self.cls_centre, sums["cls_bottleneck"] / crops),
-            (self.patch_centre, sums["patch_bottleneck"] / sums["patches"]),
-        ):
-            logits = self.teacher.head.logits(mean.float())
-            centre.copy_(losses.moved_centre(centre, logits, settings.centre_momentum))
-        momentum = schedules.cosine(self._step, self._timeline.total_steps, settings.momentum)
-        for own, learned in zip(self.teacher.parameters(), self.student.parameters(), strict=True):
-            own.lerp_(learned, 1 - momentum)
-
-        mean_cls, usage = sums["cls"] / crops, sums["cls_probability"] / crops
-        return {
-            "cls_loss": float(sums["cls_loss"]),
-            "patch_loss": float(sums["patch_loss"]),
-            "teacher_momentum": momentum,
-            "teacher_temperature": self._temperature(settings.cls_temperature),
-            # Collapse shows as an entropy near log(prototypes), one prototype, or no spread.
-            "teacher_entropy": float(sums["cls_entropy"] / crops),
-            "prototypes_in_use": float(torch.special.entr(usage).sum().exp()),
-            "embedding_spread": float((1 - mean_cls.square().sum()).clamp(min=0).sqrt()),
-        }
-
-    def validate(self, step: int, own: Iterator[int], ranks: Ranks) -> dict[str, Any]:
-        self._step = step
-        slides, totals = len(self._data.validation), np.zeros(3)
-        while indices := list(islice(own, self._recipe.runtime.micro_batch)):
-            views = [self._data.load_validation(index) for index in indices]
-            totals += [*map(float, self._losses(views, seed=None)), _masked_crops(views)]
-        cls, patch, masked_crops = ranks.sum(totals.tolist()).tolist()
-        parts = {"cls_loss": cls / slides, "patch_loss": patch / max(1, masked_crops)}
-        return {"loss": sum(parts.values()), **parts}
+    def encode(
+        self, encoder: SlideEncoder, crops: Crops, masked: Tensor, wanted: Tensor, draw: Draw | None
+    ) -> Encoded:
+        cls, patches = encoder.encode_crops(crops, masked, wanted, draw)
+        return Encoded(cls, patches, torch.zeros((), device=cls.device))
 
     def export(self) -> dict[str, Any]:
         contents = checkpoint_contents(
@@ -113,76 +37,3 @@ class Stage1(Stage):
         )
         contents["meta"] |= {"patch_size_dynamic": True, "output_dim": len(self.cls_centre)}
         return contents
-
-    def _losses(self, samples: Sequence[Views], seed: int | None) -> tuple[Tensor, Tensor]:
-        """The CLS loss summed over slides, and the patch loss summed over crops."""
-        global_crops = [crop for views in samples for crop in views.global_crops]
-        local_crops = [crop for views in samples for crop in views.local_crops]
-        packed, masked = self._packed(global_crops)
-        cls_targets, patch_targets = self._targets(packed, masked)
-
-        encoder, head = self.student.encoder, self.student.head
-        cls, patches = encoder.encode_crops(packed, masked, masked, _draw(seed, global_crops))
-        views = [cls.unflatten(0, (len(samples), -1))]
-        if local_crops:
-            packed, none = self._packed(local_crops)
-            cls, _ = encoder.encode_crops(packed, none, none, _draw(seed, local_crops))
-            views.append(cls.unflatten(0, (len(samples), -1)))
-        cls = torch.cat(views, dim=1)
-        logits = head.logits(head.bottleneck(torch.cat([cls.flatten(0, 1), patches])))
-        cls_logits, patch_logits = logits.split([len(logits) - len(patches), len(patches)])
-
-        temperature = self._recipe.distillation.student_temperature
-        by_slide = (it.unflatten(0, (len(samples), -1)) for it in (cls_logits, cls_targets))
-        counts = [int(crop.masked.sum()) for crop in global_crops]
-        return (
-            losses.cls_loss(next(by_slide), next(by_slide), temperature),
-            losses.patch_loss(patch_logits, patch_targets, counts, temperature),
-        )
-
-    @torch.no_grad()
-    def _targets(self, crops: Crops, masked: Tensor) -> tuple[Tensor, Tensor]:
-        """The teacher's distributions for each CLS and each masked patch."""
-        settings, head = self._recipe.distillation, self.teacher.head
-        nothing = torch.zeros_like(masked)
-        embeddings, tokens = self.teacher.encoder.encode_crops(crops, nothing, ~nothing)
-        cls, patches = head.bottleneck(embeddings), head.bottleneck(tokens)
-        cls_temperature = self._temperature(settings.cls_temperature)
-        cls_targets = losses.sharpened(head.logits(cls), self.cls_centre, cls_temperature)
-        self._add(
-            cls_bottleneck=cls.double().sum(0),
-            patch_bottleneck=patches.double().sum(0),
-            patches=patches.new_tensor(len(patches)),
-            cls=nn.functional.normalize(embeddings.double(), dim=-1).sum(0),
-            cls_probability=cls_targets.sum(0),
-            cls_entropy=torch.special.entr(cls_targets).sum(),
-        )
-        temperature = self._temperature(settings.patch_temperature)
-        return cls_targets, losses.sharpened(
-            head.logits(patches[masked]), self.patch_centre, temperature
-        )
-
-    def _packed(self, crops: Sequence[Crop]) -> tuple[Crops, Tensor]:
-        features, positions, masked = (
-            torch.from_numpy(np.concatenate(arrays)).to(self.cls_centre.device)
-            for arrays in zip(
-                *((it.features, it.positions, it.masked) for it in crops), strict=True
-            )
-        )
-        return Crops(features, positions, [len(crop.features) for crop in crops]), masked
-
-    def _temperature(self, ends: tuple[float, float]) -> float:
-        warmup = self._timeline.steps_in(self._recipe.distillation.temperature_warmup_epochs)
-        return schedules.linear_warmup(self._step, warmup, ends)
-
-    def _add(self, **values: Tensor) -> None:
-        for name, value in values.items():
-            self._sums[name] = value.detach().double() + self._sums.get(name, 0)
-
-
-def _masked_crops(samples: Sequence[Views]) -> int:
-    return sum(bool(crop.masked.any()) for views in samples for crop in views.global_crops)
-
-
-def _draw(seed: int | None, crops: Sequence[Crop]) -> Draw | None:
-    return None if seed is None else Draw(seed, [crop.noise_key for crop in crops])

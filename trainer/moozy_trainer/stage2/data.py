@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from moozy_trainer.augment import orientation
-from moozy_trainer.config import Stage2Recipe
+from moozy_trainer.config import SupervisedRecipe
 from moozy_trainer.corpus import Corpus, FeatureFile, Say
 from moozy_trainer.engine.randomness import Purpose, generator
 from moozy_trainer.stage2.targets import Target, fit_task
@@ -39,18 +39,21 @@ class CaseSample:
 
 
 class Stage2Data:
+    choose = staticmethod(choose_tokens)
+
     def __init__(
         self,
-        recipe: Stage2Recipe,
+        recipe: SupervisedRecipe,
         corpus: Corpus,
         tables: Sequence[TaskTable],
         labelled: Sequence[Labelled],
         say: Say,
     ) -> None:
         self._recipe, self._encoder = recipe, corpus.encoder
-        self.training, self.validation = _split(labelled, recipe, say)
+        training, self.validation = _split(labelled, recipe, say)
+        self.training = self.resampled(training)
         labels: list[list[str | Outcome]] = [[] for _ in tables]
-        for sample in self.training:
+        for sample in training:
             for number, label in sample.labels.items():
                 labels[number].append(label)
         self.tasks = [
@@ -63,6 +66,10 @@ class Stage2Data:
             say(f"Task {fitted.task.name}: {classes or f'{fitted.task.outputs} time bins'}.")
         self.training_targets = [self._targets(sample) for sample in self.training]
         self.validation_targets = [self._targets(sample) for sample in self.validation]
+
+    @staticmethod
+    def resampled(samples: Sequence[Labelled]) -> list[Labelled]:
+        return list(samples)
 
     def __len__(self) -> int:
         return len(self.training)
@@ -94,7 +101,7 @@ class Stage2Data:
 
     def _tokens(self, file: FeatureFile, cap: int | None) -> SlideTokens:
         features = read_features(file.path, self._encoder)
-        tokens = choose_tokens(features, cap)
+        tokens = self.choose(features, cap)
         return SlideTokens(features.values[tokens.rows], tokens.positions)
 
     def _augmented(self, file: FeatureFile, random: np.random.Generator) -> SlideTokens:
@@ -106,7 +113,7 @@ class Stage2Data:
 
 
 def _split(
-    samples: Sequence[Labelled], recipe: Stage2Recipe, say: Say
+    samples: Sequence[Labelled], recipe: SupervisedRecipe, say: Say
 ) -> tuple[list[Labelled], list[Labelled]]:
     pattern = re.compile(recipe.data.patient_pattern)
     groups = [

@@ -1,144 +1,43 @@
 """The slide encoder, the case transformer and the task heads learn from labels together."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from moozy_trainer.config import Stage2Recipe
 from moozy_trainer.corpus import Corpus
-from moozy_trainer.engine.randomness import noise_seed
-from moozy_trainer.engine.ranks import Ranks
-from moozy_trainer.engine.stage import Stage
 from moozy_trainer.networks import new_encoder, new_pooling
 from moozy_trainer.stage2.data import CaseSample, Stage2Data
-from moozy_trainer.stage2.loss import Weighting, label_loss
-from moozy_trainer.stage2.targets import Target
-from napari_moozy.analysis.metrics import classification_scores, survival_scores
+from moozy_trainer.stage2.supervised import Supervised
 from napari_moozy.models.checkpoint import Networks, checkpoint_contents
-from napari_moozy.models.noise import Draw, Noise
-from napari_moozy.models.task_heads import TaskHeads
-from napari_moozy.models.task_losses import risk
-
-_KINDS = ("classification", "survival")
+from napari_moozy.models.noise import Draw
 
 
-class _Scored(NamedTuple):
-    task: int
-    target: Target
-    logits: Tensor
-    loss: float
-    factor: float
-
-
-class Stage2(Stage):
-    leaves_parameters_unused = True
-    selects_by_validation = True
-
+class Stage2(Supervised):
     def __init__(
         self, recipe: Stage2Recipe, corpus: Corpus, data: Stage2Data, init: Networks | None
     ) -> None:
-        super().__init__()
-        self._recipe, self._data, self._patch_encoder = recipe, data, corpus.encoder
-        self.encoder = new_encoder(recipe, corpus.width, init)
-        assert self.encoder.mask_token is not None
-        self.encoder.mask_token.requires_grad_(False)
-        self.pooling = new_pooling(recipe, init)
-        tasks, settings = [fitted.task for fitted in data.tasks], recipe.heads
-        self.heads = TaskHeads(tasks, settings.kind, recipe.encoder.d_model, settings.dropout)
-        if init is not None and init.heads is not None and init.heads.kind == settings.kind:
-            earlier = dict(zip(init.heads.tasks, init.heads.heads, strict=True))
-            for task, head in zip(tasks, self.heads.heads, strict=True):
-                if task in earlier:
-                    head.load_state_dict(earlier[task].state_dict())
-        self._seed, self._weighting = 0, Weighting(recipe.loss.weighting, [])
-        self._parts = torch.zeros(len(_KINDS))
+        encoder, pooling = new_encoder(recipe, corpus.width, init), new_pooling(recipe, init)
+        super().__init__(recipe, data, recipe.encoder.d_model, init.heads if init else None)
+        self.encoder, self.pooling, self._patch_encoder = encoder, pooling, corpus.encoder
+        assert encoder.mask_token is not None
+        encoder.mask_token.requires_grad_(False)
 
-    def begin_update(
-        self, step: int, indices: Sequence[int], samples: Iterable[CaseSample], ranks: Ranks
-    ) -> Iterable[CaseSample]:
-        targets = [self._data.training_targets[index] for index in indices]
-        self._weighting = Weighting(self._recipe.loss.weighting, targets)
-        self._seed = noise_seed(self._recipe.seed, step)
-        self._parts = torch.zeros(len(_KINDS), device=ranks.device)
-        return samples
-
-    def forward(self, samples: Sequence[CaseSample]) -> Tensor:
-        losses = []
-        for case in samples:
-            for task, logits in self._logits(case, self._seed).items():
-                loss = self._loss(case, task, logits) * self._weighting.factor(case.targets, task)
-                self._parts[_KINDS.index(self.heads.tasks[task].kind)] += loss.detach()
-                losses.append(loss)
-        return torch.stack(losses).sum()
-
-    def end_update(self, ranks: Ranks) -> dict[str, float]:
-        parts = ranks.sum(self._parts).tolist()
-        return {f"{kind}_loss": part for kind, part in zip(_KINDS, parts, strict=True)}
-
-    def validate(self, step: int, own: Iterator[int], ranks: Ranks) -> dict[str, Any]:
-        weighting = Weighting(self._recipe.loss.weighting, self._data.validation_targets)
-        mine = []
-        for index in own:
-            case = self._data.load_validation(index)
-            for task, logits in self._logits(case, seed=None).items():
-                loss, factor = (
-                    float(self._loss(case, task, logits)),
-                    weighting.factor(case.targets, task),
-                )
-                mine.append(
-                    _Scored(task, case.targets[task], logits[0].float().cpu(), loss, factor)
-                )
-        by_task = defaultdict(list)
-        for each in (scored := ranks.gather(mine)):
-            by_task[each.task].append(each)
-        return {
-            "loss": sum(each.loss * each.factor for each in scored),
-            "tasks": {
-                self.heads.tasks[task].name: _scores(by_task[task]) for task in sorted(by_task)
-            },
-        }
+    def embed(self, case: CaseSample, seed: int | None) -> tuple[Tensor, Tensor]:
+        device, embeddings = self.encoder.norm.weight.device, []
+        for slide in case.slides:
+            inputs = (
+                torch.from_numpy(it).to(device)[None] for it in (slide.features, slide.positions)
+            )
+            draw = None if seed is None else Draw(seed, [slide.noise_key])
+            embeddings.append(self.encoder(*inputs, draw=draw).embedding)
+        draw = None if seed is None else Draw(seed + 1, [case.noise_key])
+        return self.pooling(torch.stack(embeddings, 1), draw).embedding, torch.zeros(
+            (), device=device
+        )
 
     def export(self) -> dict[str, Any]:
         return checkpoint_contents(
             Networks(self.encoder, self.pooling, self._patch_encoder, self.heads)
         )
-
-    def _logits(self, case: CaseSample, seed: int | None) -> dict[int, Tensor]:
-        """Of the labelled heads only. With no seed, there is no dropout."""
-        device = self.encoder.norm.weight.device
-
-        def draw(network: int, key: int) -> Draw | None:
-            return None if seed is None else Draw(seed + network, [key])
-
-        embeddings = []
-        for slide in case.slides:
-            inputs = (
-                torch.from_numpy(it).to(device)[None] for it in (slide.features, slide.positions)
-            )
-            embeddings.append(self.encoder(*inputs, draw=draw(0, slide.noise_key)).embedding)
-        embedding = self.pooling(torch.stack(embeddings, 1), draw(1, case.noise_key)).embedding
-        noise = Noise.of(draw(2, case.noise_key), [1], device)
-        return {task: self.heads.heads[task](embedding, noise.at(task)) for task in case.targets}
-
-    def _loss(self, case: CaseSample, task: int, logits: Tensor) -> Tensor:
-        weights, smoothing = self._data.tasks[task].weights, self._recipe.loss.label_smoothing
-        return label_loss(logits, case.targets[task], weights, smoothing)
-
-
-def _scores(scored: Sequence[_Scored]) -> dict[str, float]:
-    logits, targets = (
-        torch.stack([each.logits for each in scored]),
-        [each.target for each in scored],
-    )
-    loss = sum(each.loss for each in scored) / sum(target.weight for target in targets)
-    if not logits.isfinite().all():
-        scores = {}
-    elif outcomes := [target.outcome for target in targets if target.outcome is not None]:
-        times, events = zip(*outcomes, strict=True)
-        scores = survival_scores(times, events, risk(logits).numpy())
-    else:
-        scores = classification_scores([it.column for it in targets], logits.softmax(1).numpy())
-    return {"samples": len(scored), "loss": loss, **scores}

@@ -1,5 +1,6 @@
 """Attention within one tile, over [batch, heads, tokens, width]. The bias is used up."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -27,17 +28,15 @@ def tile_output(query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> tupl
 
 
 def tile_gradients(
-    query: Tensor,
-    output: Tensor,
-    log_sums: Tensor,
-    d_output: Tensor,
+    of_queries: Sequence[Tensor],
     key: Tensor,
     value: Tensor,
     bias: Tensor,
     for_weights: bool,
     for_bias: bool,
 ) -> Gradients:
-    """This tile's part of them. ``output`` and ``log_sums`` are over all keys."""
+    """This tile's part of them. The queries' output and log sums are over all keys."""
+    query, output, log_sums, d_output = of_queries
     if for_weights and not for_bias and _has_kernels(query):
         d_output, output, log_sums = (each.contiguous() for each in (d_output, output, log_sums))
         kernel = _aten._scaled_dot_product_flash_attention_for_cpu_backward

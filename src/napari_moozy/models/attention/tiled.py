@@ -190,13 +190,9 @@ def _backward(
                 continue
             distances = tiles.distances(rows, columns)
             for heads, tile in tiles.biases(wanted, distances, columns):
-                own = tile_gradients(
-                    *(tiles.of(each, heads, rows) for each in (query, output, log_sums, d_output)),
-                    *(tiles.of(each, heads, columns) for each in (key, value)),
-                    tile,
-                    for_weights,
-                    for_slopes,
-                )
+                asking = [tiles.of(it, heads, rows) for it in (query, output, log_sums, d_output)]
+                keys, values = (tiles.of(it, heads, columns) for it in (key, value))
+                own = tile_gradients(asking, keys, values, tile, for_weights, for_slopes)
                 d_value[:, heads, columns].add_(own.value)
                 if own.query is not None and own.key is not None:
                     d_query[:, heads, rows].add_(own.query)

@@ -95,6 +95,10 @@ class SyntheticSlide:
         """Where the lesion is: its nests and the stroma between them."""
         return self._mask(downsample, self._layout.lesion_um) & self.tissue_mask(downsample)
 
+    def fat_mask(self, downsample: float) -> Mask:
+        """Where fat cells may lie, with the septa and ducts among them."""
+        return self._mask(downsample, self._layout.fat_um) & self.tissue_mask(downsample)
+
     def _pixels(self, x: int, y: int, width: int, height: int) -> Grid:
         return Grid(int(x), int(y), int(width), int(height), 1, float(self.mpp))
 

@@ -1,0 +1,125 @@
+"""CARE's slide encoder: adaptive regions, attention within each, and their weighted sum."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from napari_moozy.models.attention.groups import Groups
+from napari_moozy.models.blocks import BlockSettings
+from napari_moozy.models.care.generator import RegionGenerator
+from napari_moozy.models.care.stack import GroupStack
+from napari_moozy.models.care.subregions import subregions
+from napari_moozy.models.noise import Draw, Noise
+from napari_moozy.models.slide_encoder import Crops
+
+_LEAST_WEIGHT = 1e-6
+
+
+@dataclass(frozen=True)
+class CareConfig:
+    """The defaults are the paper's table 6, with feed-forward widths fitted to its size."""
+
+    feat_dim: int = 768
+    d_model: int = 512
+    n_heads: int = 8
+    window: int = 8
+    candidates: int = 3
+    window_layers: int = 2
+    window_feedforward: int = 2048
+    region_layers: int = 5
+    region_feedforward: int = 1024
+    prior_share: float = 0.5
+    target_rank: float = 0.5
+    dropout: float = 0.1
+
+
+class Encoded(NamedTuple):
+    """Of slides laid end to end. Regions are numbered on from one slide to the next."""
+
+    embeddings: Tensor  # [slides, width]
+    structuring_loss: Tensor  # [slides]
+    region_embeddings: Tensor  # [regions, width]
+    prior: Tensor  # [regions]: its share of its slide's patches
+    semantic: Tensor  # [regions]: gated attention
+    weights: Tensor  # [regions]: their blend; a slide's heaviest is its region of interest
+    region: Tensor  # [patches]
+    tokens: Tensor  # [patches, width]
+    attention: Tensor | None  # [patches]: its region's, to it
+
+
+class CareEncoder(nn.Module):
+    def __init__(self, config: CareConfig) -> None:
+        super().__init__()
+        self.config, width = config, config.d_model
+        block = BlockSettings(
+            width, config.n_heads, config.window_feedforward, False, None, config.dropout, 0.0
+        )
+        self.input_proj = nn.Linear(config.feat_dim, width)
+        self.generator = RegionGenerator(block, config.window_layers)
+        self.regions = GroupStack(
+            replace(block, feedforward=config.region_feedforward), config.region_layers
+        )
+        self.content, self.gate = nn.Linear(width, width), nn.Linear(width, width)
+        self.score = nn.Linear(width, 1)
+
+    def forward(
+        self,
+        slides: Crops,
+        draw: Draw | None = None,
+        mask: tuple[Tensor, Tensor] | None = None,
+        on_block: Callable[[], None] = lambda: None,
+        attention: bool = False,
+    ) -> Encoded:
+        """Positions are grid cells. ``mask`` is a boolean for each patch, and their token."""
+        config, lengths, device = self.config, slides.lengths, slides.features.device
+        fixed = subregions(
+            slides.positions.cpu().numpy(), lengths, config.window, config.candidates
+        )
+        patches = self.input_proj(slides.features)
+        noise = _noise(draw, lengths, fixed.windows, device).at(0)
+        assigned = self.generator(patches, fixed, noise, on_block)
+
+        joined, region = assigned.window.unique(return_inverse=True)
+        slide_of_region = _numbered(fixed.windows, device)[joined]
+        if mask is not None:
+            patches = torch.where(mask[0][:, None], mask[1], patches)
+        # A factor of one, through which the main loss reaches the generator past the argmax.
+        weight = assigned.weight.clamp(min=_LEAST_WEIGHT)[:, None]
+        noise = _noise(draw, lengths, slide_of_region.bincount().tolist(), device).at(1)
+        stacked = self.regions(
+            patches * (weight / weight.detach()), region, noise, on_block, attention
+        )
+
+        summaries, of_regions = stacked.summaries, Groups(slide_of_region)
+        scores = self.score(self.content(summaries).tanh() * self.gate(summaries).sigmoid())
+        semantic = of_regions.softmax(scores[:, 0])
+        sizes = region.bincount().to(semantic.dtype)
+        prior = sizes / of_regions.spread(of_regions.sum(sizes))
+        weights = torch.lerp(semantic, prior, config.prior_share)
+        mean_rank = Groups(_numbered(lengths, device)).mean(assigned.expected_rank)
+        return Encoded(
+            of_regions.sum(weights[:, None] * summaries),
+            (mean_rank - config.target_rank).square(),
+            summaries,
+            prior,
+            semantic,
+            weights,
+            region,
+            stacked.tokens,
+            stacked.attention,
+        )
+
+
+def _numbered(counts: Sequence[int], device: torch.device) -> Tensor:
+    return torch.repeat_interleave(torch.tensor(counts)).to(device)
+
+
+def _noise(
+    draw: Draw | None, patches: Sequence[int], groups: Sequence[int], device: torch.device
+) -> Noise:
+    """For all the slides' patches, and then all their CLS tokens."""
+    both = draw and Draw(draw.seed, [*draw.keys, *(key + 1 for key in draw.keys)])
+    return Noise.of(both, [*patches, *groups], device)

@@ -1,0 +1,143 @@
+"""Tables of gene or protein expression, with the genes in rows or in columns."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from napari_moozy.errors import MoozyError, require_file
+from napari_moozy.records import Floats
+from napari_moozy.store.labels import Say, listed
+from napari_moozy.store.tables import (
+    PATIENT_COLUMNS,
+    SLIDE_COLUMNS,
+    Table,
+    column_key,
+    decimal_marks,
+    is_missing,
+    number_in,
+    read_table,
+)
+
+GENE_COLUMNS = ("gene", "gene_name", "gene_symbol", "hugo_symbol", "symbol", "gene_id", "protein")
+_SAMPLE_COLUMNS = (*PATIENT_COLUMNS, "sample", "sample_id")
+
+
+@dataclass(frozen=True, eq=False)
+class Expression:
+    path: Path
+    patients: list[str]
+    genes: list[str]
+    values: Floats  # [patients, genes], NaN where a cell is blank
+
+
+def read_expression(
+    path: Path, has_slide: Callable[[str], bool], wanted: Sequence[str], say: Say
+) -> Expression:
+    """Of the patients who have a slide, and of the ``wanted`` genes, or else of all."""
+    table = read_table(path, (*GENE_COLUMNS, *_SAMPLE_COLUMNS), blank_corner=True)
+    key, genes_are_rows = _orientation(table, has_slide)
+    naming = {column_key(name) for name in (*GENE_COLUMNS, *_SAMPLE_COLUMNS, *SLIDE_COLUMNS)}
+    columns = [
+        (at, name)
+        for at, name in enumerate(table.header)
+        if at != key
+        and column_key(name) not in naming
+        and (name or any(it[at] for it in table.rows))
+    ]
+    rows = [(at, cells[key]) for at, cells in enumerate(table.rows)]
+    genes, patients = (rows, columns) if genes_are_rows else (columns, rows)
+    genes = _chosen(genes, wanted, path) if wanted else genes
+    for named, what in ((genes, "gene"), (patients, "patient")):
+        _require_distinct(named, what, table, (what == "gene") == genes_are_rows)
+    patients = _with_slides(patients, has_slide, path, say)
+
+    cells = [
+        [table.rows[gene][own] if genes_are_rows else table.rows[own][gene] for gene, _ in genes]
+        for own, _ in patients
+    ]
+    patient_names, gene_names = ([name for _, name in each] for each in (patients, genes))
+    return Expression(
+        path, patient_names, gene_names, _numbers(cells, patient_names, gene_names, path)
+    )
+
+
+def read_gene_list(path: Path) -> list[str]:
+    """One name on each line."""
+    require_file(path)
+    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    if not (names := list(dict.fromkeys(filter(None, map(str.strip, lines))))):
+        raise MoozyError(f"{path} lists no gene. Put one name on each line.")
+    return names
+
+
+Named = list[tuple[int, str]]  # rows or columns, by their place in the table
+
+
+def _orientation(table: Table, has_slide: Callable[[str], bool]) -> tuple[int, bool]:
+    """The column that names the rows, and whether those are genes."""
+    gene, patient = table.find(*GENE_COLUMNS), table.find(*_SAMPLE_COLUMNS)
+    if gene and patient:
+        raise MoozyError(
+            f"{table.path} has both {gene} and {patient}. Give each gene one row and each patient "
+            "one column, or the reverse."
+        )
+    key = table.header.index(gene or patient or "")
+    across = any(map(has_slide, table.header))
+    # Some portals call the corner "sample" although the samples run across.
+    down = not gene and any(has_slide(cells[key]) for cells in table.rows)
+    if across and down:
+        raise MoozyError(
+            f"{table.path} names patients in both its rows and its columns. Head its first column "
+            "gene if the rows are genes, or else rename the genes that are called like slides."
+        )
+    return key, bool(gene) or across
+
+
+def _chosen(genes: Named, wanted: Sequence[str], path: Path) -> Named:
+    present, keys = {name.casefold() for _, name in genes}, {name.casefold() for name in wanted}
+    if absent := [name for name in wanted if name.casefold() not in present]:
+        raise MoozyError(
+            f"{path} lacks {listed(absent)}. Add them, or take them off the gene list."
+        )
+    return [(at, name) for at, name in genes if name.casefold() in keys]
+
+
+def _require_distinct(named: Named, what: str, table: Table, are_rows: bool) -> None:
+    if blank := [str(table.lines[at] if are_rows else at + 1) for at, name in named if not name]:
+        where = f"{'row' if are_rows else 'column'} {listed(blank)}"
+        raise MoozyError(f"{table.path}, {where} names no {what}. Name it, or remove it.")
+    if not named:
+        raise MoozyError(f"{table.path} has no {what}. Check that it is the right file.")
+    counts = Counter(name.casefold() for _, name in named)
+    if twice := dict.fromkeys(name for _, name in named if counts[name.casefold()] > 1):
+        raise MoozyError(
+            f"{table.path} has the {what} {listed(twice)} twice. Keep or merge to one."
+        )
+
+
+def _with_slides(patients: Named, has_slide: Callable[[str], bool], path: Path, say: Say) -> Named:
+    without = [name for _, name in patients if not has_slide(name)]
+    if len(without) == len(patients):
+        raise MoozyError(
+            f"None of the patients in {path} ({listed(without)}) has a slide. Begin each feature "
+            "file's name with its patient's ID, or add --tasks that list their slides."
+        )
+    if without:
+        say(f"{path}: left out for lack of a slide: {listed(without)}.")
+    return [(at, name) for at, name in patients if has_slide(name)]
+
+
+def _numbers(cells: list[list[str]], patients: list[str], genes: list[str], path: Path) -> Floats:
+    texts = {text for row in cells for text in row}
+    known = {text: np.nan for text in texts if is_missing(text)}
+    marks = decimal_marks(texts - known.keys())  # One gene's values may not show which mark it is.
+    for patient, row in zip(patients, cells, strict=True):
+        for gene, text in zip(genes, row, strict=True):
+            if text not in known:
+                known[text] = number_in(text, marks, subject := f"{path}: {gene} of {patient}")
+                if abs(known[text]) > 1e30:
+                    raise MoozyError(f"{subject} is {text}, which is too large. Correct it.")
+    return np.array([[known[text] for text in row] for row in cells], np.float32)

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+from napari_moozy import MoozyError
+from napari_moozy.store.expression import read_expression
+
+
+def read(tmp_path, text, wanted=()):
+    (path := tmp_path / "rna.csv").write_text(text)
+    said = []
+    return read_expression(path, {"007", "p2"}.__contains__, wanted, said.append), said
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "gene,007,p2\nTP53,1.234,0\nESR1,0.5,\n",
+        "Patient,TP53,ESR1\n007,1.234,0.5\np2,0,NA\n",
+        "Title;;\n;007;p2\nTP53;1,234;0\nESR1;0,5;\n",
+        "\tTP53\tESR1\n007\t1.234\t0.5\np2\t0\t\n",
+        "sample,007,p2\nTP53,1.234,0\nESR1,0.5,\n",
+        "gene_id,Gene name,007,p2,\nE1,TP53,1.234,0,\nE2,ESR1,0.5,,\n",
+    ],
+)
+def test_either_way_round_and_in_any_dress(tmp_path, text):
+    table, said = read(tmp_path, text)
+    assert (table.patients, table.genes, said) == (["007", "p2"], ["TP53", "ESR1"], [])
+    np.testing.assert_allclose(table.values, [[1.234, 0.5], [0, np.nan]])
+
+
+def test_a_patient_without_a_slide_is_named_and_a_list_chooses_genes(tmp_path):
+    table, (said,) = read(tmp_path, "gene,p9,p2\nA,x,1\nB,x,2\nA,x,3\n", ["b"])
+    assert (table.patients, table.genes, table.values.tolist()) == (["p2"], ["B"], [[2]])
+    assert "lack of a slide: p9" in said
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted", "problem"),
+    [
+        ("gene,p2\nTP53,1\ntp53,2\n", (), "the gene TP53, tp53 twice"),
+        ("patient,TP53,TP53\np2,1,2\n", (), "the gene TP53 twice"),
+        ("gene,p2,p2\nTP53,1,2\n", (), "the patient p2 twice"),
+        ("gene,p2\nTP53,1\n", ("TP53", "ESR1"), "lacks ESR1"),
+        ("gene,p2\nTP53,1\n,2\n", (), "row 3 names no gene"),
+        ("gene,007,p2\nTP53,1,high\n", (), "TP53 of p2 is high, which is not a number"),
+        ("gene,7\nTP53,1\n", (), r"None of the patients .* \(7\) has a slide"),
+        ("patient,gene,value\np2,TP53,1\n", (), "both gene and patient"),
+        (",p2\n007,1\n", (), "both its rows and its columns"),
+    ],
+)
+def test_what_is_wrong_is_named(tmp_path, text, wanted, problem):
+    with pytest.raises(MoozyError, match=problem) as raised:
+        read(tmp_path, text, wanted)
+    assert "rna.csv" in str(raised.value)

@@ -1,0 +1,1 @@
+"""CARE's training: self-distillation, molecular alignment and fine-tuning."""
