@@ -17,3 +17,9 @@ def die(progress):
 def hang(progress):
     progress("hanging", os.getpid(), 0)
     time.sleep(600)
+
+
+def telling(progress, tell):
+    tell("first")
+    tell([2])
+    return "done"

@@ -21,6 +21,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _cache_of_shared_fixtures(tmp_path_factory):
+    """Never the user's, where results of earlier code may lie."""
+    os.environ["NAPARI_MOOZY_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(autouse=True)
 def cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")

@@ -147,7 +147,7 @@ def test_survival_baselines_and_reports(scores, tmp_path):
         "--label", "grade", "--class", "X", "--class", "y", "--report", tmp_path / "c.html"
     )
     assert (kept["cases"], kept["unlabelled"]) == (38, 0)
-    assert "38 cases (19 x, 19 y)" in (tmp_path / "c.html").read_text()
+    assert "38 cases (x: 19, y: 19)" in (tmp_path / "c.html").read_text()
 
 
 def test_shuffled_labels_score_at_chance_with_near_identical_slides(
@@ -183,7 +183,7 @@ def relabelled(run_cohort, cohort_folder, study, tmp_path):
 def test_the_tables_own_folds_and_the_papers_tuning(scores, relabelled):
     _, folder = relabelled("Fold 0", lambda row: "test" if row < 20 else "train")
     found = scores("--label", "lesion", "--tune-on-test", folder=folder)
-    assert "the table's 1 fold columns" in found["protocol"]
+    assert "the table's 1 fold column;" in found["protocol"]
     assert "flatters" in found["protocol"]
     assert (
         "3 random splits"
@@ -198,8 +198,8 @@ def test_bad_labels_are_refused_with_their_rows(cli, relabelled):
     assert "rows 6, 7 give one case two values of site" in run.err
     for arguments, message in (
         (("--label", "site"), "conflicting values of site for 002 (rows 6, 7)"),
-        (("--label", "grade"), "too few patients for 5 folds have rare (rows 2, 4)"),
-        (("--label", "stage"), "no column stage"),
+        (("--label", "grade"), "too few with rare (rows 2, 4)"),
+        (("--label", "stage"), "no column of labels called stage"),
         (("--time", "days", "--event", "grade"), "row 2: grade is rare"),
         (("--time", "days"), "both --time"),
     ):
@@ -227,7 +227,7 @@ def test_a_saved_probe_predicts_with_its_evidence(cli, scores, tmp_path, asked, 
         "--probe",
         probe,
     )
-    assert "from 40 cases" in cli(*arguments, "--model", SMALL).out
+    assert "to 40 cases" in cli(*arguments, "--model", SMALL).out
     case = load_case(tmp_path / "case")
     (prediction,) = case.predictions
     assert f"{next(iter(found['metrics'].values()))['mean']:.3f}" in prediction.basis

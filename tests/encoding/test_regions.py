@@ -10,7 +10,7 @@ import torch
 from support import SMALL, random_features, write_trident
 
 from napari_moozy import MoozyError, analyze_case, load_case, load_model
-from napari_moozy.encoding import extraction
+from napari_moozy.encoding.patch_runner import PatchRunner
 from napari_moozy.encoding.regions import new_region
 from napari_moozy.encoding.revisit import patch_tokens, what_if
 from napari_moozy.models.slide_encoder import Crops
@@ -104,9 +104,9 @@ def test_a_bare_region_needs_a_case_of_one_slide(tmp_path, features, slide_path)
 
 
 def test_regions_share_the_cache_with_the_whole_slide(tmp_path, slide_path, monkeypatch):
-    encoded, encode = [], extraction._encode
+    encoded, encode = [], PatchRunner._encode
     monkeypatch.setattr(
-        extraction, "_encode", lambda *it: encoded.append(len(it[1])) or encode(*it)
+        PatchRunner, "_encode", lambda *it: encoded.append(len(it[1])) or encode(*it)
     )
     for choice in (
         {"region": written(tmp_path, SQUARE)},
@@ -114,7 +114,7 @@ def test_regions_share_the_cache_with_the_whole_slide(tmp_path, slide_path, monk
         {"exclude": written(tmp_path, SQUARE)},
     ):
         analyze_case(slide_path, "demo", heatmaps=False, **choice)
-    assert sum(encoded) == 12 + 3  # and one blank patch a run, for the encoder's width
+    assert sum(encoded) == 12 + 1  # and one blank patch, for the encoder's width
 
 
 @pytest.mark.parametrize(("name", "holes"), [("dlup-qupath05", 0), ("histoqc-holed", 1)])

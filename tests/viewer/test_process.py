@@ -14,6 +14,12 @@ def jobs_are_importable(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(child_jobs.__file__).parent))
 
 
+def test_a_job_can_tell_more_than_its_progress():
+    heard = []
+    assert in_process(child_jobs.telling, no_progress, heard.append) == "done"
+    assert heard == ["first", [2]]
+
+
 def test_progress_and_the_result_come_back_whatever_is_printed():
     seen = []
     assert in_process(child_jobs.chatter, lambda *step: seen.append(step)) == "done"

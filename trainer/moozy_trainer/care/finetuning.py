@@ -14,6 +14,7 @@ from moozy_trainer.stage2.data import CaseSample, Stage2Data
 from moozy_trainer.stage2.supervised import Supervised
 from moozy_trainer.tasks.samples import Labelled
 from napari_moozy.models.care.checkpoint import CareNetworks
+from napari_moozy.models.care.encoder import CareEncoder
 from napari_moozy.models.care.subregions import choose_cells
 
 
@@ -34,11 +35,13 @@ class FinetuneData(Stage2Data):
 
 
 class Finetuning(Supervised):
+    encoder: CareEncoder
+
     def __init__(
         self, recipe: FinetuneRecipe, corpus: Corpus, data: FinetuneData, init: CareNetworks | None
     ) -> None:
-        super().__init__(recipe, data, recipe.encoder.d_model, init.heads if init else None)
-        self.encoder = new_care(recipe, corpus, init)
+        encoder, heads = new_care(recipe, corpus, init), init.heads if init else None
+        super().__init__(recipe, data, recipe.encoder.d_model, heads, encoder=encoder)
         self._corpus, self._weight = corpus, recipe.encoder.structuring_weight
 
     def embed(self, case: CaseSample, seed: int | None) -> tuple[Tensor, Tensor]:

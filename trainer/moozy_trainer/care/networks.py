@@ -32,6 +32,10 @@ def new_care(recipe: CareRecipe, corpus: Corpus, init: CareNetworks | None) -> C
             encoder.regions.cls_token,
         ):
             nn.init.normal_(token, std=0.02)
+        # So that a window's descriptors start as the mean of its patches, and likeness means that.
+        for attention in (generator.pooling, *generator.stack.blocks):
+            for name in ("v_proj", "out_proj"):
+                nn.init.eye_(attention.get_parameter(f"{name}.weight"))
     ready_for_training(encoder, recipe)
     for layer in (generator.pooling.k_proj, encoder.score):  # These biases cancel in a softmax too.
         layer.bias.requires_grad_(False)

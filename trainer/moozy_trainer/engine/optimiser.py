@@ -15,8 +15,9 @@ def new_optimiser(module: nn.Module, own_rates: Sequence[OwnRates] = ()) -> torc
     groups = defaultdict(list)
     for each in (each for each in module.parameters() if each.requires_grad):
         groups[each.ndim > 1, ends_of.get(each)].append(each)
+    keys = sorted(groups, key=lambda key: not key[0])  # Checkpoints know groups by their order.
     return torch.optim.AdamW(
-        [{"params": own, "decays": decays, "ends": ends} for (decays, ends), own in groups.items()],
+        [{"params": groups[key], "decays": key[0], "ends": key[1]} for key in keys],
         fused=True,
     )
 
@@ -29,7 +30,7 @@ def set_rates(
     """``learning_rate`` is given a part's own ends, if it has any."""
     for group in optimiser.param_groups:
         decay = weight_decay if group["decays"] else 0.0
-        group.update(lr=learning_rate(group["ends"]), weight_decay=decay)
+        group.update(lr=learning_rate(group.get("ends")), weight_decay=decay)
 
 
 def clip_each(gradients: Sequence[Tensor], limit: float) -> float:

@@ -10,17 +10,29 @@ from moozy_trainer.corpus import Corpus
 from moozy_trainer.networks import new_encoder, new_pooling
 from moozy_trainer.stage2.data import CaseSample, Stage2Data
 from moozy_trainer.stage2.supervised import Supervised
+from napari_moozy.models.case_transformer import CaseTransformer, MeanPooling
 from napari_moozy.models.checkpoint import Networks, checkpoint_contents
 from napari_moozy.models.noise import Draw
+from napari_moozy.models.slide_encoder import SlideEncoder
 
 
 class Stage2(Supervised):
+    encoder: SlideEncoder
+    pooling: CaseTransformer | MeanPooling
+
     def __init__(
         self, recipe: Stage2Recipe, corpus: Corpus, data: Stage2Data, init: Networks | None
     ) -> None:
         encoder, pooling = new_encoder(recipe, corpus.width, init), new_pooling(recipe, init)
-        super().__init__(recipe, data, recipe.encoder.d_model, init.heads if init else None)
-        self.encoder, self.pooling, self._patch_encoder = encoder, pooling, corpus.encoder
+        super().__init__(
+            recipe,
+            data,
+            recipe.encoder.d_model,
+            init.heads if init else None,
+            encoder=encoder,
+            pooling=pooling,
+        )
+        self._patch_encoder = corpus.encoder
         assert encoder.mask_token is not None
         encoder.mask_token.requires_grad_(False)
 

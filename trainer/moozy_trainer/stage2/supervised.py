@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from moozy_trainer.config import SupervisedRecipe
 from moozy_trainer.engine.randomness import noise_seed
@@ -36,10 +36,17 @@ class Supervised(Stage):
     selects_by_validation = True
 
     def __init__(
-        self, recipe: SupervisedRecipe, data: Stage2Data, width: int, init: TaskHeads | None
+        self,
+        recipe: SupervisedRecipe,
+        data: Stage2Data,
+        width: int,
+        init: TaskHeads | None,
+        **networks: nn.Module,
     ) -> None:
         super().__init__()
         self._recipe, self._data = recipe, data
+        for name, network in networks.items():  # Before the heads: checkpoints go by that order.
+            self.add_module(name, network)
         tasks, settings = [fitted.task for fitted in data.tasks], recipe.heads
         self.heads = TaskHeads(tasks, settings.kind, width, settings.dropout)
         if init is not None and init.kind == settings.kind:

@@ -1,0 +1,54 @@
+"""What the window shows before a result, and of a model that makes regions."""
+
+import threading
+
+import numpy as np
+from support import stained, write_tiff
+
+from napari_moozy import analyze_case
+from napari_moozy.encoding import previews
+from napari_moozy.viewer import jobs
+
+
+def test_a_preview_is_marked_and_gives_way_to_the_regions(window, tmp_path, monkeypatch):
+    path, go_on = write_tiff(tmp_path / "s.tif", stained(2688, 2240)), threading.Event()
+    monkeypatch.setattr(previews, "_LEAST_WAIT_S", 0)
+    monkeypatch.setattr(previews, "_WAIT_PER_PREVIEW", 0)
+
+    def held_at_previews(job, progress, hear=None):
+        def tell(preview):
+            hear(preview)
+            while not go_on.wait(0.02):
+                progress("Waiting", 0, 0)
+
+        return job(progress, tell)
+
+    monkeypatch.setattr(jobs, "in_process", held_at_previews)
+    monkeypatch.setattr(window.controller.explorer, "project", lambda: None)
+    case, layers, legend = window.case, window.viewer.layers, window.viewer.canvas.overlays.text
+    window.pick(case.slides.add, path)
+    case.slides.model.model.activated.emit(case.slides.model.model.findData("demo-care"))
+    window.settle()
+    case.slides.analyse.click()
+    window.wait_until(lambda: bool(case.preview.text()))
+    assert legend.text.startswith("PREVIEW from 32 of 120 patches")
+    assert np.isfinite(layers["Preview: s"].data).all()
+    assert not case.save.isEnabled()
+
+    case.run.cancel.click()
+    window.settle()
+    assert ("Preview: s" in layers, legend.text, case.preview.text()) == (False, "", "")
+    go_on.set()
+    case.slides.analyse.click()
+    window.settle()
+    assert legend.text.startswith("Region weight")
+    assert "Preview: s" not in layers
+
+    (slide,) = analyze_case(path, "demo-care").slides
+    xy = slide.features.grid.level0_xy[np.isfinite(slide.maps["roi_attention"])]
+    lines = layers["Adaptive regions"]
+    cyan = lines.data[lines.edge_color[:, 2] == 1, 0]
+    corners = [layers["s"].world_to_data(it)[::-1] for it in (cyan.min(0), cyan.max(0))]
+    np.testing.assert_allclose(corners, [xy.min(0), xy.max(0) + 224], atol=1)
+    case.heatmap.controls.visible.setChecked(False)
+    assert not lines.visible
