@@ -3,6 +3,8 @@
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 VENV=${MOOZY_VENV:-$ROOT/.venv}
 PYTHON=${PYTHON:-python3}
+# Compiling all of torch ahead costs a minute, so Python compiles what it imports, and keeps it.
+unset PYTHONDONTWRITEBYTECODE
 QT_LIBRARIES=(libgl1 libegl1 libgl1-mesa-dri libglib2.0-0 libdbus-1-3 libfontconfig1
   fonts-dejavu-core libxkbcommon-x11-0 libxcb-cursor0 libxcb-icccm4 libxcb-keysyms1 libxcb-shape0)
 
@@ -44,7 +46,7 @@ python_packages() {
   state="$ROOT $(cat "$ROOT"/{pyproject.toml,napari.yaml} "$ROOT"/sample_data/* | cksum)"
   if [ "$(cat "$stamp" 2>/dev/null)" != "$state" ]; then
     echo "Installing napari-moozy[$1] in $VENV. The first time takes some minutes." >&2
-    "$VENV/bin/pip" install --quiet --editable "$ROOT[$1]"
+    "$VENV/bin/pip" install --quiet --no-compile --editable "$ROOT[$1]"
     echo "$state" >"$stamp"
   fi
 }
