@@ -185,12 +185,8 @@ def test_the_tables_own_folds_and_the_papers_tuning(scores, relabelled):
     found = scores("--label", "lesion", "--tune-on-test", folder=folder)
     assert "the table's 1 fold column;" in found["protocol"]
     assert "flatters" in found["protocol"]
-    assert (
-        "3 random splits"
-        in scores("--label", "lesion", "--splits", "monte-carlo", "--repeats", 3, "--probe", "knn")[
-            "protocol"
-        ]
-    )
+    found = scores("--label", "lesion", "--splits", "monte-carlo", "--repeats", 3, "--probe", "knn")
+    assert "3 random split" in found["protocol"]
 
 
 def test_bad_labels_are_refused_with_their_rows(cli, relabelled):

@@ -12,7 +12,7 @@ def test_the_overlay_lies_on_its_patches_and_names_stay_text():
     glass = np.full((10, 12, 3), 255, np.uint8)
     figure = overlay_figure(
         raster,
-        (glass, 1200, 1000),
+        (glass, (0, 1200, 1000, 0)),
         0.5,
         r"$\nope$",
         legend_of("evidence:$_$"),

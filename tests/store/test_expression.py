@@ -34,6 +34,12 @@ def test_a_patient_without_a_slide_is_named_and_a_list_chooses_genes(tmp_path):
     assert "lack of a slide: p9" in said
 
 
+def test_sums_and_counters_are_not_genes(tmp_path):
+    table, (said,) = read(tmp_path, "gene,p2\nSUMO1,1\n__no_feature,2\nTotal,3\n")
+    assert table.genes == ["SUMO1"]
+    assert "__no_feature, Total" in said
+
+
 @pytest.mark.parametrize(
     ("text", "wanted", "problem"),
     [

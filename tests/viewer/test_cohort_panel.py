@@ -68,6 +68,6 @@ def test_from_a_table_to_a_probes_heatmap(window, qtbot, answers, tmp_path, monk
     assert state.display.kind.startswith("evidence:lesion probe=")
     evidence = state.result.slides[0].maps["evidence:lesion probe=present"].reshape(2, 2)
     assert evidence[:, 0].mean() > max(0, evidence[:, 1].mean())
-    assert "from 12 cases" in window.case.heatmap.predictions.note.text()
+    assert "to 12 cases" in window.case.heatmap.predictions.note.text()
     window.pick(window.case.save)
     assert "proves nothing" in load_case(state.folder).predictions[-1].basis

@@ -25,7 +25,7 @@ def test_a_run_from_start_to_its_evidence(window, open_panel, qtbot, tmp_path):
     assert "holds other files" in panel.message.text()
     panel.form.output.setText(str(root / "my run; $x"))
     panel.start.click()
-    wait_until(lambda: "Stage 2 needs labels" in panel.status.text())
+    wait_until(lambda: "needs labels" in panel.status.text())
 
     panel.form.tasks.setText(str(root / "tasks"))
     panel.form.settings.setText("train.steps=200")

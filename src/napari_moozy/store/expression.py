@@ -1,5 +1,6 @@
 """Tables of gene or protein expression, with the genes in rows or in columns."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,11 @@ from napari_moozy.store.tables import (
 
 GENE_COLUMNS = ("gene", "gene_name", "gene_symbol", "hugo_symbol", "symbol", "gene_id", "protein")
 _SAMPLE_COLUMNS = (*PATIENT_COLUMNS, "sample", "sample_id")
+# Sums from a spreadsheet, and the counters that HTSeq and STAR list among the genes.
+_SUMMARY = re.compile(
+    r"(grand |sub)?totals?|sum|mean|average|__\w+|n_(unmapped|multimapping|nofeature|ambiguous)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +55,7 @@ def read_expression(
     ]
     rows = [(at, cells[key]) for at, cells in enumerate(table.rows)]
     genes, patients = (rows, columns) if genes_are_rows else (columns, rows)
-    genes = _chosen(genes, wanted, path) if wanted else genes
+    genes = _chosen(genes, wanted, path) if wanted else _without_summaries(genes, path, say)
     for named, what in ((genes, "gene"), (patients, "patient")):
         _require_distinct(named, what, table, (what == "gene") == genes_are_rows)
     patients = _with_slides(patients, has_slide, path, say)
@@ -103,6 +109,12 @@ def _chosen(genes: Named, wanted: Sequence[str], path: Path) -> Named:
             f"{path} lacks {listed(absent)}. Add them, or take them off the gene list."
         )
     return [(at, name) for at, name in genes if name.casefold() in keys]
+
+
+def _without_summaries(genes: Named, path: Path, say: Say) -> Named:
+    if summaries := [name for _, name in genes if _SUMMARY.fullmatch(name)]:
+        say(f"{path}: left out as summaries, not genes: {listed(summaries)}.")
+    return [(at, name) for at, name in genes if name not in summaries]
 
 
 def _require_distinct(named: Named, what: str, table: Table, are_rows: bool) -> None:
