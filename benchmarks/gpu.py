@@ -22,12 +22,13 @@ from pathlib import Path
 import harness
 import inference
 import numpy as np
-from workloads import write_features
+from workloads import write_features, write_patch_encoder
 
 ROOT = Path(__file__).absolute().parents[1]
 PIP = (sys.executable, "-m", "pip", "--quiet")
 SMALL = (
     "filelock",
+    "huggingface_hub>=1.1",
     "platformdirs",
     "pydantic",
     "pyyaml",
@@ -95,7 +96,7 @@ def parity(model_file: Path, features_file: Path, device: str) -> None:
     expected = arrays("cpu", "fp32")
     for precision, dtype, most in (("fp32", torch.float32, 1e-3), ("bf16", torch.bfloat16, 0.1)):
         pairs = zip(arrays(device, precision), expected, strict=True)
-        error = max(np.abs(ours - cpu).max() / np.abs(cpu).max() for ours, cpu in pairs)
+        error = np.max([np.abs(ours - cpu).max() / np.abs(cpu).max() for ours, cpu in pairs])
         is_fused = can_fuse(torch.zeros(64, dtype=dtype, device=device))
         print(f"{precision}, {'fused' if is_fused else 'portable'}: within {error:.1e} of the CPU")
         assert error < most
@@ -103,8 +104,26 @@ def parity(model_file: Path, features_file: Path, device: str) -> None:
     torch.cuda.empty_cache()
 
 
+def patch_parity(folder: Path, device: str) -> None:
+    import torch
+
+    from napari_moozy.encoding.device import choose_compute
+    from napari_moozy.models.timm_encoder import TimmEncoder
+
+    encoder = TimmEncoder(write_patch_encoder(folder / "patch-encoder"))
+    coarse = np.random.default_rng(0).integers(256, size=(4, 28, 28, 3), dtype=np.uint8)
+    patches = coarse.repeat(8, axis=1).repeat(8, axis=2)
+    expected = encoder(encoder.prepare(patches, "cpu"))
+    with choose_compute(device).autocast():
+        ours = encoder.to(device)(encoder.prepare(patches, device)).float().cpu()
+    cosine = torch.cosine_similarity(ours, expected).min()
+    print(f"Patch features: a least cosine of {cosine:.5f} to the CPU's")
+    assert cosine > 0.99
+
+
 def training(folder: Path, device: str) -> None:
     from moozy_trainer.cli import app
+    from napari_moozy import analyze_case
     from napari_moozy.store.runs import RunFolder
 
     (features := folder / "features").mkdir()
@@ -115,18 +134,22 @@ def training(folder: Path, device: str) -> None:
         "case_id,filename,label\n" + "".join(f"p{n},s{n},{n % 2}\n" for n in range(8))
     )
     (task / "config.yaml").write_text("task_type: classification\n")
-    for recipe in ("stage1-tiny", "stage2-tiny", "care-tiny"):
-        losses = []
+    (table := folder / "rna.csv").write_text(
+        "patient,A,B\n" + "".join(f"s{n},{n},{n % 3}\n" for n in range(8))
+    )
+    for recipe in ("stage1", "stage2", "care", "care-rna", "care-finetune"):
+        losses, data = [], ["--features", features, "--tasks", task.parent]
+        data += ["--expression", table] if recipe == "care-rna" else []
         for number, own in enumerate(("cpu", device)):
-            run, data = (
-                folder / f"{recipe}-{number}",
-                ["--features", features, "--tasks", task.parent],
-            )
+            run = folder / f"{recipe}-{number}"
             settings = ["--set=train.steps=4", f"--set=runtime.device={own}"]
-            app([*map(str, ["run", recipe, "-o", run, *data, *settings])], standalone_mode=False)
+            arguments = ["run", f"{recipe}-tiny", "-o", run, *data, *settings]
+            app([*map(str, arguments)], standalone_mode=False)
             losses.append([row["loss"] for row in RunFolder(run).metrics()])
         print(f"{recipe}: losses {np.round(losses[1], 3)}; on the CPU {np.round(losses[0], 3)}")
         np.testing.assert_allclose(*losses, rtol=0.1)
+    ours, expected = (analyze_case(features / "s0.h5", run, device=it) for it in (device, "cpu"))
+    np.testing.assert_allclose(ours.embedding, expected.embedding, atol=0.1)
 
 
 def slide_steps(folder: Path, device: str, patches: int) -> dict[str, Callable[[], None]]:
@@ -177,6 +200,7 @@ def main() -> int:
             "Parity": partial(
                 parity, table.checkpoint, write_features(folder / "p.h5", 2500 // part), device
             ),
+            "Parity of patches": partial(patch_parity, folder, device),
             "Training": partial(training, folder, device),
             "Embedding at 27,000": partial(table.embedding, 27_000 // part, 5),
             "Heatmaps at 50,000": partial(table.heatmaps, 50_000 // part),

@@ -120,9 +120,17 @@ class Table:
         write_checkpoint(self.checkpoint)
 
     def embedding(self, patches: int, target: float) -> None:
+        from torch import OutOfMemoryError
+
         given = self._given(patches)
         both = {"moozy": partial(authors, *given, False), "ours": partial(ours, *given, False)}
-        peer, own = self.rates.compare(both, self.repeats)
+        try:
+            peer, own = self.rates.compare(both, self.repeats)
+        except OutOfMemoryError:
+            (own,) = self.rates.compare({"ours": both["ours"]}, self.repeats)
+            cost = self._cost(own, operations(patches))
+            print(f"Embedding, {patches:,} patches: moozy runs out of memory; ours {cost}")
+            return
         speed = peer.seconds / own.seconds
         print(
             f"Embedding, {patches:,} patches: moozy {self._cost(peer)}; ours "

@@ -21,7 +21,7 @@ from napari_moozy.samples.expression import profiled_slide, write_expression
 from napari_moozy.samples.synthetic import SyntheticSlide, write_slide
 
 PATIENTS = {"train": range(180), "test": range(1000, 1080)}
-CARE_PATIENTS = {"train": range(130), "test": range(1000, 1050)}
+CARE_PATIENTS = {"train": range(130), "test": range(2000, 2050)}
 
 
 def write_features(folder: Path, slides: dict[str, SyntheticSlide]) -> None:

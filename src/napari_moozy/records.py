@@ -129,6 +129,7 @@ class SlideResult:
     maps: Maps = field(default_factory=dict)
     regions: tuple[Region, ...] = ()  # those that chose its patches
     region: Ints | None = None  # that the model put each patch in, from 0; -1 if it was not used
+    region_embeddings: Floats | None = None  # [regions, width]
 
     @property
     def used(self) -> Mask:
@@ -191,6 +192,7 @@ class CaseEncoding:
     predictions: tuple[Prediction, ...] = ()
     warnings: tuple[str, ...] = ()
     regions: tuple[Ints, ...] = ()  # as in SlideResult.region, if the model makes any
+    region_embeddings: tuple[Floats, ...] = ()
 
 
 @dataclass(frozen=True)

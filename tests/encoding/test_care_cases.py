@@ -38,6 +38,7 @@ def test_a_case_is_saved_and_exported_with_its_regions(cli, tmp_path, slide_path
     assert (region.dtype.kind, np.flatnonzero(region < 0).tolist()) == ("i", [7])
     weights = [slide.maps["region_weight"][region == it].mean() for it in range(region.max() + 1)]
     assert (len(weights) > 4, sum(weights)) == (True, pytest.approx(1, abs=1e-5))
+    np.testing.assert_allclose(weights @ slide.region_embeddings, slide.embedding, atol=1e-5)
     of_interest = region == np.argmax(weights)
     np.testing.assert_array_equal(np.isfinite(slide.maps["roi_attention"]), of_interest)
 

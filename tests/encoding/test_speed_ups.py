@@ -70,6 +70,16 @@ def test_previews_sharpen_and_leave_the_result_as_it_was(tmp_path, monkeypatch, 
     require_same(result, analyze_case(paths, "demo", device="cpu"))
 
 
+def test_a_resumed_run_goes_on_from_its_best_preview(tmp_path, monkeypatch):
+    monkeypatch.setattr(previews, "_LEAST_WAIT_S", 0)
+    monkeypatch.setattr(previews, "_WAIT_PER_PREVIEW", 0)
+    path, shown = write_tiff(tmp_path / "a.tif", stained(3584, 3584)), []
+    with pytest.raises(ZeroDivisionError):
+        analyze_case(path, "demo", on_preview=lambda it: 1 / (it.seen < 128))
+    analyze_case(path, "demo", on_preview=shown.append)
+    assert [it.seen for it in shown] == [32, 128]
+
+
 def test_a_quick_extraction_has_no_previews(tmp_path, monkeypatch):
     monkeypatch.setattr(previews, "_LEAST_WAIT_S", 600)
     path = write_tiff(tmp_path / "a.tif", stained(1792, 1792))
@@ -87,6 +97,14 @@ def test_an_unchanged_case_needs_no_model_work(slide_path, options, monkeypatch)
     for model, change in ((retrained, {}), ("demo", {"max_patches": 5})):
         with pytest.raises(ZeroDivisionError):
             analyze_case(slide_path, model, **options, **change)
+
+
+def test_the_cache_holds_no_name_and_a_renamed_slide_gets_its_own(slide_path, cache, monkeypatch):
+    analyze_case(named := slide_path.rename(slide_path.with_name("Jane Doe.tif")), "demo")
+    assert not any(b"Jane" in it.read_bytes() for it in cache.rglob("*") if it.is_file())
+    monkeypatch.setattr(moozy, "_CaseRun", None)
+    result = analyze_case(named.rename(slide_path), "demo")
+    assert {it.slide for it in result.predictions} == {None, "slide"}
 
 
 def test_a_damaged_result_is_computed_again(result, cache):

@@ -34,6 +34,12 @@ def test_a_patient_without_a_slide_is_named_and_a_list_chooses_genes(tmp_path):
     assert "lack of a slide: p9" in said
 
 
+def test_the_corner_is_no_patient(tmp_path):
+    (path := tmp_path / "rna.csv").write_text("patient,A\npatient_1,2\n")
+    table = read_expression(path, lambda it: it.startswith("patient"), (), print)
+    assert table.patients == ["patient_1"]
+
+
 def test_sums_and_counters_are_not_genes(tmp_path):
     table, (said,) = read(tmp_path, "gene,p2\nSUMO1,1\n__no_feature,2\nTotal,3\n")
     assert table.genes == ["SUMO1"]

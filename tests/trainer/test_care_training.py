@@ -11,7 +11,7 @@ from scipy import ndimage
 from support import SMALL
 
 from moozy_trainer.care.alignment import info_nce
-from moozy_trainer.care.config import FeatureAugment, Molecular, SubSlides
+from moozy_trainer.care.config import CareEncoderSettings, FeatureAugment, Molecular, SubSlides
 from moozy_trainer.care.profiles import profiles_of
 from moozy_trainer.care.sub_slides import augmented, irregular_crop, sub_slides
 from moozy_trainer.engine import update
@@ -128,6 +128,23 @@ def test_alignment_in_pieces_has_the_gradient_of_the_plain_loss(tmp_path, cohort
     torch.testing.assert_close(ours, expected)
     torch.testing.assert_close(
         *(torch.autograd.grad(it, trained) for it in (ours, expected)), atol=1e-4, rtol=1e-3
+    )
+
+
+def test_two_samples_of_a_patient_stay_on_one_side(tmp_path, cohort):
+    names = [it.stem for it in sorted(cohort.glob("features/*.h5"))]
+    rows = "".join(f"{name},{number}\n" for number, name in enumerate(names))
+    (table := tmp_path / "samples.csv").write_text(f"sample,G\n{rows}")
+    given = {"data__expression": str(table), "data__tasks": [str(cohort / "tasks")]}
+    data = plan_of("care-rna-tiny", tmp_path, cohort, data__validation_share=0.5, **given).data
+    trained, held = ({name.split("-")[0] for name in side} for side in data.split().values())
+    assert (len(trained | held), len(held) > 4, trained & held) == (16, True, set())
+
+
+@pytest.mark.parametrize("name", ["care", "care-rna", "care-protein", "care-finetune"])
+def test_the_papers_recipes_make_the_papers_encoder(name):
+    assert read_recipe(name, {}).encoder == CareEncoderSettings(
+        dropout=0.2 if name in ("care-rna", "care-protein") else 0.1
     )
 
 

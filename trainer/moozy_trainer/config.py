@@ -35,7 +35,7 @@ class Train(Section):
     warmup_epochs: NonNegative = 0
     weight_decay: tuple[NonNegative, NonNegative]  # first and last
     clip: Positive = 0.3
-    patience: NonNegativeInt = 0  # validations with no lower loss before the run ends; 0 is never
+    patience: NonNegativeInt = 0  # epochs with no lower validation loss before the end; 0 is never
     least_epochs: NonNegative = 0  # before it may
     precision: Literal["auto", "fp32", "bf16"] = "auto"
 
@@ -53,7 +53,18 @@ class Runtime(Section):
     validate_every: NonNegativeInt = 0  # likewise
 
 
-class Encoder(Section):
+class Transformer(Section):
+    d_model: PositiveInt
+    n_heads: PositiveInt
+
+    @model_validator(mode="after")
+    def _check_heads(self) -> Self:
+        if self.d_model % self.n_heads:
+            raise ValueError("d_model must be a multiple of n_heads")
+        return self
+
+
+class Encoder(Transformer):
     d_model: PositiveInt = 768
     n_layers: PositiveInt = 6
     n_heads: PositiveInt = 12
@@ -68,8 +79,6 @@ class Encoder(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.d_model % self.n_heads:
-            raise ValueError("d_model must be a multiple of n_heads")
         if self.layerscale_enabled != (self.layerscale_init > 0):
             raise ValueError("layerscale_enabled and a layerscale_init above 0 go together")
         return self

@@ -84,13 +84,15 @@ class CareModel:
             | {EVIDENCE + target: run.evidence(each[at]) for target, each in directions.items()}
             for at, run in enumerate(runs)
         )
+        mapped = runs if settings.heatmaps else []
         return CaseEncoding(
             as_array(case.embedding[0]),
             as_array(case.attention[0]),
             tuple(as_array(embeddings[0])),
             tuple(maps),
             predictions.listed(list(slides)),
-            regions=tuple(run.regions() for run in runs if settings.heatmaps),
+            regions=tuple(run.regions() for run in mapped),
+            region_embeddings=tuple(as_array(run.encoded.region_embeddings) for run in mapped),
         )
 
     def with_head(self, task: str, classes: tuple[str, ...], head: Head) -> "CareModel":

@@ -1,5 +1,6 @@
 """Where the networks run, and in what precision."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -7,7 +8,9 @@ from dataclasses import dataclass
 import torch
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.models.attention.fused import OFF_SWITCH
 from napari_moozy.models.memory import is_out_of_memory, reuse_freed_blocks
+from napari_moozy.records import Settings
 
 _USE_LESS_MEMORY = "run 'napari-moozy analyze' with --device cpu or --max-patches"
 
@@ -16,6 +19,11 @@ _USE_LESS_MEMORY = "run 'napari-moozy analyze' with --device cpu or --max-patche
 class Compute:
     device: str
     precision: str
+
+    @property
+    def method(self) -> str:
+        """Results of the two kinds of attention are cached apart, so that they can be compared."""
+        return "fused" if self.device == "cuda" and not os.environ.get(OFF_SWITCH) else "portable"
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device, torch.bfloat16, enabled=self.precision == "bf16")
@@ -61,3 +69,10 @@ def choose_compute(device: str = "auto", precision: str = "auto") -> Compute:
     elif precision not in ("fp32", "bf16", "int8"):
         raise MoozyError(f"{precision!r} is not a precision. Use auto, fp32, bf16 or int8.")
     return Compute(device, precision)
+
+
+def compute_as_before(settings: Settings) -> Compute:
+    """As a case was analysed, so that rounding does not pass for a change; or else the best."""
+    if settings.device in available_devices():
+        return Compute(settings.device, settings.precision)
+    return choose_compute()

@@ -19,6 +19,7 @@ from napari_moozy.encoding.predictions import (
     require_finite,
 )
 from napari_moozy.encoding.relevance import responds
+from napari_moozy.errors import MoozyError
 from napari_moozy.models.blocks import Summary, recomputing_if_needed
 from napari_moozy.models.case_transformer import CaseTransformer
 from napari_moozy.models.checkpoint import Networks
@@ -95,12 +96,12 @@ class MoozyModel:
         self, slide: PatchFeatures, settings: Settings, compute: Compute, progress: Progress
     ) -> Floats:
         tokens, encoder = choose_tokens(slide, settings.max_patches), self.networks.slide_encoder
-        features, positions = (
-            torch.from_numpy(it).to(compute.device)[None]
-            for it in (slide.values[tokens.rows], tokens.positions)
-        )
         values = np.zeros((len(slide.grid), encoder.config.d_model), np.float32)
         with compute.running(), compute.autocast(), torch.no_grad():
+            features, positions = (
+                torch.from_numpy(it).to(compute.device)[None]
+                for it in (slide.values[tokens.rows], tokens.positions)
+            )
             encoder.to(compute.device)
             output = encoder.patch_tokens(
                 features, positions, lambda _: progress("Making tokens", 0, 0)
@@ -175,7 +176,9 @@ class _CaseRun:
         positions = torch.from_numpy(tokens.positions).to(device)[None]
 
         def advance(queries: int) -> None:
-            self.done += queries * len(tokens.rows)
+            if device == "cuda":  # Its kernels have only been queued.
+                torch.cuda.synchronize()
+            self.done = min(self.total, self.done + queries * len(tokens.rows))
             self.progress(RUNNING, 100 * self.done // max(1, self.total), 100)
 
         advance(0)
@@ -220,6 +223,10 @@ class _CaseRun:
                 retain_graph=number < len(directions),
             )
             products = run.features.detach()[0] * gradient[0]
+            if not products.isfinite().all():
+                raise MoozyError(
+                    f"The {kind} map of {name} is not finite. Use --precision fp32 or --device cpu."
+                )
             maps[kind][rows] = as_array((products if is_evidence else products.abs()).sum(-1))
         return maps
 

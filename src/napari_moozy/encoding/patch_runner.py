@@ -21,6 +21,7 @@ from napari_moozy.slides.slide import Slide
 LEAST_INT8_COSINE = 0.99
 _GPU_BATCH = 128
 _MOST_READERS = 8
+_BLANK = np.full((1, PATCH_SIZE, PATCH_SIZE, 3), 255, np.uint8)
 
 
 class PatchRunner:
@@ -35,12 +36,16 @@ class PatchRunner:
         if self._compute.precision != "int8":
             return self._exact
         try:
-            return in_int8(self._exact)
+            self._run(network := in_int8(self._exact), _BLANK)
         except (AttributeError, RuntimeError) as error:
-            raise MoozyError("This build of torch has no int8. Use --precision fp32.") from error
+            raise MoozyError(
+                "This patch encoder, or this build of torch, cannot run in int8. Use --precision "
+                "fp32, or untick int8 in the viewer."
+            ) from error
+        return network
 
     def width(self) -> int:
-        return self._encode(np.full((1, PATCH_SIZE, PATCH_SIZE, 3), 255, np.uint8)).shape[1]
+        return self._encode(_BLANK).shape[1]
 
     def require_faithful(self, slide: Slide, grid: PatchGrid, rows: Ints) -> None:
         """What int8 loses depends on the weights and the tissue, so it is tried on these rows."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
+from itertools import zip_longest
 from pathlib import Path
 
 from napari_moozy.encoding.catalogue import load_model
@@ -116,18 +117,24 @@ def analyze_case(
         inputs, model, encoder, settings, compute, progress, on_preview if heatmaps else None
     )
     provenance = Provenance(model.identity, encoder_identity, settings, version("napari-moozy"))
-    if (encoding := read_encoding(file := encoding_file(features, provenance))) is None:
-        write_encoding(file, encoding := model.encode(features, settings, compute, progress))
+    file, names = encoding_file(features.values(), provenance, compute.method), list(features)
+    if (encoding := read_encoding(file, names)) is None:
+        write_encoding(file, encoding := model.encode(features, settings, compute, progress), names)
 
-    regions = encoding.regions or [None] * len(inputs)
-    slides = zip(inputs, encoding.slide_embeddings, encoding.maps, regions, strict=True)
+    slides = zip_longest(
+        names,
+        encoding.slide_embeddings,
+        encoding.maps,
+        encoding.regions,
+        encoding.region_embeddings,
+    )
     return CaseResult(
         case_id or next(iter(inputs)),
         encoding.embedding,
         encoding.slide_attention,
         tuple(
-            SlideResult(name, sources[name], features[name], z, maps, inputs[name].regions, own)
-            for name, z, maps, own in slides
+            SlideResult(name, sources[name], features[name], z, maps, inputs[name].regions, *own)
+            for name, z, maps, *own in slides
         ),
         provenance,
         (*_warnings(model, encoder, sources), *encoding.warnings),

@@ -23,6 +23,7 @@ from napari_moozy.records import (
 
 Encode = Callable[[Mapping[str, PatchFeatures]], CaseEncoding]
 _FIRST_PATCHES, _LEAST_OF_A_SLIDE = 32, 4
+_MOST_SHARE = 0.6
 _LEAST_WAIT_S = 3.0
 _WAIT_PER_PREVIEW = 30  # A preview costs up to four times the one before.
 
@@ -62,7 +63,12 @@ def previews(
     slides = {path: _Sampled.of(features) for path, features in from_files.items()}
     slides |= {slide.plan.source.path: _Sampled.of(slide) for slide in extraction.slides}
     total, count, cost_s = sum(len(it.rows) for it in slides.values()), _FIRST_PATCHES // 2, 0.0
-    while extraction.missing and (count := 2 * count) <= total * 0.6:
+
+    def is_known(share: float) -> bool:
+        own = extraction.slides
+        return not any(it.missing[slides[it.plan.source.path].first(share)].any() for it in own)
+
+    while extraction.missing and (count := 2 * count) <= total * _MOST_SHARE:
         missing, started = extraction.missing, time.monotonic()
         for slide in extraction.slides:
             extraction.encode(slide, slides[slide.plan.source.path].first(count / total))
@@ -70,8 +76,10 @@ def previews(
             left_s = (time.monotonic() - started) / encoded * extraction.missing
             if left_s < max(_LEAST_WAIT_S, _WAIT_PER_PREVIEW * cost_s):
                 return
-        elif count > _FIRST_PATCHES:  # An earlier run got further than this.
-            continue
+        elif extraction.missing < count / 2:
+            return
+        elif _FIRST_PATCHES < count <= total * _MOST_SHARE / 2 and is_known(2 * count / total):
+            continue  # An earlier run got further than this.
         started = time.monotonic()
         preview = _preview(slides, count / total, Preview(model, "", 0, total, {}, {}), encode)
         cost_s = time.monotonic() - started if count > _FIRST_PATCHES else 0.0  # That warms up.

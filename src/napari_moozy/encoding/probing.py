@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from napari_moozy.encoding.device import choose_compute
+from napari_moozy.encoding.device import compute_as_before
 from napari_moozy.encoding.evaluate import predictions
 from napari_moozy.encoding.model import Model
 from napari_moozy.encoding.torch_probes import head_of
@@ -43,7 +43,7 @@ def with_probe(result: CaseResult, probe: Probe, model: Model, progress: Progres
         return result
     targets = tuple(evidence_target(name, each) for each in probe.classes or [None])
     settings = replace(result.provenance.settings, heatmaps=False, evidence=targets)
-    slides, compute = {it.name: it.features for it in result.slides}, choose_compute()
+    slides, compute = {it.name: it.features for it in result.slides}, compute_as_before(settings)
     headed = model.with_head(name, probe.classes, head_of(probe.arrays))
     maps = dict(zip(slides, headed.encode(slides, settings, compute, progress).maps, strict=True))
     for target in targets:

@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_moozy.analysis.regions import kept_patches
 from napari_moozy.encoding.catalogue import load_model
-from napari_moozy.encoding.device import choose_compute
+from napari_moozy.encoding.device import compute_as_before
 from napari_moozy.encoding.model import Model
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import NAMED_MODELS, Floats, Maps, Progress, WhatIf, mapped, slide_shares
@@ -40,13 +40,13 @@ def evidence_maps(
     require_targets(model, [target])
     settings = replace(result.provenance.settings, heatmaps=False, evidence=(target,))
     slides = {slide.name: slide.features for slide in result.slides}
-    encoding = model.encode(slides, settings, choose_compute(), progress)
+    encoding = model.encode(slides, settings, compute_as_before(settings), progress)
     return dict(zip(slides, encoding.maps, strict=True))
 
 
 def patch_tokens(result: CaseResult, model_name: str, progress: Progress) -> list[Floats]:
     model, settings = own_model(result, model_name, progress), result.provenance.settings
-    compute = choose_compute()
+    compute = compute_as_before(settings)
     return [model.patch_tokens(it.features, settings, compute, progress) for it in result.slides]
 
 
@@ -67,7 +67,7 @@ def what_if(
         raise MoozyError("The regions and ticks leave no patch. Tick a slide, or remove a region.")
     settings = replace(result.provenance.settings, heatmaps=True, evidence=())
     model = own_model(result, model_name, progress)
-    encoding = model.encode(slides, settings, choose_compute(), progress)
+    encoding = model.encode(slides, settings, compute_as_before(settings), progress)
 
     maps = {
         name: {kind: np.full(len(rows), np.nan, np.float32) for kind in encoding.maps[0]}

@@ -20,7 +20,7 @@ def reuse_freed_blocks() -> None:
 
 def is_out_of_memory(error: BaseException) -> bool:
     """Only CUDA has an error type for this."""
-    words = ("out of memory", "can't allocate memory")
+    words = ("out of memory", "can't allocate memory", "not enough memory", "ALLOC_FAILED")
     return isinstance(error, RuntimeError) and any(each in str(error) for each in words)
 
 

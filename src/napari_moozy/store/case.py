@@ -234,7 +234,7 @@ def _files(result: CaseResult, folder: Path) -> Iterator[tuple[str, bytes]]:
         }
         arrays["embedding"] = slide.embedding
         if slide.region is not None:
-            arrays["region"] = slide.region
+            arrays |= {"region": slide.region, "region_embeddings": slide.region_embeddings}
         if targets := result.provenance.settings.evidence:
             arrays["evidence"] = np.stack([slide.maps[EVIDENCE + target] for target in targets])
         yield slide_file(slide.name), feature_file_bytes(slide.features, None, None, **arrays)
@@ -262,6 +262,7 @@ def _read_slide(entry: SlideEntry, manifest: Manifest, folder: Path) -> SlideRes
     with reading_hdf5(path, _RESTORE) as file:
         embedding = file["embedding"][()]
         region = file["region"][()].reshape(entry.patches) if "region" in file else None
+        of_regions = None if region is None else file["region_embeddings"][()]
         maps = {
             kind: file[kind][()].reshape(entry.patches) for kind in _STORED_MAPS if kind in file
         }
@@ -269,9 +270,8 @@ def _read_slide(entry: SlideEntry, manifest: Manifest, folder: Path) -> SlideRes
             maps[EVIDENCE + target] = file["evidence"][row].reshape(entry.patches)
     features = read_features(path, manifest.provenance.patch_encoder.name)
     features = replace(features, warnings=tuple(entry.warnings))
-    return SlideResult(
-        entry.name, entry.source(folder), features, embedding, maps, tuple(entry.regions), region
-    )
+    source, chosen = entry.source(folder), tuple(entry.regions)
+    return SlideResult(entry.name, source, features, embedding, maps, chosen, region, of_regions)
 
 
 def _read_projection(folder: Path, source: str) -> Projection:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -19,38 +19,47 @@ from napari_moozy.store.hdf5 import hdf5_bytes, reading_hdf5
 _METHOD_VERSION = 1  # Raise it when the same model and features come to give other numbers.
 
 
-def encoding_file(slides: Mapping[str, PatchFeatures], made: Provenance) -> Path:
+def encoding_file(slides: Iterable[PatchFeatures], made: Provenance, method: str) -> Path:
     """Named by everything that the model is given."""
-    key = hashlib.sha256(ascii((_METHOD_VERSION, made)).encode())
-    for name, features in slides.items():
-        key.update(ascii((name, features.grid.level0_side, features.values.shape)).encode())
+    key = hashlib.sha256(ascii((_METHOD_VERSION, made, method)).encode())
+    for features in slides:
+        key.update(ascii((features.grid.level0_side, features.values.shape)).encode())
         for array in (features.grid.level0_xy, features.values):
             key.update(np.ascontiguousarray(array).data)
     return cache_folder() / "results" / f"{key.hexdigest()[:32]}.h5"
 
 
-def read_encoding(path: Path) -> CaseEncoding | None:
+def read_encoding(path: Path, names: Sequence[str]) -> CaseEncoding | None:
     """None if it is absent or damaged."""
     with suppress(MoozyError), reading_hdf5(path, "") as file:
         about = json.loads(file["about"][()].tobytes())
+        name_of, with_regions = dict(enumerate(names)), about["slides"] * ("regions" in file)
         maps = (zip(about["kinds"], file[f"maps/{at}"][()], strict=True) for at in about["slides"])
         return CaseEncoding(
             file["embedding"][()],
             file["slide_attention"][()],
             tuple(file["slide_embeddings"][()]),
             tuple(dict(own) if about["kinds"] else {} for own in maps),
-            tuple(Prediction(**each) for each in about["predictions"]),
+            tuple(
+                Prediction(**it | {"slide": name_of.get(it["slide"])})
+                for it in about["predictions"]
+            ),
             tuple(about["warnings"]),
-            tuple(file[f"regions/{at}"][()] for at in about["slides"] if "regions" in file),
+            tuple(file[f"regions/{at}"][()] for at in with_regions),
+            tuple(file[f"region_embeddings/{at}"][()] for at in with_regions),
         )
     return None
 
 
-def write_encoding(path: Path, encoding: CaseEncoding) -> None:
+def write_encoding(path: Path, encoding: CaseEncoding, names: Sequence[str]) -> None:
+    """Slides go by their place, because a name may be a patient's."""
+    place_of: dict[str | None, int] = {name: at for at, name in enumerate(names)}
     about = {
         "slides": list(range(len(encoding.maps))),
         "kinds": list(encoding.maps[0]),
-        "predictions": [asdict(each) for each in encoding.predictions],
+        "predictions": [
+            asdict(it) | {"slide": place_of.get(it.slide)} for it in encoding.predictions
+        ],
         "warnings": encoding.warnings,
     }
     arrays: dict[str, np.ndarray] = {
@@ -61,8 +70,9 @@ def write_encoding(path: Path, encoding: CaseEncoding) -> None:
     }
     for at, own in enumerate(encoding.maps):
         arrays[f"maps/{at}"] = np.array([own[kind] for kind in encoding.maps[0]], np.float32)
-
-    arrays |= {f"regions/{at}": own for at, own in enumerate(encoding.regions)}
+    for at, own_regions in enumerate(encoding.regions):
+        arrays[f"regions/{at}"] = own_regions
+        arrays[f"region_embeddings/{at}"] = encoding.region_embeddings[at]
 
     def fill(file: h5py.File) -> None:
         for name, array in arrays.items():

@@ -91,7 +91,7 @@ def _orientation(table: Table, has_slide: Callable[[str], bool]) -> tuple[int, b
             "one column, or the reverse."
         )
     key = table.header.index(gene or patient or "")
-    across = any(map(has_slide, table.header))
+    across = any(has_slide(name) for at, name in enumerate(table.header) if at != key)
     # Some portals call the corner "sample" although the samples run across.
     down = not gene and any(has_slide(cells[key]) for cells in table.rows)
     if across and down:

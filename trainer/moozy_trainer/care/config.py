@@ -1,8 +1,8 @@
 """What CARE's recipes can say. The defaults are the paper's, or our choices where it has none."""
 
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from moozy_trainer.config import (
     CropCounts,
@@ -15,28 +15,23 @@ from moozy_trainer.config import (
     Section,
     Share,
     SupervisedRecipe,
+    Transformer,
 )
 
 
-class CareEncoderSettings(Section):
+class CareEncoderSettings(Transformer):
     d_model: PositiveInt = 512
     n_heads: PositiveInt = 8
     window: PositiveInt = 8
     candidates: Literal[1, 2, 3, 4, 5, 6, 7, 8, 9] = 3
     window_layers: PositiveInt = 2
     window_feedforward: PositiveInt = 2048
-    region_layers: PositiveInt = 5
+    region_layers: int = Field(5, ge=2)  # With one, its norm cancels the generator's gradient.
     region_feedforward: PositiveInt = 1024
     prior_share: Share = 0.5
     target_rank: NonNegative = 0.5
     dropout: Rate = 0.1
     structuring_weight: NonNegative = 0.1
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.d_model % self.n_heads:
-            raise ValueError("d_model must be a multiple of n_heads")
-        return self
 
 
 class CareRecipe(Recipe):
@@ -68,12 +63,12 @@ class PretrainingRecipe(CareRecipe, DistillationRecipe):
     augment: FeatureAugment = FeatureAugment()
 
 
-class PairedData(Data):
+class ExpressionData(Data):
     expression: str = ""
     genes: str = ""  # a file of names, one on each line; by default, all of the table's
 
 
-class Molecular(Section):
+class Molecular(Transformer):
     kind: Literal["rna", "protein"]
     log: bool = True  # off for values that are logarithms already
     most_abundant: PositiveInt = 10  # of proteins
@@ -84,12 +79,6 @@ class Molecular(Section):
     dropout: Rate = 0.2
     lr: tuple[NonNegative, NonNegative] = (5e-5, 1e-5)  # peak and last
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.d_model % self.n_heads:
-            raise ValueError("d_model must be a multiple of n_heads")
-        return self
-
 
 class Contrast(Section):
     width: PositiveInt = 512
@@ -99,7 +88,7 @@ class Contrast(Section):
 
 
 class AlignmentRecipe(CareRecipe):
-    data: PairedData = PairedData()
+    data: ExpressionData = ExpressionData()
     molecular: Molecular
     contrast: Contrast = Contrast()
 

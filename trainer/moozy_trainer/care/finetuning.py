@@ -1,4 +1,4 @@
-"""The whole encoder learns from labels, under a new head."""
+"""The whole encoder learns from labels, under a head for each task."""
 
 from collections import defaultdict
 from collections.abc import Sequence

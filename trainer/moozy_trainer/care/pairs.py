@@ -14,8 +14,8 @@ from moozy_trainer.care.profiles import Profile, profiles_of
 from moozy_trainer.corpus import Corpus, FeatureFile, Say
 from moozy_trainer.engine.randomness import Purpose, generator
 from moozy_trainer.stage2.data import SlideTokens
-from moozy_trainer.tasks.samples import Labelled, links_of
-from napari_moozy.analysis.splits import connected_groups, hold_out
+from moozy_trainer.tasks.samples import Labelled, groups_outside_tests, links_of
+from napari_moozy.analysis.splits import hold_out
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.care.subregions import choose_cells
 from napari_moozy.store.expression import read_expression, read_gene_list
@@ -55,9 +55,11 @@ class PairedData:
             links_of(name, [files], pattern)
             for name, files in zip(self.patients, self._slides, strict=True)
         ]
-        tests = [links_of(it.patient, it.slides, pattern) for it in labelled if it.is_test]
-        groups = [it for it in connected_groups([*links, *tests]) if max(it) < len(links)]
+        groups = groups_outside_tests(links, labelled, pattern)
         self.validation = hold_out(groups, [()] * len(links), data.validation_share, recipe.seed)
+        if len(self.validation) == 1:
+            say("One patient alone always finds their profile, so none is held out for validation.")
+            self.validation = []
         self.training = sorted({it for group in groups for it in group} - {*self.validation})
         if len(self.training) < 2 or recipe.train.batch < 2:
             raise MoozyError(
@@ -113,8 +115,9 @@ def _slide_finder(
             by_name[file.path.stem[:end].casefold()].append(file)
 
     def slides_of(name: str) -> list[FeatureFile]:
-        names = [name, *([match[0]] if (match := pattern.match(name)) else [])]
-        found = (index.get(it.casefold()) for index in (by_task, by_name) for it in names)
-        return list(next(filter(None, found), ()))
+        patient = (match[0] if (match := pattern.match(name)) else name).casefold()
+        return list(
+            by_task.get(name.casefold()) or by_task.get(patient) or by_name.get(patient, ())
+        )
 
     return slides_of

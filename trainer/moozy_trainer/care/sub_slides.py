@@ -19,6 +19,8 @@ from napari_moozy.records import Floats, Ints, Progress
 from napari_moozy.store.features import open_features, read_grid
 from napari_moozy.store.labels import listed
 
+_MOST_DRAWS = 1000
+
 
 class SubSlide(NamedTuple):
     file: FeatureFile
@@ -100,22 +102,31 @@ class SubSlideData:
 
     def load(self, index: int, step: int, position: int) -> Views:
         random = generator(self._recipe.seed, Purpose.SAMPLE, step, position)
-        return self._views(self.training[index], random)
+        return self._views(self.training, index, random)
 
     def load_validation(self, index: int) -> Views:
         random = generator(self._recipe.seed, Purpose.VALIDATION, 1, index)
-        return self._views(self.validation[index], random)
+        return self._views(self.validation, index, random)
 
-    def _views(self, piece: SubSlide, random: np.random.Generator) -> Views:
-        recipe, rows = self._recipe, piece.rows.astype(np.int64)
-        with open_features(piece.file.path, self._encoder) as opened:
-            features, cells = opened.read(rows), cells_of(opened.grid)[rows]
-        if not (is_tissue := features.any(axis=1)).any():
-            raise MoozyError(
-                f"{piece.file.path} has a whole piece of all-zero features, from row {rows[0]}. "
-                "Extract it again without its background."
-            )
-        features, cells = features[is_tissue], cells[is_tissue]
+    def _tissue(
+        self, side: Sequence[SubSlide], index: int, random: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        """Features and cells. Another piece stands in for one that is all background."""
+        for _ in range(_MOST_DRAWS):
+            piece = side[index]
+            with open_features(piece.file.path, self._encoder) as opened:
+                rows = piece.rows.astype(np.int64)
+                features, cells = opened.read(rows), cells_of(opened.grid)[rows]
+            if (is_tissue := features.any(axis=1)).any():
+                return features[is_tissue], cells[is_tissue]
+            index = int(random.integers(len(side)))
+        raise MoozyError(
+            f"{piece.file.path} and the others have hardly any but all-zero features. Extract "
+            "them again without their background."
+        )
+
+    def _views(self, side: Sequence[SubSlide], index: int, random: np.random.Generator) -> Views:
+        recipe, (features, cells) = self._recipe, self._tissue(side, index, random)
 
         def crop(share: float, may_be_masked: bool) -> Crop:
             own = irregular_crop(cells, share, random)

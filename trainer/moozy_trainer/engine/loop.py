@@ -94,9 +94,10 @@ class Loop:
         if not train.patience or self.step < self.timeline.steps_in(train.least_epochs):
             return False
         rows = self.run.metrics() if self.ranks.leads else []
-        losses = [row["validation"]["loss"] for row in rows if "validation" in row]
-        since_best = len(losses) - 1 - losses.index(min(losses)) if losses else 0
-        return bool(self.ranks.sum([since_best >= train.patience]).item())
+        scored = [(row["validation"]["loss"], row["step"]) for row in rows if "validation" in row]
+        since_best = scored[-1][1] - min(scored)[1] if scored else 0
+        is_out = since_best >= max(1, self.timeline.steps_in(train.patience))
+        return bool(self.ranks.sum([is_out]).item())
 
     def _update(self, samples: Iterator[Any], stop: StopRequest) -> None:
         started = time.perf_counter()

@@ -91,4 +91,4 @@ class Updater:
             timeline.steps_in(train.warmup_epochs),
             schedules.peak_learning_rate(train, base),
         )
-        return schedules.learning_rate(step, timeline.total_steps, warmup, peak, floor)
+        return schedules.learning_rate(step, timeline.total_steps, warmup, peak, min(floor, peak))

@@ -13,8 +13,8 @@ from moozy_trainer.corpus import Corpus, FeatureFile
 from moozy_trainer.engine.randomness import Purpose, generator
 from moozy_trainer.stage1.crops import Windows
 from moozy_trainer.stage1.masks import block_mask, ratio_ladder
-from moozy_trainer.tasks.samples import Labelled, links_of
-from napari_moozy.analysis.splits import connected_groups, hold_out
+from moozy_trainer.tasks.samples import Labelled, groups_outside_tests, links_of
+from napari_moozy.analysis.splits import hold_out
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.tokens import patch_positions
 from napari_moozy.records import Floats, Ints, Mask
@@ -40,14 +40,8 @@ def split_files(
 ) -> tuple[list[FeatureFile], list[FeatureFile]]:
     """For training and validation. ``labelled`` says which are one patient's, or kept for tests."""
     files, pattern = corpus.files, re.compile(recipe.data.patient_pattern)
-    links = [*(links_of("", [[file]], pattern) for file in files)]
-    links += [links_of(each.patient, each.slides, pattern) for each in labelled]
-    is_test = [False] * len(files) + [each.is_test for each in labelled]
-    groups = [
-        [sample for sample in group if sample < len(files)]
-        for group in connected_groups(links)
-        if not any(is_test[sample] for sample in group)
-    ]
+    links = [links_of("", [[file]], pattern) for file in files]
+    groups = groups_outside_tests(links, labelled, pattern)
     held = set(hold_out(groups, [()] * len(files), recipe.data.validation_share, recipe.seed))
     training = [files[i] for i in sorted(i for g in groups for i in g) if i not in held]
     return training, [files[index] for index in sorted(held)]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from moozy_trainer.corpus import Corpus, FeatureFile, Say
 from moozy_trainer.tasks.folders import TaskRow, TaskTable
 from moozy_trainer.tasks.matching import Alternatives, SlideFinder
+from napari_moozy.analysis.splits import connected_groups
 from napari_moozy.errors import MoozyError
 from napari_moozy.store.labels import Label
 
@@ -82,6 +83,16 @@ def links_of(
         if (match := pattern.match(file.path.stem)) and match[0]:
             links.append(("patient", match[0]))
     return links
+
+
+def groups_outside_tests(
+    links: Sequence[list[Hashable]], labelled: Sequence[Labelled], pattern: re.Pattern[str]
+) -> list[list[int]]:
+    """The samples of ``links`` by patient, without the patients whom a task keeps for testing."""
+    tied = [*links, *(links_of(each.patient, each.slides, pattern) for each in labelled)]
+    is_test = [False] * len(links) + [each.is_test for each in labelled]
+    groups = (it for it in connected_groups(tied) if not any(is_test[sample] for sample in it))
+    return [own for group in groups if (own := [it for it in group if it < len(links)])]
 
 
 def _matched(
