@@ -6,6 +6,7 @@ import time
 ENCODING, RUNNING = "Encoding the patches of", "Running the model (%)"
 _LINE_EVERY_S = 15.0
 _SHOWN_AFTER_S = 3.0
+_LEAST_UNITS = 32  # Among fewer, one pause would look like the pace.
 
 
 class TimeLeft:
@@ -19,7 +20,7 @@ class TimeLeft:
         started, done_then = self._first.setdefault(what, (time.monotonic(), done))
         seconds, units = self.spans[what] = time.monotonic() - started, done - done_then
         text = progress_text(what, done, total)
-        if seconds < _SHOWN_AFTER_S or units <= 0 or not total:
+        if seconds < _SHOWN_AFTER_S or not total or units < min(_LEAST_UNITS, total / 20):
             return text
         return f"{text}; {roughly(seconds / units * (total - done))} left"
 

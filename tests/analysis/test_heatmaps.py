@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from support import SMALL, random_features, write_trident
 
 from napari_moozy import analyze_case
-from napari_moozy.analysis.ranks import display_ranks
+from napari_moozy.analysis.ranks import display_levels, display_ranks
 from napari_moozy.analysis.raster import rasterise
 from napari_moozy.records import PatchGrid
 
@@ -70,3 +70,9 @@ def test_far_flung_patches_give_a_small_raster():
     raster = rasterise(grid, np.ones(2, np.float32))
     assert max(raster.values.shape) <= 2050
     assert np.isfinite(raster.values).sum() == 2
+
+
+def test_a_heavier_region_is_warmer_whatever_its_slides_size():
+    maps = [{"region_weight": np.full(size, weight)} for size, weight in ((900, 0.1), (50, 0.2))]
+    large, small = display_levels(maps, "region_weight")
+    assert small.min() > large.max()

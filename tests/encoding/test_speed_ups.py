@@ -138,6 +138,7 @@ def test_int8_is_close_recorded_cached_apart_and_checked(
         analyze_case(path, SMALL, patch_encoder=encoder, device="cpu"),
     )
     assert rough.provenance.settings.precision == "int8"
+    assert "computed in int8" in " ".join(rough.warnings)
     a, b = (torch.from_numpy(it.slides[0].features.values) for it in (rough, exact))
     assert 0.99 < torch.cosine_similarity(a, b).min() < 1 - 1e-6
 

@@ -55,6 +55,8 @@ def test_sums_and_counters_are_not_genes(tmp_path):
         ("gene,p2\nTP53,1\n", ("TP53", "ESR1"), "lacks ESR1"),
         ("gene,p2\nTP53,1\n,2\n", (), "row 3 names no gene"),
         ("gene,007,p2\nTP53,1,high\n", (), "TP53 of p2 is high, which is not a number"),
+        ("gene,007,p2\nTP53,<1,#DIV/0!\n", (), "of 007 is <1, .* of p2 is #DIV/0!"),
+        ("gene,TP53\np2,1\n", (), "Call that column patient"),
         ("gene,7\nTP53,1\n", (), r"None of the patients .* \(7\) has a slide"),
         ("patient,gene,value\np2,TP53,1\n", (), "both gene and patient"),
         (",p2\n007,1\n", (), "both its rows and its columns"),

@@ -34,6 +34,9 @@ def test_a_preview_is_marked_and_gives_way_to_the_regions(window, tmp_path, monk
     assert legend.text.startswith("PREVIEW from 32 of 120 patches")
     assert np.isfinite(layers["Preview: s"].data).all()
     assert not case.save.isEnabled()
+    layers["Preview: s"].visible = False
+    window.controller.canvas.show_heatmaps()
+    assert not layers["Preview: s"].visible
 
     case.run.cancel.click()
     window.settle()

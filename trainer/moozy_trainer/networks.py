@@ -15,7 +15,7 @@ from napari_moozy.models.case_transformer import CaseTransformer, CaseTransforme
 from napari_moozy.models.checkpoint import Networks, read_checkpoint
 from napari_moozy.models.slide_encoder import SlideEncoder, SlideEncoderConfig
 from napari_moozy.models.weights import read_model
-from napari_moozy.records import Progress
+from napari_moozy.records import DEMO_MODELS, Progress
 from napari_moozy.store.runs import MODEL_FILE
 
 _NOT_ARCHITECTURE = {"dropout", "layer_drop", "pooling", "target_rank", "structuring_weight"}
@@ -30,6 +30,8 @@ def read_init(recipe: Recipe, progress: Progress) -> Networks | CareNetworks | N
     if init == "moozy":
         return read_checkpoint(published.checkpoint(progress))
     path = Path(init) / MODEL_FILE if Path(init).is_dir() else Path(init)
+    if path.name in DEMO_MODELS and not path.exists():
+        raise MoozyError(f"{path.name} knows no real tissue. Give --init a run of your own.")
     if not path.exists():
         raise MoozyError(
             f"{path} does not exist. Give --init a finished run, a checkpoint file, or moozy."

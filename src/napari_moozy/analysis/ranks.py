@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.stats import rankdata
 
-from napari_moozy.records import EVIDENCE, Floats, Maps
+from napari_moozy.records import EVIDENCE, REGION_WEIGHT, Floats, Maps
 
 
 def display_ranks(raw_maps: Sequence[Floats], within_slide: bool = False) -> list[Floats]:
@@ -16,9 +16,13 @@ def display_ranks(raw_maps: Sequence[Floats], within_slide: bool = False) -> lis
     """
     if within_slide:
         return [_ranks(values) for values in raw_maps]
-    scaled = [values.astype(np.float64) * np.isfinite(values).sum() for values in raw_maps]
+    return pooled_ranks([it.astype(np.float64) * np.isfinite(it).sum() for it in raw_maps])
+
+
+def pooled_ranks(raw_maps: Sequence[Floats]) -> list[Floats]:
+    """Over the whole case, for values that do not shrink as a slide grows."""
     ends = np.cumsum([len(values) for values in raw_maps])
-    return np.split(_ranks(np.concatenate(scaled)), ends[:-1])
+    return np.split(_ranks(np.concatenate(raw_maps)), ends[:-1])
 
 
 def signed_levels(raw_maps: Sequence[Floats], within_slide: bool = False) -> list[Floats]:
@@ -35,6 +39,8 @@ def signed_levels(raw_maps: Sequence[Floats], within_slide: bool = False) -> lis
 
 def display_levels(maps: Sequence[Maps], kind: str, within_slide: bool = False) -> list[Floats]:
     """One kind of map, for each slide, on the colour scale from 0 to 1."""
+    if kind == REGION_WEIGHT and not within_slide:
+        return pooled_ranks([each[kind] for each in maps])
     scale = signed_levels if kind.startswith(EVIDENCE) else display_ranks
     return scale([each[kind] for each in maps], within_slide)
 

@@ -21,6 +21,7 @@ from napari_moozy.store.cache import MOVE_THE_CACHE, CachedFeatures, cache_folde
 
 _SAVE_EVERY_S = 5.0
 _CHECKED_PATCHES = 4
+_IN_INT8 = "Its features were computed in int8, which is less exact."
 
 
 class Extraction:
@@ -79,6 +80,7 @@ class SlideFeatures:
 
     def __init__(self, plan: Planned, encoder: EncoderIdentity, precision: str) -> None:
         self.plan, self._encoder = plan, encoder
+        self._warnings = (*plan.warnings, *([_IN_INT8] if precision == "int8" else []))
         self._cached = CachedFeatures.of(plan.source.fingerprint, plan.grid, encoder, precision)
         self.done, self._has_grown = self._cached.read(), False
         self.missing = plan.kept.copy()
@@ -112,7 +114,7 @@ class SlideFeatures:
         """Damaged patches are NaN."""
         values = np.stack([self.done[row] for row in np.flatnonzero(rows).tolist()])
         grid = self.plan.grid.only(rows)
-        return PatchFeatures(grid, values, self._encoder, self.plan.warnings, RAW_COLOUR)
+        return PatchFeatures(grid, values, self._encoder, self._warnings, RAW_COLOUR)
 
     def whole(self) -> PatchFeatures:
         features, path = self.of_rows(self.plan.kept), self.plan.source.path

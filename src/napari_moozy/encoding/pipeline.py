@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
-from itertools import zip_longest
 from pathlib import Path
 
 from napari_moozy.encoding.catalogue import load_model
@@ -121,20 +120,16 @@ def analyze_case(
     if (encoding := read_encoding(file, names)) is None:
         write_encoding(file, encoding := model.encode(features, settings, compute, progress), names)
 
-    slides = zip_longest(
-        names,
-        encoding.slide_embeddings,
-        encoding.maps,
-        encoding.regions,
-        encoding.region_embeddings,
-    )
+    blank = [None] * len(names)
+    regions = zip(encoding.regions or blank, encoding.region_embeddings or blank, strict=True)
+    slides = zip(names, encoding.slide_embeddings, encoding.maps, regions, strict=True)
     return CaseResult(
         case_id or next(iter(inputs)),
         encoding.embedding,
         encoding.slide_attention,
         tuple(
-            SlideResult(name, sources[name], features[name], z, maps, inputs[name].regions, *own)
-            for name, z, maps, *own in slides
+            SlideResult(name, sources[name], features[name], z, maps, inputs[name].regions, *parts)
+            for name, z, maps, parts in slides
         ),
         provenance,
         (*_warnings(model, encoder, sources), *encoding.warnings),

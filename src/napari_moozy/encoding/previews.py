@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_moozy.analysis.coverage import even_order, spread
-from napari_moozy.analysis.ranks import display_ranks
+from napari_moozy.analysis.ranks import display_levels
 from napari_moozy.encoding.extraction import Extraction, SlideFeatures
 from napari_moozy.records import (
     CaseEncoding,
@@ -96,7 +96,7 @@ def _preview(
     maps = encode({str(path): sample for path, sample in samples.items()}).maps
     kind = next(kind for kind in maps[0] if any(np.isfinite(own[kind]).any() for own in maps))
     grids = {path: slides[path].grid.only(slides[path].first(1)) for path in samples}
-    ranks = zip(samples.items(), display_ranks([own[kind] for own in maps]), strict=True)
+    ranks = zip(samples.items(), display_levels(maps, kind), strict=True)
     levels = {path: spread(sample.grid, own, grids[path]) for (path, sample), own in ranks}
     seen = sum(len(sample.grid) for sample in samples.values())
     return replace(blank, kind=kind, seen=seen, grids=grids, levels=levels)

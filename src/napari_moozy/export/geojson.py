@@ -42,7 +42,7 @@ def _features(subject: Subject, index: int) -> Iterator[dict[str, Any]]:
         if grid.mpp:
             measured["Area mm^2"] = area.area * grid.mpp**2 / 1e6
         if subject.kind and np.isfinite(levels := subject.levels[index][inside]).any():
-            measured[f"{subject.legend.title} (0 to 1)"] = float(np.nanmean(levels))
+            measured[f"Colour level: {subject.legend.title}"] = float(np.nanmean(levels))
         verdict = extra.get("verdict", "")
         colour = OUTLINE_COLOURS[verdict if verdict == "Artefact" else kind]
         about = {"Notice": subject.notice, "Verdict": verdict, "ANNOTATION_DESCRIPTION": note}

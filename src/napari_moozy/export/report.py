@@ -66,7 +66,7 @@ def report_of(subject: Subject, progress: Progress) -> Report:
         *_projection(subject),
         _provenance(subject),
     ]
-    title = f"MOOZY report: {subject.case_name}"
+    title = f"Case report: {subject.case_name}"
     colours = subject.legend.meaning[0].lower() + subject.legend.meaning[1:]
     model = subject.result.provenance.model.label
     return Report(
@@ -91,8 +91,10 @@ def _slides(subject: Subject) -> Section:
             )
         )
     meaning = "A slide's share is its part of all that moves the case's embedding."
-    header = "Slide", "Pixel size", "Patches", "Their area", "Regions used", "Share"
-    return Section("Slides", () if shares is None else (meaning,), (header, *rows))
+    table = ("Slide", "Pixel size", "Patches", "Their area", "Drawn regions", "Share"), *rows
+    if shares is None:
+        return Section("Slides", table=tuple(row[:-1] for row in table))
+    return Section("Slides", (meaning,), table)
 
 
 def _predictions(subject: Subject) -> Iterator[Section]:
@@ -105,7 +107,9 @@ def _predictions(subject: Subject) -> Iterator[Section]:
         for each in subject.result.predictions
     ]
     if rows:
-        about = f"By {subject.result.provenance.model.label}. A higher risk means an earlier event."
+        about = f"By {subject.result.provenance.model.label}."
+        if any(each.risk is not None for each in subject.result.predictions):
+            about += " A higher risk means an earlier event."
         bases = (f"{it.task}: {it.basis}" for it in subject.result.predictions if it.basis)
         yield Section("Predictions", (about, *bases), (("Task", "Of", "Prediction"), *rows))
 
@@ -135,7 +139,8 @@ def _adaptive_regions(subject: Subject, progress: Progress) -> Iterator[Section]
     about = (
         "The model divides each slide into regions, outlined in grey, whose weights add up to "
         "100%. A weight partly follows the region's size. The heaviest, in cyan, is the region of "
-        "interest: what counts most in the embedding, which need not be a lesion."
+        "interest: what counts most in the embedding, which need not be a lesion. The table "
+        "lists each slide's heaviest."
     )
     if rows:
         header = "Slide", "Region", "Weight", "Patches", "Centre"

@@ -40,8 +40,8 @@ class Place:
 def places_of(result: CaseResult, levels: list[Floats]) -> list[Place]:
     """Marks are the review's at this moment; none is left out."""
     keys, review = [slide.source.fingerprint for slide in result.slides], result.review
-    places = []
-    for spot in find_hotspots([it.features.grid for it in result.slides], levels) if levels else ():
+    places, grids = [], [slide.features.grid for slide in result.slides]
+    for spot in find_hotspots(grids, levels) if levels else ():
         mark = review.mark_at(keys[spot.slide_index], spot.square)
         kind = "Hotspot" if spot.is_high else "Low"
         places.append(

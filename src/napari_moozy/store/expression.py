@@ -24,6 +24,7 @@ from napari_moozy.store.tables import (
 
 GENE_COLUMNS = ("gene", "gene_name", "gene_symbol", "hugo_symbol", "symbol", "gene_id", "protein")
 _SAMPLE_COLUMNS = (*PATIENT_COLUMNS, "sample", "sample_id")
+_MOST_LISTED = 5
 # Sums from a spreadsheet, and the counters that HTSeq and STAR list among the genes.
 _SUMMARY = re.compile(
     r"(grand |sub)?totals?|sum|mean|average|__\w+|n_(unmapped|multimapping|nofeature|ambiguous)",
@@ -93,8 +94,10 @@ def _orientation(table: Table, has_slide: Callable[[str], bool]) -> tuple[int, b
     key = table.header.index(gene or patient or "")
     across = any(has_slide(name) for at, name in enumerate(table.header) if at != key)
     # Some portals call the corner "sample" although the samples run across.
-    down = not gene and any(has_slide(cells[key]) for cells in table.rows)
-    if across and down:
+    down = any(has_slide(cells[key]) for cells in table.rows)
+    if gene and down and not across:
+        raise MoozyError(f"{table.path} lists patients under {gene}. Call that column patient.")
+    if across and down and not gene:
         raise MoozyError(
             f"{table.path} names patients in both its rows and its columns. Head its first column "
             "gene if the rows are genes, or else rename the genes that are called like slides."
@@ -142,14 +145,27 @@ def _with_slides(patients: Named, has_slide: Callable[[str], bool], path: Path, 
     return [(at, name) for at, name in patients if has_slide(name)]
 
 
+def _number(text: str, marks: set[str], subject: str) -> float:
+    if abs(number := number_in(text, marks, subject)) > 1e30:
+        raise MoozyError(f"{subject} is {text}, which is too large. Correct it.")
+    return number
+
+
 def _numbers(cells: list[list[str]], patients: list[str], genes: list[str], path: Path) -> Floats:
     texts = {text for row in cells for text in row}
     known = {text: np.nan for text in texts if is_missing(text)}
+    problems = []
     marks = decimal_marks(texts - known.keys())  # One gene's values may not show which mark it is.
     for patient, row in zip(patients, cells, strict=True):
         for gene, text in zip(genes, row, strict=True):
             if text not in known:
-                known[text] = number_in(text, marks, subject := f"{path}: {gene} of {patient}")
-                if abs(known[text]) > 1e30:
-                    raise MoozyError(f"{subject} is {text}, which is too large. Correct it.")
+                try:
+                    known[text] = _number(text, marks, f"{gene} of {patient}")
+                except MoozyError as error:
+                    problems.append(str(error))
+        if len(problems) > _MOST_LISTED:
+            break
+    if problems:
+        more = " There are more." * (len(problems) > _MOST_LISTED)
+        raise MoozyError(f"{path}: {' '.join(problems[:_MOST_LISTED])}{more}")
     return np.array([[known[text] for text in row] for row in cells], np.float32)

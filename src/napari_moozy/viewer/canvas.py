@@ -32,6 +32,7 @@ class CaseCanvas:
         self._sketch = np.empty((0, 2))
         self._regions: tuple[object, list[_Lines]] = (None, [])
         self._hidden: list[Any] | None = None
+        self._shows_preview = False
         viewer.scene.camera.events.zoom.connect(self._fade)
 
     def placement_of(self, path: Path) -> Placement | None:
@@ -71,7 +72,10 @@ class CaseCanvas:
             wanted.settings["visible"] = is_visible
             if state.preview:
                 wanted.settings["name"] = f"Preview: {each.name}"
+            if state.preview and self._shows_preview:  # What the user set on its layer stays.
+                del wanted.settings["visible"], wanted.settings["opacity"]
             self.layers.put(("heatmap", each.entry.path), wanted)
+        self._shows_preview = bool(shown and state.preview)
         if shown and (rough := state.preview):
             text = f"{rough.notice}\n{layer_data.legend_text(rough.preview.model, rough.kind)}"
         elif shown and result and painted:

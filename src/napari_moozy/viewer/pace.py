@@ -22,8 +22,9 @@ class Pace(TimeLeft):
         seconds, patches = (sum(span[index] for span in spans) for index in (0, 1))
         if seconds > _LEAST_TIMED_S and patches:
             rates["patch_s"] = seconds / patches
-        seconds, percent = self.spans.get(RUNNING, (0, 0))
-        rates["work_s"] = seconds * 100 / max(50, percent) / _work(slide_patches)
+        if RUNNING in self.spans:  # not for a result from the cache
+            seconds, percent = self.spans[RUNNING]
+            rates["work_s"] = seconds * 100 / max(50, percent) / _work(slide_patches)
         with suppress(OSError):  # Without them, there is only no estimate.
             write_atomically(
                 cache_folder() / _RATES_FILE, json.dumps(_rates(cache_folder())).encode()

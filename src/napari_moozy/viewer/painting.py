@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_moozy.analysis.ranks import display_levels, display_ranks
+from napari_moozy.analysis.ranks import display_levels, display_ranks, pooled_ranks
 from napari_moozy.analysis.raster import Raster, rasterise
 from napari_moozy.export import legend
 from napari_moozy.export.adaptive_regions import region_outlines
@@ -119,7 +119,6 @@ def paint(
 def _derived_levels(kind: str, raw: list[Floats], within_slide: bool) -> list[Floats]:
     if kind == legend.SELECTION:
         return [np.where(it > 0, _SELECTED_LEVEL, np.nan).astype(np.float32) for it in raw]
-    if kind == legend.SIMILARITY and not within_slide:  # Cosines do not shrink as a slide grows.
-        (ranks,) = display_ranks([np.concatenate(raw)])
-        return np.split(ranks, np.cumsum([len(it) for it in raw])[:-1])
+    if kind == legend.SIMILARITY and not within_slide:
+        return pooled_ranks(raw)
     return display_ranks(raw, within_slide)

@@ -1,6 +1,6 @@
 """What CARE's recipes can say. The defaults are the paper's, or our choices where it has none."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -26,7 +26,7 @@ class CareEncoderSettings(Transformer):
     candidates: Literal[1, 2, 3, 4, 5, 6, 7, 8, 9] = 3
     window_layers: PositiveInt = 2
     window_feedforward: PositiveInt = 2048
-    region_layers: int = Field(5, ge=2)  # With one, its norm cancels the generator's gradient.
+    region_layers: Annotated[int, Field(ge=2)] = 5  # One would cancel the generator's gradient.
     region_feedforward: PositiveInt = 1024
     prior_share: Share = 0.5
     target_rank: NonNegative = 0.5

@@ -20,6 +20,7 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.models.care.subregions import choose_cells
 from napari_moozy.store.expression import read_expression, read_gene_list
 from napari_moozy.store.features import read_features
+from napari_moozy.store.labels import listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +49,8 @@ class PairedData:
                     f"{table.path}: both {first_with[file]} and {name} match {file.path.name}. "
                     "Keep one profile for each patient, or add --tasks that list their slides."
                 )
-        if unpaired := len(corpus.files) - len(first_with):
-            say(f"{unpaired:,} feature file(s) have no profile, and are left out.")
+        if unpaired := [it.path.name for it in corpus.files if it not in first_with]:
+            say(f"Left out for lack of a profile: {listed(unpaired)}.")
 
         links = [
             links_of(name, [files], pattern)
@@ -116,8 +117,7 @@ def _slide_finder(
 
     def slides_of(name: str) -> list[FeatureFile]:
         patient = (match[0] if (match := pattern.match(name)) else name).casefold()
-        return list(
-            by_task.get(name.casefold()) or by_task.get(patient) or by_name.get(patient, ())
-        )
+        of_tasks = by_task.get(name.casefold()) or by_task.get(patient)
+        return list(of_tasks) if of_tasks else by_name.get(patient, [])
 
     return slides_of

@@ -42,7 +42,11 @@ def profiles_of(table: Expression, training: Ints, settings: Molecular, say: Say
             raise MoozyError(
                 f"{table.path} lacks a value in every gene. Remove the emptiest patients."
             )
-        say(f"{table.path}: left out for a missing value: {listed(gapped)}.")
+        blanks = np.isnan(values).sum(axis=1)
+        say(
+            f"{table.path}: {len(genes):,} genes remain. Left out for a missing value: "
+            f"{listed(gapped)}. {table.patients[blanks.argmax()]} lacks most ({blanks.max():,})."
+        )
     if len(genes) > _MOST_GENES:
         raise MoozyError(
             f"{table.path} has {len(genes):,} genes, over the limit of {_MOST_GENES:,}. List those "
