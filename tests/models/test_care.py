@@ -98,10 +98,11 @@ def test_the_default_has_the_papers_size():
         assert sum(it.numel() for it in CareEncoder(CareConfig()).parameters()) == 18_794_497
 
 
-@given(shape=SLIDES)
-def test_batched_regions_equal_the_method_step_by_step(encoder, shape):
+@given(shape=SLIDES, bundle=st.sampled_from([8, 100, 10_000]))
+def test_batched_regions_equal_the_method_step_by_step(encoder, shape, bundle):
     with torch.no_grad(), pytest.MonkeyPatch.context() as patch:
         patch.setattr(subregions, "_DISTANCES_AT_ONCE", 100)
+        patch.setattr("napari_moozy.models.care.stack._CPU_BUNDLE", bundle)
         ours, expected = (
             encoder(batch(slide(*shape)), attention=True),
             literal(encoder, *slide(*shape)),
@@ -129,6 +130,16 @@ def test_neither_order_nor_company_matters(encoder, shape, others):
     among = encoder(batch(*company, (features, cells)), Draw(1, [*range(len(company)), 7]))
     torch.testing.assert_close(among.embeddings[-1], dropped)
     assert not torch.allclose(dropped, alone.embeddings[0])
+
+
+def test_bundles_change_neither_dropout_nor_gradients(encoder, monkeypatch):
+    def gradients():
+        encoded = encoder(batch(slide(60, 12, 0), slide(20, 5, 1)), Draw(1, [7, 9]))
+        return torch.autograd.grad(encoded.embeddings.square().sum(), [*encoder.parameters()])
+
+    whole = gradients()
+    monkeypatch.setattr("napari_moozy.models.care.stack._CPU_BUNDLE", 100)
+    torch.testing.assert_close(gradients(), whole)
 
 
 def test_masks_leave_the_regions_and_the_main_loss_reaches_the_generator(encoder):
