@@ -27,11 +27,12 @@ class CaseIndex:
 
     def __init__(self, cohort: Cohort) -> None:
         self.cohort, self._patients = cohort, patient_numbers(cohort)
+        self._rows = cohort.rows  # Found while the cohort opens, not by the first search.
         self._lengths = np.sqrt(np.einsum("cd,cd->c", cohort.embeddings, cohort.embeddings))
         self._by_key = dict(zip(cohort.slide_fingerprints, cohort.slide_case.tolist(), strict=True))
         if column := cohort.labels.find("patient", "patient_id"):
             names = cohort.labels.texts(column)
-            pairs = ((names[row], case) for case, rows in enumerate(cohort.rows) for row in rows)
+            pairs = ((names[row], case) for case, rows in enumerate(self._rows) for row in rows)
             self._by_key |= {name.casefold(): case for name, case in pairs if name}
         self._by_key |= {name.casefold(): case for case, name in enumerate(cohort.case_ids)}
 
@@ -61,5 +62,5 @@ class CaseIndex:
         if column is None:
             return ""
         table, at = self.cohort.labels, self.cohort.labels.header.index(column)
-        cells = (table.rows[row][at] for row in self.cohort.rows[case])
+        cells = (table.rows[row][at] for row in self._rows[case])
         return ", ".join(dict.fromkeys(filter(None, cells)))
