@@ -153,7 +153,7 @@ class Table:
 
     def slide(self, patches: int) -> Path:
         """With about so many, at 20x."""
-        side = round(224 * math.sqrt(patches / math.pi) / 0.35)
+        side = round(224 * math.sqrt(patches / math.pi) / 0.329)
         write_slide(path := self.folder / f"{patches}.tif", side, side, mpp=0.5)
         return path
 
