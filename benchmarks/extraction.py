@@ -152,8 +152,8 @@ class Table:
         )
 
     def slide(self, patches: int) -> Path:
-        """With about so many, at 20x."""
-        side = round(224 * math.sqrt(patches / math.pi) / 0.329)
+        """At 20x, with roughly so many: its outline follows the coarsest level's tiles."""
+        side = round(224 * math.sqrt(patches / math.pi) / 0.35)
         write_slide(path := self.folder / f"{patches}.tif", side, side, mpp=0.5)
         return path
 
