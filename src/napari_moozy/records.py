@@ -144,7 +144,7 @@ def mapped(maps: Maps) -> Mask:
 
 def slide_shares(maps: Sequence[Maps]) -> Floats | None:
     """Each slide's part of the summed case relevance; None without that map."""
-    sums = np.array([np.nansum(each.get("case_relevance", 0)) for each in maps])
+    sums: np.ndarray = np.array([np.nansum(each.get("case_relevance", 0)) for each in maps])
     return (sums / sums.sum()).astype(np.float32) if sums.sum() > 0 else None
 
 

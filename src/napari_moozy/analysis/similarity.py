@@ -18,7 +18,7 @@ class Patch(NamedTuple):
 def cosines(slides: Sequence[PatchFeatures], query: Floats) -> list[Floats]:
     """For each slide's patches; NaN for rows of zeros."""
     with np.errstate(invalid="ignore", divide="ignore"):
-        unit = query / np.linalg.norm(query)
+        unit: np.ndarray = query / np.linalg.norm(query)
         return [it.values @ unit / _lengths(it.values) for it in slides]
 
 

@@ -23,8 +23,8 @@ class Points:
     """Points as one image: matplotlib takes half a second for 50,000 markers."""
 
     def __init__(self, figure: FigureBase, xy: Floats, colours: np.ndarray) -> None:
-        low, span = xy.min(axis=0), np.where(np.ptp(xy, axis=0) > 0, np.ptp(xy, axis=0), 1)
-        low, span = low - _MARGIN * span, span * (1 + 2 * _MARGIN)
+        span = np.where(np.ptp(xy, axis=0) > 0, np.ptp(xy, axis=0), 1)
+        low, span = xy.min(axis=0) - _MARGIN * span, span * (1 + 2 * _MARGIN)
         self._cells = ((xy - low) / span * _IMAGE_SIDE).astype(np.int64)
         self._colours = (255 * colours[:, :3]).astype(np.uint8)
         # Shuffled, so that the last slide does not cover the others.

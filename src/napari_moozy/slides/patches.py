@@ -26,7 +26,8 @@ class Patches(NamedTuple):
         return Patches(self.rows[of_patches], self.pixels[of_patches], self.damaged[of_patches])
 
     def joined(self, other: "Patches") -> "Patches":
-        return Patches._make(map(np.concatenate, zip(self, other, strict=True)))
+        pairs = zip(self, other, strict=True)
+        return Patches._make(np.concatenate([mine, theirs]) for mine, theirs in pairs)
 
 
 def read_patches(

@@ -52,7 +52,7 @@ def _by_looks(rgb: Pixels) -> str | None:
     lightest, darkest = rgb.max(axis=2), rgb.min(axis=2)
     # Black scanner fill is dark too, but then some glass or pale tissue is light in all colours.
     if np.mean(lightest < 60) > 0.3 and np.mean(darkest > 200) < 0.02 and lightest.max() > 20:
-        red, green, _ = rgb[lightest >= min(60, lightest.max())].mean(axis=0)
+        red, green, _ = rgb[lightest >= min(60, int(lightest.max()))].mean(axis=0)
         if np.mean(darkest > 120) < 0.005 or green > red:
             return _DARK_FIELD
     is_colourless = (lightest - darkest).max() <= 2

@@ -37,9 +37,9 @@ def subregions(cells: Floats, lengths: Sequence[int], side: int, count: int) -> 
     for own in np.split(cells, np.cumsum(lengths)[:-1]):
         window, candidates, *others = _of_slide(own - own.min(axis=0), side, count)
         slides.append((window + first, candidates + first, *others))
-        first += window.max() + 1
+        first += int(window.max()) + 1
     window, candidates, inclusion, is_offered = map(np.concatenate, zip(*slides, strict=True))
-    windows = [int(np.ptp(own[0])) + 1 for own in slides]
+    windows = [int(np.ptp(np.asarray(own[0]))) + 1 for own in slides]
     return Subregions(window, candidates, inclusion, is_offered, windows)
 
 

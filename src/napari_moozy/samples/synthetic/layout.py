@@ -95,7 +95,7 @@ class Layout:
         deep = np.flatnonzero(depth_um >= depth_um.max() - 0.35 * abs(depth_um.max()))
         centre = deep[int(noise.number("lesion centre") * deep.size)]
         self._lesion_x_um, self._lesion_y_um = float(x_um[centre]), float(y_um[centre])
-        inside = depth_um >= min(0, depth_um.max())
+        inside = depth_um >= min(0, float(depth_um.max()))
         x_um, y_um = x_um[inside], y_um[inside]
         tissue_area_um2 = float(inside.mean()) * width_um * height_um
         self.lesion_radius_um = max(math.sqrt(lesion_share * tissue_area_um2 / math.pi), 10.0)
