@@ -30,6 +30,11 @@ def read_level(reader, level):
     return np.asarray(region.convert("RGB"))
 
 
+def decode_level(reader, level):
+    """tiffslide's own read_region fails with zarr 3.5, which asks tifffile for parts of tiles."""
+    return reader.ts_tifffile.series[0].levels[level].asarray()
+
+
 def mean_difference(first, second):
     return np.abs(first.astype(np.int16) - second).mean()
 
@@ -140,16 +145,20 @@ def test_bad_arguments_are_named(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("opener", "prefix"), [(openslide.OpenSlide, "openslide"), (tiffslide.TiffSlide, "tiffslide")]
+    ("opener", "prefix", "read"),
+    [
+        (openslide.OpenSlide, "openslide", read_level),
+        (tiffslide.TiffSlide, "tiffslide", decode_level),
+    ],
 )
-def test_readers_see_the_size_scale_and_colours(written, pixels, opener, prefix):
+def test_readers_see_the_size_scale_and_colours(written, pixels, opener, prefix, read):
     with opener(written) as reader:
         assert reader.level_dimensions == ((2100, 1501), (525, 376))
         assert float(reader.properties[f"{prefix}.mpp-x"]) == pytest.approx(0.5)
         assert "synthetic" in reader.properties["tiff.ImageDescription"]
-        assert mean_difference(read_level(reader, 0), pixels) < 3
+        assert mean_difference(read(reader, 0), pixels) < 3
         reduced = np.asarray(PIL.Image.fromarray(pixels).reduce(4))
-        assert mean_difference(read_level(reader, 1), reduced) < 5
+        assert mean_difference(read(reader, 1), reduced) < 5
     assert list(written.parent.iterdir()) == [written]
 
 
