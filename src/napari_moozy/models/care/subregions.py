@@ -33,13 +33,14 @@ def choose_cells(features: PatchFeatures, max_patches: int | None) -> Tokens:
 
 def subregions(cells: Floats, lengths: Sequence[int], side: int, count: int) -> Subregions:
     """For slides laid end to end, whose windows are numbered on from one to the next."""
-    slides, first = [], 0
+    slides = []
+    windows: list[int] = []
     for own in np.split(cells, np.cumsum(lengths)[:-1]):
         window, candidates, *others = _of_slide(own - own.min(axis=0), side, count)
+        first = sum(windows)
         slides.append((window + first, candidates + first, *others))
-        first += int(window.max()) + 1
+        windows.append(int(window.max()) + 1)
     window, candidates, inclusion, is_offered = map(np.concatenate, zip(*slides, strict=True))
-    windows = [int(np.ptp(np.asarray(own[0]))) + 1 for own in slides]
     return Subregions(window, candidates, inclusion, is_offered, windows)
 
 
