@@ -1,10 +1,7 @@
 """What a release stored must open in every later one. These files are never regenerated."""
 
-import shutil
-
 import numpy as np
 import pytest
-from support import DATA
 
 from moozy_trainer.cli import app
 from napari_moozy import analyze_case, load_case, load_model
@@ -13,11 +10,6 @@ from napari_moozy.records import Square, no_progress
 from napari_moozy.store.cohort import Method, load_cohort
 from napari_moozy.store.review import read_review
 from napari_moozy.store.runs import RunFolder
-
-
-@pytest.fixture
-def stored(tmp_path):
-    return shutil.copytree(DATA / "format-1", tmp_path / "stored")
 
 
 def test_a_case_and_its_model_and_features(stored):
