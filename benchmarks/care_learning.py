@@ -59,9 +59,9 @@ def retrieval(run: Path, root: Path, kind: str, files: list[Path]) -> None:
     from moozy_trainer.plan import make_plan
     from moozy_trainer.recipe_files import read_recipe
     from moozy_trainer.stage2.data import SlideTokens
-    from napari_moozy.store.expression import Expression, read_expression
     from napari_moozy.store.features import read_features
     from napari_moozy.store.runs import RunFolder
+    from napari_moozy.tables.expression import Expression, read_expression
 
     recipe = read_recipe(str(RunFolder(run).config), {})
     plan = make_plan(recipe, (), 1, lambda _: None, no_progress, RunFolder(run))

@@ -19,7 +19,7 @@ from napari_moozy import MoozyError, analyze_case, load_case
 from napari_moozy.encoding import cohort_case
 from napari_moozy.encoding.workers import _local_cluster, worker_environments
 from napari_moozy.store.cohort import load_cohort
-from napari_moozy.store.cohort_table import list_cases
+from napari_moozy.tables.cases import list_cases
 
 CLEAN = "case_id,slide,age,kind\n001,001.a,61.5,=x\n001,001.b,61.5,=x\n002,002.a,,é\n"
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from support import DATA, random_features, write_trident
 
 from napari_moozy import MoozyError
+from napari_moozy.slide_names import distinct_names
 from napari_moozy.store.features import read_features
-from napari_moozy.store.names import distinct_names
 
 LUNIT = "lunit-vits8"
 XY = 512 * np.array([(0, 0), (1, 0), (2, 0), (0, 1), (7, 7)])

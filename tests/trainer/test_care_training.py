@@ -22,8 +22,8 @@ from napari_moozy import analyze_case
 from napari_moozy.encoding.device import Compute
 from napari_moozy.models.weights import read_tensors
 from napari_moozy.records import no_progress
-from napari_moozy.store.expression import Expression
 from napari_moozy.store.runs import RunFolder
+from napari_moozy.tables.expression import Expression
 
 NARROW = "encoder.window=3"  # so that these small slides have several windows
 

@@ -22,7 +22,7 @@ from napari_moozy.models import task_losses
 from napari_moozy.models.task_heads import Task, hidden_widths
 from napari_moozy.models.tokens import choose_tokens
 from napari_moozy.records import PatchFeatures, PatchGrid
-from napari_moozy.store.labels import Outcome
+from napari_moozy.tables.cells import Outcome
 
 ENTRIES = json.loads((DATA / "losses.json").read_text())["entries"]
 RANDOM = np.random.default_rng(0)

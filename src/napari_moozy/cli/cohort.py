@@ -32,7 +32,7 @@ def cohort(
     """Analyse every case of a table of patients and slides. Run it again to carry on."""
     from napari_moozy.encoding.inputs import Patching
     from napari_moozy.encoding.workers import Workers
-    from napari_moozy.store.cohort_table import list_cases
+    from napari_moozy.tables.cases import list_cases
 
     patching, pool = Patching(magnification, tissue_sensitivity), Workers(workers, scheduler)
     listing = list_cases(table, slides, warn)

@@ -23,8 +23,8 @@ def info(
 ) -> None:
     """Show a slide's size, levels and pixel size, and check its tissue, pen, focus and stain."""
     from napari_moozy.encoding.inputs import Patching
-    from napari_moozy.encoding.pixel_sizes import MppChoices
     from napari_moozy.slides.checks import check_slide
+    from napari_moozy.tables.mpp import MppChoices
 
     patching = Patching(magnification, tissue_sensitivity)
     slide = MppChoices(options.parse_mpp(mpp, [path]), [path]).open(path)

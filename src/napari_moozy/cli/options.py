@@ -71,7 +71,7 @@ PrecisionOption = Annotated[
 
 def parse_mpp(values: list[str] | None, paths: Sequence[Path]) -> dict[str, float]:
     """A size that is typed out overrides a table's."""
-    from napari_moozy.encoding.pixel_sizes import ANY_UNKNOWN, sizes_in_table
+    from napari_moozy.tables.mpp import ANY_UNKNOWN, sizes_in_table
 
     sizes: dict[str, float] = {}
     listed: dict[str, float] = {}

@@ -11,17 +11,17 @@ from napari_moozy.encoding.catalogue import patch_encoder_for
 from napari_moozy.encoding.device import choose_compute
 from napari_moozy.encoding.extraction import Extraction
 from napari_moozy.encoding.inputs import plan_slide
-from napari_moozy.encoding.pixel_sizes import MppChoices, PixelSizes
 from napari_moozy.encoding.recipe import Recipe
 from napari_moozy.encoding.workers import Workers
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Progress
 from napari_moozy.slide_files import SLIDE_SUFFIXES, distinct_slides, slides_below
+from napari_moozy.slide_names import distinct_names, stem_of
 from napari_moozy.store.atomic import require_writable
 from napari_moozy.store.destination import is_case_folder
 from napari_moozy.store.features import extraction_of, features_made_with, write_features
 from napari_moozy.store.fingerprint import fingerprint
-from napari_moozy.store.names import distinct_names, stem_of
+from napari_moozy.tables.mpp import MppChoices, PixelSizes
 
 
 @dataclass(frozen=True)

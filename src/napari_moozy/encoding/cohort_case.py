@@ -12,7 +12,6 @@ from napari_moozy.encoding.catalogue import load_model
 from napari_moozy.encoding.model import Model
 from napari_moozy.encoding.patch_encoder import PatchEncoder
 from napari_moozy.encoding.pipeline import analyze_case
-from napari_moozy.encoding.pixel_sizes import ANY_UNKNOWN
 from napari_moozy.encoding.recipe import Recipe
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Progress
@@ -23,6 +22,7 @@ from napari_moozy.store.cohort import Method, Summary
 from napari_moozy.store.destination import is_case_folder
 from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.store.manifest import thumbnail_name
+from napari_moozy.tables.mpp import ANY_UNKNOWN
 
 _THUMBNAIL_SIDE = 160
 

@@ -11,23 +11,23 @@ from napari_moozy.encoding.catalogue import load_model
 from napari_moozy.encoding.cohort_case import CaseJob, run_case
 from napari_moozy.encoding.device import choose_compute
 from napari_moozy.encoding.patch_encoder import PatchEncoder
-from napari_moozy.encoding.pixel_sizes import MppChoices, PixelSizes
 from napari_moozy.encoding.recipe import Recipe
 from napari_moozy.encoding.workers import Workers
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Progress
 from napari_moozy.slide_files import files_of
+from napari_moozy.slide_names import stem_of
 from napari_moozy.store import cohort as stored
 from napari_moozy.store.atomic import require_writable, writing_to
 from napari_moozy.store.cohort import About, Method, Summary
-from napari_moozy.store.cohort_table import Listing
 from napari_moozy.store.destination import require_empty
 from napari_moozy.store.features import is_feature_file
-from napari_moozy.store.labels import Say, listed, rows_listed
 from napari_moozy.store.manifest import MANIFEST
-from napari_moozy.store.names import stem_of
-from napari_moozy.store.tables import PATIENT_COLUMNS, SLIDE_COLUMNS, column_key
 from napari_moozy.store.transaction import locked
+from napari_moozy.tables.cases import Listing
+from napari_moozy.tables.cells import Say, listed, rows_listed
+from napari_moozy.tables.mpp import MppChoices, PixelSizes
+from napari_moozy.tables.read import PATIENT_COLUMNS, SLIDE_COLUMNS, column_key
 
 _LEAST_SAVING_GAP_S = 2.0
 _WORK_PER_SAVING = 20  # Saving takes longer as the cohort grows, so it comes more rarely.

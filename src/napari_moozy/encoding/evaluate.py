@@ -23,8 +23,8 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.records import Floats, Progress
 from napari_moozy.store.case import load_case
 from napari_moozy.store.cohort import Cohort
-from napari_moozy.store.labels import Say
 from napari_moozy.store.probe import Probe
+from napari_moozy.tables.cells import Say
 
 _FEATURE_BYTES_HELD = 4 * 2**30
 

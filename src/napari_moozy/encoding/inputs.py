@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 
 from napari_moozy.analysis.regions import kept_patches
-from napari_moozy.encoding.pixel_sizes import MppChoices
 from napari_moozy.encoding.regions import import_regions
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import (
@@ -23,6 +22,7 @@ from napari_moozy.slides.grid import MAGNIFICATIONS
 from napari_moozy.slides.slide import Slide
 from napari_moozy.store.features import is_feature_file, read_grid
 from napari_moozy.store.fingerprint import fingerprint, size_of
+from napari_moozy.tables.mpp import MppChoices
 
 
 @dataclass(frozen=True)

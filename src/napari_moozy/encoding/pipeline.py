@@ -14,7 +14,6 @@ from napari_moozy.encoding.extraction import Extraction
 from napari_moozy.encoding.inputs import Patching, Planned, plan_input, within_regions
 from napari_moozy.encoding.model import Model
 from napari_moozy.encoding.patch_encoder import PatchEncoder
-from napari_moozy.encoding.pixel_sizes import MppChoices, PixelSizes
 from napari_moozy.encoding.previews import previews
 from napari_moozy.encoding.regions import RegionFiles, files_by_slide
 from napari_moozy.encoding.revisit import require_targets
@@ -35,10 +34,11 @@ from napari_moozy.records import (
     no_progress,
 )
 from napari_moozy.slide_files import distinct_slides, slide_path
+from napari_moozy.slide_names import distinct_names
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.encodings import encoding_file, read_encoding, write_encoding
 from napari_moozy.store.features import read_features
-from napari_moozy.store.names import distinct_names
+from napari_moozy.tables.mpp import MppChoices, PixelSizes
 
 StrPath = str | os.PathLike[str]
 

@@ -14,7 +14,7 @@ from napari_moozy.encoding.neighbours import patient_numbers
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Ints
 from napari_moozy.store.cohort import CASE_COLUMN, Cohort
-from napari_moozy.store.labels import (
+from napari_moozy.tables.cells import (
     Outcome,
     Say,
     class_labels,
@@ -23,7 +23,7 @@ from napari_moozy.store.labels import (
     outcomes,
     rows_listed,
 )
-from napari_moozy.store.tables import column_key
+from napari_moozy.tables.read import column_key
 
 Value = TypeVar("Value")
 SPLITS = ("auto", "stratified", "table", "monte-carlo")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.slide_files import identity_of
-from napari_moozy.store.names import stem_of
+from napari_moozy.slide_names import stem_of
 
 
 def path_named(key: str, paths: Sequence[Path], flag: str) -> Path:

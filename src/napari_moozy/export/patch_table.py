@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from napari_moozy.export.subject import Subject
-from napari_moozy.store.tables import csv_bytes
+from napari_moozy.tables.read import csv_bytes
 
 
 def patch_table_bytes(subject: Subject) -> bytes:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from napari_moozy.ahead import mapped_ahead
+from napari_moozy.prefetch import mapped_ahead
 from napari_moozy.records import PATCH_SIZE, Ints, Mask, PatchGrid, Pixels
 from napari_moozy.slides.formats.contents import Box
 from napari_moozy.slides.slide import Slide

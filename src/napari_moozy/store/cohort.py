@@ -17,7 +17,7 @@ from napari_moozy.records import DEFAULT_SENSITIVITY, Floats, Ints, ModelIdentit
 from napari_moozy.store.atomic import write_atomically, writing_to
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.hdf5 import hdf5_bytes, reading_hdf5
-from napari_moozy.store.tables import Table, csv_bytes, from_cell, read_table
+from napari_moozy.tables.read import Table, csv_bytes, from_cell, read_table
 
 MANIFEST, EMBEDDINGS, LABELS, STATUS = "cohort.json", "embeddings.h5", "labels.csv", "status.csv"
 FORMAT_VERSION = 1

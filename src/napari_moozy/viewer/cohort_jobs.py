@@ -25,7 +25,7 @@ from napari_moozy.store.cohort import (
     read_about,
 )
 from napari_moozy.store.probe import Probe
-from napari_moozy.store.tables import commonest_spellings
+from napari_moozy.tables.read import commonest_spellings
 from napari_moozy.viewer.process import in_process
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ def make_cohort(
     from napari_moozy.encoding.recipe import Recipe
     from napari_moozy.encoding.workers import Workers
     from napari_moozy.samples.cohort import write_sample_cohort
-    from napari_moozy.store.cohort_table import list_cases
+    from napari_moozy.tables.cases import list_cases
 
     said: list[str] = []
     if table is None:

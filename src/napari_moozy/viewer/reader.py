@@ -9,10 +9,10 @@ import napari
 from napari_moozy.errors import MoozyError
 from napari_moozy.samples.bundled import sample_slides
 from napari_moozy.slide_files import distinct_slides, files_of
+from napari_moozy.slide_names import distinct_names
 from napari_moozy.slides.slide import open_slide
 from napari_moozy.store.case import case_folder
 from napari_moozy.store.destination import is_case_folder
-from napari_moozy.store.names import distinct_names
 from napari_moozy.viewer import layer_data
 from napari_moozy.viewer.entries import Entry, restore
 from napari_moozy.viewer.layer_data import LayerData

@@ -20,8 +20,8 @@ from napari_moozy.records import (
     SlideResult,
     Square,
 )
+from napari_moozy.slide_names import distinct_names
 from napari_moozy.store.case import CaseResult
-from napari_moozy.store.names import distinct_names
 from napari_moozy.store.review import Review
 from napari_moozy.viewer.entries import Entry
 from napari_moozy.viewer.painting import BySlide, Display, Painted, PaintedPreview

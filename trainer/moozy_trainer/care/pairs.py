@@ -18,9 +18,9 @@ from moozy_trainer.tasks.samples import Labelled, groups_outside_tests, links_of
 from napari_moozy.analysis.splits import hold_out
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.care.subregions import choose_cells
-from napari_moozy.store.expression import read_expression, read_gene_list
 from napari_moozy.store.features import read_features
-from napari_moozy.store.labels import listed
+from napari_moozy.tables.cells import listed
+from napari_moozy.tables.expression import read_expression, read_gene_list
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,8 +8,8 @@ from moozy_trainer.care.config import Molecular
 from moozy_trainer.corpus import Say
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Floats, Ints
-from napari_moozy.store.expression import Expression
-from napari_moozy.store.labels import listed
+from napari_moozy.tables.cells import listed
+from napari_moozy.tables.expression import Expression
 
 _MOST_GENES = 8192  # twice the paper's
 

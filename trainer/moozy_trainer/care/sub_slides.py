@@ -17,7 +17,7 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.models.care.subregions import cells_of
 from napari_moozy.records import Floats, Ints, Progress
 from napari_moozy.store.features import open_features, read_grid
-from napari_moozy.store.labels import listed
+from napari_moozy.tables.cells import listed
 
 _MOST_DRAWS = 1000
 

@@ -19,7 +19,7 @@ from napari_moozy.analysis.splits import connected_groups, hold_out
 from napari_moozy.models.tokens import choose_tokens
 from napari_moozy.records import Floats
 from napari_moozy.store.features import read_features
-from napari_moozy.store.labels import Outcome, listed
+from napari_moozy.tables.cells import Outcome, listed
 
 Targets = dict[int, Target]
 

@@ -10,8 +10,8 @@ import yaml
 
 from moozy_trainer.corpus import Say
 from napari_moozy.errors import MoozyError, require_file
-from napari_moozy.store.labels import Label, class_labels, outcomes, rows_listed
-from napari_moozy.store.tables import PATIENT_COLUMNS, SLIDE_COLUMNS, Table, column_key, read_table
+from napari_moozy.tables.cells import Label, class_labels, outcomes, rows_listed
+from napari_moozy.tables.read import PATIENT_COLUMNS, SLIDE_COLUMNS, Table, column_key, read_table
 
 TASK_FILE, CONFIG_FILE, PATHO_BENCH_FILE = "task.csv", "config.yaml", "k=all.tsv"
 FORMAT_VERSION = 1

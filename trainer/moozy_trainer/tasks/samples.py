@@ -10,7 +10,7 @@ from moozy_trainer.tasks.folders import TaskRow, TaskTable
 from moozy_trainer.tasks.matching import Alternatives, SlideFinder
 from napari_moozy.analysis.splits import connected_groups
 from napari_moozy.errors import MoozyError
-from napari_moozy.store.labels import Label
+from napari_moozy.tables.cells import Label
 
 
 @dataclass

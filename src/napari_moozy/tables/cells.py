@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.store.tables import Table, column_key, commonest_spellings
+from napari_moozy.tables.read import Table, column_key, commonest_spellings
 
 Say = Callable[[str], None]
 _EVENT_WORDS = {"dead": 1, "deceased": 1, "alive": 0, "living": 0}

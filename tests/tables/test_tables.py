@@ -2,7 +2,7 @@ import openpyxl
 import pytest
 
 from napari_moozy import MoozyError
-from napari_moozy.store.tables import commonest_spellings, read_table
+from napari_moozy.tables.read import commonest_spellings, read_table
 
 CLEAN = "case_id,slide,days\n007,Müller.1,1.5\n008,b,[Not Available]\n"
 

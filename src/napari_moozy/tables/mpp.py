@@ -10,7 +10,7 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.slide_files import SLIDE_SUFFIXES
 from napari_moozy.slides.slide import Slide, open_slide
 from napari_moozy.store.features import is_feature_file
-from napari_moozy.store.tables import SLIDE_COLUMNS, read_table
+from napari_moozy.tables.read import SLIDE_COLUMNS, read_table
 
 ANY_UNKNOWN = "*"
 PixelSizes = float | Mapping[str, float] | str | os.PathLike[str] | None

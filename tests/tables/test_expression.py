@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from napari_moozy import MoozyError
-from napari_moozy.store.expression import read_expression
+from napari_moozy.tables.expression import read_expression
 
 
 def read(tmp_path, text, wanted=()):

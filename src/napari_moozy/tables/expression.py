@@ -10,8 +10,8 @@ import numpy as np
 
 from napari_moozy.errors import MoozyError, require_file
 from napari_moozy.records import Floats
-from napari_moozy.store.labels import Say, listed
-from napari_moozy.store.tables import (
+from napari_moozy.tables.cells import Say, listed
+from napari_moozy.tables.read import (
     PATIENT_COLUMNS,
     SLIDE_COLUMNS,
     Table,

@@ -11,8 +11,8 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.slide_files import PICTURE_SUFFIXES, SLIDE_SUFFIXES, slides_below
 from napari_moozy.store.destination import is_case_folder
 from napari_moozy.store.features import FEATURE_SUFFIXES, is_feature_file
-from napari_moozy.store.labels import Say, listed, rows_listed
-from napari_moozy.store.tables import PATIENT_COLUMNS, SLIDE_COLUMNS, Table, read_table
+from napari_moozy.tables.cells import Say, listed, rows_listed
+from napari_moozy.tables.read import PATIENT_COLUMNS, SLIDE_COLUMNS, Table, read_table
 
 _SCAN_SUFFIXES = tuple({*SLIDE_SUFFIXES, *FEATURE_SUFFIXES} - {*PICTURE_SUFFIXES})
 

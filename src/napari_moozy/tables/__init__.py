@@ -1,0 +1,1 @@
+"""This package reads users' tables: clinical labels, cases, pixel sizes and expression."""
