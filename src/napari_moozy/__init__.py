@@ -9,7 +9,7 @@ from typing import Any
 _HOMES = {
     "MoozyError": "errors",
     "analyze_case": "encoding.pipeline",
-    "find_tissue": "slides.tissue",
+    "find_tissue": "slides.tissue.detection",
     "load_case": "store.case",
     "load_model": "encoding.catalogue",
     "open_slide": "slides.slide",

@@ -18,7 +18,7 @@ from napari_moozy import MoozyError, open_slide
 from napari_moozy.slide_files import distinct_slides, slides_below
 from napari_moozy.slides.checks import check_slide
 from napari_moozy.slides.display import DisplayPyramid
-from napari_moozy.slides.formats import tiff_plane
+from napari_moozy.slides.formats.tiff import plane
 from napari_moozy.store.fingerprint import fingerprint
 
 PICTURE = mocks.picture()
@@ -280,13 +280,13 @@ def test_an_icc_profile_changes_only_the_display(tmp_path):
 
 
 def test_one_strip_is_decoded_once(tmp_path, monkeypatch):
-    decoded, decoder_for = [], tiff_plane.decoder_for
+    decoded, decoder_for = [], plane.decoder_for
 
     def counting(page):
         decode = decoder_for(page)
         return lambda data, index: decoded.append(index) or decode(data, index)
 
-    monkeypatch.setattr(tiff_plane, "decoder_for", counting)
+    monkeypatch.setattr(plane, "decoder_for", counting)
     pixels = np.tile(PICTURE, (10, 6, 1))
     tifffile.imwrite(path := tmp_path / "s.tif", pixels, compression="zlib", rowsperstrip=5120)
     slide = open_slide(path, mpp=0.5)

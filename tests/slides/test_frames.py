@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from napari_moozy import open_slide
-from napari_moozy.analysis.outlines import outline_segments
 from napari_moozy.analysis.raster import rasterise
 from napari_moozy.records import PatchGrid
 from napari_moozy.slides.checks import check_slide
 from napari_moozy.slides.display import DisplayPyramid
 from napari_moozy.slides.formats.contents import Box, downsample_of
 from napari_moozy.slides.patches import read_patches
+from napari_moozy.slides.tissue.outline import outline_segments
 
 PICTURE = mocks.picture(1900, 1400)
 

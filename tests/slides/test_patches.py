@@ -8,7 +8,7 @@ from napari_moozy.samples.bundled import sample_slides
 from napari_moozy.samples.synthetic import SyntheticSlide
 from napari_moozy.slides.grid import patch_grid
 from napari_moozy.slides.patches import read_patches
-from napari_moozy.slides.survey import survey_slide
+from napari_moozy.slides.tissue.survey import survey_slide
 
 
 def grid_of(path, magnification=20):

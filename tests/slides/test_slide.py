@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from support import stained, write_tiff
 
 from napari_moozy import MoozyError, open_slide
+from napari_moozy.slides.dask_levels import lazy_rgb
 from napari_moozy.slides.display import DisplayPyramid
 from napari_moozy.slides.formats.contents import Box
-from napari_moozy.slides.lazy import lazy_rgb
 from napari_moozy.slides.pixel_size import nominal_magnification, stated_pixel_size
 
 IMAGE = np.random.default_rng(0).integers(0, 255, (50, 60, 3), np.uint8)

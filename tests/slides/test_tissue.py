@@ -9,7 +9,7 @@ from scipy import ndimage
 from support import PINK, stained
 
 from napari_moozy import MoozyError, find_tissue
-from napari_moozy.slides.tissue import tissue_and_pen
+from napari_moozy.slides.tissue.detection import tissue_and_pen
 
 MPP = 16
 Y, X = np.indices((400, 480))

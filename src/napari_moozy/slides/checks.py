@@ -17,7 +17,7 @@ from napari_moozy.slides.grid import patch_grid
 from napari_moozy.slides.patches import read_block
 from napari_moozy.slides.quality import blurred, looks_like_he
 from napari_moozy.slides.slide import Slide
-from napari_moozy.slides.survey import Survey, survey_slide
+from napari_moozy.slides.tissue.survey import Survey, survey_slide
 
 _PATCHES_SAMPLED = 48
 _JUDGED_AT = 20  # magnification

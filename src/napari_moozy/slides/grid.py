@@ -8,7 +8,7 @@ from napari_moozy.limits import require_patch_count
 from napari_moozy.records import PATCH_SIZE, Floats, Ints, Mask, PatchGrid
 from napari_moozy.slides.pixel_size import nominal_magnification
 from napari_moozy.slides.slide import Slide
-from napari_moozy.slides.survey import Survey
+from napari_moozy.slides.tissue.survey import Survey
 
 MAGNIFICATIONS = (20, 40)
 _MIN_TISSUE_SHARE = 0.25

@@ -13,8 +13,8 @@ from PIL import Image
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Pixels, Progress, Square, no_progress
 from napari_moozy.slide_files import slide_path
+from napari_moozy.slides.dask_levels import lazy_rgb
 from napari_moozy.slides.formats.contents import Box, blank
-from napari_moozy.slides.lazy import lazy_rgb
 from napari_moozy.slides.pixel_size import PixelSize, given_pixel_size
 from napari_moozy.slides.pyramid import Pyramid
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_moozy.analysis.outlines import outline_segments
 from napari_moozy.encoding.inputs import Patching
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import PatchGrid, Pixels, Progress, SlideResult, Source, no_progress
@@ -15,6 +14,7 @@ from napari_moozy.slides.checks import check_slide
 from napari_moozy.slides.display import icc_transform
 from napari_moozy.slides.pixel_size import GIVEN
 from napari_moozy.slides.slide import Slide, open_slide
+from napari_moozy.slides.tissue.outline import outline_segments
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.features import is_feature_file, read_grid
 from napari_moozy.store.finding import load_and_find

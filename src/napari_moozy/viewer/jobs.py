@@ -112,7 +112,7 @@ def relink(slide: SlideResult, path: Path, progress: Progress) -> tuple[SlideRes
 
 def warm_up(progress: Progress) -> None:
     """What napari and the readers would import on the GUI thread, as the first case opens."""
-    for module in ("pandas", "napari_moozy.slides.formats.tiff"):
+    for module in ("pandas", "napari_moozy.slides.formats.tiff.reader"):
         import_module(module)
 
 

@@ -18,9 +18,9 @@ from PIL import Image
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Pixels
+from napari_moozy.slides.dask_levels import lazy_rgb
 from napari_moozy.slides.display import DisplayPyramid, Step
 from napari_moozy.slides.formats.contents import Box
-from napari_moozy.slides.lazy import lazy_rgb
 
 _CHUNK_SIDE = 256  # napari widens each view to whole chunks.
 _WAIT_S = 0.02

@@ -45,7 +45,7 @@ def _by_content(path: Path) -> Contents:
     with path.open("rb") as file:
         start = file.read(4)
     if start in _TIFF_STARTS:
-        from napari_moozy.slides.formats.tiff import open_tiff
+        from napari_moozy.slides.formats.tiff.reader import open_tiff
 
         return open_tiff(path)
     if start.startswith(_PICTURE_STARTS):

@@ -7,8 +7,8 @@ from scipy import ndimage
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import DEFAULT_SENSITIVITY, Floats, Mask, Pixels
-from napari_moozy.slides.overview import Overview
-from napari_moozy.slides.pen import ink
+from napari_moozy.slides.tissue.overview import Overview
+from napari_moozy.slides.tissue.pen import ink
 
 # At the default sensitivity. The ends of its range multiply and divide these by _SENSITIVITY_SPAN.
 _MIN_PINKNESS = 0.02  # in absorbance

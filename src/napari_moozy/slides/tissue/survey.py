@@ -7,9 +7,9 @@ import numpy as np
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import DEFAULT_SENSITIVITY, Mask, Pixels, Progress, no_progress
 from napari_moozy.slides.formats.colour import GREY
-from napari_moozy.slides.overview import working_side
 from napari_moozy.slides.slide import Slide
-from napari_moozy.slides.tissue import tissue_and_pen
+from napari_moozy.slides.tissue.detection import tissue_and_pen
+from napari_moozy.slides.tissue.overview import working_side
 
 _GLANCE_SIDE = 512
 _DARK_FIELD = "light on a dark ground, as in fluorescence"

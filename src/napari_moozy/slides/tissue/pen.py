@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_moozy.records import Mask
-from napari_moozy.slides.overview import Overview
+from napari_moozy.slides.tissue.overview import Overview
 
 _NARROWEST_STROKE_UM = 100.0  # nuclei, dust and margin dye are narrower
 _BROAD_ENOUGH_PX = 6  # or an understated pixel size would hide every stroke

@@ -15,7 +15,6 @@ from typing import Any
 import tifffile
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.slides.formats import tiff_pages, tiff_vendors
 from napari_moozy.slides.formats.colour import channels_text, depth_note
 from napari_moozy.slides.formats.contents import (
     Contents,
@@ -24,13 +23,15 @@ from napari_moozy.slides.formats.contents import (
     one_plane_note,
     other_images_note,
 )
-from napari_moozy.slides.formats.likeness import LARGEST_LABEL_SIDE, is_reduction
-from napari_moozy.slides.formats.ome_tiff import OmeImage, ome_image
-from napari_moozy.slides.formats.tiff_codecs import JPEG, JPEG_2000
-from napari_moozy.slides.formats.tiff_ends import ends_early
-from napari_moozy.slides.formats.tiff_level import coding_of, read_level, white_of
-from napari_moozy.slides.formats.tiff_pages import Resolution
-from napari_moozy.slides.formats.tiff_plane import Plane
+from napari_moozy.slides.formats.tiff import pages as tiff_pages
+from napari_moozy.slides.formats.tiff import vendors
+from napari_moozy.slides.formats.tiff.codecs import JPEG, JPEG_2000
+from napari_moozy.slides.formats.tiff.level import coding_of, read_level, white_of
+from napari_moozy.slides.formats.tiff.likeness import LARGEST_LABEL_SIDE, is_reduction
+from napari_moozy.slides.formats.tiff.ome_tiff import OmeImage, ome_image
+from napari_moozy.slides.formats.tiff.pages import Resolution
+from napari_moozy.slides.formats.tiff.plane import Plane
+from napari_moozy.slides.formats.tiff.truncation import ends_early
 from napari_moozy.slides.pixel_size import judged_pixel_size
 
 _NDPI_FOCUS = 65424
@@ -52,7 +53,7 @@ def open_tiff(path: Path) -> Contents:
         if ends_early(tiff, pages):
             raise incomplete(path)
         if tiff.is_scn:
-            from napari_moozy.slides.formats.leica import open_leica
+            from napari_moozy.slides.formats.tiff.leica import open_leica
 
             return open_leica(path) or _noting(_UNPLACED, _contents(tiff, pages, path))
         if tiff.is_bif or pages[0].software.startswith("MedScan"):
@@ -77,7 +78,7 @@ def _contents(tiff: Any, pages: list[Any], path: Path) -> Contents:
     pages = tiff_pages.slide_pages(pages, tiff.is_svs)
     if not pages:
         raise MoozyError(f"{path} holds only a label or a preview. Give the scan itself.")
-    factors = tiff_vendors.philips_factors(tiff) if tiff.is_philips else []
+    factors = vendors.philips_factors(tiff) if tiff.is_philips else []
     tiled = [page for page in pages if page.is_tiled]
     found = tiff_pages.padded_pyramid(tiled, factors) if factors else tiff_pages.pyramid(pages)
     if ome is not None:  # Another scan of the same size is no plane of this one.
@@ -98,7 +99,7 @@ def _contents(tiff: Any, pages: list[Any], path: Path) -> Contents:
     notes += other_images_note(len({page.shape for page in others}))
     if base.bitspersample in (16, 32, 64):
         notes += depth_note(white, planes[0][0].dtype)
-    statements = [*([ome.statement] if ome else []), *tiff_vendors.statements(tiff, base)]
+    statements = [*([ome.statement] if ome else []), *vendors.statements(tiff, base)]
     return Contents(
         levels,
         judged_pixel_size(statements),

@@ -9,8 +9,8 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from napari_moozy.slides.formats.colour import Coding, white_level
 from napari_moozy.slides.formats.contents import WHITE, Box, Window, blank
-from napari_moozy.slides.formats.tiff_codecs import decodes_to_rgb
-from napari_moozy.slides.formats.tiff_plane import Plane
+from napari_moozy.slides.formats.tiff.codecs import decodes_to_rgb
+from napari_moozy.slides.formats.tiff.plane import Plane
 
 _TILES_PROBED = 32
 _SPACES = {

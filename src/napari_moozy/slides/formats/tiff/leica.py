@@ -16,8 +16,8 @@ from napari_moozy.slides.formats.contents import (
     blank,
     downsample_of,
 )
-from napari_moozy.slides.formats.tiff_level import coding_of, read_level
-from napari_moozy.slides.formats.tiff_plane import Plane
+from napari_moozy.slides.formats.tiff.level import coding_of, read_level
+from napari_moozy.slides.formats.tiff.plane import Plane
 from napari_moozy.slides.pixel_size import stated_pixel_size
 
 _Region = tuple[Box, Any]  # where it lies on a level, and what reads it

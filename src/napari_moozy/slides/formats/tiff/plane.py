@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from napari_moozy.limits import MAX_DECODED_BYTES, require_decodable, require_dimensions
 from napari_moozy.slides.formats.contents import Box, gone, incomplete, out_of_memory
-from napari_moozy.slides.formats.tiff_codecs import decoder_for
+from napari_moozy.slides.formats.tiff.codecs import decoder_for
 
 _MAX_THREADS = 8
 _PIXELS_PER_THREAD = 2**18

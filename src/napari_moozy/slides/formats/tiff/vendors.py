@@ -4,7 +4,7 @@ import re
 from typing import Any
 from xml.etree import ElementTree
 
-from napari_moozy.slides.formats.tiff_pages import description
+from napari_moozy.slides.formats.tiff.pages import description
 from napari_moozy.slides.pixel_size import Statement, positive
 
 _UM_PER_RESOLUTION_UNIT = {2: 25_400.0, 3: 10_000.0, 4: 1000.0, 5: 1.0}

@@ -1,0 +1,1 @@
+"""This package tells tissue from glass and pen on a slide's overview."""
