@@ -28,9 +28,9 @@ def planned(path: Path, mpp: float | None = None) -> Any:
 
 
 def ours(path: Path, folder: Path, device: str, precision: str) -> Callable[[], Any]:
-    from napari_moozy.encoding.device import choose_compute
     from napari_moozy.encoding.extraction import Extraction
     from napari_moozy.encoding.patch_encoder import PatchEncoder
+    from napari_moozy.models.device import choose_compute
     from napari_moozy.records import no_progress
 
     plan, encoder = planned(path), PatchEncoder.named(str(folder))

@@ -80,8 +80,8 @@ def parity(model_file: Path, features_file: Path, device: str) -> None:
     import torch
 
     from napari_moozy.encoding.catalogue import load_model
-    from napari_moozy.encoding.device import Compute
     from napari_moozy.models.attention.fused import can_fuse
+    from napari_moozy.models.device import Compute
     from napari_moozy.records import Settings, no_progress
     from napari_moozy.store.features import read_features
 
@@ -107,8 +107,8 @@ def parity(model_file: Path, features_file: Path, device: str) -> None:
 def patch_parity(folder: Path, device: str) -> None:
     import torch
 
-    from napari_moozy.encoding.device import choose_compute
-    from napari_moozy.models.timm_encoder import TimmEncoder
+    from napari_moozy.models.device import choose_compute
+    from napari_moozy.models.patch.timm_encoder import TimmEncoder
 
     encoder = TimmEncoder(write_patch_encoder(folder / "patch-encoder"))
     coarse = np.random.default_rng(0).integers(256, size=(4, 28, 28, 3), dtype=np.uint8)

@@ -26,7 +26,7 @@ def operations(patches: int, backward_passes: int = 0) -> float:
 
 def ours(checkpoint: Path, file: Path, device: str, heatmaps: bool) -> Callable[[], Any]:
     from napari_moozy.encoding.catalogue import load_model
-    from napari_moozy.encoding.device import choose_compute
+    from napari_moozy.models.device import choose_compute
     from napari_moozy.records import Settings, no_progress
     from napari_moozy.store.features import read_features
 
@@ -44,8 +44,8 @@ def our_relevance(checkpoint: Path, file: Path, device: str) -> Callable[[], Any
     """The paper's map alone, as the peer is asked for."""
     import torch
 
-    from napari_moozy.encoding.device import choose_compute
-    from napari_moozy.models.checkpoint import read_checkpoint
+    from napari_moozy.models.device import choose_compute
+    from napari_moozy.models.moozy.checkpoint import read_checkpoint
     from napari_moozy.models.tokens import choose_tokens
     from napari_moozy.store.features import read_features
 

@@ -15,7 +15,7 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from napari_moozy.analysis.coverage import even_order
-from napari_moozy.models.int8 import in_int8
+from napari_moozy.models.patch.int8 import in_int8
 from napari_moozy.slides.patches import read_block
 
 TIMM_NAMES = {

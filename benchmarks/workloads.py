@@ -12,10 +12,10 @@ TILE, PATTERN_TILES = 256, 8
 def write_checkpoint(path: Path) -> None:
     import torch
 
-    from napari_moozy.models.case_transformer import CaseTransformerConfig
-    from napari_moozy.models.checkpoint import checkpoint_contents
-    from napari_moozy.models.seeded import seeded_networks
-    from napari_moozy.models.slide_encoder import SlideEncoderConfig
+    from napari_moozy.models.moozy.case_transformer import CaseTransformerConfig
+    from napari_moozy.models.moozy.checkpoint import checkpoint_contents
+    from napari_moozy.models.moozy.seeded import seeded_networks
+    from napari_moozy.models.moozy.slide_encoder import SlideEncoderConfig
 
     networks = seeded_networks(SlideEncoderConfig(), CaseTransformerConfig(), seed=0)
     torch.save(checkpoint_contents(networks), path)

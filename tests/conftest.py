@@ -15,7 +15,7 @@ from support import CONFORMANCE_CASE, SMALL, stained, write_tiff
 import moozy_trainer.cli
 from napari_moozy import analyze_case
 from napari_moozy.cli.main import main
-from napari_moozy.models.timm_encoder import _import_timm
+from napari_moozy.models.patch.timm_encoder import _import_timm
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

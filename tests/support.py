@@ -7,10 +7,10 @@ import numpy as np
 import tifffile
 import torch
 
-from napari_moozy.models.case_transformer import CaseTransformerConfig
-from napari_moozy.models.checkpoint import checkpoint_contents
-from napari_moozy.models.seeded import seeded_networks
-from napari_moozy.models.slide_encoder import SlideEncoderConfig
+from napari_moozy.models.moozy.case_transformer import CaseTransformerConfig
+from napari_moozy.models.moozy.checkpoint import checkpoint_contents
+from napari_moozy.models.moozy.seeded import seeded_networks
+from napari_moozy.models.moozy.slide_encoder import SlideEncoderConfig
 
 DATA = Path(__file__).parent / "data"
 SMALL = DATA / "small.pt"

@@ -12,7 +12,7 @@ from support import random_features, write_trident
 
 from napari_moozy import MoozyError, analyze_case, load_case, load_model
 from napari_moozy.encoding import catalogue
-from napari_moozy.models.descriptor import DESCRIPTOR_NAME
+from napari_moozy.models.patch.descriptor import DESCRIPTOR_NAME
 
 
 def write(path, patches, seed=0, shift=0.0):

@@ -4,7 +4,7 @@ import torch
 from support import CONFORMANCE_CASE, DATA, SMALL
 
 from napari_moozy import analyze_case
-from napari_moozy.encoding.device import available_devices
+from napari_moozy.models.device import available_devices
 
 
 @pytest.mark.parametrize("device", available_devices())

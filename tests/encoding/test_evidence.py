@@ -10,7 +10,7 @@ from napari_moozy import MoozyError, analyze_case, load_model
 from napari_moozy.analysis.ranks import signed_levels
 from napari_moozy.encoding import catalogue
 from napari_moozy.encoding.revisit import evidence_maps
-from napari_moozy.models.task_heads import Task, TaskHeads
+from napari_moozy.models.heads import Task, TaskHeads
 from napari_moozy.records import no_progress
 
 TASKS = [

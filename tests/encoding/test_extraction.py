@@ -9,8 +9,8 @@ import torch
 from support import SMALL, stained, write_checkpoint, write_tiff
 
 from napari_moozy import MoozyError, analyze_case
-from napari_moozy.models.descriptor import StainDescriptor
-from napari_moozy.models.timm_encoder import _import_timm
+from napari_moozy.models.patch.descriptor import StainDescriptor
+from napari_moozy.models.patch.timm_encoder import _import_timm
 
 
 def timm_features(name, path, corners):
@@ -96,7 +96,7 @@ def test_a_killed_extraction_resumes(slide_path, encoded):
 import os, sys
 from napari_moozy import analyze_case
 from napari_moozy.encoding import extraction
-from napari_moozy.models.descriptor import StainDescriptor
+from napari_moozy.models.patch.descriptor import StainDescriptor
 extraction._SAVE_EVERY_S, StainDescriptor.cpu_batch = 0, 4
 die = lambda what, done, total: what.startswith("Encoding") and done == 8 and os._exit(9)
 analyze_case(sys.argv[1], "demo", device="cpu", progress=die)

@@ -15,10 +15,10 @@ from support import (
 )
 
 from napari_moozy import MoozyError, analyze_case, load_model
-from napari_moozy.models.case_transformer import CaseTransformerConfig
-from napari_moozy.models.checkpoint import checkpoint_contents
-from napari_moozy.models.seeded import seeded_networks
-from napari_moozy.models.slide_encoder import SlideEncoderConfig
+from napari_moozy.models.moozy.case_transformer import CaseTransformerConfig
+from napari_moozy.models.moozy.checkpoint import checkpoint_contents
+from napari_moozy.models.moozy.seeded import seeded_networks
+from napari_moozy.models.moozy.slide_encoder import SlideEncoderConfig
 
 
 def test_slide_order_does_not_matter(result):

@@ -15,13 +15,14 @@ from support import CONFORMANCE_CASE, SMALL, random_features, stained, write_tif
 from napari_moozy import MoozyError, analyze_case, load_case, load_model
 from napari_moozy.analysis.coverage import even_order
 from napari_moozy.analysis.ranks import display_ranks
-from napari_moozy.encoding import moozy, previews
+from napari_moozy.encoding import previews
 from napari_moozy.encoding.patch_encoder import PatchEncoder
-from napari_moozy.models import int8
-from napari_moozy.models.descriptor import DESCRIPTOR_NAME, StainDescriptor
-from napari_moozy.models.resizing import DevicePreprocessing
-from napari_moozy.models.timm_encoder import _import_timm
-from napari_moozy.models.vision_transformer import shorten_last_block
+from napari_moozy.models.moozy import model as moozy
+from napari_moozy.models.patch import int8
+from napari_moozy.models.patch.descriptor import DESCRIPTOR_NAME, StainDescriptor
+from napari_moozy.models.patch.resizing import DevicePreprocessing
+from napari_moozy.models.patch.timm_encoder import _import_timm
+from napari_moozy.models.patch.vision_transformer import shorten_last_block
 from napari_moozy.records import PatchGrid
 
 

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from napari_moozy.models import blocks
 from napari_moozy.models.attention import DistanceBias, attend, one_tile, tiled
-from napari_moozy.models.packing import Packing
-from napari_moozy.models.slide_encoder import SlideEncoder, SlideEncoderConfig, alibi_slopes
+from napari_moozy.models.layers import blocks
+from napari_moozy.models.layers.packing import Packing
+from napari_moozy.models.moozy.slide_encoder import SlideEncoder, SlideEncoderConfig, alibi_slopes
 
 
 def dense(query, key, value, slopes, positions):

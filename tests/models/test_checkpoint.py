@@ -3,9 +3,9 @@ import torch
 from support import DATA, SMALL, edited_checkpoint
 
 from napari_moozy import MoozyError
-from napari_moozy.models.case_transformer import CaseTransformer, CaseTransformerConfig
-from napari_moozy.models.checkpoint import checkpoint_contents, read_checkpoint
-from napari_moozy.models.slide_encoder import SlideEncoder, SlideEncoderConfig
+from napari_moozy.models.moozy.case_transformer import CaseTransformer, CaseTransformerConfig
+from napari_moozy.models.moozy.checkpoint import checkpoint_contents, read_checkpoint
+from napari_moozy.models.moozy.slide_encoder import SlideEncoder, SlideEncoderConfig
 
 ENCODER = "teacher_slide_encoder"
 

@@ -1,9 +1,9 @@
 import torch
 from support import DATA
 
-from napari_moozy.models.checkpoint import read_checkpoint
-from napari_moozy.models.noise import Draw, Noise
-from napari_moozy.models.slide_encoder import Crops
+from napari_moozy.models.layers.dropout import Draw, Noise
+from napari_moozy.models.moozy.checkpoint import read_checkpoint
+from napari_moozy.models.moozy.slide_encoder import Crops
 
 CPU = torch.device("cpu")
 

@@ -19,8 +19,8 @@ from moozy_trainer.engine.ranks import Ranks
 from moozy_trainer.plan import make_plan
 from moozy_trainer.recipe_files import read_recipe
 from napari_moozy import analyze_case
-from napari_moozy.encoding.device import Compute
-from napari_moozy.models.weights import read_tensors
+from napari_moozy.models.checkpoints import read_tensors
+from napari_moozy.models.device import Compute
 from napari_moozy.records import no_progress
 from napari_moozy.store.runs import RunFolder
 from napari_moozy.tables.expression import Expression

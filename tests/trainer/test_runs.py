@@ -20,8 +20,8 @@ from moozy_trainer.rank import train_rank
 from moozy_trainer.recipe_files import bundled_recipes
 from moozy_trainer.stage1.data import Stage1Data
 from napari_moozy import analyze_case, load_case
-from napari_moozy.models.checkpoint import read_checkpoint
-from napari_moozy.models.weights import read_tensors
+from napari_moozy.models.checkpoints import read_tensors
+from napari_moozy.models.moozy.checkpoint import read_checkpoint
 from napari_moozy.store.runs import RunFolder
 
 STAGES = pytest.mark.parametrize("stage", ["stage1", "stage2"])

@@ -16,10 +16,10 @@ from moozy_trainer.plan import make_plan
 from moozy_trainer.recipe_files import read_recipe
 from moozy_trainer.stage1.crops import Windows
 from moozy_trainer.stage1.masks import block_mask
-from napari_moozy.encoding.device import Compute
 from napari_moozy.models.attention import DistanceBias
-from napari_moozy.models.noise import NO_NOISE
-from napari_moozy.models.weights import read_tensors
+from napari_moozy.models.checkpoints import read_tensors
+from napari_moozy.models.device import Compute
+from napari_moozy.models.layers.dropout import NO_NOISE
 from napari_moozy.records import no_progress
 from napari_moozy.store.runs import RunFolder
 

@@ -13,7 +13,7 @@ from moozy_trainer.recipe_files import read_recipe
 from moozy_trainer.stage2.tokens import stratified_cap
 from moozy_trainer.tasks.folders import read_tasks
 from napari_moozy import MoozyError
-from napari_moozy.encoding.device import Compute
+from napari_moozy.models.device import Compute
 from napari_moozy.records import no_progress
 from napari_moozy.store.runs import RunFolder
 

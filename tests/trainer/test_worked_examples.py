@@ -18,8 +18,8 @@ from moozy_trainer.stage2.targets import FittedTask, Target, fit_task
 from moozy_trainer.stage2.tokens import after_dropout
 from moozy_trainer.tasks.folders import TaskTable
 from napari_moozy.analysis.metrics import survival_scores
-from napari_moozy.models import task_losses
-from napari_moozy.models.task_heads import Task, hidden_widths
+from napari_moozy.models import head_losses
+from napari_moozy.models.heads import Task, hidden_widths
 from napari_moozy.models.tokens import choose_tokens
 from napari_moozy.records import PatchFeatures, PatchGrid
 from napari_moozy.tables.cells import Outcome
@@ -148,23 +148,23 @@ def multi_task_loss(tasks, label_smoothing):
 
 def survival_bin_count(event_counts, censored_cases, **_):
     events = ([1] * count + [0] * censored_cases for count in event_counts)
-    return {"bins": [1 + len(task_losses.hazard_edges(range(len(it)), it)) for it in events]}
+    return {"bins": [1 + len(head_losses.hazard_edges(range(len(it)), it)) for it in events]}
 
 
 def survival_bin_edges(events, times, **_):
     known = np.array(events) >= 0
-    edges = task_losses.hazard_edges(np.array(times)[known], np.array(events)[known])
+    edges = head_losses.hazard_edges(np.array(times)[known], np.array(events)[known])
     return {"edges": edges, "bins": len(edges) + 1}
 
 
 def survival_bin_index(edges, times):
-    return {"bin": task_losses.hazard_bins(times, edges)}
+    return {"bin": head_losses.hazard_bins(times, edges)}
 
 
 def hazard_nll(logits, **outcomes):
     parts = update_loss("per_update", [as_task(logits, **outcomes)], 0)
     per_case = [each * len(logits) for each in parts]
-    return {"per_case": per_case, "mean": sum(parts), "risk": task_losses.risk(tensor(logits))}
+    return {"per_case": per_case, "mean": sum(parts), "risk": head_losses.risk(tensor(logits))}
 
 
 def token_cap_deterministic(tissue, cap):

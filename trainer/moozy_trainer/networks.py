@@ -9,12 +9,16 @@ from moozy_trainer.care.config import CareEncoderSettings, CareRecipe
 from moozy_trainer.config import Case, Encoder, MoozyRecipe, Recipe, Stage2Recipe
 from napari_moozy.encoding import published
 from napari_moozy.errors import MoozyError
-from napari_moozy.models.blocks import Block
 from napari_moozy.models.care.checkpoint import CareNetworks, care_networks
-from napari_moozy.models.case_transformer import CaseTransformer, CaseTransformerConfig, MeanPooling
-from napari_moozy.models.checkpoint import Networks, read_checkpoint
-from napari_moozy.models.slide_encoder import SlideEncoder, SlideEncoderConfig
-from napari_moozy.models.weights import read_model
+from napari_moozy.models.checkpoints import read_model
+from napari_moozy.models.layers.blocks import Block
+from napari_moozy.models.moozy.case_transformer import (
+    CaseTransformer,
+    CaseTransformerConfig,
+    MeanPooling,
+)
+from napari_moozy.models.moozy.checkpoint import Networks, read_checkpoint
+from napari_moozy.models.moozy.slide_encoder import SlideEncoder, SlideEncoderConfig
 from napari_moozy.records import DEMO_MODELS, Progress
 from napari_moozy.store.runs import MODEL_FILE
 

@@ -20,7 +20,7 @@ from moozy_trainer.tasks.folders import TaskTable, read_tasks
 from moozy_trainer.tasks.samples import Labelled, labelled_samples
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.care.checkpoint import CareNetworks
-from napari_moozy.models.checkpoint import Networks
+from napari_moozy.models.moozy.checkpoint import Networks
 from napari_moozy.records import Progress
 from napari_moozy.store.encoder_names import LUNIT, canonical_encoder_name
 from napari_moozy.store.runs import RunFolder

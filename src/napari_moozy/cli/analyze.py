@@ -14,7 +14,7 @@ from napari_moozy.cli.terminal import showing_progress, warn
 from napari_moozy.errors import MoozyError
 
 if TYPE_CHECKING:
-    from napari_moozy.encoding.model import Model
+    from napari_moozy.models.protocol import Model
     from napari_moozy.records import Progress
     from napari_moozy.store.case import CaseResult
 

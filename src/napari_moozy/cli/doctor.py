@@ -36,7 +36,7 @@ def _compute() -> str:
     import numpy as np
 
     from napari_moozy.encoding.catalogue import load_model
-    from napari_moozy.encoding.device import choose_compute
+    from napari_moozy.models.device import choose_compute
     from napari_moozy.records import PatchFeatures, PatchGrid, Settings, no_progress
 
     compute, model = choose_compute(), load_model("demo")

@@ -5,14 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from napari_moozy.encoding import published
-from napari_moozy.encoding.care import CareModel
-from napari_moozy.encoding.model import Model
-from napari_moozy.encoding.moozy import MoozyModel
 from napari_moozy.encoding.patch_encoder import PatchEncoder
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.care.checkpoint import CareNetworks, care_networks
-from napari_moozy.models.checkpoint import moozy_networks
-from napari_moozy.models.weights import CARE_KEY, read_model
+from napari_moozy.models.care.model import CareModel
+from napari_moozy.models.checkpoints import CARE_KEY, read_model
+from napari_moozy.models.moozy.checkpoint import moozy_networks
+from napari_moozy.models.moozy.model import MoozyModel
+from napari_moozy.models.protocol import Model
 from napari_moozy.records import (
     DEMO_CAVEAT,
     DEMO_MODELS,

@@ -9,11 +9,11 @@ from functools import cached_property
 import numpy as np
 
 from napari_moozy.analysis.coverage import even_order
-from napari_moozy.encoding.device import Compute
 from napari_moozy.encoding.inputs import Planned
 from napari_moozy.encoding.patch_encoder import PatchEncoder
 from napari_moozy.encoding.patch_runner import PatchRunner
 from napari_moozy.errors import MoozyError
+from napari_moozy.models.device import Compute
 from napari_moozy.progress import ENCODING
 from napari_moozy.records import RAW_COLOUR, EncoderIdentity, Mask, PatchFeatures, Progress
 from napari_moozy.store.atomic import require_writable

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from napari_moozy.encoding import published
-from napari_moozy.models.descriptor import DESCRIPTOR_NAME, StainDescriptor
-from napari_moozy.models.timm_encoder import TimmEncoder, encoder_files, hub_repository
+from napari_moozy.models.patch.descriptor import DESCRIPTOR_NAME, StainDescriptor
+from napari_moozy.models.patch.timm_encoder import TimmEncoder, encoder_files, hub_repository
 from napari_moozy.records import EncoderIdentity, Progress
 from napari_moozy.store.encoder_names import LUNIT, canonical_encoder_name
 from napari_moozy.store.fingerprint import fingerprint

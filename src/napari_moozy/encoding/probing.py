@@ -3,11 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
-from napari_moozy.encoding.device import compute_as_before
 from napari_moozy.encoding.evaluate import predictions
-from napari_moozy.encoding.model import Model
 from napari_moozy.encoding.torch_probes import head_of
 from napari_moozy.errors import MoozyError
+from napari_moozy.models.device import compute_as_before
+from napari_moozy.models.protocol import Model
 from napari_moozy.records import EVIDENCE, Prediction, Progress, evidence_target
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.cohort import Method

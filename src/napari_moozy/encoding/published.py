@@ -4,8 +4,13 @@ from pathlib import Path
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.models import hub
-from napari_moozy.models.checkpoint import read_checkpoint
-from napari_moozy.models.timm_encoder import CONFIG_FILE, WEIGHT_FILES, TimmEncoder, encoder_files
+from napari_moozy.models.moozy.checkpoint import read_checkpoint
+from napari_moozy.models.patch.timm_encoder import (
+    CONFIG_FILE,
+    WEIGHT_FILES,
+    TimmEncoder,
+    encoder_files,
+)
 from napari_moozy.records import Progress
 from napari_moozy.store.atomic import CHOOSE_ANOTHER_FOLDER, write_atomically, writing_to
 from napari_moozy.store.cache import MOVE_THE_CACHE, cache_folder

@@ -15,11 +15,11 @@ from torch.nn.functional import cross_entropy
 from napari_moozy.analysis.evaluation import Predict
 from napari_moozy.analysis.folds import Fold
 from napari_moozy.analysis.probes import Arrays, Targets, unscaled
-from napari_moozy.encoding.device import choose_compute
 from napari_moozy.models.abmil import GatedAbmil
-from napari_moozy.models.noise import NO_NOISE, Draw, Noise
-from napari_moozy.models.task_heads import Head, HeadKind
-from napari_moozy.models.task_losses import hazard_bins, hazard_edges, hazard_loss, risk
+from napari_moozy.models.device import choose_compute
+from napari_moozy.models.head_losses import hazard_bins, hazard_edges, hazard_loss, risk
+from napari_moozy.models.heads import Head, HeadKind
+from napari_moozy.models.layers.dropout import NO_NOISE, Draw, Noise
 from napari_moozy.records import Floats, Ints
 
 _EPOCHS, _ABMIL_EPOCHS, _BATCH = 200, 100, 64

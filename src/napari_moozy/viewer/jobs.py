@@ -129,8 +129,8 @@ def download_sample(progress: Progress) -> Path:
 def _analyse(
     int8: bool, progress: Progress, on_preview: Callable[[Preview], None], **arguments: Any
 ) -> CaseResult:
-    from napari_moozy.encoding.device import available_devices
     from napari_moozy.encoding.pipeline import analyze_case
+    from napari_moozy.models.device import available_devices
 
     precision = "int8" if int8 and available_devices() == ["cpu"] else "auto"
     return analyze_case(**arguments, precision=precision, progress=progress, on_preview=on_preview)

@@ -25,7 +25,7 @@ from moozy_trainer.engine.schedules import Timeline
 from moozy_trainer.engine.stage import OwnRates, Stage
 from moozy_trainer.networks import ready_for_training
 from napari_moozy.models.care.checkpoint import CareNetworks
-from napari_moozy.models.noise import Draw
+from napari_moozy.models.layers.dropout import Draw
 
 _MOST_SCALE = 100.0  # as in CLIP
 

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from moozy_trainer.care.config import Molecular
 from moozy_trainer.care.profiles import Profile
 from napari_moozy.models.attention.groups import Groups
-from napari_moozy.models.blocks import BlockSettings, stack_of_blocks
-from napari_moozy.models.noise import Draw, Noise
+from napari_moozy.models.layers.blocks import BlockSettings, stack_of_blocks
+from napari_moozy.models.layers.dropout import Draw, Noise
 
 
 def two_layers(inputs: int, width: int) -> nn.Sequential:

@@ -13,9 +13,9 @@ from moozy_trainer.networks import ready_for_training, start_linear_layers
 from moozy_trainer.stage2.data import SlideTokens
 from napari_moozy.models.care.checkpoint import CareNetworks, care_contents
 from napari_moozy.models.care.encoder import CareConfig, CareEncoder
-from napari_moozy.models.noise import Draw
-from napari_moozy.models.slide_encoder import Crops
-from napari_moozy.models.task_heads import TaskHeads
+from napari_moozy.models.heads import TaskHeads
+from napari_moozy.models.layers.dropout import Draw
+from napari_moozy.models.moozy.slide_encoder import Crops
 
 
 def new_care(recipe: CareRecipe, corpus: Corpus, init: CareNetworks | None) -> CareEncoder:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.models.weights import read_tensors
+from napari_moozy.models.checkpoints import read_tensors
 from napari_moozy.store.atomic import write_atomically, writing_to
 
 _FORMAT_VERSION = 1

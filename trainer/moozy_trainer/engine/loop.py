@@ -19,7 +19,7 @@ from moozy_trainer.engine.stage import Stage, TrainingData
 from moozy_trainer.engine.stopping import StopRequest
 from moozy_trainer.engine.update import Updater
 from napari_moozy.errors import MoozyError
-from napari_moozy.models.weights import read_tensors
+from napari_moozy.models.checkpoints import read_tensors
 from napari_moozy.records import Progress
 from napari_moozy.store.runs import RunFolder, Status
 

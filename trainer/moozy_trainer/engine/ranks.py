@@ -11,8 +11,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from napari_moozy.encoding.device import Compute, available_devices, choose_compute
 from napari_moozy.errors import MoozyError
+from napari_moozy.models.device import Compute, available_devices, choose_compute
 
 Item = TypeVar("Item")
 _PATIENCE = timedelta(hours=2)  # The others wait while one rank validates or saves.

@@ -19,8 +19,8 @@ from moozy_trainer.engine.stage import Stage
 from moozy_trainer.stage1 import losses
 from moozy_trainer.stage1.data import Crop, Views
 from moozy_trainer.stage1.head import ProjectionHead
-from napari_moozy.models.noise import Draw
-from napari_moozy.models.slide_encoder import Crops
+from napari_moozy.models.layers.dropout import Draw
+from napari_moozy.models.moozy.slide_encoder import Crops
 
 Encoder = TypeVar("Encoder", bound=nn.Module)
 

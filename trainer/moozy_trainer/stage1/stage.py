@@ -10,10 +10,10 @@ from moozy_trainer.corpus import Corpus
 from moozy_trainer.networks import new_encoder
 from moozy_trainer.stage1.data import Stage1Data
 from moozy_trainer.stage1.distillation import Distillation, Encoded
-from napari_moozy.models.case_transformer import MeanPooling
-from napari_moozy.models.checkpoint import Networks, checkpoint_contents
-from napari_moozy.models.noise import Draw
-from napari_moozy.models.slide_encoder import Crops, SlideEncoder
+from napari_moozy.models.layers.dropout import Draw
+from napari_moozy.models.moozy.case_transformer import MeanPooling
+from napari_moozy.models.moozy.checkpoint import Networks, checkpoint_contents
+from napari_moozy.models.moozy.slide_encoder import Crops, SlideEncoder
 
 
 class Stage1(Distillation[SlideEncoder]):

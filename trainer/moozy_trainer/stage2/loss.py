@@ -9,7 +9,7 @@ from torch import Tensor
 
 from moozy_trainer.stage2.data import Targets
 from moozy_trainer.stage2.targets import Target
-from napari_moozy.models.task_losses import classification_loss, hazard_loss
+from napari_moozy.models.head_losses import classification_loss, hazard_loss
 
 
 class Weighting:

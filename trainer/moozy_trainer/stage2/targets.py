@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from moozy_trainer.tasks.folders import TaskTable
 from napari_moozy.errors import MoozyError
-from napari_moozy.models.task_heads import Task
-from napari_moozy.models.task_losses import class_weights, hazard_bins, hazard_edges
+from napari_moozy.models.head_losses import class_weights, hazard_bins, hazard_edges
+from napari_moozy.models.heads import Task
 from napari_moozy.tables.cells import Label, Outcome
 
 

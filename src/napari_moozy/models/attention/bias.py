@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn.functional import pad
 
-from napari_moozy.models.packing import Packing
+from napari_moozy.models.layers.packing import Packing
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,11 +6,11 @@ from typing import Any
 
 from torch import nn
 
-from napari_moozy.models import weights
+from napari_moozy.models import checkpoints
 from napari_moozy.models.care.encoder import CareConfig, CareEncoder
-from napari_moozy.models.case_transformer import MeanPooling
-from napari_moozy.models.task_heads import TaskHeads
-from napari_moozy.models.weights import CARE_KEY, LayoutError
+from napari_moozy.models.checkpoints import CARE_KEY, LayoutError
+from napari_moozy.models.heads import TaskHeads
+from napari_moozy.models.moozy.case_transformer import MeanPooling
 
 _CONFIG_KEY = "care_encoder_config"
 _MOST_CANDIDATES = 16
@@ -34,16 +34,16 @@ def care_contents(networks: CareNetworks) -> dict[str, Any]:
         CARE_KEY: networks.slide_encoder.state_dict(),
         _CONFIG_KEY: asdict(networks.slide_encoder.config),
         "patch_size": networks.patch_size,
-        **weights.additions(networks.patch_encoder, networks.heads),
+        **checkpoints.additions(networks.patch_encoder, networks.heads),
     }
 
 
 def care_networks(contents: Mapping[str, Any]) -> CareNetworks:
     if CARE_KEY not in contents:
         raise LayoutError("it is no CARE model", "Give one that a care recipe made")
-    config = weights.config_of(CareConfig, contents, _CONFIG_KEY)
+    config = checkpoints.config_of(CareConfig, contents, _CONFIG_KEY)
     for layers in (config.window_layers, config.region_layers):
-        weights.check_sizes(config.d_model, config.n_heads, layers)
+        checkpoints.check_sizes(config.d_model, config.n_heads, layers)
     # The tensors do not show these, so a default or a wild value would be silently wrong.
     is_sound = config.window > 0 and 0 < config.candidates <= _MOST_CANDIDATES
     if asdict(config).keys() - contents[_CONFIG_KEY].keys() or not (
@@ -53,5 +53,5 @@ def care_networks(contents: Mapping[str, Any]) -> CareNetworks:
     name, size = contents.get("patch_encoder"), contents.get("patch_size")
     if not (isinstance(name, str) and isinstance(size, int)):
         raise LayoutError("it names no patch encoder and patch size")
-    encoder = weights.filled(lambda: CareEncoder(config), contents, CARE_KEY)
-    return CareNetworks(encoder, name, size, weights.heads_of(contents, config.d_model))
+    encoder = checkpoints.filled(lambda: CareEncoder(config), contents, CARE_KEY)
+    return CareNetworks(encoder, name, size, checkpoints.heads_of(contents, config.d_model))

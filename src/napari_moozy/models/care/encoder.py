@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from napari_moozy.models.attention.groups import Groups
-from napari_moozy.models.blocks import BlockSettings
-from napari_moozy.models.care.generator import RegionGenerator
+from napari_moozy.models.care.region_generator import RegionGenerator
 from napari_moozy.models.care.stack import GroupStack
 from napari_moozy.models.care.subregions import subregions
-from napari_moozy.models.noise import Draw, Noise
-from napari_moozy.models.slide_encoder import Crops
+from napari_moozy.models.layers.blocks import BlockSettings
+from napari_moozy.models.layers.dropout import Draw, Noise
+from napari_moozy.models.moozy.slide_encoder import Crops
 
 _LEAST_WEIGHT = 1e-6
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from napari_moozy.models.attention.groups import Groups
-from napari_moozy.models.blocks import Block, BlockSettings, stack_of_blocks
-from napari_moozy.models.noise import Noise
+from napari_moozy.models.layers.blocks import Block, BlockSettings, stack_of_blocks
+from napari_moozy.models.layers.dropout import Noise
 
 # A CPU takes whole groups in bundles of about so many values, whose memory the allocator reuses.
 # All at once, a slide of 50,000 patches spends a third of its time on page faults.

@@ -9,22 +9,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_moozy.encoding.device import Compute
 from napari_moozy.encoding.patch_encoder import PatchEncoder
-from napari_moozy.encoding.predictions import (
+from napari_moozy.errors import MoozyError
+from napari_moozy.models.device import Compute
+from napari_moozy.models.heads import Head
+from napari_moozy.models.layers.blocks import Summary, recomputing_if_needed
+from napari_moozy.models.layers.propagation import held_linear
+from napari_moozy.models.moozy.case_transformer import CaseTransformer
+from napari_moozy.models.moozy.checkpoint import Networks
+from napari_moozy.models.moozy.relevance import responds
+from napari_moozy.models.predictions import (
     CasePredictions,
     all_targets,
     as_array,
     only_head,
     require_finite,
 )
-from napari_moozy.encoding.relevance import responds
-from napari_moozy.errors import MoozyError
-from napari_moozy.models.blocks import Summary, recomputing_if_needed
-from napari_moozy.models.case_transformer import CaseTransformer
-from napari_moozy.models.checkpoint import Networks
-from napari_moozy.models.propagation import held_linear
-from napari_moozy.models.task_heads import Head
 from napari_moozy.models.tokens import choose_tokens
 from napari_moozy.progress import RUNNING
 from napari_moozy.records import (

@@ -7,10 +7,7 @@ from typing import Any
 
 from torch import nn
 
-from napari_moozy.models.case_transformer import CaseTransformer, CaseTransformerConfig, MeanPooling
-from napari_moozy.models.slide_encoder import SlideEncoder, SlideEncoderConfig
-from napari_moozy.models.task_heads import TaskHeads
-from napari_moozy.models.weights import (
+from napari_moozy.models.checkpoints import (
     CARE_KEY,
     LayoutError,
     additions,
@@ -20,6 +17,13 @@ from napari_moozy.models.weights import (
     heads_of,
     read_model,
 )
+from napari_moozy.models.heads import TaskHeads
+from napari_moozy.models.moozy.case_transformer import (
+    CaseTransformer,
+    CaseTransformerConfig,
+    MeanPooling,
+)
+from napari_moozy.models.moozy.slide_encoder import SlideEncoder, SlideEncoderConfig
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from PIL import Image
 from torch import Tensor, nn
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.models.resizing import DevicePreprocessing
-from napari_moozy.models.vision_transformer import shorten_last_block
+from napari_moozy.models.patch.resizing import DevicePreprocessing
+from napari_moozy.models.patch.vision_transformer import shorten_last_block
 from napari_moozy.records import Pixels
 
 CONFIG_FILE = "config.json"

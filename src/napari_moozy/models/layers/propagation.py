@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from napari_moozy.models.blocks import Block
+from napari_moozy.models.layers.blocks import Block
 
 
 @contextmanager

@@ -11,8 +11,8 @@ from torch.utils.checkpoint import checkpoint
 
 from napari_moozy.models.attention import DistanceBias, attend
 from napari_moozy.models.attention.groups import Groups
+from napari_moozy.models.layers.dropout import Draw, Noise
 from napari_moozy.models.memory import is_out_of_memory
-from napari_moozy.models.noise import Draw, Noise
 
 Result = TypeVar("Result")
 Reach = DistanceBias | Groups | None  # how far each token attends

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from napari_moozy.models.attention.groups import Groups
-from napari_moozy.models.blocks import BlockSettings
 from napari_moozy.models.care.stack import GroupStack
 from napari_moozy.models.care.subregions import Subregions
-from napari_moozy.models.noise import Noise
+from napari_moozy.models.layers.blocks import BlockSettings
+from napari_moozy.models.layers.dropout import Noise
 
 
 class Assignment(NamedTuple):

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from napari_moozy.models.attention import DistanceBias
-from napari_moozy.models.blocks import (
+from napari_moozy.models.layers.blocks import (
     BlockSettings,
     Summary,
     joined,
@@ -16,8 +16,8 @@ from napari_moozy.models.blocks import (
     stack_of_blocks,
     summarise,
 )
-from napari_moozy.models.noise import Draw, Noise
-from napari_moozy.models.packing import Packing
+from napari_moozy.models.layers.dropout import Draw, Noise
+from napari_moozy.models.layers.packing import Packing
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.care.checkpoint import CareNetworks
-from napari_moozy.models.checkpoint import Networks
-from napari_moozy.models.task_heads import Head, Task, TaskHeads
-from napari_moozy.models.task_losses import risk
+from napari_moozy.models.head_losses import risk
+from napari_moozy.models.heads import Head, Task, TaskHeads
+from napari_moozy.models.moozy.checkpoint import Networks
 from napari_moozy.records import Floats, Prediction, evidence_target
 
 

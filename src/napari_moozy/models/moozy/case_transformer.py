@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from napari_moozy.models.blocks import (
+from napari_moozy.models.layers.blocks import (
     BlockSettings,
     Summary,
     joined,
@@ -12,7 +12,7 @@ from napari_moozy.models.blocks import (
     stack_of_blocks,
     summarise,
 )
-from napari_moozy.models.noise import Draw
+from napari_moozy.models.layers.dropout import Draw
 
 
 @dataclass(frozen=True)

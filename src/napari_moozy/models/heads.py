@@ -6,7 +6,7 @@ from typing import Literal
 
 from torch import Tensor, nn
 
-from napari_moozy.models.noise import NO_NOISE, Noise
+from napari_moozy.models.layers.dropout import NO_NOISE, Noise
 
 HeadKind = Literal["mlp", "linear"]
 

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from torch import Tensor, nn
 
 from napari_moozy.errors import MoozyError, require_file
-from napari_moozy.models.task_heads import HeadKind, Task, TaskHeads
+from napari_moozy.models.heads import HeadKind, Task, TaskHeads
 
 Parsed = TypeVar("Parsed")
 Config = TypeVar("Config")

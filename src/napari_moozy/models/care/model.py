@@ -8,21 +8,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_moozy.encoding.device import Compute
 from napari_moozy.encoding.patch_encoder import PatchEncoder
-from napari_moozy.encoding.predictions import (
+from napari_moozy.models.care.checkpoint import CareNetworks
+from napari_moozy.models.care.encoder import Encoded
+from napari_moozy.models.care.subregions import choose_cells
+from napari_moozy.models.device import Compute
+from napari_moozy.models.heads import Head
+from napari_moozy.models.layers.propagation import held_linear
+from napari_moozy.models.moozy.slide_encoder import Crops
+from napari_moozy.models.predictions import (
     CasePredictions,
     all_targets,
     as_array,
     only_head,
     require_finite,
 )
-from napari_moozy.models.care.checkpoint import CareNetworks
-from napari_moozy.models.care.encoder import Encoded
-from napari_moozy.models.care.subregions import choose_cells
-from napari_moozy.models.propagation import held_linear
-from napari_moozy.models.slide_encoder import Crops
-from napari_moozy.models.task_heads import Head
 from napari_moozy.progress import RUNNING
 from napari_moozy.records import (
     EVIDENCE,

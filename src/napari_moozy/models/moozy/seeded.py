@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from napari_moozy.models.case_transformer import CaseTransformer, CaseTransformerConfig
-from napari_moozy.models.checkpoint import Networks
-from napari_moozy.models.slide_encoder import SlideEncoder, SlideEncoderConfig
+from napari_moozy.models.moozy.case_transformer import CaseTransformer, CaseTransformerConfig
+from napari_moozy.models.moozy.checkpoint import Networks
+from napari_moozy.models.moozy.slide_encoder import SlideEncoder, SlideEncoderConfig
 
 
 def seeded_networks(

@@ -1,0 +1,1 @@
+"""These layers are shared by the slide encoders."""

@@ -1,0 +1,1 @@
+"""Patch encoders turn each patch's pixels into one feature vector."""
