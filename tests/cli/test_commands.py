@@ -15,7 +15,7 @@ from support import (
 )
 
 from napari_moozy import analyze_case, load_case
-from napari_moozy.analysis.ranks import display_levels
+from napari_moozy.heatmaps.scaling import display_levels
 
 DEMO = ("--model", "demo")
 

@@ -24,9 +24,9 @@ from napari_moozy.analysis import folds, geometry, probes
 from napari_moozy.analysis.evaluation import run_trial
 from napari_moozy.analysis.folds import Fold
 from napari_moozy.analysis.metrics import kaplan_meier, survival_scores
-from napari_moozy.analysis.projection import place_among, project_cohort
 from napari_moozy.encoding import torch_probes
 from napari_moozy.encoding.neighbours import CaseIndex
+from napari_moozy.heatmaps.projection import place_among, project_cohort
 from napari_moozy.store.cohort import load_cohort
 
 RANDOM = np.random.default_rng(0)
@@ -212,7 +212,7 @@ def test_bad_labels_are_refused_with_their_rows(cli, relabelled):
     ],
 )
 def test_a_saved_probe_predicts_with_its_evidence(cli, scores, tmp_path, asked, monkeypatch):
-    monkeypatch.setattr("napari_moozy.analysis.projection._NEIGHBOURS", 99)  # no UMAP
+    monkeypatch.setattr("napari_moozy.heatmaps.projection._NEIGHBOURS", 99)  # no UMAP
     found = scores(*asked, "--save-probe", probe := tmp_path / "p.probe")
     values = patient_features(99, lesion=True)
     arguments = (

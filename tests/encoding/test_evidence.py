@@ -7,9 +7,9 @@ import torch
 from support import CONFORMANCE_CASE, DATA, SMALL
 
 from napari_moozy import MoozyError, analyze_case, load_model
-from napari_moozy.analysis.ranks import signed_levels
 from napari_moozy.encoding import catalogue
 from napari_moozy.encoding.revisit import evidence_maps
+from napari_moozy.heatmaps.scaling import signed_levels
 from napari_moozy.models.heads import Task, TaskHeads
 from napari_moozy.records import no_progress
 

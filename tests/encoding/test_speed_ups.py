@@ -14,9 +14,9 @@ from support import CONFORMANCE_CASE, SMALL, random_features, stained, write_tif
 
 from napari_moozy import MoozyError, analyze_case, load_case, load_model
 from napari_moozy.analysis.coverage import even_order
-from napari_moozy.analysis.ranks import display_ranks
 from napari_moozy.encoding import previews
 from napari_moozy.encoding.patch_encoder import PatchEncoder
+from napari_moozy.heatmaps.scaling import display_ranks
 from napari_moozy.models.moozy import model as moozy
 from napari_moozy.models.patch import int8
 from napari_moozy.models.patch.descriptor import DESCRIPTOR_NAME, StainDescriptor

@@ -1,9 +1,9 @@
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from napari_moozy.analysis.raster import rasterise
-from napari_moozy.export.legend import legend_of
 from napari_moozy.export.overlay import overlay_figure
+from napari_moozy.heatmaps.legend import legend_of
+from napari_moozy.heatmaps.raster import rasterise
 from napari_moozy.records import ModelIdentity, PatchGrid
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from napari_moozy import open_slide
-from napari_moozy.analysis.raster import rasterise
+from napari_moozy.heatmaps.raster import rasterise
 from napari_moozy.records import PatchGrid
 from napari_moozy.slides.checks import check_slide
 from napari_moozy.slides.display import DisplayPyramid

@@ -61,9 +61,9 @@ def analyze(
         files_of(path)
     check_destination(output, case_id, inputs)
 
-    from napari_moozy.analysis.projection import COMPUTING_UMAP, project_patches
     from napari_moozy.encoding.pipeline import analyze_case
     from napari_moozy.export.pictures import with_overlay_pictures, with_projection_picture
+    from napari_moozy.heatmaps.projection import COMPUTING_UMAP, project_patches
     from napari_moozy.records import FEATURES
 
     with showing_progress() as progress:
@@ -135,8 +135,8 @@ def _with_probes(
 
 
 def _report(result: "CaseResult", output: Path) -> None:
-    from napari_moozy.analysis.adaptive_regions import adaptive_regions
-    from napari_moozy.export.legend import prediction_lines, prediction_subject
+    from napari_moozy.heatmaps.adaptive_regions import adaptive_regions
+    from napari_moozy.heatmaps.legend import prediction_lines, prediction_subject
 
     for text in result.warnings:
         warn(text)

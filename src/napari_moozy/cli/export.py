@@ -62,7 +62,7 @@ def export(
         files.check_export(subject, what, path)
     with showing_progress() as progress:
         if report and subject.kind and subject.result.projection is None:
-            from napari_moozy.analysis.projection import COMPUTING_UMAP, project_patches
+            from napari_moozy.heatmaps.projection import COMPUTING_UMAP, project_patches
             from napari_moozy.records import FEATURES
 
             progress(COMPUTING_UMAP, 0, 0)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from napari_moozy.analysis.adaptive_regions import adaptive_regions
-from napari_moozy.analysis.regions import edges_of
-from napari_moozy.export.legend import OUTLINE_COLOURS
+from napari_moozy.heatmaps.adaptive_regions import adaptive_regions
+from napari_moozy.heatmaps.annotations import edges_of
+from napari_moozy.heatmaps.legend import OUTLINE_COLOURS
 from napari_moozy.records import SlideResult
 
 _LISTED = 5

@@ -10,8 +10,8 @@ from sklearn.metrics import confusion_matrix, roc_curve
 
 from napari_moozy.analysis.evaluation import Evaluation
 from napari_moozy.analysis.metrics import kaplan_meier
-from napari_moozy.export.legend import shortened
 from napari_moozy.export.report import RESEARCH_USE, Report, Section, drawn
+from napari_moozy.heatmaps.legend import shortened
 
 _POOLED = "The plots pool the predictions that each case got while it was held out."
 

@@ -11,8 +11,8 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
-from napari_moozy.analysis.raster import Raster
-from napari_moozy.export.legend import OPACITY, Legend, model_line, scale_line
+from napari_moozy.heatmaps.legend import OPACITY, Legend, model_line, scale_line
+from napari_moozy.heatmaps.raster import Raster
 from napari_moozy.records import ModelIdentity, Pixels
 
 _LONGER_SIDE_INCHES = 8.0

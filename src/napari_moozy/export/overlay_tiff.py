@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import numpy as np
 import tifffile
 
-from napari_moozy.analysis.raster import Raster, rasterise
-from napari_moozy.export.legend import OPACITY, colour_line
 from napari_moozy.export.subject import Subject
+from napari_moozy.heatmaps.legend import OPACITY, colour_line
+from napari_moozy.heatmaps.raster import Raster, rasterise
 from napari_moozy.records import Pixels, Progress
 from napari_moozy.slides.formats.contents import Box, blank
 

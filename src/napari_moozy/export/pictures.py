@@ -8,14 +8,14 @@ import numpy as np
 import shapely
 from matplotlib.figure import Figure
 
-from napari_moozy.analysis.adaptive_regions import adaptive_regions
-from napari_moozy.analysis.raster import rasterise
-from napari_moozy.analysis.regions import edges_of
 from napari_moozy.export.adaptive_regions import region_outlines
-from napari_moozy.export.legend import OUTLINE_COLOURS
 from napari_moozy.export.overlay import Background, draw_outline, overlay_figure
 from napari_moozy.export.scatter import cluster_names, draw_groups, draw_ranks
 from napari_moozy.export.subject import Subject, opened
+from napari_moozy.heatmaps.adaptive_regions import adaptive_regions
+from napari_moozy.heatmaps.annotations import edges_of
+from napari_moozy.heatmaps.legend import OUTLINE_COLOURS
+from napari_moozy.heatmaps.raster import rasterise
 from napari_moozy.records import EVIDENCE, ROI_ATTENTION, Progress, Square
 from napari_moozy.slides.slide import Slide
 from napari_moozy.store.case import CaseResult

@@ -10,7 +10,7 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import FigureBase
 from matplotlib.lines import Line2D
 
-from napari_moozy.export.legend import COLORMAP, Legend, group_colours, shortened
+from napari_moozy.heatmaps.legend import COLORMAP, Legend, group_colours, shortened
 from napari_moozy.records import Floats, Ints, Mask, Pixels, Projection
 
 _MAX_LABEL = 24

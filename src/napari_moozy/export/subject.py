@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from napari_moozy.analysis.hotspots import find_hotspots
-from napari_moozy.analysis.ranks import display_levels
 from napari_moozy.errors import MoozyError
-from napari_moozy.export.legend import Legend, legend_of, model_line
+from napari_moozy.heatmaps.hotspots import find_hotspots
+from napari_moozy.heatmaps.legend import Legend, legend_of, model_line
+from napari_moozy.heatmaps.scaling import display_levels
 from napari_moozy.records import Floats, Neighbours, Region, SlideResult, Square
 from napari_moozy.slides.slide import Slide, open_slide
 from napari_moozy.store.case import CaseResult

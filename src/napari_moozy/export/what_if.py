@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from napari_moozy.export.legend import prediction_lines
+from napari_moozy.heatmaps.legend import prediction_lines
 from napari_moozy.records import Prediction, WhatIf
 from napari_moozy.store.case import CaseResult
 

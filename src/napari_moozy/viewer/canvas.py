@@ -8,8 +8,8 @@ import numpy as np
 import shapely
 from napari.components import ViewerModel
 
-from napari_moozy.analysis.regions import edges_of
-from napari_moozy.export.legend import OUTLINE_COLOURS
+from napari_moozy.heatmaps.annotations import edges_of
+from napari_moozy.heatmaps.legend import OUTLINE_COLOURS
 from napari_moozy.records import Square
 from napari_moozy.slides.pixel_size import MPP_AT_1X
 from napari_moozy.viewer import layer_data

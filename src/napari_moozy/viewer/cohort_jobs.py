@@ -58,7 +58,7 @@ def open_cohort(folder: Path, progress: Progress) -> CaseIndex:
 
 
 def lay_out(cohort: Cohort, of_slides: bool, method: str, progress: Progress) -> CohortMap:
-    from napari_moozy.analysis.projection import project_cohort
+    from napari_moozy.heatmaps.projection import project_cohort
 
     vectors = cohort.array("slides/features") if of_slides else cohort.embeddings
     cases = cohort.slide_case if of_slides else np.arange(len(vectors))
@@ -152,6 +152,6 @@ def evaluate(
 
 
 def _project(vectors: Floats, method: str, progress: Progress) -> Floats:
-    from napari_moozy.analysis.projection import project_cohort
+    from napari_moozy.heatmaps.projection import project_cohort
 
     return project_cohort(vectors, method)

@@ -134,7 +134,7 @@ class CohortSession(QObject):
 def _placed(
     index: CaseIndex, laid_out: CohortMap | None, column: str | None, result: CaseResult
 ) -> tuple[Neighbours | None, list[Floats], str]:
-    from napari_moozy.analysis.projection import place_among
+    from napari_moozy.heatmaps.projection import place_among
 
     try:
         neighbours = index.nearest(result, column)

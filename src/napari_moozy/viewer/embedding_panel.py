@@ -7,9 +7,9 @@ import numpy as np
 from qtpy.QtCore import QSize
 from qtpy.QtWidgets import QComboBox, QVBoxLayout, QWidget
 
-from napari_moozy.analysis.similarity import cluster_examples, patch_at
-from napari_moozy.export.legend import CLUSTERS, SELECTION, legend_of
 from napari_moozy.export.scatter import Points, cluster_names, draw_groups, draw_ranks
+from napari_moozy.heatmaps.legend import CLUSTERS, SELECTION, legend_of
+from napari_moozy.heatmaps.similarity import cluster_examples, patch_at
 from napari_moozy.records import FEATURES, TOKENS, Mask, Projection
 from napari_moozy.store.case import CaseResult
 from napari_moozy.viewer.controller import Controller

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QVBoxLayout, QWidget
 
-from napari_moozy.export.legend import legend_of
 from napari_moozy.export.subject import Subject
+from napari_moozy.heatmaps.legend import legend_of
 from napari_moozy.viewer import jobs
 from napari_moozy.viewer.controller import Controller
 from napari_moozy.viewer.tasks import EXPORT

@@ -16,7 +16,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from napari_moozy.export import legend
+from napari_moozy.heatmaps import legend
 from napari_moozy.viewer.state import CaseState
 from napari_moozy.viewer.widgets import WARNING_COLOUR, Note, allow, as_tip, narrow, row
 

@@ -5,7 +5,7 @@ from functools import partial
 from qtpy.QtCore import QSignalBlocker, Signal
 from qtpy.QtWidgets import QPlainTextEdit, QVBoxLayout, QWidget
 
-from napari_moozy.export.legend import legend_of
+from napari_moozy.heatmaps.legend import legend_of
 from napari_moozy.store.review import Mark, Verdict
 from napari_moozy.viewer.controller import Controller
 from napari_moozy.viewer.gallery import Gallery

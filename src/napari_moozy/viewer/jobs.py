@@ -160,7 +160,7 @@ def _what_if(
 
 
 def _project(result: CaseResult, source: str, model: str, progress: Progress) -> Projection:
-    from napari_moozy.analysis.projection import project_patches
+    from napari_moozy.heatmaps.projection import project_patches
 
     if source == FEATURES:
         return project_patches(result.slides)

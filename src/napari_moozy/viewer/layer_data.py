@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.colors import to_rgba_array
 
-from napari_moozy.analysis.raster import Raster, rasterise
-from napari_moozy.export.legend import colour_line, legend_of, model_line, shortened
+from napari_moozy.heatmaps.legend import colour_line, legend_of, model_line, shortened
+from napari_moozy.heatmaps.raster import Raster, rasterise
 from napari_moozy.records import ModelIdentity, PatchGrid
 from napari_moozy.slides.display import DisplayPyramid
 from napari_moozy.slides.slide import Slide

@@ -8,7 +8,7 @@ from qtpy.QtCore import QEvent, QObject, QRectF, Qt
 from qtpy.QtGui import QColor, QPainter, QPen
 from qtpy.QtWidgets import QFrame, QLabel, QVBoxLayout, QWidget
 
-from napari_moozy.export.legend import shortened
+from napari_moozy.heatmaps.legend import shortened
 from napari_moozy.viewer import keys
 from napari_moozy.viewer.camera import OBJECTIVES, Camera
 from napari_moozy.viewer.controller import Controller

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_moozy.analysis.ranks import display_levels, display_ranks, pooled_ranks
-from napari_moozy.analysis.raster import Raster, rasterise
-from napari_moozy.export import legend
 from napari_moozy.export.adaptive_regions import region_outlines
+from napari_moozy.heatmaps import legend
+from napari_moozy.heatmaps.raster import Raster, rasterise
+from napari_moozy.heatmaps.scaling import display_levels, display_ranks, pooled_ranks
 from napari_moozy.records import Floats, Preview, Projection
 from napari_moozy.store.case import CaseResult
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from napari_moozy.analysis.regions import area_of
+from napari_moozy.heatmaps.annotations import area_of
 from napari_moozy.viewer.camera import Camera
 from napari_moozy.viewer.canvas import CaseCanvas
 from napari_moozy.viewer.explorer import Explorer

@@ -3,7 +3,7 @@
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem, QVBoxLayout, QWidget
 
-from napari_moozy.export.legend import prediction_lines, prediction_subject
+from napari_moozy.heatmaps.legend import prediction_lines, prediction_subject
 from napari_moozy.records import Prediction, evidence_target
 from napari_moozy.viewer.controller import Controller
 from napari_moozy.viewer.tasks import ANALYSIS

@@ -16,7 +16,7 @@ from qtpy.QtWidgets import (
 )
 
 from napari_moozy.export import what_if
-from napari_moozy.export.legend import WHAT_IF
+from napari_moozy.heatmaps.legend import WHAT_IF
 from napari_moozy.records import Region, Role, WhatIf
 from napari_moozy.viewer.controller import Controller
 from napari_moozy.viewer.entries import Entry

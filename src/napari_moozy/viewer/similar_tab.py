@@ -2,7 +2,7 @@
 
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
-from napari_moozy.export.legend import SIMILARITY
+from napari_moozy.heatmaps.legend import SIMILARITY
 from napari_moozy.viewer.controller import Controller
 from napari_moozy.viewer.gallery import Gallery
 from napari_moozy.viewer.widgets import Note, allow, button, row, tool_toggle

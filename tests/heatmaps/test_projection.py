@@ -5,8 +5,8 @@ import pytest
 from sklearn.metrics import silhouette_score
 from support import random_features
 
-from napari_moozy.analysis import projection
-from napari_moozy.analysis.projection import project_patches
+from napari_moozy.heatmaps import projection
+from napari_moozy.heatmaps.projection import project_patches
 
 
 def slide_of(values, skipped=()):

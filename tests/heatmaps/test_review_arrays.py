@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics.pairwise import cosine_similarity
 
-from napari_moozy.analysis.hotspots import find_hotspots
-from napari_moozy.analysis.ranks import display_ranks
-from napari_moozy.analysis.regions import footprint, patches_in
-from napari_moozy.analysis.similarity import Patch, cosines, most_alike
+from napari_moozy.heatmaps.annotations import footprint, patches_in
+from napari_moozy.heatmaps.hotspots import find_hotspots
+from napari_moozy.heatmaps.scaling import display_ranks
+from napari_moozy.heatmaps.similarity import Patch, cosines, most_alike
 from napari_moozy.records import PatchFeatures, PatchGrid
 
 CELLS = st.sets(st.tuples(st.integers(0, 14), st.integers(0, 14)), min_size=1, max_size=150)

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import shapely
 
-from napari_moozy.analysis.regions import footprint
+from napari_moozy.heatmaps.annotations import footprint
 from napari_moozy.records import REGION_WEIGHT, Ints, SlideResult
 
 

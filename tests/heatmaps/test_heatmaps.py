@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from support import SMALL, random_features, write_trident
 
 from napari_moozy import analyze_case
-from napari_moozy.analysis.ranks import display_levels, display_ranks
-from napari_moozy.analysis.raster import rasterise
+from napari_moozy.heatmaps.raster import rasterise
+from napari_moozy.heatmaps.scaling import display_levels, display_ranks
 from napari_moozy.records import PatchGrid
 
 CELLS = st.sets(st.tuples(st.integers(0, 12), st.integers(0, 12)), min_size=1, max_size=40)

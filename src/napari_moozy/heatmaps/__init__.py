@@ -1,0 +1,1 @@
+"""This package turns a value for each patch into colours, hotspots, outlines and projections."""
