@@ -60,7 +60,7 @@ def retrieval(run: Path, root: Path, kind: str, files: list[Path]) -> None:
     from moozy_trainer.recipe_files import read_recipe
     from moozy_trainer.stage2.data import SlideTokens
     from napari_moozy.store.features import read_features
-    from napari_moozy.store.runs import RunFolder
+    from napari_moozy.store.training_run import RunFolder
     from napari_moozy.tables.expression import Expression, read_expression
 
     recipe = read_recipe(str(RunFolder(run).config), {})

@@ -124,7 +124,7 @@ def patch_parity(folder: Path, device: str) -> None:
 def training(folder: Path, device: str) -> None:
     from moozy_trainer.cli import app
     from napari_moozy import analyze_case
-    from napari_moozy.store.runs import RunFolder
+    from napari_moozy.store.training_run import RunFolder
 
     (features := folder / "features").mkdir()
     (task := folder / "tasks/task").mkdir(parents=True)

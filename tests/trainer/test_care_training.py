@@ -22,7 +22,7 @@ from napari_moozy import analyze_case
 from napari_moozy.models.checkpoints import read_tensors
 from napari_moozy.models.device import Compute
 from napari_moozy.records import no_progress
-from napari_moozy.store.runs import RunFolder
+from napari_moozy.store.training_run import RunFolder
 from napari_moozy.tables.expression import Expression
 
 NARROW = "encoder.window=3"  # so that these small slides have several windows

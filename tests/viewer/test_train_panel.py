@@ -3,7 +3,7 @@ import os
 import pytest
 from cohorts import write_cohort
 
-from napari_moozy.store.runs import RunFolder
+from napari_moozy.store.training_run import RunFolder
 
 
 @pytest.fixture

@@ -52,7 +52,7 @@ def run(
     plan = _plan(recipe, output, features, tasks, expression, init, settings, processes)
 
     from moozy_trainer import launch, terminal
-    from napari_moozy.store.runs import STOPPED_EXIT_STATUS, RunFolder
+    from napari_moozy.store.training_run import STOPPED_EXIT_STATUS, RunFolder
 
     folder = RunFolder(output)
     if processes > 1:
@@ -91,7 +91,7 @@ def submit(
 ) -> None:
     """Queue a run on Slurm. It saves and requeues when preempted."""
     from moozy_trainer import slurm, terminal
-    from napari_moozy.store.runs import RunFolder
+    from napari_moozy.store.training_run import RunFolder
 
     pairs = (option.removeprefix("--").partition("=") for option in sbatch or [])
     options: dict[str, object] = {key: value if equals else True for key, equals, value in pairs}
@@ -119,7 +119,7 @@ def submit(
 def status(folder: RunArgument, as_json: Json = False) -> None:
     """Show how far a run has come."""
     from moozy_trainer.terminal import describe
-    from napari_moozy.store.runs import RunFolder
+    from napari_moozy.store.training_run import RunFolder
 
     state = RunFolder(folder).require_status()
     print(state.model_dump_json() if as_json else describe(RunFolder(folder), state))
@@ -128,7 +128,7 @@ def status(folder: RunArgument, as_json: Json = False) -> None:
 @app.command()
 def stop(folder: RunArgument) -> None:
     """Ask a run to save and stop."""
-    from napari_moozy.store.runs import RunFolder
+    from napari_moozy.store.training_run import RunFolder
 
     state = RunFolder(folder).require_status()
     if state.is_active:
@@ -205,7 +205,7 @@ def _plan(
     from moozy_trainer.engine.ranks import rank_and_count
     from moozy_trainer.plan import make_plan
     from moozy_trainer.run_folder import check_folder
-    from napari_moozy.store.runs import RunFolder
+    from napari_moozy.store.training_run import RunFolder
 
     processes = max(processes, rank_and_count()[1])
     plan = make_plan(

@@ -16,7 +16,7 @@ from moozy_trainer.plan import Plan
 from moozy_trainer.run_folder import claimed
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Progress
-from napari_moozy.store.runs import RunFolder, Status
+from napari_moozy.store.training_run import RunFolder, Status
 
 _USE_LESS_MEMORY = (
     "lower runtime.micro_batch, set runtime.activation_checkpointing=true, or with labels "

@@ -20,7 +20,7 @@ from napari_moozy.models.moozy.case_transformer import (
 from napari_moozy.models.moozy.checkpoint import Networks, read_checkpoint
 from napari_moozy.models.moozy.slide_encoder import SlideEncoder, SlideEncoderConfig
 from napari_moozy.records import DEMO_MODELS, Progress
-from napari_moozy.store.runs import MODEL_FILE
+from napari_moozy.store.training_run import MODEL_FILE
 
 _NOT_ARCHITECTURE = {"dropout", "layer_drop", "pooling", "target_rank", "structuring_weight"}
 

@@ -23,7 +23,7 @@ from napari_moozy.models.care.checkpoint import CareNetworks
 from napari_moozy.models.moozy.checkpoint import Networks
 from napari_moozy.records import Progress
 from napari_moozy.store.encoder_names import LUNIT, canonical_encoder_name
-from napari_moozy.store.runs import RunFolder
+from napari_moozy.store.training_run import RunFolder
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from moozy_trainer.engine.stopping import end_with_parent
 from moozy_trainer.plan import make_plan
 from moozy_trainer.recipe_files import read_recipe
 from napari_moozy.errors import MoozyError
-from napari_moozy.store.runs import RunFolder, Status
+from napari_moozy.store.training_run import RunFolder, Status
 
 
 def train_rank(folder: Path, job: str | None = None) -> Status:

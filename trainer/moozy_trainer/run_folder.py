@@ -11,8 +11,8 @@ from filelock import Timeout
 from moozy_trainer.plan import Plan
 from moozy_trainer.recipe_files import flattened, read_recipe
 from napari_moozy.errors import MoozyError
-from napari_moozy.store.atomic import require_writable, write_atomically, writing_to
-from napari_moozy.store.runs import FORMAT_VERSION, RunFolder
+from napari_moozy.store.files.atomic import require_writable, write_atomically, writing_to
+from napari_moozy.store.training_run import FORMAT_VERSION, RunFolder
 
 # The checksum guards the data.
 _MAY_CHANGE = ("runtime.", "data.features", "data.tasks", "data.expression", "data.genes")

@@ -15,7 +15,7 @@ from moozy_trainer.plan import Plan
 from moozy_trainer.rank import train_rank
 from moozy_trainer.run_folder import claimed
 from napari_moozy.errors import MoozyError
-from napari_moozy.store.runs import RunFolder, Status
+from napari_moozy.store.training_run import RunFolder, Status
 
 _SECONDS_TO_SAVE = 120
 _MAX_REQUEUES_AT_TIME_LIMIT = 1000

@@ -5,7 +5,7 @@ import sys
 
 from napari_moozy.progress import ProgressLines
 from napari_moozy.records import Progress, no_progress
-from napari_moozy.store.runs import RunFolder, Status
+from napari_moozy.store.training_run import RunFolder, Status
 
 
 def leads() -> bool:

@@ -17,9 +17,9 @@ from napari_moozy.models.device import choose_compute
 from napari_moozy.records import Progress
 from napari_moozy.slide_files import SLIDE_SUFFIXES, distinct_slides, slides_below
 from napari_moozy.slide_names import distinct_names, stem_of
-from napari_moozy.store.atomic import require_writable
 from napari_moozy.store.destination import is_case_folder
 from napari_moozy.store.features import extraction_of, features_made_with, write_features
+from napari_moozy.store.files.atomic import require_writable
 from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.tables.mpp import MppChoices, PixelSizes
 

@@ -23,7 +23,7 @@ from napari_moozy.records import (
 )
 from napari_moozy.store.encoder_names import LUNIT, canonical_encoder_name
 from napari_moozy.store.fingerprint import fingerprint
-from napari_moozy.store.runs import MODEL_FILE, RunFolder
+from napari_moozy.store.training_run import MODEL_FILE, RunFolder
 
 
 def load_model(name_or_path: str | os.PathLike[str], *, progress: Progress = no_progress) -> Model:

@@ -18,12 +18,12 @@ from napari_moozy.records import Progress
 from napari_moozy.slide_files import files_of
 from napari_moozy.slide_names import stem_of
 from napari_moozy.store import cohort as stored
-from napari_moozy.store.atomic import require_writable, writing_to
 from napari_moozy.store.cohort import About, Method, Summary
 from napari_moozy.store.destination import require_empty
 from napari_moozy.store.features import is_feature_file
+from napari_moozy.store.files.atomic import require_writable, writing_to
+from napari_moozy.store.files.transaction import locked
 from napari_moozy.store.manifest import MANIFEST
-from napari_moozy.store.transaction import locked
 from napari_moozy.tables.cases import Listing
 from napari_moozy.tables.cells import Say, listed, rows_listed
 from napari_moozy.tables.mpp import MppChoices, PixelSizes

@@ -16,8 +16,8 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.models.device import Compute
 from napari_moozy.progress import ENCODING
 from napari_moozy.records import RAW_COLOUR, EncoderIdentity, Mask, PatchFeatures, Progress
-from napari_moozy.store.atomic import require_writable
 from napari_moozy.store.cache import MOVE_THE_CACHE, CachedFeatures, cache_folder
+from napari_moozy.store.files.atomic import require_writable
 
 _SAVE_EVERY_S = 5.0
 _CHECKED_PATCHES = 4

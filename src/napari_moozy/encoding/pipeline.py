@@ -36,8 +36,8 @@ from napari_moozy.records import (
 from napari_moozy.slide_files import distinct_slides, slide_path
 from napari_moozy.slide_names import distinct_names
 from napari_moozy.store.case import CaseResult
-from napari_moozy.store.encodings import encoding_file, read_encoding, write_encoding
 from napari_moozy.store.features import read_features
+from napari_moozy.store.result_cache import encoding_file, read_encoding, write_encoding
 from napari_moozy.tables.mpp import MppChoices, PixelSizes
 
 StrPath = str | os.PathLike[str]

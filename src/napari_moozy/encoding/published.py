@@ -12,9 +12,9 @@ from napari_moozy.models.patch.timm_encoder import (
     encoder_files,
 )
 from napari_moozy.records import Progress
-from napari_moozy.store.atomic import CHOOSE_ANOTHER_FOLDER, write_atomically, writing_to
 from napari_moozy.store.cache import MOVE_THE_CACHE, cache_folder
 from napari_moozy.store.encoder_names import LUNIT_REPOSITORY
+from napari_moozy.store.files.atomic import CHOOSE_ANOTHER_FOLDER, write_atomically, writing_to
 
 REPOSITORY = "AtlasAnalyticsLab/MOOZY"
 CHECKPOINT_FILE = "moozy.pt"

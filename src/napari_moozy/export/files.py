@@ -13,7 +13,7 @@ from napari_moozy.export.report_html import html_bytes
 from napari_moozy.export.report_pdf import pdf_bytes
 from napari_moozy.export.subject import Subject
 from napari_moozy.records import Progress
-from napari_moozy.store.atomic import require_writable, write_atomically, writing_to
+from napari_moozy.store.files.atomic import require_writable, write_atomically, writing_to
 
 _REPORTS = {".html": html_bytes, ".htm": html_bytes, ".pdf": pdf_bytes}
 _PER_SLIDE = {"geojson": (".geojson",), "overlay": (".overlay.png", ".overlay.ome.tif")}

@@ -8,8 +8,8 @@ import numpy as np
 
 from napari_moozy.records import Progress
 from napari_moozy.samples.synthetic import SyntheticSlide, write_slide
-from napari_moozy.store.atomic import writing_to
 from napari_moozy.store.destination import require_empty
+from napari_moozy.store.files.atomic import writing_to
 
 _SIDES = (1792, 2240, 2688, 3136)
 _SAMPLE_NUMBERS = range(9000, 9030)  # The demo model has seen none of these.

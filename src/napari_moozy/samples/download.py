@@ -5,8 +5,8 @@ from pathlib import Path
 import pooch
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.store.atomic import require_writable
 from napari_moozy.store.cache import MOVE_THE_CACHE, cache_folder
+from napari_moozy.store.files.atomic import require_writable
 
 SKIN_URL = "https://openslide.cs.cmu.edu/download/openslide-testdata/Aperio/CMU-1-Small-Region.svs"
 SKIN_SHA256 = "ed92d5a9f2e86df67640d6f92ce3e231419ce127131697fbbce42ad5e002c8a7"

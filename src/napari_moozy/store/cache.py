@@ -13,8 +13,8 @@ import platformdirs
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import EncoderIdentity, Floats, Ints, PatchGrid
-from napari_moozy.store.atomic import write_atomically, writing_to
-from napari_moozy.store.hdf5 import FORMAT_VERSION, hdf5_bytes, reading_hdf5
+from napari_moozy.store.files.atomic import write_atomically, writing_to
+from napari_moozy.store.files.hdf5 import FORMAT_VERSION, hdf5_bytes, reading_hdf5
 
 _READER_VERSION = 2  # Raise it when the same patch of a file comes to give other pixels.
 MOVE_THE_CACHE = "Free some space, or set NAPARI_MOOZY_CACHE to a folder that you can write to."

@@ -28,10 +28,11 @@ from napari_moozy.records import (
     evidence_target,
     slide_shares,
 )
-from napari_moozy.store.atomic import writing_to
 from napari_moozy.store.destination import earlier_case, is_case_folder, require_same_case
 from napari_moozy.store.features import feature_file_bytes, read_features
-from napari_moozy.store.hdf5 import hdf5_bytes, reading_hdf5
+from napari_moozy.store.files.atomic import writing_to
+from napari_moozy.store.files.hdf5 import hdf5_bytes, reading_hdf5
+from napari_moozy.store.files.transaction import current, locked, replace_files
 from napari_moozy.store.manifest import (
     EMBEDDING_FILE,
     MANIFEST,
@@ -43,7 +44,6 @@ from napari_moozy.store.manifest import (
     slide_file,
 )
 from napari_moozy.store.review import Review, read_review, save_review
-from napari_moozy.store.transaction import current, locked, replace_files
 
 _RESTORE = "Restore it from a backup, or analyse the case again."
 _STORED_MAPS = (*MAP_KINDS, REGION_WEIGHT, ROI_ATTENTION)

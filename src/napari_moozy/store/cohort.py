@@ -14,9 +14,9 @@ from pydantic import TypeAdapter
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import DEFAULT_SENSITIVITY, Floats, Ints, ModelIdentity, Provenance
-from napari_moozy.store.atomic import write_atomically, writing_to
 from napari_moozy.store.case import CaseResult
-from napari_moozy.store.hdf5 import hdf5_bytes, reading_hdf5
+from napari_moozy.store.files.atomic import write_atomically, writing_to
+from napari_moozy.store.files.hdf5 import hdf5_bytes, reading_hdf5
 from napari_moozy.tables.read import Table, csv_bytes, from_cell, read_table
 
 MANIFEST, EMBEDDINGS, LABELS, STATUS = "cohort.json", "embeddings.h5", "labels.csv", "status.csv"

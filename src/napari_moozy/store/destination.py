@@ -4,11 +4,11 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.store.atomic import require_writable, writing_to
+from napari_moozy.store.files.atomic import require_writable, writing_to
+from napari_moozy.store.files.transaction import WORKING_NAMES, current
 from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.store.manifest import MANIFEST, Manifest, read_manifest
 from napari_moozy.store.review import read_review
-from napari_moozy.store.transaction import WORKING_NAMES, current
 
 _SYSTEM_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
 

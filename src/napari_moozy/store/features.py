@@ -14,9 +14,9 @@ from scipy.spatial import KDTree
 from napari_moozy.errors import MoozyError
 from napari_moozy.limits import MAX_FEATURE_WIDTH, require_patch_count
 from napari_moozy.records import EncoderIdentity, Floats, Ints, PatchFeatures, PatchGrid
-from napari_moozy.store.atomic import write_atomically, writing_to
 from napari_moozy.store.encoder_names import canonical_encoder_name
-from napari_moozy.store.hdf5 import hdf5_bytes, reading_hdf5
+from napari_moozy.store.files.atomic import write_atomically, writing_to
+from napari_moozy.store.files.hdf5 import hdf5_bytes, reading_hdf5
 
 FEATURE_SUFFIXES = (".h5", ".hdf5")
 _EXTRACT_AGAIN = "Extract the features again, or give the slide itself."

@@ -17,7 +17,7 @@ from napari_moozy.records import (
     SlideResult,
     Source,
 )
-from napari_moozy.store.transaction import current
+from napari_moozy.store.files.transaction import current
 
 MANIFEST = "case.moozy"
 EMBEDDING_FILE = "embedding.h5"

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.store.atomic import require_writable, write_atomically, writing_to
 from napari_moozy.store.cohort import Method
-from napari_moozy.store.hdf5 import hdf5_bytes, reading_hdf5
+from napari_moozy.store.files.atomic import require_writable, write_atomically, writing_to
+from napari_moozy.store.files.hdf5 import hdf5_bytes, reading_hdf5
 
 PROBE_SUFFIX = ".probe"
 _GIVE_A_PROBE = "Give a file that 'napari-moozy evaluate --save-probe' wrote."

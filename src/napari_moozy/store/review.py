@@ -15,8 +15,8 @@ from shapely.errors import ShapelyError
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Region, Square, WhatIf
-from napari_moozy.store.atomic import write_atomically, writing_to
-from napari_moozy.store.transaction import locked
+from napari_moozy.store.files.atomic import write_atomically, writing_to
+from napari_moozy.store.files.transaction import locked
 
 REVIEW_FILE = "review.json"
 FORMAT_VERSION = 1

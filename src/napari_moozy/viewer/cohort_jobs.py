@@ -15,7 +15,6 @@ from napari_moozy.encoding.inputs import Patching
 from napari_moozy.encoding.neighbours import CaseIndex
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Floats, Ints, Progress
-from napari_moozy.store.atomic import write_atomically
 from napari_moozy.store.cache import cache_folder
 from napari_moozy.store.cohort import (
     SLIDE_COLUMN,
@@ -24,6 +23,7 @@ from napari_moozy.store.cohort import (
     load_cohort,
     read_about,
 )
+from napari_moozy.store.files.atomic import write_atomically
 from napari_moozy.store.probe import Probe
 from napari_moozy.tables.read import commonest_spellings
 from napari_moozy.viewer.process import in_process

@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 
 from napari_moozy.progress import ENCODING, RUNNING, TimeLeft, roughly
-from napari_moozy.store.atomic import write_atomically
 from napari_moozy.store.cache import cache_folder
+from napari_moozy.store.files.atomic import write_atomically
 
 _RATES_FILE = "rates-1.json"
 _LINEAR_PATCHES = 4600  # At the published size, attention costs as much as the rest from here on.

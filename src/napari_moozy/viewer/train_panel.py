@@ -18,7 +18,7 @@ from qtpy.QtWidgets import (
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Progress
-from napari_moozy.store.runs import STOPPED_EXIT_STATUS, RunFolder
+from napari_moozy.store.training_run import STOPPED_EXIT_STATUS, RunFolder
 from napari_moozy.viewer import training
 from napari_moozy.viewer.app import show_panels
 from napari_moozy.viewer.tasks import Tasks

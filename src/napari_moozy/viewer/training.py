@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.store.atomic import write_atomically, writing_to
 from napari_moozy.store.cache import cache_folder, writing_to_cache
-from napari_moozy.store.runs import RunFolder, Status
+from napari_moozy.store.files.atomic import write_atomically, writing_to
+from napari_moozy.store.training_run import RunFolder, Status
 
 _TRAINER = (sys.executable, "-P", "-m", "moozy_trainer")
 _REMEMBERED = 20

@@ -11,7 +11,7 @@ import torch
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.checkpoints import read_tensors
-from napari_moozy.store.atomic import write_atomically, writing_to
+from napari_moozy.store.files.atomic import write_atomically, writing_to
 
 _FORMAT_VERSION = 1
 

@@ -21,7 +21,7 @@ from moozy_trainer.engine.update import Updater
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.checkpoints import read_tensors
 from napari_moozy.records import Progress
-from napari_moozy.store.runs import RunFolder, Status
+from napari_moozy.store.training_run import RunFolder, Status
 
 BEST_MODEL_FILE = "model-best.pt"
 

@@ -14,7 +14,7 @@ import yaml
 from moozy_trainer.corpus import Say
 from moozy_trainer.tasks.folders import CONFIG_FILE, FORMAT_VERSION, TASK_FILE
 from napari_moozy.errors import MoozyError
-from napari_moozy.store.atomic import write_atomically, writing_to
+from napari_moozy.store.files.atomic import write_atomically, writing_to
 from napari_moozy.tables.cells import Label, Outcome, class_labels, listed, outcomes
 from napari_moozy.tables.read import PATIENT_COLUMNS, SLIDE_COLUMNS, Table, column_key, read_table
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import CaseEncoding, PatchFeatures, Prediction, Provenance
-from napari_moozy.store.atomic import write_atomically
 from napari_moozy.store.cache import cache_folder
-from napari_moozy.store.hdf5 import hdf5_bytes, reading_hdf5
+from napari_moozy.store.files.atomic import write_atomically
+from napari_moozy.store.files.hdf5 import hdf5_bytes, reading_hdf5
 
 _METHOD_VERSION = 1  # Raise it when the same model and features come to give other numbers.
 

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.store.atomic import write_atomically, writing_to
+from napari_moozy.store.files.atomic import write_atomically, writing_to
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.pt"

@@ -13,7 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.store.atomic import write_atomically
+from napari_moozy.store.files.atomic import write_atomically
 
 _STAGING, _COMMITTED, _LOCK = ".moozy-staging", ".moozy-committed", ".moozy-lock"
 WORKING_NAMES = frozenset({_STAGING, _COMMITTED, _LOCK})

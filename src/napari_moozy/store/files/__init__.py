@@ -1,0 +1,1 @@
+"""Every stored format is written through these: atomically, under a lock, with a version."""
