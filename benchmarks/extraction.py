@@ -20,7 +20,7 @@ PEER_BATCH, FIRST_HEATMAP_SHARE = 32, 20
 
 
 def planned(path: Path, mpp: float | None = None) -> Any:
-    from napari_moozy.encoding.inputs import Patching, plan_slide
+    from napari_moozy.pipeline.plan import Patching, plan_slide
     from napari_moozy.records import no_progress
     from napari_moozy.slides.slide import open_slide
 
@@ -28,9 +28,9 @@ def planned(path: Path, mpp: float | None = None) -> Any:
 
 
 def ours(path: Path, folder: Path, device: str, precision: str) -> Callable[[], Any]:
-    from napari_moozy.encoding.extraction import Extraction
-    from napari_moozy.encoding.patch_encoder import PatchEncoder
     from napari_moozy.models.device import choose_compute
+    from napari_moozy.pipeline.extraction import Extraction
+    from napari_moozy.pipeline.patch_encoder import PatchEncoder
     from napari_moozy.records import no_progress
 
     plan, encoder = planned(path), PatchEncoder.named(str(folder))

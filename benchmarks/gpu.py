@@ -79,9 +79,9 @@ def install(wheels: Path | None, folder: Path) -> None:
 def parity(model_file: Path, features_file: Path, device: str) -> None:
     import torch
 
-    from napari_moozy.encoding.catalogue import load_model
     from napari_moozy.models.attention.fused import can_fuse
     from napari_moozy.models.device import Compute
+    from napari_moozy.pipeline.registry import load_model
     from napari_moozy.records import Settings, no_progress
     from napari_moozy.store.features import read_features
 

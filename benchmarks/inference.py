@@ -25,8 +25,8 @@ def operations(patches: int, backward_passes: int = 0) -> float:
 
 
 def ours(checkpoint: Path, file: Path, device: str, heatmaps: bool) -> Callable[[], Any]:
-    from napari_moozy.encoding.catalogue import load_model
     from napari_moozy.models.device import choose_compute
+    from napari_moozy.pipeline.registry import load_model
     from napari_moozy.records import Settings, no_progress
     from napari_moozy.store.features import read_features
 

@@ -14,8 +14,8 @@ from huggingface_hub import hf_hub_download
 from PIL import Image
 from safetensors.torch import load_file
 
-from napari_moozy.analysis.coverage import even_order
 from napari_moozy.models.patch.int8 import in_int8
+from napari_moozy.pipeline.even_sampling import even_order
 from napari_moozy.slides.patches import read_block
 
 TIMM_NAMES = {

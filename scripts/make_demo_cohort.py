@@ -12,9 +12,9 @@ from pathlib import Path
 import torch
 
 from napari_moozy.encoding.batch import extract_slides
-from napari_moozy.encoding.recipe import Recipe
 from napari_moozy.encoding.workers import Workers
 from napari_moozy.errors import MoozyError
+from napari_moozy.pipeline.recipe import Recipe
 from napari_moozy.records import no_progress
 from napari_moozy.samples.cohort import synthetic_patient, write_clinical_table
 from napari_moozy.samples.expression import profiled_slide, write_expression

@@ -8,10 +8,10 @@ from typing import Any
 
 _HOMES = {
     "MoozyError": "errors",
-    "analyze_case": "encoding.pipeline",
+    "analyze_case": "pipeline.analyze",
     "find_tissue": "slides.tissue.detection",
     "load_case": "store.case",
-    "load_model": "encoding.catalogue",
+    "load_model": "pipeline.registry",
     "open_slide": "slides.slide",
 }
 __all__ = ["MoozyError", "analyze_case", "find_tissue", "load_case", "load_model", "open_slide"]

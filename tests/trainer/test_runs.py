@@ -203,7 +203,7 @@ def test_ablations_give_models_that_can_be_tuned_further(
 def test_finetuning_takes_the_published_architecture(trainer, cohort, tmp_path, monkeypatch):
     for path in cohort.glob("features/*"):
         write_trident(tmp_path / "f" / path.name, random_features(9))
-    monkeypatch.setattr("napari_moozy.encoding.published.checkpoint", lambda progress: SMALL)
+    monkeypatch.setattr("napari_moozy.pipeline.downloads.checkpoint", lambda progress: SMALL)
     data = ("--features", tmp_path / "f", "--tasks", cohort / "tasks", "-o", tmp_path / "run")
     assert (
         trainer(

@@ -6,7 +6,7 @@ import numpy as np
 from support import stained, write_tiff
 
 from napari_moozy import analyze_case
-from napari_moozy.encoding import previews
+from napari_moozy.pipeline import previews
 from napari_moozy.viewer import jobs
 
 

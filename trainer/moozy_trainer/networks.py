@@ -7,7 +7,6 @@ from torch import nn
 
 from moozy_trainer.care.config import CareEncoderSettings, CareRecipe
 from moozy_trainer.config import Case, Encoder, MoozyRecipe, Recipe, Stage2Recipe
-from napari_moozy.encoding import published
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.care.checkpoint import CareNetworks, care_networks
 from napari_moozy.models.checkpoints import read_model
@@ -19,6 +18,7 @@ from napari_moozy.models.moozy.case_transformer import (
 )
 from napari_moozy.models.moozy.checkpoint import Networks, read_checkpoint
 from napari_moozy.models.moozy.slide_encoder import SlideEncoder, SlideEncoderConfig
+from napari_moozy.pipeline import downloads
 from napari_moozy.records import DEMO_MODELS, Progress
 from napari_moozy.store.training_run import MODEL_FILE
 
@@ -32,7 +32,7 @@ def read_init(recipe: Recipe, progress: Progress) -> Networks | CareNetworks | N
     if init == "moozy" and is_care:
         raise MoozyError("CARE cannot start from MOOZY's weights. Give --init a run of care.")
     if init == "moozy":
-        return read_checkpoint(published.checkpoint(progress))
+        return read_checkpoint(downloads.checkpoint(progress))
     path = Path(init) / MODEL_FILE if Path(init).is_dir() else Path(init)
     if path.name in DEMO_MODELS and not path.exists():
         raise MoozyError(f"{path.name} knows no real tissue. Give --init a run of your own.")

@@ -61,9 +61,9 @@ def analyze(
         files_of(path)
     check_destination(output, case_id, inputs)
 
-    from napari_moozy.encoding.pipeline import analyze_case
     from napari_moozy.export.pictures import with_overlay_pictures, with_projection_picture
     from napari_moozy.heatmaps.projection import COMPUTING_UMAP, project_patches
+    from napari_moozy.pipeline.analyze import analyze_case
     from napari_moozy.records import FEATURES
 
     with showing_progress() as progress:
@@ -123,8 +123,8 @@ def _with_probes(
     """The model, and what applies each probe. One that does not fit is refused before the run."""
     if not files:
         return model, []
-    from napari_moozy.encoding.catalogue import load_model, patch_encoder_for
     from napari_moozy.encoding.probing import probe_for, with_probe
+    from napari_moozy.pipeline.registry import load_model, patch_encoder_for
     from napari_moozy.store.cohort import Method
 
     own = load_model(model, progress=progress)

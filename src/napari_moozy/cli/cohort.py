@@ -30,8 +30,8 @@ def cohort(
     scheduler: options.SchedulerOption = None,
 ) -> None:
     """Analyse every case of a table of patients and slides. Run it again to carry on."""
-    from napari_moozy.encoding.inputs import Patching
     from napari_moozy.encoding.workers import Workers
+    from napari_moozy.pipeline.plan import Patching
     from napari_moozy.tables.cases import list_cases
 
     patching, pool = Patching(magnification, tissue_sensitivity), Workers(workers, scheduler)
@@ -39,7 +39,7 @@ def cohort(
     sizes = options.parse_mpp(mpp, [file for case in listing.cases for file in case.files])
 
     from napari_moozy.encoding.cohort_run import run_cohort
-    from napari_moozy.encoding.recipe import Recipe
+    from napari_moozy.pipeline.recipe import Recipe
     from napari_moozy.store.cohort import STATUS
 
     recipe = Recipe(

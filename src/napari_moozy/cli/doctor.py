@@ -35,8 +35,8 @@ def _check(name: str, run: Callable[[], str], failure: str = "FAILED") -> bool:
 def _compute() -> str:
     import numpy as np
 
-    from napari_moozy.encoding.catalogue import load_model
     from napari_moozy.models.device import choose_compute
+    from napari_moozy.pipeline.registry import load_model
     from napari_moozy.records import PatchFeatures, PatchGrid, Settings, no_progress
 
     compute, model = choose_compute(), load_model("demo")
@@ -71,9 +71,9 @@ def _cache() -> str:
 
 
 def _weights() -> str:
-    from napari_moozy.encoding import published
+    from napari_moozy.pipeline import downloads
 
-    if not (published.local_checkpoint() and published.local_encoder()):
+    if not (downloads.local_checkpoint() and downloads.local_encoder()):
         raise MoozyError("not downloaded yet; see 'napari-moozy models --help'")
     return "the published model is on this machine"
 

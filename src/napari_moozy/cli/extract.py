@@ -28,9 +28,9 @@ def extract(
 ) -> None:
     """Write the patch features of slides, or of folders of slides."""
     from napari_moozy.encoding.batch import extract_slides, slides_in
-    from napari_moozy.encoding.inputs import Patching
-    from napari_moozy.encoding.recipe import Recipe
     from napari_moozy.encoding.workers import Workers
+    from napari_moozy.pipeline.plan import Patching
+    from napari_moozy.pipeline.recipe import Recipe
 
     slides, patching = slides_in(inputs), Patching(magnification, tissue_sensitivity)
     sizes, pool = options.parse_mpp(mpp, slides), Workers(workers, scheduler)

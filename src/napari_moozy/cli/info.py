@@ -22,7 +22,7 @@ def info(
     tissue_sensitivity: options.SensitivityOption = options.DEFAULT_SENSITIVITY,
 ) -> None:
     """Show a slide's size, levels and pixel size, and check its tissue, pen, focus and stain."""
-    from napari_moozy.encoding.inputs import Patching
+    from napari_moozy.pipeline.plan import Patching
     from napari_moozy.slides.checks import check_slide
     from napari_moozy.tables.mpp import MppChoices
 

@@ -21,19 +21,19 @@ def models(
     ] = None,
 ) -> None:
     """List the models, and download or locate the published weights."""
-    from napari_moozy.encoding import published
+    from napari_moozy.pipeline import downloads
     from napari_moozy.records import DEMO_CAVEAT
 
     if locate is not None:
-        published.locate(locate)
+        downloads.locate(locate)
     with showing_progress() as progress:
         if to is not None:
-            published.copy_to(to, progress)
+            downloads.copy_to(to, progress)
         elif download:
-            published.checkpoint(progress)
-            published.encoder(progress)
+            downloads.checkpoint(progress)
+            downloads.encoder(progress)
     absent = "not downloaded yet"
     print("moozy  The published model: H&E only, CC BY-NC-SA 4.0, not for diagnosis.")
-    print(f"         checkpoint:     {published.local_checkpoint() or absent}")
-    print(f"         patch encoder:  {published.local_encoder() or absent}")
+    print(f"         checkpoint:     {downloads.local_checkpoint() or absent}")
+    print(f"         patch encoder:  {downloads.local_encoder() or absent}")
     print(f"demo   Built in and {DEMO_CAVEAT}.")

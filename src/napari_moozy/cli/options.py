@@ -98,7 +98,7 @@ def parse_mpp(values: list[str] | None, paths: Sequence[Path]) -> dict[str, floa
 
 
 def parse_regions(values: list[str] | None) -> dict[str, list[Path]]:
-    from napari_moozy.encoding.regions import ONLY_SLIDE
+    from napari_moozy.pipeline.annotations import ONLY_SLIDE
 
     files: dict[str, list[Path]] = {}
     for value in values or []:

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from napari_moozy.encoding.catalogue import patch_encoder_for
-from napari_moozy.encoding.extraction import Extraction
-from napari_moozy.encoding.inputs import plan_slide
-from napari_moozy.encoding.recipe import Recipe
 from napari_moozy.encoding.workers import Workers
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.device import choose_compute
+from napari_moozy.pipeline.extraction import Extraction
+from napari_moozy.pipeline.plan import plan_slide
+from napari_moozy.pipeline.recipe import Recipe
+from napari_moozy.pipeline.registry import patch_encoder_for
 from napari_moozy.records import Progress
 from napari_moozy.slide_files import SLIDE_SUFFIXES, distinct_slides, slides_below
 from napari_moozy.slide_names import distinct_names, stem_of

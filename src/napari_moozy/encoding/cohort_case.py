@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from napari_moozy.encoding.catalogue import load_model
-from napari_moozy.encoding.patch_encoder import PatchEncoder
-from napari_moozy.encoding.pipeline import analyze_case
-from napari_moozy.encoding.recipe import Recipe
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.protocol import Model
+from napari_moozy.pipeline.analyze import analyze_case
+from napari_moozy.pipeline.patch_encoder import PatchEncoder
+from napari_moozy.pipeline.recipe import Recipe
+from napari_moozy.pipeline.registry import load_model
 from napari_moozy.records import Progress
 from napari_moozy.slides.pixel_size import GIVEN
 from napari_moozy.slides.slide import open_slide

@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from napari_moozy.encoding.catalogue import load_model
 from napari_moozy.encoding.cohort_case import CaseJob, run_case
-from napari_moozy.encoding.patch_encoder import PatchEncoder
-from napari_moozy.encoding.recipe import Recipe
 from napari_moozy.encoding.workers import Workers
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.device import choose_compute
+from napari_moozy.pipeline.patch_encoder import PatchEncoder
+from napari_moozy.pipeline.recipe import Recipe
+from napari_moozy.pipeline.registry import load_model
 from napari_moozy.records import Progress
 from napari_moozy.slide_files import files_of
 from napari_moozy.slide_names import stem_of

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Protocol
 
-from napari_moozy.encoding.patch_encoder import PatchEncoder
 from napari_moozy.models.device import Compute
 from napari_moozy.models.heads import Head
+from napari_moozy.pipeline.patch_encoder import PatchEncoder
 from napari_moozy.records import (
     CaseEncoding,
     Floats,

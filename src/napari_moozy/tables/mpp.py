@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
-from napari_moozy.encoding.slide_keys import path_named
 from napari_moozy.errors import MoozyError
+from napari_moozy.pipeline.slide_keys import path_named
 from napari_moozy.slide_files import SLIDE_SUFFIXES
 from napari_moozy.slides.slide import Slide, open_slide
 from napari_moozy.store.features import is_feature_file

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from napari_moozy.encoding.inputs import Patching
 from napari_moozy.encoding.neighbours import CaseIndex
 from napari_moozy.errors import MoozyError
+from napari_moozy.pipeline.plan import Patching
 from napari_moozy.records import Floats, Ints, Progress
 from napari_moozy.store.cache import cache_folder
 from napari_moozy.store.cohort import (
@@ -112,8 +112,8 @@ def make_cohort(
 ) -> list[str]:
     """What to tell the user. With no table, the sample is drawn into ``slides`` first."""
     from napari_moozy.encoding.cohort_run import run_cohort
-    from napari_moozy.encoding.recipe import Recipe
     from napari_moozy.encoding.workers import Workers
+    from napari_moozy.pipeline.recipe import Recipe
     from napari_moozy.samples.cohort import write_sample_cohort
     from napari_moozy.tables.cases import list_cases
 

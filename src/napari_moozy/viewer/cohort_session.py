@@ -5,9 +5,9 @@ from pathlib import Path
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_moozy.encoding.inputs import Patching
 from napari_moozy.encoding.neighbours import CaseIndex
 from napari_moozy.errors import MoozyError
+from napari_moozy.pipeline.plan import Patching
 from napari_moozy.records import Floats, Neighbours, Progress
 from napari_moozy.store.cache import cache_folder
 from napari_moozy.store.case import CaseResult

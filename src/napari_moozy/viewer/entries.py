@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_moozy.encoding.inputs import Patching
 from napari_moozy.errors import MoozyError
+from napari_moozy.pipeline.plan import Patching
 from napari_moozy.records import PatchGrid, Pixels, Progress, SlideResult, Source, no_progress
 from napari_moozy.slide_files import identity_of
 from napari_moozy.slides.checks import check_slide

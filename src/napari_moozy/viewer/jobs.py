@@ -10,9 +10,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from napari_moozy.encoding.inputs import Patching
 from napari_moozy.errors import MoozyError
 from napari_moozy.export.subject import Subject
+from napari_moozy.pipeline.plan import Patching
 from napari_moozy.records import (
     FEATURES,
     Maps,
@@ -129,22 +129,22 @@ def download_sample(progress: Progress) -> Path:
 def _analyse(
     int8: bool, progress: Progress, on_preview: Callable[[Preview], None], **arguments: Any
 ) -> CaseResult:
-    from napari_moozy.encoding.pipeline import analyze_case
     from napari_moozy.models.device import available_devices
+    from napari_moozy.pipeline.analyze import analyze_case
 
     precision = "int8" if int8 and available_devices() == ["cpu"] else "auto"
     return analyze_case(**arguments, precision=precision, progress=progress, on_preview=on_preview)
 
 
 def _explain(result: CaseResult, model: str, target: str, progress: Progress) -> dict[str, Maps]:
-    from napari_moozy.encoding.revisit import evidence_maps
+    from napari_moozy.pipeline.recompute import evidence_maps
 
     return evidence_maps(result, model, target, progress)
 
 
 def _apply_probe(result: CaseResult, model: str, file: Path, progress: Progress) -> CaseResult:
     from napari_moozy.encoding.probing import probe_for, with_probe
-    from napari_moozy.encoding.revisit import own_model
+    from napari_moozy.pipeline.recompute import own_model
     from napari_moozy.store.cohort import Method
 
     probe = probe_for(file, Method.of(result.provenance))
@@ -154,9 +154,9 @@ def _apply_probe(result: CaseResult, model: str, file: Path, progress: Progress)
 def _what_if(
     result: CaseResult, review: Review, model: str, progress: Progress
 ) -> tuple[WhatIf, dict[str, Maps]]:
-    from napari_moozy.encoding import revisit
+    from napari_moozy.pipeline import recompute
 
-    return revisit.what_if(result, review, model, progress)
+    return recompute.what_if(result, review, model, progress)
 
 
 def _project(result: CaseResult, source: str, model: str, progress: Progress) -> Projection:
@@ -164,6 +164,6 @@ def _project(result: CaseResult, source: str, model: str, progress: Progress) ->
 
     if source == FEATURES:
         return project_patches(result.slides)
-    from napari_moozy.encoding.revisit import patch_tokens
+    from napari_moozy.pipeline.recompute import patch_tokens
 
     return project_patches(result.slides, patch_tokens(result, model, progress))

@@ -10,9 +10,9 @@ from typing import Any
 import shapely
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from napari_moozy.encoding.regions import import_regions, new_region
 from napari_moozy.errors import MoozyError
 from napari_moozy.heatmaps.legend import WHAT_IF
+from napari_moozy.pipeline.annotations import import_regions, new_region
 from napari_moozy.records import Maps, Progress, Region, Role, Square, WhatIf
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.destination import require_still_there

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from psygnal import Signal
 
-from napari_moozy.encoding.inputs import Patching
 from napari_moozy.export.subject import Place
 from napari_moozy.heatmaps.annotations import kept_patches
 from napari_moozy.heatmaps.legend import CLUSTERS
 from napari_moozy.heatmaps.similarity import Patch
+from napari_moozy.pipeline.plan import Patching
 from napari_moozy.records import (
     DEFAULT_SENSITIVITY,
     FEATURES,

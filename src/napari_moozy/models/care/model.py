@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_moozy.encoding.patch_encoder import PatchEncoder
 from napari_moozy.models.care.checkpoint import CareNetworks
 from napari_moozy.models.care.encoder import Encoded
 from napari_moozy.models.care.subregions import choose_cells
@@ -23,6 +22,7 @@ from napari_moozy.models.predictions import (
     only_head,
     require_finite,
 )
+from napari_moozy.pipeline.patch_encoder import PatchEncoder
 from napari_moozy.progress import RUNNING
 from napari_moozy.records import (
     EVIDENCE,

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_moozy.encoding.patch_encoder import PatchEncoder
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.device import Compute
 from napari_moozy.models.heads import Head
@@ -26,6 +25,7 @@ from napari_moozy.models.predictions import (
     require_finite,
 )
 from napari_moozy.models.tokens import choose_tokens
+from napari_moozy.pipeline.patch_encoder import PatchEncoder
 from napari_moozy.progress import RUNNING
 from napari_moozy.records import (
     EVIDENCE,

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_moozy.encoding.catalogue import load_model
 from napari_moozy.errors import MoozyError
 from napari_moozy.heatmaps.annotations import kept_patches
 from napari_moozy.models.device import compute_as_before
 from napari_moozy.models.protocol import Model
+from napari_moozy.pipeline.registry import load_model
 from napari_moozy.records import NAMED_MODELS, Floats, Maps, Progress, WhatIf, mapped, slide_shares
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.review import Review

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.models import hub
 from napari_moozy.models.moozy.checkpoint import read_checkpoint
 from napari_moozy.models.patch.timm_encoder import (
     CONFIG_FILE,
@@ -11,6 +10,7 @@ from napari_moozy.models.patch.timm_encoder import (
     TimmEncoder,
     encoder_files,
 )
+from napari_moozy.pipeline import hub
 from napari_moozy.records import Progress
 from napari_moozy.store.cache import MOVE_THE_CACHE, cache_folder
 from napari_moozy.store.encoder_names import LUNIT_REPOSITORY

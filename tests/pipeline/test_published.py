@@ -8,7 +8,7 @@ import pytest
 from support import CONFORMANCE_CASE, SMALL, stained, write_tiff
 
 from napari_moozy import MoozyError, analyze_case, load_model
-from napari_moozy.encoding import published
+from napari_moozy.pipeline import downloads
 
 CHECKPOINT = "/AtlasAnalyticsLab/MOOZY/resolve/main/moozy.pt"
 ENCODER = "/1aurent/vit_small_patch8_224.lunit_dino/resolve/main/"
@@ -78,7 +78,7 @@ def test_weights_are_carried_to_a_machine_with_no_network(
         sum(p.numel() for p in it.parameters())
         for it in (networks.slide_encoder, networks.case_pooling)
     ]
-    monkeypatch.setattr(published, "_PARAMETERS", (*sizes, published._PARAMETERS[2]))
+    monkeypatch.setattr(downloads, "_PARAMETERS", (*sizes, downloads._PARAMETERS[2]))
     assert "not downloaded" not in cli("models", "--locate", stick).out
     shutil.rmtree(stick)
     np.testing.assert_array_equal(analyze_case([one_patch]).embedding, expected)

@@ -7,10 +7,10 @@ import torch
 from support import CONFORMANCE_CASE, DATA, SMALL
 
 from napari_moozy import MoozyError, analyze_case, load_model
-from napari_moozy.encoding import catalogue
-from napari_moozy.encoding.revisit import evidence_maps
 from napari_moozy.heatmaps.scaling import signed_levels
 from napari_moozy.models.heads import Task, TaskHeads
+from napari_moozy.pipeline import registry
+from napari_moozy.pipeline.recompute import evidence_maps
 from napari_moozy.records import no_progress
 
 TASKS = [
@@ -70,6 +70,6 @@ def test_what_cannot_be_explained_is_refused(model, result):
 
 
 def test_the_demo_model_is_small():
-    sizes = [it.stat().st_size for it in Path(catalogue.__file__).parent.glob("demo*.pt")]
+    sizes = [it.stat().st_size for it in Path(registry.__file__).parent.glob("demo*.pt")]
     assert len(sizes) == 2
     assert max(sizes) < 5e6

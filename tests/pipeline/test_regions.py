@@ -10,11 +10,11 @@ import torch
 from support import SMALL, random_features, write_trident
 
 from napari_moozy import MoozyError, analyze_case, load_case, load_model
-from napari_moozy.encoding.patch_runner import PatchRunner
-from napari_moozy.encoding.regions import new_region
-from napari_moozy.encoding.revisit import patch_tokens, what_if
 from napari_moozy.models.moozy.slide_encoder import Crops
 from napari_moozy.models.tokens import choose_tokens
+from napari_moozy.pipeline.annotations import new_region
+from napari_moozy.pipeline.patch_runner import PatchRunner
+from napari_moozy.pipeline.recompute import patch_tokens, what_if
 from napari_moozy.records import no_progress
 from napari_moozy.store.review import Review
 

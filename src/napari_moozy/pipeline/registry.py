@@ -4,8 +4,6 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from napari_moozy.encoding import published
-from napari_moozy.encoding.patch_encoder import PatchEncoder
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.care.checkpoint import CareNetworks, care_networks
 from napari_moozy.models.care.model import CareModel
@@ -13,6 +11,8 @@ from napari_moozy.models.checkpoints import CARE_KEY, read_model
 from napari_moozy.models.moozy.checkpoint import moozy_networks
 from napari_moozy.models.moozy.model import MoozyModel
 from napari_moozy.models.protocol import Model
+from napari_moozy.pipeline import downloads
+from napari_moozy.pipeline.patch_encoder import PatchEncoder
 from napari_moozy.records import (
     DEMO_CAVEAT,
     DEMO_MODELS,
@@ -32,7 +32,7 @@ def load_model(name_or_path: str | os.PathLike[str], *, progress: Progress = no_
         model = _from_file(Path(__file__).with_name(f"{name_or_path}.pt"), str(name_or_path), None)
         return replace(model, identity=replace(model.identity, caveat=DEMO_CAVEAT))
     if name_or_path == "moozy":
-        return _from_file(published.checkpoint(progress), "moozy", None)
+        return _from_file(downloads.checkpoint(progress), "moozy", None)
     path = Path(name_or_path)
     if not path.exists():
         raise MoozyError(
@@ -42,9 +42,9 @@ def load_model(name_or_path: str | os.PathLike[str], *, progress: Progress = no_
         return _from_file(path, _name(path), None)
     if RunFolder(path).config.exists() and not (path / MODEL_FILE).exists():
         raise MoozyError(f"The run {path} has not finished, so it has no {MODEL_FILE}. Resume it.")
-    if not (path / published.CHECKPOINT_FILE).exists():
+    if not (path / downloads.CHECKPOINT_FILE).exists():
         return _from_file(path / MODEL_FILE, _name(path / MODEL_FILE), None)
-    file, encoder = path / published.CHECKPOINT_FILE, path / published.ENCODER_FOLDER
+    file, encoder = path / downloads.CHECKPOINT_FILE, path / downloads.ENCODER_FOLDER
     return _from_file(file, _name(file), encoder if encoder.is_dir() else None)
 
 
@@ -68,5 +68,5 @@ def _from_file(path: Path, name: str, encoder_folder: Path | None) -> MoozyModel
 
 def _name(file: Path) -> str:
     """With its folder where the file's own name is every model's."""
-    is_common = file.name in (MODEL_FILE, published.CHECKPOINT_FILE)
+    is_common = file.name in (MODEL_FILE, downloads.CHECKPOINT_FILE)
     return f"{file.absolute().parent.name}/{file.name}" if is_common else file.name

@@ -8,11 +8,11 @@ from functools import cached_property, partial
 import numpy as np
 import torch
 
-from napari_moozy.encoding.patch_encoder import PatchNetwork
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.device import Compute
 from napari_moozy.models.memory import shrinking
 from napari_moozy.models.patch.int8 import in_int8
+from napari_moozy.pipeline.patch_encoder import PatchNetwork
 from napari_moozy.prefetch import mapped_ahead
 from napari_moozy.records import PATCH_SIZE, Floats, Ints, Mask, PatchGrid, Pixels
 from napari_moozy.slides.patches import Patches, read_block, read_patches

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_moozy.analysis.coverage import even_order, spread
-from napari_moozy.encoding.extraction import Extraction, SlideFeatures
 from napari_moozy.heatmaps.scaling import display_levels
+from napari_moozy.pipeline.even_sampling import even_order, spread
+from napari_moozy.pipeline.extraction import Extraction, SlideFeatures
 from napari_moozy.records import (
     CaseEncoding,
     Ints,

@@ -8,17 +8,17 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from napari_moozy.encoding.catalogue import load_model
-from napari_moozy.encoding.extraction import Extraction
-from napari_moozy.encoding.inputs import Patching, Planned, plan_input, within_regions
-from napari_moozy.encoding.patch_encoder import PatchEncoder
-from napari_moozy.encoding.previews import previews
-from napari_moozy.encoding.regions import RegionFiles, files_by_slide
-from napari_moozy.encoding.revisit import require_targets
 from napari_moozy.errors import MoozyError
 from napari_moozy.limits import require_slide_count
 from napari_moozy.models.device import Compute, choose_compute
 from napari_moozy.models.protocol import Model
+from napari_moozy.pipeline.annotations import RegionFiles, files_by_slide
+from napari_moozy.pipeline.extraction import Extraction
+from napari_moozy.pipeline.patch_encoder import PatchEncoder
+from napari_moozy.pipeline.plan import Patching, Planned, plan_input, within_regions
+from napari_moozy.pipeline.previews import previews
+from napari_moozy.pipeline.recompute import require_targets
+from napari_moozy.pipeline.registry import load_model
 from napari_moozy.records import (
     DEFAULT_SENSITIVITY,
     PATCH_SIZE,

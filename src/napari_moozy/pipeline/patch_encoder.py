@@ -4,9 +4,9 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from napari_moozy.encoding import published
 from napari_moozy.models.patch.descriptor import DESCRIPTOR_NAME, StainDescriptor
 from napari_moozy.models.patch.timm_encoder import TimmEncoder, encoder_files, hub_repository
+from napari_moozy.pipeline import downloads
 from napari_moozy.records import EncoderIdentity, Progress
 from napari_moozy.store.encoder_names import LUNIT, canonical_encoder_name
 from napari_moozy.store.fingerprint import fingerprint
@@ -46,10 +46,10 @@ class PatchEncoder:
 
     def _fetched(self, progress: Progress) -> Path:
         if self._folder is None and self.name == LUNIT:
-            self._folder = published.encoder(progress)
+            self._folder = downloads.encoder(progress)
         elif self._folder is None:
             fix = "give --patch-encoder a folder that holds it"
-            self._folder = published.hub_encoder(hub_repository(self.name), progress, fix)
+            self._folder = downloads.hub_encoder(hub_repository(self.name), progress, fix)
         return self._folder
 
 

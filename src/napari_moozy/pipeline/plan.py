@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from napari_moozy.encoding.regions import import_regions
 from napari_moozy.errors import MoozyError
 from napari_moozy.heatmaps.annotations import kept_patches
+from napari_moozy.pipeline.annotations import import_regions
 from napari_moozy.records import (
     DEFAULT_SENSITIVITY,
     Mask,

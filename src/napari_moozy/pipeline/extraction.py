@@ -8,12 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from napari_moozy.analysis.coverage import even_order
-from napari_moozy.encoding.inputs import Planned
-from napari_moozy.encoding.patch_encoder import PatchEncoder
-from napari_moozy.encoding.patch_runner import PatchRunner
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.device import Compute
+from napari_moozy.pipeline.even_sampling import even_order
+from napari_moozy.pipeline.patch_encoder import PatchEncoder
+from napari_moozy.pipeline.patch_runner import PatchRunner
+from napari_moozy.pipeline.plan import Planned
 from napari_moozy.progress import ENCODING
 from napari_moozy.records import RAW_COLOUR, EncoderIdentity, Mask, PatchFeatures, Progress
 from napari_moozy.store.cache import MOVE_THE_CACHE, CachedFeatures, cache_folder

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from napari_moozy.encoding.inputs import Patching
+from napari_moozy.pipeline.plan import Patching
 from napari_moozy.records import NAMED_MODELS
 
 

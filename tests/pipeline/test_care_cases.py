@@ -11,8 +11,8 @@ import torch
 from support import random_features, write_trident
 
 from napari_moozy import MoozyError, analyze_case, load_case, load_model
-from napari_moozy.encoding import catalogue
 from napari_moozy.models.patch.descriptor import DESCRIPTOR_NAME
+from napari_moozy.pipeline import registry
 
 
 def write(path, patches, seed=0, shift=0.0):
@@ -81,7 +81,7 @@ def test_a_case_is_saved_and_exported_with_its_regions(cli, tmp_path, slide_path
     ],
 )
 def test_a_broken_file_is_refused(tmp_path, edit):
-    edit(contents := torch.load(Path(catalogue.__file__).with_name("demo-care.pt")))
+    edit(contents := torch.load(Path(registry.__file__).with_name("demo-care.pt")))
     torch.save(contents, tmp_path / "m.pt")
     with pytest.raises(MoozyError, match=r"m\.pt is not a usable checkpoint"):
         load_model(tmp_path / "m.pt")

@@ -13,9 +13,6 @@ from scipy.spatial import KDTree
 from support import CONFORMANCE_CASE, SMALL, random_features, stained, write_tiff, write_trident
 
 from napari_moozy import MoozyError, analyze_case, load_case, load_model
-from napari_moozy.analysis.coverage import even_order
-from napari_moozy.encoding import previews
-from napari_moozy.encoding.patch_encoder import PatchEncoder
 from napari_moozy.heatmaps.scaling import display_ranks
 from napari_moozy.models.moozy import model as moozy
 from napari_moozy.models.patch import int8
@@ -23,6 +20,9 @@ from napari_moozy.models.patch.descriptor import DESCRIPTOR_NAME, StainDescripto
 from napari_moozy.models.patch.resizing import DevicePreprocessing
 from napari_moozy.models.patch.timm_encoder import _import_timm
 from napari_moozy.models.patch.vision_transformer import shorten_last_block
+from napari_moozy.pipeline import previews
+from napari_moozy.pipeline.even_sampling import even_order
+from napari_moozy.pipeline.patch_encoder import PatchEncoder
 from napari_moozy.records import PatchGrid
 
 

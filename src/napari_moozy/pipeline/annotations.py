@@ -8,9 +8,9 @@ from pathlib import Path
 import shapely
 from shapely.affinity import translate
 
-from napari_moozy.encoding.slide_keys import path_named
 from napari_moozy.errors import MoozyError
 from napari_moozy.heatmaps.annotations import area_of
+from napari_moozy.pipeline.slide_keys import path_named
 from napari_moozy.records import PatchGrid, Region, Role
 from napari_moozy.slides.slide import Slide
 from napari_moozy.store.geojson import read_outlines
