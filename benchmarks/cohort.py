@@ -38,7 +38,7 @@ def write_study(folder: Path, cases: int) -> None:
 
 def running(folder: Path, size: int) -> Callable[[], Any]:
     from napari_moozy.cli.cohort import cohort
-    from napari_moozy.encoding import cohort_run  # noqa: F401 (imports are not timed)
+    from napari_moozy.cohort import run  # noqa: F401 (imports are not timed)
 
     return partial(cohort, folder / f"{size}.csv", folder / "features", folder / str(size), "demo")
 
@@ -79,7 +79,7 @@ def opening(folder: Path) -> Callable[[], Any]:
 
 
 def main() -> None:
-    from napari_moozy.encoding.neighbours import CaseIndex
+    from napari_moozy.cohort.similar_cases import CaseIndex
 
     print(machine())
     with tempfile.TemporaryDirectory() as name:

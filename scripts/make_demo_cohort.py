@@ -11,8 +11,8 @@ from pathlib import Path
 
 import torch
 
-from napari_moozy.encoding.batch import extract_slides
-from napari_moozy.encoding.workers import Workers
+from napari_moozy.cohort.extract import extract_slides
+from napari_moozy.cohort.workers import Workers
 from napari_moozy.errors import MoozyError
 from napari_moozy.pipeline.recipe import Recipe
 from napari_moozy.records import no_progress

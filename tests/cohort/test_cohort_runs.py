@@ -16,8 +16,8 @@ import pytest
 from support import DATA, SMALL, random_features, write_trident
 
 from napari_moozy import MoozyError, analyze_case, load_case
-from napari_moozy.encoding import cohort_case
-from napari_moozy.encoding.workers import _local_cluster, worker_environments
+from napari_moozy.cohort import case_job
+from napari_moozy.cohort.workers import _local_cluster, worker_environments
 from napari_moozy.store.cohort import load_cohort
 from napari_moozy.tables.cases import list_cases
 
@@ -113,9 +113,9 @@ def test_real_tables(public_data, tmp_path, name, cases):
 
 
 def test_it_carries_on_past_bad_slides_and_redoes_nothing(run_cohort, study, tmp_path, monkeypatch):
-    analysed, analyze = [], cohort_case.analyze_case
+    analysed, analyze = [], case_job.analyze_case
     monkeypatch.setattr(
-        cohort_case,
+        case_job,
         "analyze_case",
         lambda *a, **k: analysed.append(k["case_id"]) or analyze(*a, **k),
     )

@@ -20,12 +20,11 @@ from sksurv.nonparametric import kaplan_meier_estimator
 from support import DATA, SMALL, random_features, write_trident
 
 from napari_moozy import MoozyError, analyze_case, load_case
-from napari_moozy.analysis import folds, geometry, probes
-from napari_moozy.analysis.evaluation import run_trial
-from napari_moozy.analysis.folds import Fold
-from napari_moozy.analysis.metrics import kaplan_meier, survival_scores
-from napari_moozy.encoding import torch_probes
-from napari_moozy.encoding.neighbours import CaseIndex
+from napari_moozy.cohort.evaluation import geometry, probes, splits, torch_probes
+from napari_moozy.cohort.evaluation.metrics import kaplan_meier, survival_scores
+from napari_moozy.cohort.evaluation.scores import run_trial
+from napari_moozy.cohort.evaluation.splits import Fold
+from napari_moozy.cohort.similar_cases import CaseIndex
 from napari_moozy.heatmaps.projection import place_among, project_cohort
 from napari_moozy.store.cohort import load_cohort
 
@@ -87,17 +86,17 @@ def test_survival_agrees_with_scikit_survival(seed):
 @given(st.integers(0, 999))
 def test_no_fold_or_inner_split_divides_a_patient(seed):
     patients = np.random.default_rng(seed).integers(35, size=90)
-    made = folds.stratified_folds(LABELS, patients, 5, seed)
+    made = splits.stratified_folds(LABELS, patients, 5, seed)
     assert sorted(np.concatenate([fold.test for fold in made])) == list(range(90))
-    for fold in (made[0], *folds.monte_carlo_folds(LABELS, patients, 1, seed)):
-        fold = folds.with_inner_split(fold, LABELS, patients, seed)
+    for fold in (made[0], *splits.monte_carlo_folds(LABELS, patients, 1, seed)):
+        fold = splits.with_inner_split(fold, LABELS, patients, seed)
         sides = [set(patients[it]) for it in (fold.train, fold.validation, fold.test)]
         assert sum(map(len, sides)) == len(set(patients))
 
 
 def test_random_splits_test_every_patient_whatever_their_size():
     patients = np.repeat(np.arange(30), [9, *[1 + it % 3 for it in range(29)]])
-    made = folds.monte_carlo_folds(patients % 2, patients, 50, 0)
+    made = splits.monte_carlo_folds(patients % 2, patients, 50, 0)
     times = np.bincount(np.concatenate([np.unique(patients[fold.test]) for fold in made]))
     assert 2 < times.min() <= times.max() < 22
 
@@ -109,7 +108,7 @@ def test_a_minus_among_pluses_is_a_class_and_blanks_are_counted(scores, relabell
 
 
 def test_test_cases_have_no_say_in_a_fit():
-    fold, other = folds.with_inner_split(PLAIN, LABELS, np.arange(90), 0), X.copy()
+    fold, other = splits.with_inner_split(PLAIN, LABELS, np.arange(90), 0), X.copy()
     other[60:] *= 100
     for fit in (probes.fit_linear, probes.fit_knn):
         np.testing.assert_equal(

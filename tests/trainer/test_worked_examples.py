@@ -17,7 +17,7 @@ from moozy_trainer.stage2.loss import Weighting, label_loss
 from moozy_trainer.stage2.targets import FittedTask, Target, fit_task
 from moozy_trainer.stage2.tokens import after_dropout
 from moozy_trainer.tasks.folders import TaskTable
-from napari_moozy.analysis.metrics import survival_scores
+from napari_moozy.cohort.evaluation.metrics import survival_scores
 from napari_moozy.models import head_losses
 from napari_moozy.models.heads import Task, hidden_widths
 from napari_moozy.models.tokens import choose_tokens

@@ -123,7 +123,7 @@ def _with_probes(
     """The model, and what applies each probe. One that does not fit is refused before the run."""
     if not files:
         return model, []
-    from napari_moozy.encoding.probing import probe_for, with_probe
+    from napari_moozy.cohort.evaluation.saved_probes import probe_for, with_probe
     from napari_moozy.pipeline.registry import load_model, patch_encoder_for
     from napari_moozy.store.cohort import Method
 

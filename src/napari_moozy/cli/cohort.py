@@ -30,7 +30,7 @@ def cohort(
     scheduler: options.SchedulerOption = None,
 ) -> None:
     """Analyse every case of a table of patients and slides. Run it again to carry on."""
-    from napari_moozy.encoding.workers import Workers
+    from napari_moozy.cohort.workers import Workers
     from napari_moozy.pipeline.plan import Patching
     from napari_moozy.tables.cases import list_cases
 
@@ -38,7 +38,7 @@ def cohort(
     listing = list_cases(table, slides, warn)
     sizes = options.parse_mpp(mpp, [file for case in listing.cases for file in case.files])
 
-    from napari_moozy.encoding.cohort_run import run_cohort
+    from napari_moozy.cohort.run import run_cohort
     from napari_moozy.pipeline.recipe import Recipe
     from napari_moozy.store.cohort import STATUS
 

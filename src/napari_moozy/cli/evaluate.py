@@ -61,8 +61,8 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Test how well a cohort's embeddings predict a label or survival."""
-    from napari_moozy.encoding import evaluate as evaluating
-    from napari_moozy.encoding.questions import Question
+    from napari_moozy.cohort.evaluation import evaluate as evaluating
+    from napari_moozy.cohort.evaluation.task import Question
     from napari_moozy.store import probe as probe_files
     from napari_moozy.store.cohort import load_cohort
 
@@ -82,8 +82,8 @@ def evaluate(
     )
     cohort, rival = load_cohort(folder), load_cohort(compare) if compare else None
     if report:
+        from napari_moozy.cohort.evaluation.report import evaluation_report
         from napari_moozy.export import files
-        from napari_moozy.export.evaluation_report import evaluation_report
 
         files.check_file("report", report)
     if save_probe:

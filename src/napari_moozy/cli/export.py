@@ -52,7 +52,7 @@ def export(
     folder = case_folder(case)
     subject = Subject(load_and_find(folder)[0], neutral_names, kind)
     if cohort is not None:
-        from napari_moozy.encoding.neighbours import CaseIndex
+        from napari_moozy.cohort.similar_cases import CaseIndex
         from napari_moozy.store.cohort import load_cohort
 
         others = load_cohort(cohort)

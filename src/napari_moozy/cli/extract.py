@@ -27,8 +27,8 @@ def extract(
     scheduler: options.SchedulerOption = None,
 ) -> None:
     """Write the patch features of slides, or of folders of slides."""
-    from napari_moozy.encoding.batch import extract_slides, slides_in
-    from napari_moozy.encoding.workers import Workers
+    from napari_moozy.cohort.extract import extract_slides, slides_in
+    from napari_moozy.cohort.workers import Workers
     from napari_moozy.pipeline.plan import Patching
     from napari_moozy.pipeline.recipe import Recipe
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from napari_moozy.encoding.neighbours import CaseIndex
+from napari_moozy.cohort.similar_cases import CaseIndex
 from napari_moozy.errors import MoozyError
 from napari_moozy.pipeline.plan import Patching
 from napari_moozy.records import Floats, Ints, Progress
@@ -29,7 +29,7 @@ from napari_moozy.tables.read import commonest_spellings
 from napari_moozy.viewer.process import in_process
 
 if TYPE_CHECKING:
-    from napari_moozy.analysis.evaluation import Evaluation
+    from napari_moozy.cohort.evaluation.scores import Evaluation
 
 _MOST_GROUPS = 9
 _FEWEST_NUMBERS = 8  # With fewer distinct values, numbers are taken as names of groups.
@@ -111,8 +111,8 @@ def make_cohort(
     progress: Progress,
 ) -> list[str]:
     """What to tell the user. With no table, the sample is drawn into ``slides`` first."""
-    from napari_moozy.encoding.cohort_run import run_cohort
-    from napari_moozy.encoding.workers import Workers
+    from napari_moozy.cohort.run import run_cohort
+    from napari_moozy.cohort.workers import Workers
     from napari_moozy.pipeline.recipe import Recipe
     from napari_moozy.samples.cohort import write_sample_cohort
     from napari_moozy.tables.cases import list_cases
@@ -141,8 +141,8 @@ def make_cohort(
 def evaluate(
     folder: Path, choices: dict[str, Any], progress: Progress
 ) -> tuple["Evaluation", Probe, list[str]]:
-    from napari_moozy.encoding import evaluate as evaluating
-    from napari_moozy.encoding.questions import Question
+    from napari_moozy.cohort.evaluation import evaluate as evaluating
+    from napari_moozy.cohort.evaluation.task import Question
 
     said: list[str] = []
     rival = load_cohort(Path(other).expanduser()) if (other := choices.pop("rival", "")) else None

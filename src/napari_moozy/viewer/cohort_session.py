@@ -5,7 +5,7 @@ from pathlib import Path
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_moozy.encoding.neighbours import CaseIndex
+from napari_moozy.cohort.similar_cases import CaseIndex
 from napari_moozy.errors import MoozyError
 from napari_moozy.pipeline.plan import Patching
 from napari_moozy.records import Floats, Neighbours, Progress

@@ -29,7 +29,7 @@ from napari_moozy.viewer.tasks import ANALYSIS, EXPORT
 from napari_moozy.viewer.widgets import Note, allow, ask_new_file, button, narrow, row
 
 if TYPE_CHECKING:
-    from napari_moozy.analysis.evaluation import Evaluation
+    from napari_moozy.cohort.evaluation.scores import Evaluation
 
 _PROBES = {"Linear": "linear", "MLP": "mlp", "Nearest neighbours": "knn"}
 _SPLITS = {
@@ -198,7 +198,7 @@ class CohortTestTab(QWidget):
 def _tested(
     folder: Path, choices: dict[str, object], progress: Progress
 ) -> tuple["Evaluation", Probe, list[str], bytes]:
-    from napari_moozy.export.evaluation_report import evaluation_figure
+    from napari_moozy.cohort.evaluation.report import evaluation_figure
     from napari_moozy.export.pictures import png_bytes
 
     evaluation, probe, said = in_process(partial(cohort_jobs.evaluate, folder, choices), progress)
@@ -206,7 +206,7 @@ def _tested(
 
 
 def _write_report(evaluation: "Evaluation", path: Path, progress: Progress) -> None:
-    from napari_moozy.export.evaluation_report import evaluation_report
+    from napari_moozy.cohort.evaluation.report import evaluation_report
     from napari_moozy.export.files import write_report
 
     write_report(evaluation_report(evaluation), path)

@@ -143,7 +143,7 @@ def _explain(result: CaseResult, model: str, target: str, progress: Progress) ->
 
 
 def _apply_probe(result: CaseResult, model: str, file: Path, progress: Progress) -> CaseResult:
-    from napari_moozy.encoding.probing import probe_for, with_probe
+    from napari_moozy.cohort.evaluation.saved_probes import probe_for, with_probe
     from napari_moozy.pipeline.recompute import own_model
     from napari_moozy.store.cohort import Method
 

@@ -15,7 +15,7 @@ from moozy_trainer.corpus import Corpus, FeatureFile, Say
 from moozy_trainer.engine.randomness import Purpose, generator
 from moozy_trainer.stage2.data import SlideTokens
 from moozy_trainer.tasks.samples import Labelled, groups_outside_tests, links_of
-from napari_moozy.analysis.splits import hold_out
+from napari_moozy.cohort.patient_groups import hold_out
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.care.subregions import choose_cells
 from napari_moozy.store.features import read_features

@@ -14,7 +14,7 @@ from moozy_trainer.engine.randomness import Purpose, generator
 from moozy_trainer.stage1.crops import Windows
 from moozy_trainer.stage1.masks import block_mask, ratio_ladder
 from moozy_trainer.tasks.samples import Labelled, groups_outside_tests, links_of
-from napari_moozy.analysis.splits import hold_out
+from napari_moozy.cohort.patient_groups import hold_out
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.tokens import patch_positions
 from napari_moozy.records import Floats, Ints, Mask

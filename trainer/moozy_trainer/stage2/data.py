@@ -15,7 +15,7 @@ from moozy_trainer.stage2.targets import Target, fit_task
 from moozy_trainer.stage2.tokens import after_dropout, stratified_cap
 from moozy_trainer.tasks.folders import TaskTable
 from moozy_trainer.tasks.samples import Labelled, links_of
-from napari_moozy.analysis.splits import connected_groups, hold_out
+from napari_moozy.cohort.patient_groups import connected_groups, hold_out
 from napari_moozy.models.tokens import choose_tokens
 from napari_moozy.records import Floats
 from napari_moozy.store.features import read_features

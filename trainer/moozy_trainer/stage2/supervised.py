@@ -15,7 +15,7 @@ from moozy_trainer.engine.stage import Stage
 from moozy_trainer.stage2.data import CaseSample, Stage2Data
 from moozy_trainer.stage2.loss import Weighting, label_loss
 from moozy_trainer.stage2.targets import Target
-from napari_moozy.analysis.metrics import classification_scores, survival_scores
+from napari_moozy.cohort.evaluation.metrics import classification_scores, survival_scores
 from napari_moozy.models.head_losses import risk
 from napari_moozy.models.heads import TaskHeads
 from napari_moozy.models.layers.dropout import Draw, Noise

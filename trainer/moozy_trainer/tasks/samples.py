@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from moozy_trainer.corpus import Corpus, FeatureFile, Say
 from moozy_trainer.tasks.folders import TaskRow, TaskTable
 from moozy_trainer.tasks.matching import Alternatives, SlideFinder
-from napari_moozy.analysis.splits import connected_groups
+from napari_moozy.cohort.patient_groups import connected_groups
 from napari_moozy.errors import MoozyError
 from napari_moozy.tables.cells import Label
 

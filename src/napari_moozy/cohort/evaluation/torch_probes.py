@@ -12,9 +12,9 @@ from sklearn.preprocessing import StandardScaler
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from napari_moozy.analysis.evaluation import Predict
-from napari_moozy.analysis.folds import Fold
-from napari_moozy.analysis.probes import Arrays, Targets, unscaled
+from napari_moozy.cohort.evaluation.probes import Arrays, Targets, unscaled
+from napari_moozy.cohort.evaluation.scores import Predict
+from napari_moozy.cohort.evaluation.splits import Fold
 from napari_moozy.models.abmil import GatedAbmil
 from napari_moozy.models.device import choose_compute
 from napari_moozy.models.head_losses import hazard_bins, hazard_edges, hazard_loss, risk

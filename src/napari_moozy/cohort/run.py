@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from napari_moozy.encoding.cohort_case import CaseJob, run_case
-from napari_moozy.encoding.workers import Workers
+from napari_moozy.cohort.case_job import CaseJob, run_case
+from napari_moozy.cohort.workers import Workers
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.device import choose_compute
 from napari_moozy.pipeline.patch_encoder import PatchEncoder

@@ -15,7 +15,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 
-from napari_moozy.analysis.folds import Fold
+from napari_moozy.cohort.evaluation.splits import Fold
 from napari_moozy.records import Floats, Ints
 
 Arrays = dict[str, NDArray[Any]]

@@ -7,10 +7,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from napari_moozy.analysis import folds
-from napari_moozy.analysis.folds import Fold
-from napari_moozy.analysis.probes import Targets
-from napari_moozy.encoding.neighbours import patient_numbers
+from napari_moozy.cohort.evaluation import splits as folds
+from napari_moozy.cohort.evaluation.probes import Targets
+from napari_moozy.cohort.evaluation.splits import Fold
+from napari_moozy.cohort.similar_cases import patient_numbers
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Ints
 from napari_moozy.store.cohort import CASE_COLUMN, Cohort

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from napari_moozy.analysis.folds import Fold
-from napari_moozy.analysis.geometry import STABILITY_NOTE
-from napari_moozy.analysis.metrics import classification_scores, f1_scores, survival_scores
-from napari_moozy.analysis.probes import Targets
+from napari_moozy.cohort.evaluation.geometry import STABILITY_NOTE
+from napari_moozy.cohort.evaluation.metrics import classification_scores, f1_scores, survival_scores
+from napari_moozy.cohort.evaluation.probes import Targets
+from napari_moozy.cohort.evaluation.splits import Fold
 from napari_moozy.records import Floats, Ints, ModelIdentity
 
 METRIC_WORDS = {

@@ -7,8 +7,9 @@ from functools import partial
 import numpy as np
 from cachetools import LRUCache, cached
 
-from napari_moozy.analysis import geometry, probes
-from napari_moozy.analysis.evaluation import (
+from napari_moozy.cohort.evaluation import geometry, probes
+from napari_moozy.cohort.evaluation.probes import Arrays
+from napari_moozy.cohort.evaluation.scores import (
     BASELINE_WORDS,
     Evaluation,
     Predict,
@@ -16,9 +17,8 @@ from napari_moozy.analysis.evaluation import (
     Trial,
     run_trial,
 )
-from napari_moozy.analysis.folds import Fold, with_inner_split
-from napari_moozy.analysis.probes import Arrays
-from napari_moozy.encoding.questions import Posed, Question, pose
+from napari_moozy.cohort.evaluation.splits import Fold, with_inner_split
+from napari_moozy.cohort.evaluation.task import Posed, Question, pose
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Floats, Progress
 from napari_moozy.store.case import load_case
@@ -98,7 +98,7 @@ def evaluate(
 def predictions(kind: str, arrays: Arrays, x: Floats) -> Floats:
     if kind in ("linear", "knn"):
         return {"linear": probes.linear_chances, "knn": probes.knn_chances}[kind](arrays, x)
-    from napari_moozy.encoding.torch_probes import head_predictions
+    from napari_moozy.cohort.evaluation.torch_probes import head_predictions
 
     return head_predictions(arrays, x, kind == "survival")
 
@@ -122,7 +122,7 @@ class _Tester:
         if self.kind in ("linear", "knn"):
             fit = {"linear": probes.fit_linear, "knn": probes.fit_knn}[self.kind]
             return fit(x, self.posed.targets.values, fold)
-        from napari_moozy.encoding.torch_probes import fit_mlp, fit_survival
+        from napari_moozy.cohort.evaluation.torch_probes import fit_mlp, fit_survival
 
         train = fit_mlp if self.kind == "mlp" else fit_survival
         return train(x, self.posed.targets, fold, self.question.seed, beat)
@@ -135,7 +135,7 @@ class _Tester:
         return run_trial(fit, self.posed.targets, self.posed.folds)
 
     def on_patches(self, cohort: Cohort) -> Trial:
-        from napari_moozy.encoding.torch_probes import fit_abmil
+        from napari_moozy.cohort.evaluation.torch_probes import fit_abmil
 
         @cached(LRUCache(_FEATURE_BYTES_HELD, _bytes_of))
         def bags(case: int) -> list[Floats]:

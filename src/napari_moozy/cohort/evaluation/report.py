@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from sklearn.metrics import confusion_matrix, roc_curve
 
-from napari_moozy.analysis.evaluation import Evaluation
-from napari_moozy.analysis.metrics import kaplan_meier
+from napari_moozy.cohort.evaluation.metrics import kaplan_meier
+from napari_moozy.cohort.evaluation.scores import Evaluation
 from napari_moozy.export.report import RESEARCH_USE, Report, Section, drawn
 from napari_moozy.heatmaps.legend import shortened
 

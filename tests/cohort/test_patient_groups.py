@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from napari_moozy.analysis.splits import connected_groups, hold_out
+from napari_moozy.cohort.patient_groups import connected_groups, hold_out
 
 
 @given(st.lists(st.tuples(st.integers(0, 25), st.integers(0, 60), st.integers(0, 3)), min_size=1))

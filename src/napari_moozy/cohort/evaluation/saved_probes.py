@@ -3,8 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from napari_moozy.encoding.evaluate import predictions
-from napari_moozy.encoding.torch_probes import head_of
+from napari_moozy.cohort.evaluation.evaluate import predictions
+from napari_moozy.cohort.evaluation.torch_probes import head_of
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.device import compute_as_before
 from napari_moozy.models.protocol import Model

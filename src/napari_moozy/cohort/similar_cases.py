@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_moozy.analysis.splits import connected_groups, group_numbers
+from napari_moozy.cohort.patient_groups import connected_groups, group_numbers
 from napari_moozy.records import Ints, Neighbour, Neighbours
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.cohort import Cohort

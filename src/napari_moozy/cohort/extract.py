@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from napari_moozy.encoding.workers import Workers
+from napari_moozy.cohort.workers import Workers
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.device import choose_compute
 from napari_moozy.pipeline.extraction import Extraction

@@ -1,1 +1,0 @@
-"""Arrays in, arrays out: heatmap scaling, rasters and projections."""

@@ -1,0 +1,1 @@
+"""This package works on many cases: it analyses, maps, searches and evaluates them."""

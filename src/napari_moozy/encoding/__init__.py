@@ -1,1 +1,0 @@
-"""Everything that runs torch: features, heatmaps and the case pipeline."""
