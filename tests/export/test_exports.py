@@ -20,7 +20,7 @@ from shapely.geometry import shape
 from support import SMALL, folder_bytes, random_features, stained, write_tiff, write_trident
 
 from napari_moozy import analyze_case, load_case, open_slide
-from napari_moozy.export.subject import Subject
+from napari_moozy.export.context import Subject
 from napari_moozy.records import FEATURES, Projection
 from napari_moozy.store.review import Review, save_review
 

@@ -83,9 +83,9 @@ def evaluate(
     cohort, rival = load_cohort(folder), load_cohort(compare) if compare else None
     if report:
         from napari_moozy.cohort.evaluation.report import evaluation_report
-        from napari_moozy.export import files
+        from napari_moozy.export import formats
 
-        files.check_file("report", report)
+        formats.check_file("report", report)
     if save_probe:
         probe_files.require_probe_destination(save_probe)
     with showing_progress() as progress:
@@ -93,7 +93,7 @@ def evaluate(
         if save_probe:
             probe_files.save_probe(fit_to_all(), save_probe)
     if report:
-        files.write_report(evaluation_report(evaluation), report)
+        formats.write_report(evaluation_report(evaluation), report)
     if as_json:
         print(json.dumps(evaluation.as_json()))
         return

@@ -44,8 +44,8 @@ def export(
     if not wanted:
         raise MoozyError("Say what to export: --report, --geojson, --csv or --overlay.")
 
-    from napari_moozy.export import files
-    from napari_moozy.export.subject import Subject
+    from napari_moozy.export import formats
+    from napari_moozy.export.context import Subject
     from napari_moozy.store.case import case_folder
     from napari_moozy.store.finding import load_and_find
 
@@ -59,7 +59,7 @@ def export(
         column = label and others.labels.require(label)
         subject = replace(subject, neighbours=CaseIndex(others).nearest(subject.result, column))
     for what, path in wanted:
-        files.check_export(subject, what, path)
+        formats.check_export(subject, what, path)
     with showing_progress() as progress:
         if report and subject.kind and subject.result.projection is None:
             from napari_moozy.heatmaps.projection import COMPUTING_UMAP, project_patches
@@ -69,6 +69,6 @@ def export(
             projections = {FEATURES: project_patches(subject.result.slides)}
             subject = replace(subject, result=replace(subject.result, projections=projections))
         for what, path in wanted:
-            print(*files.export(subject, what, path, progress), sep="\n")
+            print(*formats.export(subject, what, path, progress), sep="\n")
     for text in subject.absences() if report or overlay else ():
         warn(f"{text} Put it beside the case, or find it in the viewer and save.")

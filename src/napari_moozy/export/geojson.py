@@ -11,7 +11,7 @@ from matplotlib.colors import to_rgb
 from shapely.affinity import translate
 from shapely.geometry import mapping
 
-from napari_moozy.export.subject import Subject
+from napari_moozy.export.context import Subject
 from napari_moozy.heatmaps.adaptive_regions import adaptive_regions
 from napari_moozy.heatmaps.annotations import footprint, patches_in
 from napari_moozy.heatmaps.legend import OUTLINE_COLOURS

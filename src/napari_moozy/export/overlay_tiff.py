@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 import tifffile
 
-from napari_moozy.export.subject import Subject
+from napari_moozy.export.context import Subject
 from napari_moozy.heatmaps.legend import OPACITY, colour_line
 from napari_moozy.heatmaps.raster import Raster, rasterise
 from napari_moozy.records import Pixels, Progress

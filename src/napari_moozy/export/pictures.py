@@ -9,9 +9,9 @@ import shapely
 from matplotlib.figure import Figure
 
 from napari_moozy.export.adaptive_regions import region_outlines
+from napari_moozy.export.context import Subject, opened
 from napari_moozy.export.overlay import Background, draw_outline, overlay_figure
 from napari_moozy.export.scatter import cluster_names, draw_groups, draw_ranks
-from napari_moozy.export.subject import Subject, opened
 from napari_moozy.heatmaps.adaptive_regions import adaptive_regions
 from napari_moozy.heatmaps.annotations import edges_of
 from napari_moozy.heatmaps.legend import OUTLINE_COLOURS

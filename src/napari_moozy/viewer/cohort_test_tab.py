@@ -207,6 +207,6 @@ def _tested(
 
 def _write_report(evaluation: "Evaluation", path: Path, progress: Progress) -> None:
     from napari_moozy.cohort.evaluation.report import evaluation_report
-    from napari_moozy.export.files import write_report
+    from napari_moozy.export.formats import write_report
 
     write_report(evaluation_report(evaluation), path)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QVBoxLayout, QWidget
 
-from napari_moozy.export.subject import Subject
+from napari_moozy.export.context import Subject
 from napari_moozy.heatmaps.legend import legend_of
 from napari_moozy.viewer import jobs
 from napari_moozy.viewer.controller import Controller

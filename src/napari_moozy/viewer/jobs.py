@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.export.subject import Subject
+from napari_moozy.export.context import Subject
 from napari_moozy.pipeline.plan import Patching
 from napari_moozy.records import (
     FEATURES,
@@ -76,9 +76,9 @@ def apply_probe(result: CaseResult, model: str, file: Path, progress: Progress) 
 
 def export(subject: Subject, what: str, path: Path, progress: Progress) -> str:
     """What to tell the user."""
-    from napari_moozy.export import files
+    from napari_moozy.export import formats
 
-    written = files.export(subject, what, path, progress)
+    written = formats.export(subject, what, path, progress)
     lacks = list(subject.absences()) if what in ("report", "overlay") else []
     if what == "report" and subject.kind and subject.result.projection is None:
         lacks.append("The UMAP was not ready, and is not in it.")

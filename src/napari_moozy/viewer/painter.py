@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from napari_moozy.export.subject import Place, places_of
+from napari_moozy.export.context import Place, places_of
 from napari_moozy.records import Preview
 from napari_moozy.store.case import CaseResult
 from napari_moozy.viewer.canvas import CaseCanvas

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from psygnal import Signal
 
-from napari_moozy.export.subject import Place
+from napari_moozy.export.context import Place
 from napari_moozy.heatmaps.annotations import kept_patches
 from napari_moozy.heatmaps.legend import CLUSTERS
 from napari_moozy.heatmaps.similarity import Patch

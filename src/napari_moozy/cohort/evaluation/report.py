@@ -10,7 +10,7 @@ from sklearn.metrics import confusion_matrix, roc_curve
 
 from napari_moozy.cohort.evaluation.metrics import kaplan_meier
 from napari_moozy.cohort.evaluation.scores import Evaluation
-from napari_moozy.export.report import RESEARCH_USE, Report, Section, drawn
+from napari_moozy.export.report.contents import RESEARCH_USE, Report, Section, drawn
 from napari_moozy.heatmaps.legend import shortened
 
 _POOLED = "The plots pool the predictions that each case got while it was held out."

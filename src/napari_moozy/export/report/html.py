@@ -4,7 +4,7 @@ import base64
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from napari_moozy.export.report import Report
+from napari_moozy.export.report.contents import Report
 
 
 def html_bytes(report: Report) -> bytes:

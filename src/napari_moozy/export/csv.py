@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from napari_moozy.export.subject import Subject
+from napari_moozy.export.context import Subject
 from napari_moozy.tables.read import csv_bytes
 
 

@@ -10,8 +10,8 @@ from PIL import Image
 
 from napari_moozy.export import what_if
 from napari_moozy.export.adaptive_regions import heaviest_regions
+from napari_moozy.export.context import Place, Subject
 from napari_moozy.export.pictures import interest_figure, overlay_of, png_bytes, projection_figure
-from napari_moozy.export.subject import Place, Subject
 from napari_moozy.heatmaps.legend import colour_line, prediction_lines, scale_line
 from napari_moozy.records import Progress
 from napari_moozy.slides.pixel_size import SOURCE_WORDS

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.export.context import Subject
+from napari_moozy.export.csv import patch_table_bytes
 from napari_moozy.export.geojson import geojson_bytes
 from napari_moozy.export.overlay_tiff import overlay_tiff_bytes
-from napari_moozy.export.patch_table import patch_table_bytes
 from napari_moozy.export.pictures import overlay_of, png_bytes
-from napari_moozy.export.report import Report, report_of
-from napari_moozy.export.report_html import html_bytes
-from napari_moozy.export.report_pdf import pdf_bytes
-from napari_moozy.export.subject import Subject
+from napari_moozy.export.report.contents import Report, report_of
+from napari_moozy.export.report.html import html_bytes
+from napari_moozy.export.report.pdf import pdf_bytes
 from napari_moozy.records import Progress
 from napari_moozy.store.files.atomic import require_writable, write_atomically, writing_to
 

@@ -16,7 +16,7 @@ from reportlab.pdfbase import pdfmetrics
 from reportlab.pdfbase.cidfonts import UnicodeCIDFont
 from reportlab.pdfbase.ttfonts import TTFont
 
-from napari_moozy.export.report import Card, Picture, Report, Section
+from napari_moozy.export.report.contents import Card, Picture, Report, Section
 
 _MARGIN = 48
 _WIDTH = A4[0] - 2 * _MARGIN - 12  # The frame has padding.
