@@ -11,16 +11,16 @@ contributions:
       python_name: napari_moozy.viewer.reader:case_reader
     - id: napari-moozy.case_panel
       title: Case
-      python_name: napari_moozy.viewer.case_panel:CasePanel
+      python_name: napari_moozy.viewer.panels.case.panel:CasePanel
     - id: napari-moozy.embedding_panel
       title: Embedding
-      python_name: napari_moozy.viewer.embedding_panel:EmbeddingPanel
+      python_name: napari_moozy.viewer.panels.embedding:EmbeddingPanel
     - id: napari-moozy.cohort_panel
       title: Cohort
-      python_name: napari_moozy.viewer.cohort_panel:CohortPanel
+      python_name: napari_moozy.viewer.panels.cohort.panel:CohortPanel
     - id: napari-moozy.train_panel
       title: Train
-      python_name: napari_moozy.viewer.train_panel:TrainPanel
+      python_name: napari_moozy.viewer.panels.train.panel:TrainPanel
     - id: napari-moozy.synthetic_sample
       title: Open the synthetic case
       python_name: napari_moozy.viewer.reader:synthetic_sample

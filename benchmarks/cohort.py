@@ -68,7 +68,7 @@ def write_large(folder: Path) -> CaseResult:
 
 def opening(folder: Path) -> Callable[[], Any]:
     """All that the panel does before it draws, with scikit-learn's import."""
-    from napari_moozy.viewer import cohort_jobs
+    from napari_moozy.viewer.session import cohort_jobs
 
     def work() -> None:
         cohort = cohort_jobs.open_cohort(folder, records.no_progress).cohort

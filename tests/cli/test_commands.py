@@ -51,7 +51,7 @@ def test_a_flat_map_gets_a_warning_in_place_of_a_picture(cli, tmp_path):
 
 
 def test_the_demo_needs_no_display_and_no_network(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("napari_moozy.viewer.display.window_problem", lambda: "No display.")
+    monkeypatch.setattr("napari_moozy.viewer.window_check.window_problem", lambda: "No display.")
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("used the network"))
     assert cli("demo", "-o", tmp_path / "demo").status == 0
     case = load_case(tmp_path / "demo")
@@ -149,6 +149,6 @@ def test_doctor(cli, slide_path, monkeypatch):
 
 
 def test_view_without_a_display_says_so(cli, slide_path, monkeypatch):
-    monkeypatch.setattr("napari_moozy.viewer.display.window_problem", lambda: "No display.")
+    monkeypatch.setattr("napari_moozy.viewer.window_check.window_problem", lambda: "No display.")
     assert "analyze' works without a window" in cli("view", slide_path).err
     assert "gone.svs does not exist" in cli("view", "gone.svs").err

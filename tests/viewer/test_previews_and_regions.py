@@ -7,7 +7,7 @@ from support import stained, write_tiff
 
 from napari_moozy import analyze_case
 from napari_moozy.pipeline import previews
-from napari_moozy.viewer import jobs
+from napari_moozy.viewer.session import jobs
 
 
 def test_a_preview_is_marked_and_gives_way_to_the_regions(window, tmp_path, monkeypatch):

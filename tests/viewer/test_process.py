@@ -6,7 +6,7 @@ import pytest
 
 from napari_moozy import MoozyError
 from napari_moozy.records import no_progress
-from napari_moozy.viewer.process import in_process
+from napari_moozy.viewer.background.process import in_process
 
 
 @pytest.fixture(autouse=True)

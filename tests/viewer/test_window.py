@@ -11,8 +11,8 @@ from support import CONFORMANCE_CASE, SMALL, stained, write_tiff
 
 from napari_moozy import analyze_case, load_case
 from napari_moozy.samples.bundled import sample_slides
-from napari_moozy.viewer import entries
 from napari_moozy.viewer.controller import Controller
+from napari_moozy.viewer.session import entries
 
 
 def choose_demo(window):

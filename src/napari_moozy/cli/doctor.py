@@ -79,7 +79,7 @@ def _weights() -> str:
 
 
 def _viewer() -> str:
-    from napari_moozy.viewer.display import require_window
+    from napari_moozy.viewer.window_check import require_window
 
     require_window()
     return f"a window can be opened; napari {version('napari')}"

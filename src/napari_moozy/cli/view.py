@@ -21,7 +21,7 @@ def view(
     from napari_moozy.slide_files import files_of
     from napari_moozy.store.case import case_folder, names_a_case
     from napari_moozy.store.cohort import is_cohort_folder
-    from napari_moozy.viewer.display import require_window
+    from napari_moozy.viewer.window_check import require_window
 
     paths = paths or []
     for path in (path for path in paths if not is_cohort_folder(path)):
@@ -54,7 +54,7 @@ def demo(
 ) -> None:
     """Analyse the synthetic sample with the demo model."""
     from napari_moozy.samples.bundled import SAMPLE_CASE_ID, sample_slides
-    from napari_moozy.viewer.display import window_problem
+    from napari_moozy.viewer.window_check import window_problem
 
     if not headless and (problem := window_problem()):
         print(f"{problem} The demo runs headless instead.", file=sys.stderr)

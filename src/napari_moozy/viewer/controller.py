@@ -16,19 +16,19 @@ from napari_moozy.slide_files import slide_path
 from napari_moozy.store.case import CaseResult, case_folder, names_a_case
 from napari_moozy.store.cohort import MANIFEST as COHORT_MANIFEST
 from napari_moozy.store.cohort import is_cohort_folder
-from napari_moozy.viewer import jobs
-from napari_moozy.viewer.adoption import Adoption
-from napari_moozy.viewer.camera import Camera
-from napari_moozy.viewer.canvas import CaseCanvas
-from napari_moozy.viewer.cohort_session import CohortSession
-from napari_moozy.viewer.entries import Entry, check_entry, open_entry, restore
-from napari_moozy.viewer.explorer import Explorer
-from napari_moozy.viewer.pace import Pace
-from napari_moozy.viewer.painter import Painter
-from napari_moozy.viewer.pointer import Pointer
-from napari_moozy.viewer.reviewer import Reviewer
-from napari_moozy.viewer.state import CaseState
-from napari_moozy.viewer.tasks import ANALYSIS, EXPORT, OPENING, SAVING, Tasks
+from napari_moozy.viewer.background.threads import ANALYSIS, EXPORT, OPENING, SAVING, Tasks
+from napari_moozy.viewer.canvas.camera import Camera
+from napari_moozy.viewer.canvas.case_canvas import CaseCanvas
+from napari_moozy.viewer.canvas.pointer import Pointer
+from napari_moozy.viewer.layer_handover import Adoption
+from napari_moozy.viewer.session import jobs
+from napari_moozy.viewer.session.cohort import CohortSession
+from napari_moozy.viewer.session.entries import Entry, check_entry, open_entry, restore
+from napari_moozy.viewer.session.heatmap import Painter
+from napari_moozy.viewer.session.review import Reviewer
+from napari_moozy.viewer.session.search import Explorer
+from napari_moozy.viewer.session.state import CaseState
+from napari_moozy.viewer.session.time_estimate import Pace
 
 _CHECKS, _WARM_UP = "checks", "warm-up"
 

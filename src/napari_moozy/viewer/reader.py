@@ -13,12 +13,12 @@ from napari_moozy.slide_names import distinct_names
 from napari_moozy.slides.slide import open_slide
 from napari_moozy.store.case import case_folder
 from napari_moozy.store.destination import is_case_folder
-from napari_moozy.viewer import layer_data
-from napari_moozy.viewer.entries import Entry, restore
-from napari_moozy.viewer.layer_data import LayerData
-from napari_moozy.viewer.layers import smooth_new_layer
-from napari_moozy.viewer.layout import place
-from napari_moozy.viewer.painting import Display, paint
+from napari_moozy.viewer.canvas import layer_data
+from napari_moozy.viewer.canvas.layer_data import LayerData
+from napari_moozy.viewer.canvas.layers import smooth_new_layer
+from napari_moozy.viewer.canvas.layout import place
+from napari_moozy.viewer.session.entries import Entry, restore
+from napari_moozy.viewer.session.overlay import Display, paint
 
 OPENS = "moozy_opens"  # layer metadata: what the panel should open in this layer's place
 SAMPLE = "the synthetic sample"

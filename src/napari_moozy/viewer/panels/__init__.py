@@ -1,0 +1,1 @@
+"""Panels are thin Qt views of the session."""

@@ -1,0 +1,1 @@
+"""The Case panel has one tab for each step of a review."""

@@ -1,0 +1,1 @@
+"""The Cohort panel maps many cases and evaluates predictors on them."""

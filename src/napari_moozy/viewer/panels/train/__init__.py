@@ -1,0 +1,1 @@
+"""The Train panel starts and watches runs of the trainer."""
