@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import random_features, write_trident
 
-from moozy_trainer.augment import orientation
 from moozy_trainer.config import Augment, Masks
+from moozy_trainer.data.augment import orientation
 from moozy_trainer.engine import schedules
 from moozy_trainer.engine.ranks import Ranks
 from moozy_trainer.plan import make_plan

@@ -156,7 +156,7 @@ def tasks(
     ] = 10,
 ) -> None:
     """Make tasks from a clinical table: from the columns named, or else from all that will do."""
-    from moozy_trainer.tasks.building import build_tasks
+    from moozy_trainer.data.tasks.building import build_tasks
 
     build_tasks(
         table, output, label or [], slide_label or [], survival or [], min_class_count, print

@@ -8,7 +8,7 @@ from typing import Literal
 
 import torch
 
-from moozy_trainer.corpus import Say
+from moozy_trainer.data.corpus import Say
 from moozy_trainer.engine.loop import Loop
 from moozy_trainer.engine.ranks import joined_ranks
 from moozy_trainer.engine.stopping import listening_for_stop

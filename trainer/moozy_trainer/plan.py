@@ -8,7 +8,9 @@ from functools import partial
 from moozy_trainer.care.config import AlignmentRecipe, CareRecipe
 from moozy_trainer.care.plan import care_stage
 from moozy_trainer.config import Recipe, Stage1Recipe, Stage2Recipe, SupervisedRecipe
-from moozy_trainer.corpus import Corpus, Say, read_corpus
+from moozy_trainer.data.corpus import Corpus, Say, read_corpus
+from moozy_trainer.data.tasks.folders import TaskTable, read_tasks
+from moozy_trainer.data.tasks.samples import Labelled, labelled_samples
 from moozy_trainer.engine.stage import Stage, TrainingData
 from moozy_trainer.networks import architecture_of, read_init
 from moozy_trainer.recipe_files import flattened, read_recipe, with_settings
@@ -16,8 +18,6 @@ from moozy_trainer.stage1.data import Stage1Data
 from moozy_trainer.stage1.stage import Stage1
 from moozy_trainer.stage2.data import Stage2Data
 from moozy_trainer.stage2.stage import Stage2
-from moozy_trainer.tasks.folders import TaskTable, read_tasks
-from moozy_trainer.tasks.samples import Labelled, labelled_samples
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.care.checkpoint import CareNetworks
 from napari_moozy.models.moozy.checkpoint import Networks

@@ -18,7 +18,7 @@ from moozy_trainer.care.config import AlignmentRecipe
 from moozy_trainer.care.molecular import MolecularEncoder, two_layers
 from moozy_trainer.care.networks import embed_slides, exported, new_care
 from moozy_trainer.care.pairs import Pair, PairedData
-from moozy_trainer.corpus import Corpus
+from moozy_trainer.data.corpus import Corpus
 from moozy_trainer.engine.randomness import noise_seed
 from moozy_trainer.engine.ranks import Ranks
 from moozy_trainer.engine.schedules import Timeline

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from moozy_trainer.care.config import CareRecipe
-from moozy_trainer.corpus import Corpus
+from moozy_trainer.data.corpus import Corpus
 from moozy_trainer.networks import ready_for_training, start_linear_layers
 from moozy_trainer.stage2.data import SlideTokens
 from napari_moozy.models.care.checkpoint import CareNetworks, care_contents

@@ -9,10 +9,10 @@ from moozy_trainer.care.finetuning import FinetuneData, Finetuning
 from moozy_trainer.care.pairs import PairedData
 from moozy_trainer.care.pretraining import Pretraining
 from moozy_trainer.care.sub_slides import SubSlideData
-from moozy_trainer.corpus import Corpus, Say
+from moozy_trainer.data.corpus import Corpus, Say
+from moozy_trainer.data.tasks.folders import TaskTable
+from moozy_trainer.data.tasks.samples import Labelled
 from moozy_trainer.engine.stage import Stage, TrainingData
-from moozy_trainer.tasks.folders import TaskTable
-from moozy_trainer.tasks.samples import Labelled
 from napari_moozy.models.care.checkpoint import CareNetworks
 from napari_moozy.records import Progress
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from moozy_trainer.care.config import PretrainingRecipe
 from moozy_trainer.care.networks import exported, new_care
 from moozy_trainer.care.sub_slides import SubSlideData
-from moozy_trainer.corpus import Corpus
+from moozy_trainer.data.corpus import Corpus
 from moozy_trainer.stage1.distillation import Distillation, Encoded
 from napari_moozy.models.care.checkpoint import CareNetworks
 from napari_moozy.models.care.encoder import CareEncoder

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from moozy_trainer.care.config import Molecular
-from moozy_trainer.corpus import Say
+from moozy_trainer.data.corpus import Say
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Floats, Ints
 from napari_moozy.tables.cells import listed

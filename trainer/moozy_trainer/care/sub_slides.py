@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from sklearn.cluster import DBSCAN
 
 from moozy_trainer.care.config import FeatureAugment, PretrainingRecipe, SubSlides
-from moozy_trainer.corpus import Corpus, FeatureFile, Say
+from moozy_trainer.data.corpus import Corpus, FeatureFile, Say
+from moozy_trainer.data.tasks.samples import Labelled
 from moozy_trainer.engine.randomness import Purpose, generator
 from moozy_trainer.stage1.data import Crop, Views, split_files
 from moozy_trainer.stage1.masks import block_mask
-from moozy_trainer.tasks.samples import Labelled
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.care.subregions import cells_of
 from napari_moozy.records import Floats, Ints, Progress

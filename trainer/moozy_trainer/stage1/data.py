@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from moozy_trainer.augment import orientation
 from moozy_trainer.config import Recipe, Stage1Recipe
-from moozy_trainer.corpus import Corpus, FeatureFile
+from moozy_trainer.data.augment import orientation
+from moozy_trainer.data.corpus import Corpus, FeatureFile
+from moozy_trainer.data.tasks.samples import Labelled, groups_outside_tests, links_of
 from moozy_trainer.engine.randomness import Purpose, generator
 from moozy_trainer.stage1.crops import Windows
 from moozy_trainer.stage1.masks import block_mask, ratio_ladder
-from moozy_trainer.tasks.samples import Labelled, groups_outside_tests, links_of
 from napari_moozy.cohort.patient_groups import hold_out
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.tokens import patch_positions

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from moozy_trainer.config import Stage1Recipe
-from moozy_trainer.corpus import Corpus
+from moozy_trainer.data.corpus import Corpus
 from moozy_trainer.networks import new_encoder
 from moozy_trainer.stage1.data import Stage1Data
 from moozy_trainer.stage1.distillation import Distillation, Encoded

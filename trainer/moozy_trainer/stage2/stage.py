@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from moozy_trainer.config import Stage2Recipe
-from moozy_trainer.corpus import Corpus
+from moozy_trainer.data.corpus import Corpus
 from moozy_trainer.networks import new_encoder, new_pooling
 from moozy_trainer.stage2.data import CaseSample, Stage2Data
 from moozy_trainer.stage2.supervised import Supervised

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from moozy_trainer.tasks.folders import TaskTable
+from moozy_trainer.data.tasks.folders import TaskTable
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.head_losses import class_weights, hazard_bins, hazard_edges
 from napari_moozy.models.heads import Task

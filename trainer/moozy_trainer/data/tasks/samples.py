@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from moozy_trainer.corpus import Corpus, FeatureFile, Say
-from moozy_trainer.tasks.folders import TaskRow, TaskTable
-from moozy_trainer.tasks.matching import Alternatives, SlideFinder
+from moozy_trainer.data.corpus import Corpus, FeatureFile, Say
+from moozy_trainer.data.tasks.folders import TaskRow, TaskTable
+from moozy_trainer.data.tasks.matching import Alternatives, SlideFinder
 from napari_moozy.cohort.patient_groups import connected_groups
 from napari_moozy.errors import MoozyError
 from napari_moozy.tables.cells import Label

@@ -11,8 +11,8 @@ from typing import Literal
 
 import yaml
 
-from moozy_trainer.corpus import Say
-from moozy_trainer.tasks.folders import CONFIG_FILE, FORMAT_VERSION, TASK_FILE
+from moozy_trainer.data.corpus import Say
+from moozy_trainer.data.tasks.folders import CONFIG_FILE, FORMAT_VERSION, TASK_FILE
 from napari_moozy.errors import MoozyError
 from napari_moozy.store.files.atomic import write_atomically, writing_to
 from napari_moozy.tables.cells import Label, Outcome, class_labels, listed, outcomes

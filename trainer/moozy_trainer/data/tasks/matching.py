@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from moozy_trainer.corpus import FeatureFile
+from moozy_trainer.data.corpus import FeatureFile
 from napari_moozy.errors import MoozyError
 
 Alternatives = tuple[FeatureFile, ...]

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import yaml
 
-from moozy_trainer.corpus import Say
+from moozy_trainer.data.corpus import Say
 from napari_moozy.errors import MoozyError, require_file
 from napari_moozy.tables.cells import Label, class_labels, outcomes, rows_listed
 from napari_moozy.tables.read import PATIENT_COLUMNS, SLIDE_COLUMNS, Table, column_key, read_table

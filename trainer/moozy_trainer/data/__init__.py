@@ -1,0 +1,1 @@
+"""This package reads what a run trains on: feature files, and tasks with their labels."""
