@@ -51,15 +51,15 @@ def write_large(folder: Path) -> CaseResult:
         records.ModelIdentity("moozy", ""), records.EncoderIdentity(""), settings, ""
     )
     about, ids = (
-        stored.About(stored.Method.of(made), "moozy", "table.csv"),
+        stored.CohortManifest(stored.Method.of(made), "moozy", "table.csv"),
         [f"p{it}" for it in range(LARGE)],
     )
-    stored.write_about(folder, about)
+    stored.write_cohort_manifest(folder, about)
     header = (stored.CASE_COLUMN, stored.SLIDE_COLUMN, stored.ROW_COLUMN, "grade", "age", "site")
     rows = ((it, it, row, row % 3, row % 90, f"site {row % 7}") for row, it in enumerate(ids, 2))
     stored.write_labels(folder, [header, *rows])
     summaries = (
-        stored.Summary(it, own, own[:384], [it], [f"{hash(it):064x}"], own[None], "")
+        stored.CaseSummary(it, own, own[:384], [it], [f"{hash(it):064x}"], own[None], "")
         for it, own in zip(ids, vectors, strict=False)
     )
     stored.write_outcomes(folder, about, {it.case_id: it for it in summaries})

@@ -9,7 +9,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def mapped_ahead(
+def prefetched(
     work: Callable[[Item], Result], items: Iterable[Item], threads: int, depth: int
 ) -> Generator[Result, None, None]:
     """In order, with at most ``depth`` results waiting. Closing it drops what has not begun."""

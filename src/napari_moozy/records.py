@@ -47,7 +47,7 @@ Role = Literal["include", "exclude"]
 
 
 @dataclass(frozen=True)
-class Region:
+class Annotation:
     """An area that a user drew or imported."""
 
     id: str
@@ -127,7 +127,7 @@ class SlideResult:
     features: PatchFeatures
     embedding: Floats
     maps: Maps = field(default_factory=dict)
-    regions: tuple[Region, ...] = ()  # those that chose its patches
+    annotations: tuple[Annotation, ...] = ()  # those that chose its patches
     region: Ints | None = None  # that the model put each patch in, from 0; -1 if it was not used
     region_embeddings: Floats | None = None  # [regions, width]
 
@@ -191,7 +191,7 @@ class CaseEncoding:
     maps: tuple[Maps, ...]
     predictions: tuple[Prediction, ...] = ()
     warnings: tuple[str, ...] = ()
-    regions: tuple[Ints, ...] = ()  # as in SlideResult.region, if the model makes any
+    region_labels: tuple[Ints, ...] = ()  # as in SlideResult.region, if the model makes any
     region_embeddings: tuple[Floats, ...] = ()
 
 

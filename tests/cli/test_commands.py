@@ -5,14 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from sklearn.metrics import roc_auc_score
-from support import (
-    CONFORMANCE_CASE,
-    SMALL,
-    edited_checkpoint,
-    folder_bytes,
-    stained,
-    write_tiff,
-)
+from support import CONFORMANCE_CASE, SMALL, edited_checkpoint, folder_bytes, stained, write_tiff
 
 from napari_moozy import analyze_case, load_case
 from napari_moozy.heatmaps.scaling import display_levels

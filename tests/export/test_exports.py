@@ -20,7 +20,7 @@ from shapely.geometry import shape
 from support import SMALL, folder_bytes, random_features, stained, write_tiff, write_trident
 
 from napari_moozy import analyze_case, load_case, open_slide
-from napari_moozy.export.context import Subject
+from napari_moozy.export.context import ExportContext
 from napari_moozy.records import FEATURES, Projection
 from napari_moozy.store.review import Review, save_review
 
@@ -46,7 +46,7 @@ def case(tmp_path_factory):
     second = mocks.write_scn(folder / "offset.scn", mocks.picture(896, 672), (448, 896))
     result = with_projection(analyze_case([first, second], "demo", case_id="Doe^Jane"))
     result.save(folder / "case")
-    place = next(it for it in Subject(result).places if it.slide_index == 0)
+    place = next(it for it in ExportContext(result).places if it.slide_index == 0)
     mark = replace(place.mark, verdict="artefact", note=NOTE)
     save_review(folder / "case", Review(), Review((mark,)))
     return folder / "case"
@@ -74,7 +74,7 @@ def test_the_report_is_whole_and_its_text_stays_text(cli, case, tmp_path):
     assert not page.tags & {"script", "i", "link"}
     assert NOTE in page.text
     pictures = [Image.open(io.BytesIO(base64.b64decode(it.split(",")[1]))) for it in page.sources]
-    assert len(pictures) == 2 + len(Subject(load_case(case)).places) + 1
+    assert len(pictures) == 2 + len(ExportContext(load_case(case)).places) + 1
     pdf = pypdf.PdfReader(tmp_path / "r.pdf")
     assert sum(len(it.images) for it in pdf.pages) == len(pictures)
     result = load_case(case)
@@ -150,7 +150,10 @@ def test_the_table_has_each_patch_and_no_formula(cli, case, tmp_path):
 
 def test_the_tiff_overlay_lies_on_its_patches_at_every_level(cli, case, tmp_path):
     cli("export", case, "--overlay", tmp_path)
-    subject, overlay = Subject(load_case(case)), open_slide(tmp_path / f"{NAME}.overlay.ome.tif")
+    subject, overlay = (
+        ExportContext(load_case(case)),
+        open_slide(tmp_path / f"{NAME}.overlay.ome.tif"),
+    )
     assert (overlay.mpp, overlay.downsamples) == (2, [1, 4])
     colours = 255 * subject.legend.overlay_colours(subject.levels[0])[:, :3]
     for level, step in zip(overlay.levels, (4, 16), strict=True):

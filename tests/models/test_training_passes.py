@@ -1,7 +1,7 @@
 import torch
 from support import DATA
 
-from napari_moozy.models.layers.dropout import Draw, Noise
+from napari_moozy.models.layers.dropout import Draw, SeededDropout
 from napari_moozy.models.moozy.checkpoint import read_checkpoint
 from napari_moozy.models.moozy.slide_encoder import Crops
 
@@ -28,8 +28,8 @@ def test_packed_crops_equal_the_crops_one_by_one():
 
 
 def test_dropout_has_its_rate_and_differs_by_token_and_place():
-    noise, ones = Noise.of(Draw(1, [5, 99]), [300, 300], CPU), torch.ones(1, 600, 200)
-    first, second = (noise.at(place).dropout(ones, 0.25)[0] for place in (0, 1))
+    dropout, ones = SeededDropout.of(Draw(1, [5, 99]), [300, 300], CPU), torch.ones(1, 600, 200)
+    first, second = (dropout.at(place).drop_units(ones, 0.25)[0] for place in (0, 1))
     assert abs((first == 0).float().mean() - 0.25) < 0.01
     assert abs(first.mean() - 1) < 0.02
     for pair in ((first, second), (first[1:], first[:-1]), (first[:300], first[300:])):
@@ -37,7 +37,7 @@ def test_dropout_has_its_rate_and_differs_by_token_and_place():
 
 
 def test_stochastic_depth_drops_whole_sequences():
-    noise = Noise.of(Draw(1, range(0, 7000, 7)), [3] * 1000, CPU)
-    kept = noise.drop_path(torch.ones(1, 3000, 4), 0.2).view(1000, 12)
+    dropout = SeededDropout.of(Draw(1, range(0, 7000, 7)), [3] * 1000, CPU)
+    kept = dropout.drop_path(torch.ones(1, 3000, 4), 0.2).view(1000, 12)
     assert (kept == kept[:, :1]).all()
     assert abs((kept[:, 0] == 0).float().mean() - 0.2) < 0.04

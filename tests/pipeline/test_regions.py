@@ -12,7 +12,7 @@ from support import SMALL, random_features, write_trident
 from napari_moozy import MoozyError, analyze_case, load_case, load_model
 from napari_moozy.models.moozy.slide_encoder import Crops
 from napari_moozy.models.tokens import choose_tokens
-from napari_moozy.pipeline.annotations import new_region
+from napari_moozy.pipeline.annotations import new_annotation
 from napari_moozy.pipeline.patch_runner import PatchRunner
 from napari_moozy.pipeline.recompute import patch_tokens, what_if
 from napari_moozy.records import no_progress
@@ -55,7 +55,7 @@ def test_a_region_gives_the_result_of_its_patches_alone(
     run = cli("analyze", features, "-o", tmp_path / "case", "--region", file, *quick)
     case = load_case(tmp_path / "case")
     np.testing.assert_allclose(case.embedding, expected.embedding, atol=1e-5)
-    assert len(case.review.regions) == 1
+    assert len(case.review.annotations) == 1
     assert ("1 imported shape(s) were skipped" in run.err) == ("features" in contents)
     cli(
         "analyze",
@@ -131,7 +131,9 @@ def test_qupaths_own_files(public_data, tmp_path, name, holes):
         max_patches=9,
         heatmaps=False,
     )
-    area = shapely.union_all([shapely.from_wkt(it.level0_wkt) for it in result.slides[0].regions])
+    area = shapely.union_all(
+        [shapely.from_wkt(it.level0_wkt) for it in result.slides[0].annotations]
+    )
     assert len(result.slides[0].features.grid) * 100**2 == pytest.approx(area.area, rel=0.3)
     assert bool(shapely.get_num_interior_rings(shapely.get_parts(area)).sum()) == bool(holes)
 
@@ -139,10 +141,10 @@ def test_qupaths_own_files(public_data, tmp_path, name, holes):
 def test_what_if_equals_a_fresh_analysis_and_leaves_the_original(tmp_path, features):
     other = write_trident(tmp_path / "g.h5", random_features(30, seed=1))
     result = analyze_case([features, other], SMALL)
-    region = new_region(
+    region = new_annotation(
         result.slides[0].source.fingerprint, "exclude", "", shapely.box(0, 0, 448, 448)
     )
-    outcome, maps = what_if(result, Review(regions=(region,)), str(SMALL), no_progress)
+    outcome, maps = what_if(result, Review(annotations=(region,)), str(SMALL), no_progress)
     fresh = analyze_case([features, other], SMALL, exclude={"f": written(tmp_path, SQUARE)})
     assert outcome.patches == {"f": 116, "g": 30}
     np.testing.assert_allclose(list(outcome.shares.values()), fresh.slide_shares, atol=1e-5)

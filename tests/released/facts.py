@@ -36,7 +36,7 @@ def contents_of(case):
             {
                 "source": _named(it.source, "kind fingerprint size_bytes mpp_source"),
                 "features": features_of(it),
-                "regions": [_named(own, "id slide role name level0_wkt") for own in it.regions],
+                "regions": [_named(own, "id slide role name level0_wkt") for own in it.annotations],
             }
             for it in case.slides
         ],

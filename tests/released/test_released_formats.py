@@ -58,7 +58,7 @@ def test_a_review(stored):
     review = read_review(folder := stored / "cohort/cases/p0")
     case = load_case(folder)
     slide = case.slides[0].source.fingerprint
-    mark, (region,) = review.mark_at(slide, Square(0, 0, 224)), review.regions_of(slide)
+    mark, (region,) = review.mark_at(slide, Square(0, 0, 224)), review.annotations_of(slide)
     assert (mark.verdict, mark.note) == ("artefact", "A fold")
     assert (region.role, region.name) == ("exclude", "Ink")
     assert (review.what_if.original, review.what_if.choice) == (case.key, review.choice([slide]))

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_moozy import MoozyError, load_case
-from napari_moozy.records import Region, Square
+from napari_moozy.records import Annotation, Square
 from napari_moozy.store.review import Mark, Review, merged, read_review, save_review
 
 MARKS = st.builds(
@@ -15,12 +15,12 @@ MARKS = st.builds(
     st.sampled_from([None, "agree", "artefact"]),
     st.text(max_size=3),
 )
-REGIONS = [Region(name, "a", "include", "", "POLYGON ((0 0, 1 0, 1 1, 0 0))") for name in "xyz"]
+REGIONS = [Annotation(name, "a", "include", "", "POLYGON ((0 0, 1 0, 1 1, 0 0))") for name in "xyz"]
 
 
 @st.composite
 def reviews(draw):
-    review = Review(regions=tuple(draw(st.lists(st.sampled_from(REGIONS), unique=True))))
+    review = Review(annotations=tuple(draw(st.lists(st.sampled_from(REGIONS), unique=True))))
     for mark in draw(st.lists(MARKS, max_size=4)):
         review = review.with_mark(mark)
     return review
@@ -33,8 +33,8 @@ def test_a_merge_loses_no_change(before, ours, theirs):
         for mark in side.marks:
             if mark.note != before.mark_at(mark.slide, mark.square).note:
                 assert mark.note in both.mark_at(mark.slide, mark.square).note
-        assert set(side.regions) - set(before.regions) <= set(both.regions)
-        assert not (set(before.regions) - set(side.regions)) & set(both.regions)
+        assert set(side.annotations) - set(before.annotations) <= set(both.annotations)
+        assert not (set(before.annotations) - set(side.annotations)) & set(both.annotations)
     assert set(merged(before, ours, before).marks) == set(ours.marks)
     assert merged(before, before, theirs) == theirs
 

@@ -19,7 +19,7 @@ from moozy_trainer.stage1.masks import block_mask
 from napari_moozy.models.attention import DistanceBias
 from napari_moozy.models.checkpoints import read_tensors
 from napari_moozy.models.device import Compute
-from napari_moozy.models.layers.dropout import NO_NOISE
+from napari_moozy.models.layers.dropout import NO_DROPOUT
 from napari_moozy.records import no_progress
 from napari_moozy.store.training_run import RunFolder
 
@@ -172,7 +172,7 @@ def test_the_patch_loss_and_its_centre_equal_the_formulas(cohort):
         tokens = torch.cat([encoder.cls_token, encoder.register_tokens, patches[None]], 1)
         bias = DistanceBias(encoder.pos_bias.slopes[:, 0], torch.from_numpy(crop.positions)[None])
         for block in encoder.blocks:
-            tokens = block(tokens, bias, NO_NOISE)
+            tokens = block(tokens, bias, NO_DROPOUT)
         return network.head.logits(network.head.bottleneck(encoder.norm(tokens[0, 5:])))
 
     crops = [crop for own in views for crop in own.global_crops]

@@ -136,7 +136,7 @@ def _with_probes(
 
 def _report(result: "CaseResult", output: Path) -> None:
     from napari_moozy.heatmaps.adaptive_regions import adaptive_regions
-    from napari_moozy.heatmaps.legend import prediction_lines, prediction_subject
+    from napari_moozy.heatmaps.legend import prediction_lines, prediction_title
 
     for text in result.warnings:
         warn(text)
@@ -153,6 +153,6 @@ def _report(result: "CaseResult", output: Path) -> None:
             print(f"    {len(regions):,} region(s); {interest}")
     for prediction in result.predictions:
         values = (" ".join(filter(None, line)) for line in prediction_lines(prediction))
-        print(f"  Predicted {prediction_subject(prediction)}: {', '.join(values)}")
+        print(f"  Predicted {prediction_title(prediction)}: {', '.join(values)}")
         if prediction.basis:
             print(f"    {prediction.basis}")

@@ -62,12 +62,12 @@ def evaluate(
 ) -> None:
     """Test how well a cohort's embeddings predict a label or survival."""
     from napari_moozy.cohort.evaluation import evaluate as evaluating
-    from napari_moozy.cohort.evaluation.task import Question
+    from napari_moozy.cohort.evaluation.task import EvaluationSettings
     from napari_moozy.store import probe as probe_files
     from napari_moozy.store.cohort import load_cohort
 
     kept = tuple(classes or ())
-    question = Question(
+    settings = EvaluationSettings(
         label,
         time,
         event,
@@ -80,7 +80,7 @@ def evaluate(
         baselines,
         seed,
     )
-    cohort, rival = load_cohort(folder), load_cohort(compare) if compare else None
+    cohort, compared = load_cohort(folder), load_cohort(compare) if compare else None
     if report:
         from napari_moozy.cohort.evaluation.report import evaluation_report
         from napari_moozy.export import formats
@@ -89,7 +89,7 @@ def evaluate(
     if save_probe:
         probe_files.require_probe_destination(save_probe)
     with showing_progress() as progress:
-        evaluation, fit_to_all = evaluating.evaluate(cohort, question, warn, progress, rival)
+        evaluation, fit_to_all = evaluating.evaluate(cohort, settings, warn, progress, compared)
         if save_probe:
             probe_files.save_probe(fit_to_all(), save_probe)
     if report:
@@ -102,5 +102,5 @@ def evaluate(
     for name, *scores in evaluation.table():
         print(f"{name:{width}}" + "".join(f"{score:19}" for score in scores).rstrip())
     print("", *evaluation.geometry(), f"Model: {evaluation.model.label}.", sep="\n")
-    if evaluation.rival:
-        print(f"Compared with: {evaluation.rival.model.label}.")
+    if evaluation.compared:
+        print(f"Compared with: {evaluation.compared.model.label}.")

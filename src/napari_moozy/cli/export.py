@@ -45,30 +45,30 @@ def export(
         raise MoozyError("Say what to export: --report, --geojson, --csv or --overlay.")
 
     from napari_moozy.export import formats
-    from napari_moozy.export.context import Subject
+    from napari_moozy.export.context import ExportContext
     from napari_moozy.store.case import case_folder
     from napari_moozy.store.finding import load_and_find
 
     folder = case_folder(case)
-    subject = Subject(load_and_find(folder)[0], neutral_names, kind)
+    context = ExportContext(load_and_find(folder)[0], neutral_names, kind)
     if cohort is not None:
         from napari_moozy.cohort.similar_cases import CaseIndex
         from napari_moozy.store.cohort import load_cohort
 
         others = load_cohort(cohort)
         column = label and others.labels.require(label)
-        subject = replace(subject, neighbours=CaseIndex(others).nearest(subject.result, column))
+        context = replace(context, neighbours=CaseIndex(others).nearest(context.result, column))
     for what, path in wanted:
-        formats.check_export(subject, what, path)
+        formats.check_export(context, what, path)
     with showing_progress() as progress:
-        if report and subject.kind and subject.result.projection is None:
+        if report and context.kind and context.result.projection is None:
             from napari_moozy.heatmaps.projection import COMPUTING_UMAP, project_patches
             from napari_moozy.records import FEATURES
 
             progress(COMPUTING_UMAP, 0, 0)
-            projections = {FEATURES: project_patches(subject.result.slides)}
-            subject = replace(subject, result=replace(subject.result, projections=projections))
+            projections = {FEATURES: project_patches(context.result.slides)}
+            context = replace(context, result=replace(context.result, projections=projections))
         for what, path in wanted:
-            print(*formats.export(subject, what, path, progress), sep="\n")
-    for text in subject.absences() if report or overlay else ():
+            print(*formats.export(context, what, path, progress), sep="\n")
+    for text in context.absences() if report or overlay else ():
         warn(f"{text} Put it beside the case, or find it in the viewer and save.")

@@ -10,7 +10,7 @@ from napari_moozy.cli import options
 from napari_moozy.cli.terminal import showing_progress
 
 if TYPE_CHECKING:
-    from napari_moozy.slides.checks import Checked
+    from napari_moozy.slides.checks import SlideChecks
     from napari_moozy.slides.slide import Slide
 
 
@@ -37,7 +37,7 @@ def info(
         print(f"{label:13}{text}")
 
 
-def _facts(slide: "Slide", checked: "Checked") -> dict[str, Any]:
+def _facts(slide: "Slide", checked: "SlideChecks") -> dict[str, Any]:
     survey, problem = checked.survey, checked.problem
     return {
         "width": slide.width,
@@ -57,7 +57,7 @@ def _facts(slide: "Slide", checked: "Checked") -> dict[str, Any]:
     }
 
 
-def _lines(slide: "Slide", checked: "Checked", magnification: int) -> list[tuple[str, str]]:
+def _lines(slide: "Slide", checked: "SlideChecks", magnification: int) -> list[tuple[str, str]]:
     size = slide.pixel_size
     lines = [
         ("Size", f"{slide.width:,} x {slide.height:,} pixels"),

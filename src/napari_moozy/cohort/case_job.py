@@ -18,7 +18,7 @@ from napari_moozy.records import Progress
 from napari_moozy.slides.pixel_size import GIVEN
 from napari_moozy.slides.slide import open_slide
 from napari_moozy.store.case import CaseResult, load_case
-from napari_moozy.store.cohort import Method, Summary
+from napari_moozy.store.cohort import CaseSummary, Method
 from napari_moozy.store.destination import is_case_folder
 from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.store.manifest import thumbnail_name
@@ -46,10 +46,10 @@ def loaded(model: str, patch_encoder: str | None, sha256: str) -> tuple[Model, P
     return own, PatchEncoder.named(patch_encoder) if patch_encoder else own.patch_encoder
 
 
-def run_case(job: CaseJob, progress: Progress) -> Summary:
+def run_case(job: CaseJob, progress: Progress) -> CaseSummary:
     earlier = load_case(job.folder) if is_case_folder(job.folder) else None
     if earlier and _is_done(earlier, job, progress):
-        return replace(Summary.of(earlier), case_id=job.case_id)
+        return replace(CaseSummary.of(earlier), case_id=job.case_id)
     recipe = job.recipe
     model, encoder = loaded(recipe.model, recipe.patch_encoder, job.method.model.sha256)
     result = analyze_case(
@@ -62,7 +62,9 @@ def run_case(job: CaseJob, progress: Progress) -> Summary:
         tissue_sensitivity=recipe.patching.tissue_sensitivity,
         max_patches=recipe.max_patches,
         heatmaps=recipe.heatmaps,
-        drawn=[region for slide in earlier.slides for region in slide.regions] if earlier else (),
+        drawn=[annotation for slide in earlier.slides for annotation in slide.annotations]
+        if earlier
+        else (),
         device=recipe.device,
         precision=recipe.precision,
         progress=progress,
@@ -71,7 +73,7 @@ def run_case(job: CaseJob, progress: Progress) -> Summary:
         of_probes = (prediction for prediction in earlier.predictions if prediction.basis)
         result = replace(result, predictions=(*result.predictions, *of_probes))
     replace(result, pictures=_thumbnails(result)).save(job.folder, over_any_case=True)
-    return Summary.of(result)
+    return CaseSummary.of(result)
 
 
 def _is_done(earlier: CaseResult, job: CaseJob, progress: Progress) -> bool:

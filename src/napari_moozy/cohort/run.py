@@ -18,7 +18,7 @@ from napari_moozy.records import Progress
 from napari_moozy.slide_files import files_of
 from napari_moozy.slide_names import stem_of
 from napari_moozy.store import cohort as stored
-from napari_moozy.store.cohort import About, Method, Summary
+from napari_moozy.store.cohort import CaseSummary, CohortManifest, Method
 from napari_moozy.store.destination import require_empty
 from napari_moozy.store.features import is_feature_file
 from napari_moozy.store.files.atomic import require_writable, writing_to
@@ -31,7 +31,7 @@ from napari_moozy.tables.read import PATIENT_COLUMNS, SLIDE_COLUMNS, column_key
 
 _LEAST_SAVING_GAP_S = 2.0
 _WORK_PER_SAVING = 20  # Saving takes longer as the cohort grows, so it comes more rarely.
-Outcomes = dict[str, Summary | str]
+Outcomes = dict[str, CaseSummary | str]
 
 
 def run_cohort(
@@ -48,20 +48,20 @@ def run_cohort(
     if not stored.is_cohort_folder(folder):
         require_empty(folder)
     require_writable(folder)
-    recipe, about = _prepared(recipe, listing, workers, progress)
+    recipe, manifest = _prepared(recipe, listing, workers, progress)
     sizes = MppChoices(mpp, [file for case in listing.cases for file in case.files])
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
     with locked(folder, wait_s=1):
-        earlier = _earlier_summaries(folder, about, listing, say)
-        stored.write_about(folder, about)
+        earlier = _earlier_summaries(folder, manifest, listing, say)
+        stored.write_cohort_manifest(folder, manifest)
         stored.write_labels(folder, _label_rows(listing, say))
         outcomes: Outcomes = {}
         jobs = []
         for case in listing.cases:
             place = stored.case_folder_in(folder, case.case_id)
             job = CaseJob(
-                case.case_id, case.files, sizes.of(case.files), place, recipe, about.method
+                case.case_id, case.files, sizes.of(case.files), place, recipe, manifest.method
             )
             if case.problem:
                 outcomes[case.case_id] = case.problem
@@ -70,10 +70,10 @@ def run_cohort(
                 outcomes[case.case_id] = earlier[case.case_id]
             else:
                 jobs.append(job)
-        _run(jobs, outcomes, listing, folder, about, workers, say, progress)
+        _run(jobs, outcomes, listing, folder, manifest, workers, say, progress)
     _say_copies(outcomes, say)
     if doubted := [
-        name for name, it in outcomes.items() if isinstance(it, Summary) and it.warnings
+        name for name, it in outcomes.items() if isinstance(it, CaseSummary) and it.warnings
     ]:
         say(f"{stored.STATUS} has warnings for {len(doubted):,} case(s): {listed(doubted)}.")
     return outcomes
@@ -81,7 +81,7 @@ def run_cohort(
 
 def _prepared(
     recipe: Recipe, listing: Listing, workers: Workers, progress: Progress
-) -> tuple[Recipe, About]:
+) -> tuple[Recipe, CohortManifest]:
     """What would fail every case fails here, and downloads happen once."""
     if recipe.max_patches is not None and recipe.max_patches < 1:
         raise MoozyError(f"A limit of {recipe.max_patches} patches leaves none. Give 1 or more.")
@@ -96,7 +96,7 @@ def _prepared(
         encoder.identity(progress)
     recipe = recipe.from_anywhere()
     method = Method(model.identity, encoder.name, recipe.patching.magnification, recipe.max_patches)
-    return recipe, About(
+    return recipe, CohortManifest(
         method,
         recipe.model,
         listing.table.path.name,
@@ -107,11 +107,14 @@ def _prepared(
 
 
 def _earlier_summaries(
-    folder: Path, about: About, listing: Listing, say: Say
-) -> dict[str, Summary]:
+    folder: Path, manifest: CohortManifest, listing: Listing, say: Say
+) -> dict[str, CaseSummary]:
     if not stored.is_cohort_folder(folder):
         return {}
-    difference, summaries = stored.read_about(folder).method.difference(about.method), {}
+    difference, summaries = (
+        stored.read_cohort_manifest(folder).method.difference(manifest.method),
+        {},
+    )
     with suppress(MoozyError):  # The case folders hold all that it does.
         summaries = stored.read_summaries(folder)
     if difference and (done := [it.parent.name for it in folder.glob(f"cases/*/{MANIFEST}")]):
@@ -133,7 +136,7 @@ def _run(
     outcomes: Outcomes,
     listing: Listing,
     folder: Path,
-    about: About,
+    manifest: CohortManifest,
     workers: Workers,
     say: Say,
     progress: Progress,
@@ -141,19 +144,19 @@ def _run(
     def save() -> float:
         started = time.monotonic()
         ids = (case.case_id for case in listing.cases if case.case_id in outcomes)
-        stored.write_outcomes(folder, about, {case_id: outcomes[case_id] for case_id in ids})
+        stored.write_outcomes(folder, manifest, {case_id: outcomes[case_id] for case_id in ids})
         spent = time.monotonic() - started
         return time.monotonic() + max(_LEAST_SAVING_GAP_S, _WORK_PER_SAVING * spent)
 
     def report(*_: object) -> None:
         progress("Analysing the cases", len(outcomes), len(listing.cases))
 
-    done = (each for each in outcomes.values() if isinstance(each, Summary))
+    done = (each for each in outcomes.values() if isinstance(each, CaseSummary))
     weights = next((each.encoder_sha256 for each in done if each.encoder_sha256), "")
     next_saving = save()
     try:
         for job, outcome in workers.run(run_case, jobs, report):
-            if isinstance(outcome, Summary):
+            if isinstance(outcome, CaseSummary):
                 weights = weights or outcome.encoder_sha256
                 if outcome.encoder_sha256 not in ("", weights):
                     outcome = MoozyError(
@@ -216,12 +219,12 @@ def _first_conflict(ids: list[str], texts: list[str | None]) -> list[int]:
     return []
 
 
-def _say_copies(outcomes: Mapping[str, Summary | str], say: Say) -> None:
+def _say_copies(outcomes: Mapping[str, CaseSummary | str], say: Say) -> None:
     first_with: dict[str, str] = {}
     pairs = {
         f"{first} and {case_id}"
         for case_id, summary in outcomes.items()
-        if isinstance(summary, Summary)
+        if isinstance(summary, CaseSummary)
         for content in summary.slide_fingerprints
         if (first := first_with.setdefault(content, case_id)) != case_id
     }

@@ -10,7 +10,7 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.heatmaps.hotspots import find_hotspots
 from napari_moozy.heatmaps.legend import Legend, legend_of, model_line
 from napari_moozy.heatmaps.scaling import display_levels
-from napari_moozy.records import Floats, Neighbours, Region, SlideResult, Square
+from napari_moozy.records import Annotation, Floats, Neighbours, SlideResult, Square
 from napari_moozy.slides.slide import Slide, open_slide
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.fingerprint import first_match
@@ -56,7 +56,7 @@ def places_of(result: CaseResult, levels: list[Floats]) -> list[Place]:
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class ExportContext:
     """Every text that can name the patient reaches an export through this."""
 
     result: CaseResult
@@ -106,11 +106,13 @@ class Subject:
         """None for a feature file, and for a slide that is not where the result has it."""
         return [opened(slide) for slide in self.result.slides]
 
-    def regions(self, index: int) -> list[Region]:
+    def annotations(self, index: int) -> list[Annotation]:
         """Those that the analysis used, and the review's."""
         slide = self.result.slides[index]
-        of_review = self.result.review.regions_of(slide.source.fingerprint)
-        return list({region.id: region for region in (*slide.regions, *of_review)}.values())
+        of_review = self.result.review.annotations_of(slide.source.fingerprint)
+        return list(
+            {annotation.id: annotation for annotation in (*slide.annotations, *of_review)}.values()
+        )
 
     def name_of(self, slide_name: str) -> str:
         return self.names[[slide.name for slide in self.result.slides].index(slide_name)]

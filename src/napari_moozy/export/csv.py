@@ -4,44 +4,44 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from napari_moozy.export.context import Subject
+from napari_moozy.export.context import ExportContext
 from napari_moozy.tables.read import csv_bytes
 
 
-def patch_table_bytes(subject: Subject) -> bytes:
-    tables = [_columns(subject, index) for index in range(len(subject.names))]
+def patch_table_bytes(context: ExportContext) -> bytes:
+    tables = [_columns(context, index) for index in range(len(context.names))]
     rows = (row for columns in tables for row in zip(*columns.values(), strict=True))
     return csv_bytes([list(tables[0]), *rows])
 
 
-def _columns(subject: Subject, index: int) -> dict[str, list[object]]:
-    result, slide = subject.result, subject.result.slides[index]
+def _columns(context: ExportContext, index: int) -> dict[str, list[object]]:
+    result, slide = context.result, context.result.slides[index]
     grid = slide.features.grid
     numbers = dict(slide.maps)
     if slide.region is not None:
         numbers["region"] = np.where(slide.region < 0, np.nan, slide.region).astype(np.float32)
-    if subject.kind:
-        numbers["colour_level"] = subject.levels[index]
+    if context.kind:
+        numbers["colour_level"] = context.levels[index]
     if (projection := result.projection) is not None:
         of_points = np.column_stack([projection.cluster + 1, projection.xy]).T
         for name, values in zip(("cluster", "umap_x", "umap_y"), of_points, strict=True):
             numbers[name] = projection.by_patch(values, result.slides)[index]
     texts = {name: np.full(len(grid), "", object) for name in ("hotspot", "verdict", "note")}
-    for place in (place for place in subject.places if place.slide_index == index):
+    for place in (place for place in context.places if place.slide_index == index):
         offsets = grid.level0_centres - place.square[:2]
         inside = ((offsets >= 0) & (offsets < place.square.side)).all(axis=1)
-        own = place.title, place.verdict, subject.text(place.mark.note)
+        own = place.title, place.verdict, context.text(place.mark.note)
         for column, text in zip(texts.values(), own, strict=True):
             column[inside] = [" | ".join(filter(None, (it, text))) for it in column[inside]]
     return {
-        "slide": [subject.names[index]] * len(grid),
+        "slide": [context.names[index]] * len(grid),
         "x": grid.level0_xy[:, 0].tolist(),
         "y": grid.level0_xy[:, 1].tolist(),
         "side": [grid.level0_side] * len(grid),
         "mpp": [grid.mpp] * len(grid),
         **{name: _cells(values.tolist()) for name, values in numbers.items()},
         **{name: column.tolist() for name, column in texts.items()},
-        "notice": [subject.notice] * len(grid),
+        "notice": [context.notice] * len(grid),
     }
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.export.context import Subject
+from napari_moozy.export.context import ExportContext
 from napari_moozy.export.csv import patch_table_bytes
 from napari_moozy.export.geojson import geojson_bytes
 from napari_moozy.export.overlay_tiff import overlay_tiff_bytes
@@ -21,19 +21,19 @@ _OURS = {"report": b"napari-moozy", "csv": b"slide,x,y,side,mpp"}
 _NAMED = {"report": tuple(_REPORTS), "csv": (".csv",)}
 
 
-def check_export(subject: Subject, what: str, path: Path) -> None:
+def check_export(context: ExportContext, what: str, path: Path) -> None:
     """``what`` is report or csv, with a file; or geojson or overlay, with a folder."""
     if what in _NAMED:
         check_file(what, path)
         return
-    if what == "overlay" and subject.kind is None:
+    if what == "overlay" and context.kind is None:
         raise MoozyError("The case has no heatmaps. Analyse it again without --no-heatmaps.")
     if path.is_file():
         raise MoozyError(f"{path} is a file. Give a folder: each slide gets a file in it.")
     require_writable(path)
-    for index, file in _slide_files(subject, what, path):
+    for index, file in _slide_files(context, what, path):
         with writing_to(file):
-            if file.exists() and subject.stamp(index).encode() not in file.read_bytes():
+            if file.exists() and context.stamp(index).encode() not in file.read_bytes():
                 raise MoozyError(
                     f"{file} already exists, and is not an export of this slide. Move it, or "
                     "choose another folder."
@@ -55,27 +55,27 @@ def write_report(report: Report, path: Path) -> Path:
     return _write(path, _REPORTS[path.suffix.lower()](report))
 
 
-def export(subject: Subject, what: str, path: Path, progress: Progress) -> list[Path]:
+def export(context: ExportContext, what: str, path: Path, progress: Progress) -> list[Path]:
     """The files that were written."""
-    check_export(subject, what, path)
+    check_export(context, what, path)
     if what == "report":
-        return [write_report(report_of(subject, progress), path)]
+        return [write_report(report_of(context, progress), path)]
     if what == "csv":
-        return [_write(path, patch_table_bytes(subject))]
+        return [_write(path, patch_table_bytes(context))]
     makers: Mapping[str, Callable[[int], bytes]] = {
-        ".geojson": lambda index: geojson_bytes(subject, index),
-        ".png": lambda index: png_bytes(overlay_of(subject, index), subject.stamp(index)),
-        ".tif": lambda index: overlay_tiff_bytes(subject, index, progress),
+        ".geojson": lambda index: geojson_bytes(context, index),
+        ".png": lambda index: png_bytes(overlay_of(context, index), context.stamp(index)),
+        ".tif": lambda index: overlay_tiff_bytes(context, index, progress),
     }
-    files = list(_slide_files(subject, what, path))
+    files = list(_slide_files(context, what, path))
     for index, file in files:
         progress(f"Writing {file.name}", 0, 0)
         _write(file, makers[file.suffix](index))
     return [file for _, file in files]
 
 
-def _slide_files(subject: Subject, what: str, folder: Path) -> Iterator[tuple[int, Path]]:
-    for index, name in enumerate(subject.names):
+def _slide_files(context: ExportContext, what: str, folder: Path) -> Iterator[tuple[int, Path]]:
+    for index, name in enumerate(context.names):
         yield from ((index, folder / f"{name}{ending}") for ending in _PER_SLIDE[what])
 
 

@@ -11,25 +11,25 @@ from matplotlib.colors import to_rgb
 from shapely.affinity import translate
 from shapely.geometry import mapping
 
-from napari_moozy.export.context import Subject
+from napari_moozy.export.context import ExportContext
 from napari_moozy.heatmaps.adaptive_regions import adaptive_regions
 from napari_moozy.heatmaps.annotations import footprint, patches_in
 from napari_moozy.heatmaps.legend import OUTLINE_COLOURS
 from napari_moozy.records import ROI_ATTENTION
 
 
-def geojson_bytes(subject: Subject, index: int) -> bytes:
+def geojson_bytes(context: ExportContext, index: int) -> bytes:
     collection = {
         "type": "FeatureCollection",
-        "creator": subject.stamp(index),
-        "features": list(_features(subject, index)),
+        "creator": context.stamp(index),
+        "features": list(_features(context, index)),
     }
     return json.dumps(collection, allow_nan=False).encode()
 
 
-def _features(subject: Subject, index: int) -> Iterator[dict[str, Any]]:
-    slide, opened = subject.result.slides[index], subject.slides[index]
-    grid, shares = slide.features.grid, subject.result.slide_shares
+def _features(context: ExportContext, index: int) -> Iterator[dict[str, Any]]:
+    slide, opened = context.result.slides[index], context.slides[index]
+    grid, shares = slide.features.grid, context.result.slide_shares
     used = slide.used
     left, top = opened.scan_origin_xy if opened else grid.scan_origin_xy
     bounds = shapely.box(0, 0, *((opened.width, opened.height) if opened else (2**31, 2**31)))
@@ -41,15 +41,15 @@ def _features(subject: Subject, index: int) -> Iterator[dict[str, Any]]:
         measured = {"Patches": len(inside)} | extra.get("measured", {})
         if grid.mpp:
             measured["Area mm^2"] = area.area * grid.mpp**2 / 1e6
-        if subject.kind and np.isfinite(levels := subject.levels[index][inside]).any():
-            measured[f"Colour level: {subject.legend.title}"] = float(np.nanmean(levels))
+        if context.kind and np.isfinite(levels := context.levels[index][inside]).any():
+            measured[f"Colour level: {context.legend.title}"] = float(np.nanmean(levels))
         verdict = extra.get("verdict", "")
         colour = OUTLINE_COLOURS[verdict if verdict == "Artefact" else kind]
-        about = {"Notice": subject.notice, "Verdict": verdict, "ANNOTATION_DESCRIPTION": note}
+        about = {"Notice": context.notice, "Verdict": verdict, "ANNOTATION_DESCRIPTION": note}
         return {
             "type": "Feature",
             "id": str(
-                uuid.uuid5(uuid.NAMESPACE_OID, f"{subject.stamp(index)}{kind}{name}{area.wkt}")
+                uuid.uuid5(uuid.NAMESPACE_OID, f"{context.stamp(index)}{kind}{name}{area.wkt}")
             ),
             "geometry": mapping(shapely.orient_polygons(translate(area, -left, -top))),
             "properties": {
@@ -76,12 +76,14 @@ def _features(subject: Subject, index: int) -> Iterator[dict[str, Any]]:
             attention = {"Attention": float(slide.maps[ROI_ATTENTION][row])}
             patch = shapely.box(x, y, x + side, y + side), "Patch of interest", f"Patch {row}"
             yield feature(*patch, measured=attention, rows=[row], object="detection")
-    for place in (place for place in subject.places if place.slide_index == index):
+    for place in (place for place in context.places if place.slide_index == index):
         x, y, side = place.square
         area = shapely.box(x, y, x + side, y + side).intersection(bounds)
         if area.area:
-            note = subject.text(place.mark.note)
+            note = context.text(place.mark.note)
             yield feature(area, place.kind, place.title, note, verdict=place.verdict)
-    for region in subject.regions(index):
-        kind = region.role.capitalize()
-        yield feature(shapely.from_wkt(region.level0_wkt), kind, subject.text(region.name) or kind)
+    for annotation in context.annotations(index):
+        kind = annotation.role.capitalize()
+        yield feature(
+            shapely.from_wkt(annotation.level0_wkt), kind, context.text(annotation.name) or kind
+        )

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 import tifffile
 
-from napari_moozy.export.context import Subject
+from napari_moozy.export.context import ExportContext
 from napari_moozy.heatmaps.legend import OPACITY, colour_line
 from napari_moozy.heatmaps.raster import Raster, rasterise
 from napari_moozy.records import Pixels, Progress
@@ -20,28 +20,28 @@ _LONGEST_SIDE = 32_768
 _LEVEL_FACTOR = 4
 
 
-def overlay_tiff_bytes(subject: Subject, index: int, progress: Progress) -> bytes:
-    slide, grid = subject.slides[index], subject.result.slides[index].features.grid
+def overlay_tiff_bytes(context: ExportContext, index: int, progress: Progress) -> bytes:
+    slide, grid = context.slides[index], context.result.slides[index].features.grid
     ends = (slide.width, slide.height) if slide else grid.level0_xy.max(axis=0) + grid.level0_side
     width, height = (max(1, int(end)) for end in ends)
     steps = [max(1, grid.level0_side // _PIXELS_PER_PATCH, math.ceil(max(ends) / _LONGEST_SIDE))]
     while len(steps) < 2 or max(width, height) / steps[-1] > 2 * _TILE:
         steps.append(steps[-1] * _LEVEL_FACTOR)
-    raster = rasterise(grid, subject.levels[index])
-    colours = subject.legend.overlay_colours(raster.values)
+    raster = rasterise(grid, context.levels[index])
+    colours = context.legend.overlay_colours(raster.values)
     colours[..., 3] *= OPACITY if slide else 1
 
     def tiles(step: int) -> Iterator[Pixels]:
         for box in Box(0, 0, width, height).cells(_TILE * step, _TILE * step):
-            progress(f"Drawing {subject.names[index]} (%)", 100 * box.top // height, 100)
+            progress(f"Drawing {context.names[index]} (%)", 100 * box.top // height, 100)
             under = slide.picture(box, (_TILE, _TILE)) if slide else blank(Box(0, 0, _TILE, _TILE))
             yield _blended(under, box, raster, colours)
 
     about = {
-        "Name": subject.names[index],
-        "Description": f"{colour_line(subject.legend)} {subject.notice}",
+        "Name": context.names[index],
+        "Description": f"{colour_line(context.legend)} {context.notice}",
         "UUID": f"urn:uuid:{uuid.uuid4()}",  # tifffile's own would hold the machine's address.
-        "Creator": subject.stamp(index),
+        "Creator": context.stamp(index),
         **{f"PhysicalSize{axis}": grid.mpp * steps[0] for axis in "XY" if grid.mpp},
     }
     buffer = io.BytesIO()

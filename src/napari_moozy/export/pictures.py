@@ -9,7 +9,7 @@ import shapely
 from matplotlib.figure import Figure
 
 from napari_moozy.export.adaptive_regions import region_outlines
-from napari_moozy.export.context import Subject, opened
+from napari_moozy.export.context import ExportContext, opened
 from napari_moozy.export.overlay import Background, draw_outline, overlay_figure
 from napari_moozy.export.scatter import cluster_names, draw_groups, draw_ranks
 from napari_moozy.heatmaps.adaptive_regions import adaptive_regions
@@ -29,13 +29,13 @@ def with_overlay_pictures(result: CaseResult, progress: Progress) -> CaseResult:
     # A task's name may not suit a file, so evidence maps go by their number.
     targets = enumerate(result.provenance.settings.evidence, start=1)
     suffixes = {EVIDENCE + target: f"evidence-{number}" for number, target in targets}
-    subjects = {kind: Subject(result, chosen_kind=kind) for kind in result.kinds}
+    contexts = {kind: ExportContext(result, chosen_kind=kind) for kind in result.kinds}
     pictures = dict(result.pictures)
-    for index, slide in enumerate(result.slides if subjects else ()):
+    for index, slide in enumerate(result.slides if contexts else ()):
         progress("Drawing the overlays", index, len(result.slides))
         background = _background(opened(slide))
-        for kind, subject in subjects.items():
-            figure = _overlay(subject, index, background)
+        for kind, context in contexts.items():
+            figure = _overlay(context, index, background)
             pictures[f"{slide.name}.{suffixes.get(kind, kind)}"] = png_bytes(figure)
     return replace(result, pictures=pictures)
 
@@ -43,14 +43,14 @@ def with_overlay_pictures(result: CaseResult, progress: Progress) -> CaseResult:
 def with_projection_picture(result: CaseResult) -> CaseResult:
     if result.projection is None:
         return result
-    png = png_bytes(projection_figure(Subject(result)))
+    png = png_bytes(projection_figure(ExportContext(result)))
     return replace(result, pictures={**result.pictures, "umap": png})
 
 
-def overlay_of(subject: Subject, index: int, outlined: bool = False) -> Figure:
+def overlay_of(context: ExportContext, index: int, outlined: bool = False) -> Figure:
     """``outlined`` adds the hotspots, and the regions: dashed if the analysis did not use them."""
-    figure = _overlay(subject, index, _background(subject.slides[index]))
-    for place in subject.places if outlined else ():
+    figure = _overlay(context, index, _background(context.slides[index]))
+    for place in context.places if outlined else ():
         if place.slide_index == index:
             left, top, side = place.square
             edges = edges_of(shapely.box(left, top, left + side, top + side))
@@ -58,41 +58,41 @@ def overlay_of(subject: Subject, index: int, outlined: bool = False) -> Figure:
             draw_outline(
                 figure.axes[0], edges, "black" if place.kind != "Low" else "#0039cb", label
             )
-    for region in subject.regions(index) if outlined else ():
-        edges = edges_of(shapely.from_wkt(region.level0_wkt))
+    for annotation in context.annotations(index) if outlined else ():
+        edges = edges_of(shapely.from_wkt(annotation.level0_wkt))
         draw_outline(
             figure.axes[0],
             edges,
-            OUTLINE_COLOURS[region.role.capitalize()],
-            is_dashed=region not in subject.result.slides[index].regions,
+            OUTLINE_COLOURS[annotation.role.capitalize()],
+            is_dashed=annotation not in context.result.slides[index].annotations,
         )
     return figure
 
 
-def interest_figure(subject: Subject, index: int) -> Figure:
+def interest_figure(context: ExportContext, index: int) -> Figure:
     """A close view of the region of interest, under the attention to its patches."""
-    slide, own = subject.result.slides[index], subject.slides[index]
+    slide, own = context.result.slides[index], context.slides[index]
     left, top, right, bottom = map(int, adaptive_regions(slide)[-1].area.bounds)
     side = max(right - left, bottom - top) + 2 * slide.features.grid.level0_side
     square = Square((left + right - side) // 2, (top + bottom - side) // 2, side)
     frame = square.left, square.left + side, square.top + side, square.top
-    close = replace(subject, chosen_kind=ROI_ATTENTION, within_slide=True)
+    close = replace(context, chosen_kind=ROI_ATTENTION, within_slide=True)
     background = (own.square_picture(square, _THUMBNAIL_SIDE), frame) if own else None
     return _overlay(close, index, background)
 
 
-def projection_figure(subject: Subject) -> Figure:
+def projection_figure(context: ExportContext) -> Figure:
     """By slide, by heatmap and by cluster."""
-    projection = subject.result.projection
+    projection = context.result.projection
     assert projection is not None
     figure = Figure((13, 5.4), layout="constrained")
     by_slide, by_heatmap, by_cluster = np.ravel(figure.subfigures(1, 3, squeeze=False))
-    draw_groups(by_slide, projection.xy, projection.slide_index, subject.names)
-    draw_ranks(by_heatmap, projection, subject.levels, subject.legend)
+    draw_groups(by_slide, projection.xy, projection.slide_index, context.names)
+    draw_ranks(by_heatmap, projection, context.levels, context.legend)
     draw_groups(by_cluster, projection.xy, projection.cluster, cluster_names(projection))
-    title = f"{subject.case_name}: {projection.method} of {len(projection.xy):,} patches"
+    title = f"{context.case_name}: {projection.method} of {len(projection.xy):,} patches"
     figure.suptitle(title, parse_math=False)
-    figure.supxlabel(subject.notice, fontsize="medium", parse_math=False, wrap=True)
+    figure.supxlabel(context.notice, fontsize="medium", parse_math=False, wrap=True)
     return figure
 
 
@@ -104,18 +104,18 @@ def png_bytes(figure: Figure, software: str = "napari-moozy") -> bytes:
     return buffer.getvalue()
 
 
-def _overlay(subject: Subject, index: int, background: Background | None) -> Figure:
-    grid = subject.result.slides[index].features.grid
+def _overlay(context: ExportContext, index: int, background: Background | None) -> Figure:
+    grid = context.result.slides[index].features.grid
     figure = overlay_figure(
-        rasterise(grid, subject.levels[index]),
+        rasterise(grid, context.levels[index]),
         background,
         grid.mpp,
-        subject.names[index],
-        subject.legend,
-        subject.result.provenance.model,
-        subject.within_slide,
+        context.names[index],
+        context.legend,
+        context.result.provenance.model,
+        context.within_slide,
     )
-    for edges, colour in region_outlines(subject.result.slides[index]):
+    for edges, colour in region_outlines(context.result.slides[index]):
         draw_outline(figure.axes[0], edges, colour)
     return figure
 

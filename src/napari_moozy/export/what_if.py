@@ -25,8 +25,8 @@ def comparison(result: CaseResult, outcome: WhatIf, names: Sequence[str]) -> lis
     shown = dict(zip((slide.name for slide in result.slides), names, strict=True))
     later = {(each.task, each.slide): each for each in outcome.predictions}
     for each in (it for it in result.predictions if it.basis is None):  # Probes are not kept.
-        subject = f"{each.task} ({shown[each.slide]})" if each.slide else each.task
-        rows.append((subject, *_moved(each, later.get((each.task, each.slide)))))
+        title = f"{each.task} ({shown[each.slide]})" if each.slide else each.task
+        rows.append((title, *_moved(each, later.get((each.task, each.slide)))))
     return rows
 
 

@@ -7,7 +7,7 @@ import shapely
 from numpy.typing import NDArray
 from shapely import MultiPolygon, Polygon
 
-from napari_moozy.records import Mask, PatchGrid, Region
+from napari_moozy.records import Annotation, Mask, PatchGrid
 
 
 def area_of(geometry: shapely.Geometry) -> Polygon | MultiPolygon:
@@ -25,13 +25,13 @@ def patches_in(grid: PatchGrid, area: shapely.Geometry) -> Mask:
     return shapely.intersects_xy(area, *grid.level0_centres.T)
 
 
-def kept_patches(grid: PatchGrid, regions: Iterable[Region]) -> Mask:
+def kept_patches(grid: PatchGrid, annotations: Iterable[Annotation]) -> Mask:
     """Those inside any region to include, if there is one, and outside every one to exclude."""
     inside = {role: np.zeros(len(grid), bool) for role in ("include", "exclude")}
     roles = set()
-    for region in regions:
-        inside[region.role] |= patches_in(grid, shapely.from_wkt(region.level0_wkt))
-        roles.add(region.role)
+    for annotation in annotations:
+        inside[annotation.role] |= patches_in(grid, shapely.from_wkt(annotation.level0_wkt))
+        roles.add(annotation.role)
     return (inside["include"] | ("include" not in roles)) & ~inside["exclude"]
 
 

@@ -109,5 +109,5 @@ def prediction_lines(prediction: Prediction) -> list[tuple[str | None, str]]:
     return [(name, f"{chance:.0%}") for name, chance in ranked]
 
 
-def prediction_subject(prediction: Prediction) -> str:
+def prediction_title(prediction: Prediction) -> str:
     return f"{prediction.task} ({prediction.slide})" if prediction.slide else prediction.task

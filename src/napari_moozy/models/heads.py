@@ -6,7 +6,7 @@ from typing import Literal
 
 from torch import Tensor, nn
 
-from napari_moozy.models.layers.dropout import NO_NOISE, Noise
+from napari_moozy.models.layers.dropout import NO_DROPOUT, SeededDropout
 
 HeadKind = Literal["mlp", "linear"]
 
@@ -40,13 +40,13 @@ class Head(nn.Module):
         self.gelu = nn.GELU()
         self.layers = nn.ModuleList(map(nn.Linear, widths, widths[1:]))
 
-    def forward(self, embedding: Tensor, noise: Noise = NO_NOISE) -> Tensor:
+    def forward(self, embedding: Tensor, dropout: SeededDropout = NO_DROPOUT) -> Tensor:
         """[batch, width] to logits [batch, outputs]."""
         if self.norm is None:
-            return self.layers[0](noise.dropout(embedding, self.dropout))
+            return self.layers[0](dropout.drop_units(embedding, self.dropout))
         hidden = self.norm(embedding)
         for index, layer in enumerate(self.layers[:-1]):
-            hidden = noise.at(index).dropout(self.gelu(layer(hidden)), self.dropout)
+            hidden = dropout.at(index).drop_units(self.gelu(layer(hidden)), self.dropout)
         return self.layers[-1](hidden)
 
 

@@ -12,22 +12,22 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.limits import require_slide_count
 from napari_moozy.models.device import Compute, choose_compute
 from napari_moozy.models.protocol import Model
-from napari_moozy.pipeline.annotations import RegionFiles, files_by_slide
+from napari_moozy.pipeline.annotations import AnnotationFiles, files_by_slide
 from napari_moozy.pipeline.extraction import Extraction
 from napari_moozy.pipeline.patch_encoder import PatchEncoder
-from napari_moozy.pipeline.plan import Patching, Planned, plan_input, within_regions
+from napari_moozy.pipeline.plan import Patching, SlidePlan, plan_input, within_annotations
 from napari_moozy.pipeline.previews import previews
 from napari_moozy.pipeline.recompute import require_targets
 from napari_moozy.pipeline.registry import load_model
 from napari_moozy.records import (
     DEFAULT_SENSITIVITY,
     PATCH_SIZE,
+    Annotation,
     EncoderIdentity,
     PatchFeatures,
     Preview,
     Progress,
     Provenance,
-    Region,
     Settings,
     SlideResult,
     Source,
@@ -55,9 +55,9 @@ def analyze_case(
     max_patches: int | None = None,
     heatmaps: bool = True,
     evidence: str | Iterable[str] = (),
-    region: RegionFiles = None,
-    exclude: RegionFiles = None,
-    drawn: Sequence[Region] = (),
+    region: AnnotationFiles = None,
+    exclude: AnnotationFiles = None,
+    drawn: Sequence[Annotation] = (),
     device: str = "auto",
     precision: str = "auto",
     progress: Progress = no_progress,
@@ -94,7 +94,7 @@ def analyze_case(
     inside = files_by_slide(region, files, "--region")
     outside = files_by_slide(exclude, files, "--exclude")
     inputs = {
-        name: within_regions(
+        name: within_annotations(
             plan_input(path, sizes, patching, progress),
             {"include": inside.get(path, []), "exclude": outside.get(path, [])},
             drawn,
@@ -121,14 +121,16 @@ def analyze_case(
         write_encoding(file, encoding := model.encode(features, settings, compute, progress), names)
 
     blank = [None] * len(names)
-    regions = zip(encoding.regions or blank, encoding.region_embeddings or blank, strict=True)
+    regions = zip(encoding.region_labels or blank, encoding.region_embeddings or blank, strict=True)
     slides = zip(names, encoding.slide_embeddings, encoding.maps, regions, strict=True)
     return CaseResult(
         case_id or next(iter(inputs)),
         encoding.embedding,
         encoding.slide_attention,
         tuple(
-            SlideResult(name, sources[name], features[name], z, maps, inputs[name].regions, *parts)
+            SlideResult(
+                name, sources[name], features[name], z, maps, inputs[name].annotations, *parts
+            )
             for name, z, maps, parts in slides
         ),
         provenance,
@@ -150,7 +152,7 @@ def _distinct_files(paths: StrPath | Iterable[StrPath]) -> list[Path]:
 
 
 def _features(
-    inputs: Mapping[str, Planned],
+    inputs: Mapping[str, SlidePlan],
     model: Model,
     encoder: PatchEncoder,
     settings: Settings,
@@ -187,11 +189,11 @@ def _features(
 
 
 def _from_file(
-    plan: Planned, model: Model, encoder: PatchEncoder, magnification: int
+    plan: SlidePlan, model: Model, encoder: PatchEncoder, magnification: int
 ) -> PatchFeatures:
     path = plan.source.path
     features = read_features(path, encoder.name)
-    if plan.regions:
+    if plan.annotations:
         features = features.only(plan.kept)
     _require_width(features.values.shape[1], model, f"{path} holds")
     size, power = features.grid.patch_size, features.grid.target_magnification

@@ -11,17 +11,19 @@ from shapely.affinity import translate
 from napari_moozy.errors import MoozyError
 from napari_moozy.heatmaps.annotations import area_of
 from napari_moozy.pipeline.slide_keys import path_named
-from napari_moozy.records import PatchGrid, Region, Role
+from napari_moozy.records import Annotation, PatchGrid, Role
 from napari_moozy.slides.slide import Slide
 from napari_moozy.store.geojson import read_outlines
 
 ONLY_SLIDE = "*"
 _Files = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
-RegionFiles = _Files | Mapping[str, _Files] | None
+AnnotationFiles = _Files | Mapping[str, _Files] | None
 _MOST_KEPT_APART = 50
 
 
-def files_by_slide(given: RegionFiles, paths: Sequence[Path], flag: str) -> dict[Path, list[Path]]:
+def files_by_slide(
+    given: AnnotationFiles, paths: Sequence[Path], flag: str
+) -> dict[Path, list[Path]]:
     """Files for a case of one slide, or a mapping from a slide's name or path to its files."""
     by_key = given if isinstance(given, Mapping) else {ONLY_SLIDE: given} if given else {}
     found: dict[Path, list[Path]] = {}
@@ -44,15 +46,17 @@ def extent_of(slide: Slide | None, grid: PatchGrid) -> shapely.Polygon:
     return shapely.box(*grid.level0_xy.min(axis=0), *grid.level0_xy.max(axis=0) + grid.level0_side)
 
 
-def new_region(slide: str, role: Role, name: str, area: shapely.Geometry) -> Region:
+def new_annotation(slide: str, role: Role, name: str, area: shapely.Geometry) -> Annotation:
     """Its ID follows from its content, so importing a file twice adds nothing."""
     wkt = shapely.to_wkt(shapely.set_precision(area, 0.01), rounding_precision=2)
-    return Region(str(uuid.uuid5(uuid.NAMESPACE_OID, slide + role + wkt)), slide, role, name, wkt)
+    return Annotation(
+        str(uuid.uuid5(uuid.NAMESPACE_OID, slide + role + wkt)), slide, role, name, wkt
+    )
 
 
-def import_regions(
+def import_annotations(
     file: Path, role: Role, fingerprint: str, slide: Slide | None, grid: PatchGrid
-) -> tuple[list[Region], list[str]]:
+) -> tuple[list[Annotation], list[str]]:
     """The regions, and what was changed or left out. QuPath counts from the scan's corner."""
     outlines, extent = read_outlines(file), extent_of(slide, grid)
     origin = slide.scan_origin_xy if slide else grid.scan_origin_xy
@@ -76,7 +80,7 @@ def import_regions(
     }
     if len(on_slide) > _MOST_KEPT_APART:
         on_slide = [(f"{len(on_slide):,} outlines", shapely.union_all([it for _, it in on_slide]))]
-    regions = [new_region(fingerprint, role, name, area) for name, area in on_slide]
-    return regions, [
+    annotations = [new_annotation(fingerprint, role, name, area) for name, area in on_slide]
+    return annotations, [
         f"{count} imported shape(s) were {what}." for what, count in counts.items() if count
     ]

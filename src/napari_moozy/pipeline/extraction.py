@@ -13,7 +13,7 @@ from napari_moozy.models.device import Compute
 from napari_moozy.pipeline.even_sampling import even_order
 from napari_moozy.pipeline.patch_encoder import PatchEncoder
 from napari_moozy.pipeline.patch_runner import PatchRunner
-from napari_moozy.pipeline.plan import Planned
+from napari_moozy.pipeline.plan import SlidePlan
 from napari_moozy.progress import ENCODING
 from napari_moozy.records import RAW_COLOUR, EncoderIdentity, Mask, PatchFeatures, Progress
 from napari_moozy.store.cache import MOVE_THE_CACHE, CachedFeatures, cache_folder
@@ -28,7 +28,11 @@ class Extraction:
     """Computes whatever the cache lacks. However it stops, the next one carries on."""
 
     def __init__(
-        self, plans: Sequence[Planned], encoder: PatchEncoder, compute: Compute, progress: Progress
+        self,
+        plans: Sequence[SlidePlan],
+        encoder: PatchEncoder,
+        compute: Compute,
+        progress: Progress,
     ) -> None:
         self._encoder, self._compute, self._progress = encoder, compute, progress
         self.identity = encoder.identity(progress)
@@ -78,7 +82,7 @@ class Extraction:
 class SlideFeatures:
     """One slide's features so far."""
 
-    def __init__(self, plan: Planned, encoder: EncoderIdentity, precision: str) -> None:
+    def __init__(self, plan: SlidePlan, encoder: EncoderIdentity, precision: str) -> None:
         self.plan, self._encoder = plan, encoder
         self._warnings = (*plan.warnings, *([_IN_INT8] if precision == "int8" else []))
         self._cached = CachedFeatures.of(plan.source.fingerprint, plan.grid, encoder, precision)

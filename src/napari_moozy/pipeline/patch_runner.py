@@ -13,7 +13,7 @@ from napari_moozy.models.device import Compute
 from napari_moozy.models.memory import shrinking
 from napari_moozy.models.patch.int8 import in_int8
 from napari_moozy.pipeline.patch_encoder import PatchNetwork
-from napari_moozy.prefetch import mapped_ahead
+from napari_moozy.prefetch import prefetched
 from napari_moozy.records import PATCH_SIZE, Floats, Ints, Mask, PatchGrid, Pixels
 from napari_moozy.slides.patches import Patches, read_block, read_patches
 from napari_moozy.slides.slide import Slide
@@ -72,7 +72,7 @@ class PatchRunner:
                 return
             # A patch for each core: none waits for another, and its work stays in its own cache.
             try:
-                yield from mapped_ahead(partial(self._alone, slide), batches, threads, 2 * threads)
+                yield from prefetched(partial(self._alone, slide), batches, threads, 2 * threads)
             finally:
                 torch.set_num_threads(threads)  # New threads start from the latest setting.
 

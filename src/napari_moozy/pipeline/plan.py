@@ -7,13 +7,13 @@ from pathlib import Path
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.heatmaps.annotations import kept_patches
-from napari_moozy.pipeline.annotations import import_regions
+from napari_moozy.pipeline.annotations import import_annotations
 from napari_moozy.records import (
     DEFAULT_SENSITIVITY,
+    Annotation,
     Mask,
     PatchGrid,
     Progress,
-    Region,
     Role,
     Source,
 )
@@ -45,39 +45,41 @@ class Patching:
 
 
 @dataclass(frozen=True, eq=False)
-class Planned:
+class SlidePlan:
     """One input and its patches. A feature file has no slide."""
 
     source: Source
     slide: Slide | None
     grid: PatchGrid
     warnings: tuple[str, ...] = ()
-    regions: tuple[Region, ...] = ()
+    annotations: tuple[Annotation, ...] = ()
 
     @cached_property
     def kept(self) -> Mask:
-        return kept_patches(self.grid, self.regions)
+        return kept_patches(self.grid, self.annotations)
 
 
-def plan_input(path: Path, sizes: MppChoices, patching: Patching, progress: Progress) -> Planned:
+def plan_input(path: Path, sizes: MppChoices, patching: Patching, progress: Progress) -> SlidePlan:
     if is_feature_file(path):
         grid, _ = read_grid(path)
         source = Source(path.resolve(), "features", fingerprint(path, progress), size_of(path))
-        return Planned(source, None, grid)
+        return SlidePlan(source, None, grid)
     return plan_slide(sizes.open(path), patching, progress)
 
 
-def within_regions(
-    plan: Planned, files: Mapping[Role, Sequence[Path]], drawn: Iterable[Region]
-) -> Planned:
+def within_annotations(
+    plan: SlidePlan, files: Mapping[Role, Sequence[Path]], drawn: Iterable[Annotation]
+) -> SlidePlan:
     source = plan.source
-    regions, notes = [it for it in drawn if it.slide == source.fingerprint], []
+    annotations, notes = [it for it in drawn if it.slide == source.fingerprint], []
     for role, file in [(its, each) for its in files for each in files[its]]:
-        imported, changes = import_regions(file, role, source.fingerprint, plan.slide, plan.grid)
-        regions += imported
+        imported, changes = import_annotations(
+            file, role, source.fingerprint, plan.slide, plan.grid
+        )
+        annotations += imported
         notes += changes
-    distinct = tuple({region.id: region for region in regions}.values())
-    plan = replace(plan, regions=distinct, warnings=(*plan.warnings, *notes))
+    distinct = tuple({annotation.id: annotation for annotation in annotations}.values())
+    plan = replace(plan, annotations=distinct, warnings=(*plan.warnings, *notes))
     if not plan.kept.any():
         named = ", ".join(str(file) for each in files.values() for file in each) or "drawn on it"
         raise MoozyError(
@@ -87,7 +89,7 @@ def within_regions(
     return plan
 
 
-def plan_slide(slide: Slide, patching: Patching, progress: Progress) -> Planned:
+def plan_slide(slide: Slide, patching: Patching, progress: Progress) -> SlidePlan:
     checked = check_slide(slide, patching.magnification, patching.tissue_sensitivity, progress)
     if checked.problem or checked.grid is None:
         raise MoozyError(checked.problem)
@@ -95,4 +97,4 @@ def plan_slide(slide: Slide, patching: Patching, progress: Progress) -> Planned:
     path = slide.path
     digest = fingerprint(path, progress)
     source = Source(path.resolve(), "slide", digest, size_of(path), slide.pixel_size.source)
-    return Planned(source, slide, checked.grid, checked.warnings)
+    return SlidePlan(source, slide, checked.grid, checked.warnings)

@@ -55,7 +55,9 @@ def what_if(
 ) -> tuple[WhatIf, dict[str, Maps]]:
     """The case under a review's regions and ticks, and its maps over the original's patches."""
     kept = {
-        slide.name: kept_patches(slide.features.grid, review.regions_of(slide.source.fingerprint))
+        slide.name: kept_patches(
+            slide.features.grid, review.annotations_of(slide.source.fingerprint)
+        )
         & slide.features.values.any(axis=1)
         & (slide.source.fingerprint not in review.unticked)
         for slide in result.slides

@@ -27,7 +27,7 @@ _LEAST_TISSUE_MM2 = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Checked:
+class SlideChecks:
     """As far as the checks got. ``problem`` says why the slide cannot be analysed."""
 
     warnings: tuple[str, ...]
@@ -54,8 +54,8 @@ def check_slide(
     magnification: int,
     sensitivity: float = DEFAULT_SENSITIVITY,
     progress: Progress = no_progress,
-) -> Checked:
-    checked = Checked(slide.warnings)
+) -> SlideChecks:
+    checked = SlideChecks(slide.warnings)
     try:
         survey = survey_slide(slide, sensitivity, progress)
         checked = replace(checked, survey=survey)
@@ -83,7 +83,7 @@ def _sample(slide: Slide, grid: PatchGrid, progress: Progress) -> Pixels:
     return np.concatenate(sample)
 
 
-def _doubts(slide: Slide, checked: Checked) -> list[str]:
+def _doubts(slide: Slide, checked: SlideChecks) -> list[str]:
     survey, share, doubts = checked.survey, checked.blurred_share or 0, []
     if survey and checked.grid and survey.tissue_mm2 < _LEAST_TISSUE_MM2:
         doubts.append(f"It has only {survey.tissue_mm2:.2f} mm² of tissue.")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from napari_moozy.prefetch import mapped_ahead
+from napari_moozy.prefetch import prefetched
 from napari_moozy.records import PATCH_SIZE, Ints, Mask, PatchGrid, Pixels
 from napari_moozy.slides.formats.contents import Box
 from napari_moozy.slides.slide import Slide
@@ -35,7 +35,7 @@ def read_patches(
 ) -> Generator[Patches, None, None]:
     """Yield blocks until all wanted rows are read."""
     blocks = _blocks(grid, np.flatnonzero(wanted))
-    return mapped_ahead(partial(read_block, slide, grid), blocks, readers, readers)
+    return prefetched(partial(read_block, slide, grid), blocks, readers, readers)
 
 
 def read_block(slide: Slide, grid: PatchGrid, rows: Ints, size: int = PATCH_SIZE) -> Patches:

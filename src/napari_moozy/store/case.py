@@ -160,9 +160,9 @@ class CaseResult:
         if self.review != Review():
             save_review(folder, None, self.review)
         elif earlier and read_review(folder) is not None:  # Its reader should see the new regions.
-            known = {region.id for slide in earlier.slides for region in slide.regions}
-            added = (it for slide in self.slides for it in slide.regions if it.id not in known)
-            save_review(folder, Review(), Review(regions=tuple(added)))
+            known = {it.id for slide in earlier.slides for it in slide.annotations}
+            added = (it for slide in self.slides for it in slide.annotations if it.id not in known)
+            save_review(folder, Review(), Review(annotations=tuple(added)))
 
 
 def add_projections(folder: Path, result: CaseResult) -> None:
@@ -187,7 +187,7 @@ def _read_case(folder: Path) -> CaseResult:
     manifest = read_manifest(folder)
     with reading_hdf5(current(folder, EMBEDDING_FILE), _RESTORE) as file:
         embedding, slide_attention = file["features"][()], file["slide_attention"][()]
-    analysed_with = tuple(region for entry in manifest.slides for region in entry.regions)
+    analysed_with = tuple(it for entry in manifest.slides for it in entry.annotations)
     return CaseResult(
         manifest.case_id,
         embedding,
@@ -198,7 +198,7 @@ def _read_case(folder: Path) -> CaseResult:
         tuple(manifest.predictions),
         {source: _read_projection(folder, source) for source in manifest.projections},
         dict(_read_pictures(manifest, folder)),
-        read_review(folder) or Review(regions=analysed_with),
+        read_review(folder) or Review(annotations=analysed_with),
     )
 
 
@@ -270,7 +270,7 @@ def _read_slide(entry: SlideEntry, manifest: Manifest, folder: Path) -> SlideRes
             maps[EVIDENCE + target] = file["evidence"][row].reshape(entry.patches)
     features = read_features(path, manifest.provenance.patch_encoder.name)
     features = replace(features, warnings=tuple(entry.warnings))
-    source, chosen = entry.source(folder), tuple(entry.regions)
+    source, chosen = entry.source(folder), tuple(entry.annotations)
     return SlideResult(entry.name, source, features, embedding, maps, chosen, region, of_regions)
 
 

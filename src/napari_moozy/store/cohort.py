@@ -59,7 +59,7 @@ class Method:
 
 
 @dataclass(frozen=True)
-class About:
+class CohortManifest:
     method: Method
     model: str  # its name or path, to load it again
     table: str  # the name of the table that the labels came from
@@ -69,7 +69,7 @@ class About:
 
 
 @dataclass(frozen=True, eq=False)
-class Summary:
+class CaseSummary:
     """What the cohort keeps of one case."""
 
     case_id: str
@@ -83,7 +83,7 @@ class Summary:
     stamp: str = ""  # of the files that it was made from, to tell quickly that none has changed
 
     @classmethod
-    def of(cls, result: CaseResult) -> "Summary":
+    def of(cls, result: CaseResult) -> "CaseSummary":
         sums = [it.features.values.sum(axis=0, dtype=float) for it in result.slides]
         patches = sum(int(it.features.values.any(axis=1).sum()) for it in result.slides)
         return cls(
@@ -103,7 +103,7 @@ class Cohort:
     """The cases that are done. Slides lie in the order of their cases."""
 
     folder: Path
-    about: About
+    manifest: CohortManifest
     case_ids: list[str]
     embeddings: Floats
     slide_case: Ints
@@ -118,7 +118,7 @@ class Cohort:
         lines = [
             int(it) if it and it.isdigit() else 0 for it in table.texts(table.require(ROW_COLUMN))
         ]
-        return Table(Path(self.about.table), [*map(from_cell, table.header)], rows, lines)
+        return Table(Path(self.manifest.table), [*map(from_cell, table.header)], rows, lines)
 
     @property
     def columns(self) -> list[str]:
@@ -145,7 +145,7 @@ class Cohort:
         return case_folder_in(self.folder, self.case_ids[case])
 
     def require_comparable(self, made: Provenance, subject: str) -> None:
-        if difference := Method.of(made).difference(self.about.method):
+        if difference := Method.of(made).difference(self.manifest.method):
             raise MoozyError(
                 f"{subject} was analysed with {difference} as the cases in {self.folder} were, "
                 "so their embeddings cannot be compared. Analyse it again that way."
@@ -164,7 +164,7 @@ def is_cohort_folder(folder: Path) -> bool:
     return (folder / MANIFEST).is_file()
 
 
-def read_about(folder: Path) -> About:
+def read_cohort_manifest(folder: Path) -> CohortManifest:
     path = folder / MANIFEST
     if not is_cohort_folder(folder):
         raise MoozyError(
@@ -174,32 +174,32 @@ def read_about(folder: Path) -> About:
         contents = json.loads(path.read_bytes())
         if contents["format_version"] > FORMAT_VERSION:
             raise MoozyError(f"{path} was saved by a newer napari-moozy. Upgrade to open it.")
-        return TypeAdapter(About).validate_python(contents)
+        return TypeAdapter(CohortManifest).validate_python(contents)
     except (KeyError, OSError, TypeError, ValueError) as error:
         raise MoozyError(f"{path} is damaged or unreadable. Restore it from a backup.") from error
 
 
 def load_cohort(folder: Path) -> Cohort:
     folder = folder.parent if folder.name == MANIFEST else folder
-    about = read_about(folder)
+    manifest = read_cohort_manifest(folder)
     if not (folder / EMBEDDINGS).exists():
         raise MoozyError(f"{folder} has no finished case. See its {STATUS}. {_RUN_AGAIN}")
     with reading_hdf5(folder / EMBEDDINGS, _RUN_AGAIN) as file:
-        if file.attrs["model_sha256"] != about.method.model.sha256:
+        if file.attrs["model_sha256"] != manifest.method.model.sha256:
             raise MoozyError(f"{folder / EMBEDDINGS} is of another model. Delete it. {_RUN_AGAIN}")
         names, fingerprints = (_texts(file[f"slides/{it}"]) for it in ("name", "fingerprint"))
         ids, slide_case = _texts(file["case_id"]), file["slides/case_index"][()]
-        return Cohort(folder, about, ids, file["features"][()], slide_case, names, fingerprints)
+        return Cohort(folder, manifest, ids, file["features"][()], slide_case, names, fingerprints)
 
 
-def read_summaries(folder: Path) -> dict[str, Summary]:
+def read_summaries(folder: Path) -> dict[str, CaseSummary]:
     cohort = load_cohort(folder)
     with reading_hdf5(folder / EMBEDDINGS, _RUN_AGAIN) as file:
         texts = list(zip(*(_texts(file[name]) for name in _CASE_TEXTS), strict=True))
     starts = np.searchsorted(cohort.slide_case, range(len(cohort.case_ids) + 1))
     means, slides = cohort.array("patch_mean"), cohort.array("slides/features")
     return {
-        case_id: Summary(
+        case_id: CaseSummary(
             case_id,
             cohort.embeddings[case],
             means[case],
@@ -212,8 +212,8 @@ def read_summaries(folder: Path) -> dict[str, Summary]:
     }
 
 
-def write_about(folder: Path, about: About) -> None:
-    text = json.dumps({"format_version": FORMAT_VERSION, **asdict(about)}, indent=2)
+def write_cohort_manifest(folder: Path, manifest: CohortManifest) -> None:
+    text = json.dumps({"format_version": FORMAT_VERSION, **asdict(manifest)}, indent=2)
     with writing_to(folder):
         write_atomically(folder / MANIFEST, text.encode())
 
@@ -223,12 +223,14 @@ def write_labels(folder: Path, rows: Iterable[Sequence[object]]) -> None:
         write_atomically(folder / LABELS, csv_bytes(rows))
 
 
-def write_outcomes(folder: Path, about: About, outcomes: Mapping[str, Summary | str]) -> None:
+def write_outcomes(
+    folder: Path, manifest: CohortManifest, outcomes: Mapping[str, CaseSummary | str]
+) -> None:
     """A case that failed has its message in place of a summary."""
-    done = [each for each in outcomes.values() if isinstance(each, Summary)]
+    done = [each for each in outcomes.values() if isinstance(each, CaseSummary)]
 
     def fill(file: h5py.File) -> None:
-        file.attrs["model_sha256"] = about.method.model.sha256
+        file.attrs["model_sha256"] = manifest.method.model.sha256
         file["features"] = np.stack([it.embedding for it in done])
         file["patch_mean"] = np.stack([it.patch_mean for it in done])
         file["slides/features"] = np.concatenate([it.slide_embeddings for it in done])

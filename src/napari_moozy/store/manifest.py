@@ -11,9 +11,9 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.records import (
     FEATURES,
     TOKENS,
+    Annotation,
     Prediction,
     Provenance,
-    Region,
     SlideResult,
     Source,
 )
@@ -51,7 +51,7 @@ class SlideEntry(BaseModel):
     mpp_source: str | None
     patches: int
     warnings: list[str]
-    regions: list[Region] = []
+    annotations: list[Annotation] = Field([], alias="regions")
 
     @classmethod
     def of(cls, slide: SlideResult, folder: Path) -> "SlideEntry":
@@ -71,7 +71,7 @@ class SlideEntry(BaseModel):
             mpp_source=source.mpp_source,
             patches=len(slide.features.grid),
             warnings=list(slide.features.warnings),
-            regions=list(slide.regions),
+            regions=list(slide.annotations),
         )
 
     def known_paths(self, folder: Path) -> list[Path]:
@@ -112,7 +112,7 @@ class Manifest(BaseModel):
         ]
 
     def to_bytes(self) -> bytes:
-        return json.dumps(self.model_dump(), indent=2).encode() + b"\n"
+        return json.dumps(self.model_dump(by_alias=True), indent=2).encode() + b"\n"
 
 
 def read_manifest(folder: Path) -> Manifest:

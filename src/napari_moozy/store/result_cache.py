@@ -70,7 +70,7 @@ def write_encoding(path: Path, encoding: CaseEncoding, names: Sequence[str]) -> 
     }
     for at, own in enumerate(encoding.maps):
         arrays[f"maps/{at}"] = np.array([own[kind] for kind in encoding.maps[0]], np.float32)
-    for at, own_regions in enumerate(encoding.regions):
+    for at, own_regions in enumerate(encoding.region_labels):
         arrays[f"regions/{at}"] = own_regions
         arrays[f"region_embeddings/{at}"] = encoding.region_embeddings[at]
 

@@ -7,14 +7,14 @@ import json
 from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 from shapely import from_wkt
 from shapely.errors import ShapelyError
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.records import Region, Square, WhatIf
+from napari_moozy.records import Annotation, Square, WhatIf
 from napari_moozy.store.files.atomic import write_atomically, writing_to
 from napari_moozy.store.files.transaction import locked
 
@@ -37,7 +37,7 @@ class Mark:
 @dataclass(frozen=True)
 class Review:
     marks: tuple[Mark, ...] = ()
-    regions: tuple[Region, ...] = ()
+    annotations: Annotated[tuple[Annotation, ...], Field(alias="regions")] = ()
     unticked: tuple[str, ...] = ()
     what_if: WhatIf | None = None
 
@@ -49,22 +49,26 @@ class Review:
         marks = {_place(it): it for it in (*self.marks, mark)}
         return replace(self, marks=tuple(it for it in marks.values() if it.verdict or it.note))
 
-    def regions_of(self, slide: str | None) -> tuple[Region, ...]:
-        return tuple(region for region in self.regions if region.slide == slide)
+    def annotations_of(self, slide: str | None) -> tuple[Annotation, ...]:
+        return tuple(annotation for annotation in self.annotations if annotation.slide == slide)
 
     def only(self, slides: Collection[str | None]) -> "Review":
         return replace(
             self,
             marks=tuple(mark for mark in self.marks if mark.slide in slides),
-            regions=tuple(region for region in self.regions if region.slide in slides),
+            annotations=tuple(
+                annotation for annotation in self.annotations if annotation.slide in slides
+            ),
             unticked=tuple(slide for slide in self.unticked if slide in slides),
         )
 
     def choice(self, slides: Iterable[str | None]) -> tuple[str, ...]:
         """What decides which patches of these slides count, in a form that can be compared."""
         present = set(slides)
-        regions = (region.id for region in self.regions if region.slide in present)
-        return tuple(sorted({*regions, *(it for it in self.unticked if it in present)}))
+        annotations = (
+            annotation.id for annotation in self.annotations if annotation.slide in present
+        )
+        return tuple(sorted({*annotations, *(it for it in self.unticked if it in present)}))
 
 
 def read_review(folder: Path) -> Review | None:
@@ -74,7 +78,7 @@ def read_review(folder: Path) -> Review | None:
         if contents["format_version"] > FORMAT_VERSION:
             raise MoozyError(f"{path} was saved by a newer napari-moozy. Upgrade to open it.")
         review = TypeAdapter(Review).validate_python(contents)
-        from_wkt([region.level0_wkt for region in review.regions])
+        from_wkt([annotation.level0_wkt for annotation in review.annotations])
     except FileNotFoundError:
         return None
     except OSError as error:
@@ -99,7 +103,10 @@ def save_review(folder: Path, before: Review | None, now: Review) -> Review:
         else:
             review = stored if before is None else merged(before, now, stored)
         if review != stored:
-            contents = {"format_version": FORMAT_VERSION, **TypeAdapter(Review).dump_python(review)}
+            contents = {
+                "format_version": FORMAT_VERSION,
+                **TypeAdapter(Review).dump_python(review, by_alias=True),
+            }
             write_atomically(folder / REVIEW_FILE, json.dumps(contents, indent=1).encode())
     return review
 
@@ -107,7 +114,9 @@ def save_review(folder: Path, before: Review | None, now: Review) -> Review:
 def merged(before: Review, ours: Review, theirs: Review) -> Review:
     """Both sides' changes. Where both rewrote one note, both texts stay."""
     review = Review(
-        regions=_merged_items(before.regions, ours.regions, theirs.regions, lambda it: it.id),
+        annotations=_merged_items(
+            before.annotations, ours.annotations, theirs.annotations, lambda it: it.id
+        ),
         unticked=_merged_items(before.unticked, ours.unticked, theirs.unticked, str),
         what_if=theirs.what_if if ours.what_if == before.what_if else ours.what_if,
     )

@@ -161,7 +161,7 @@ class Controller(QObject):
             list(state.entries),
             state.model,
             state.patching,
-            state.review.regions,
+            state.review.annotations,
             state.int8,
             self._painter.paint_preview,
         )

@@ -10,7 +10,7 @@ from moozy_trainer.care.config import Molecular
 from moozy_trainer.care.profiles import Profile
 from napari_moozy.models.attention.groups import Groups
 from napari_moozy.models.layers.blocks import BlockSettings, stack_of_blocks
-from napari_moozy.models.layers.dropout import Draw, Noise
+from napari_moozy.models.layers.dropout import Draw, SeededDropout
 
 
 def two_layers(inputs: int, width: int) -> nn.Sequential:
@@ -34,8 +34,8 @@ class MolecularEncoder(nn.Module):
         )
         patients = Groups(torch.repeat_interleave(torch.tensor(lengths)).to(device))
         tokens = (self.genes(genes) + self.values(values[:, None]))[None]
-        noise = Noise.of(draw, lengths, device)
+        dropout = SeededDropout.of(draw, lengths, device)
         for index, block in enumerate(self.blocks):
-            tokens = block(tokens, patients, noise.at(index))
+            tokens = block(tokens, patients, dropout.at(index))
         weights = patients.softmax(values * self._by_abundance)
         return patients.sum(weights[:, None] * self.norm(tokens[0]))

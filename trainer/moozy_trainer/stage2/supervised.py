@@ -18,7 +18,7 @@ from moozy_trainer.stage2.targets import Target
 from napari_moozy.cohort.evaluation.metrics import classification_scores, survival_scores
 from napari_moozy.models.head_losses import risk
 from napari_moozy.models.heads import TaskHeads
-from napari_moozy.models.layers.dropout import Draw, Noise
+from napari_moozy.models.layers.dropout import Draw, SeededDropout
 
 _KINDS = ("classification", "survival")
 
@@ -111,8 +111,8 @@ class Supervised(Stage):
     def _logits(self, case: CaseSample, embedding: Tensor, seed: int | None) -> dict[int, Tensor]:
         """Of the labelled heads only."""
         draw = None if seed is None else Draw(seed + 2, [case.noise_key])
-        noise = Noise.of(draw, [1], embedding.device)
-        return {task: self.heads.heads[task](embedding, noise.at(task)) for task in case.targets}
+        dropout = SeededDropout.of(draw, [1], embedding.device)
+        return {task: self.heads.heads[task](embedding, dropout.at(task)) for task in case.targets}
 
     def _loss(self, case: CaseSample, task: int, logits: Tensor) -> Tensor:
         weights, smoothing = self._data.tasks[task].weights, self._recipe.loss.label_smoothing

@@ -19,8 +19,8 @@ _POOLED = "The plots pool the predictions that each case got while it was held o
 def evaluation_report(evaluation: Evaluation) -> Report:
     spread = "Scores are means and standard deviations over the folds. Chance is 0.5 for AUC and C."
     about = evaluation.counts, f"Tested on {evaluation.protocol}.", spread
-    models = [evaluation.model, *([evaluation.rival.model] if evaluation.rival else [])]
-    of_first = " They and the geometry are those of model A." if evaluation.rival else ""
+    models = [evaluation.model, *([evaluation.compared.model] if evaluation.compared else [])]
+    of_first = " They and the geometry are those of model A." if evaluation.compared else ""
     plots = drawn(evaluation_figure(evaluation), "Plots of the held-out predictions")
     sections = [
         Section("Scores", about, tuple(evaluation.table())),

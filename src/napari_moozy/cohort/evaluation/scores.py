@@ -52,7 +52,7 @@ class Trial:
 
 
 @dataclass(frozen=True, eq=False)
-class Rival:
+class ComparedModel:
     """Another model's embeddings, on the same folds."""
 
     model: ModelIdentity
@@ -96,7 +96,7 @@ class Evaluation:
     baselines: dict[str, Trial]
     compactness: dict[int, int]
     stability: float
-    rival: Rival | None = None
+    compared: ComparedModel | None = None
 
     @property
     def headline(self) -> str:
@@ -115,10 +115,10 @@ class Evaluation:
         """Means and standard deviations over the folds, under a header."""
         names = list(self.trial.metrics)
         trials = {f"Case embedding, {self.probe}": self.trial}
-        if rival := self.rival:
+        if compared := self.compared:
             trials = {f"A: {self.model.name}, {self.probe}": self.trial}
-            trials[f"B: {rival.model.name}, {self.probe}"] = rival.trial
-            trials["B minus A, fold by fold"] = rival.lead_over(self.trial)
+            trials[f"B: {compared.model.name}, {self.probe}"] = compared.trial
+            trials["B minus A, fold by fold"] = compared.lead_over(self.trial)
         trials |= {BASELINE_WORDS[name]: trial for name, trial in self.baselines.items()}
         rows = [(words, *map(trial.score, names)) for words, trial in trials.items()]
         return [("", *(METRIC_WORDS[name] for name in names)), *rows]
@@ -131,10 +131,10 @@ class Evaluation:
         ]
 
     def as_json(self) -> dict[str, Any]:
-        rival = self.rival and {
-            "model": self.rival.model.label,
-            "metrics": self.rival.trial.metrics,
-            "difference": self.rival.lead_over(self.trial).metrics,
+        comparison = self.compared and {
+            "model": self.compared.model.label,
+            "metrics": self.compared.trial.metrics,
+            "difference": self.compared.lead_over(self.trial).metrics,
         }
         return {
             "task": self.task,
@@ -147,7 +147,7 @@ class Evaluation:
             "classes": self.targets.classes,
             "metrics": self.trial.metrics,
             "baselines": {name: trial.metrics for name, trial in self.baselines.items()},
-            "compared": rival,
+            "compared": comparison,
             "compactness": self.compactness,
             "stability": self.stability,
         }

@@ -32,7 +32,7 @@ _SIDES = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "tes
 
 
 @dataclass(frozen=True)
-class Question:
+class EvaluationSettings:
     """A column of classes, or a column of times with one of events."""
 
     label: str | None = None
@@ -59,8 +59,8 @@ class Question:
 
 
 @dataclass(frozen=True, eq=False)
-class Posed:
-    task: str
+class LabelledTask:
+    name: str
     cases: Ints  # of the cohort; all that follows counts among these
     targets: Targets
     patients: Ints
@@ -69,59 +69,61 @@ class Posed:
     unlabelled: int
 
 
-def pose(cohort: Cohort, question: Question, say: Say, rival: Cohort | None = None) -> Posed:
-    """With a ``rival``, of the cases that both have."""
+def labelled_task(
+    cohort: Cohort, settings: EvaluationSettings, say: Say, compared: Cohort | None = None
+) -> LabelledTask:
+    """With a ``compared`` cohort, of the cases that both have."""
     table = cohort.labels
-    column = _label_column(cohort, question.label or question.time or "")
-    if question.label:
+    column = _label_column(cohort, settings.label or settings.time or "")
+    if settings.label:
         given = _of_cases(cohort, class_labels(table, column, say), column)
     else:
-        events = _label_column(cohort, question.event or "")
+        events = _label_column(cohort, settings.event or "")
         given = _of_cases(cohort, outcomes(table, column, events), column)
         if marks_censoring(events):
             say(f"Going by its name, {events} is 1 where there was no event.")
-    labels = _kept(given, question) if question.classes else given
+    labels = _kept(given, settings) if settings.classes else given
     if others := labels.count(None) - given.count(None):
         say(f"{others:,} cases of other classes were left out.")
     if absent := len(set(table.texts(CASE_COLUMN))) - len(cohort.case_ids):
         say(f"{absent:,} of the table's cases have failed or are not yet done, and were left out.")
     cases = np.flatnonzero([label is not None for label in labels])
-    if rival is not None:
-        cases = _shared(cases, cohort, rival, say)
+    if compared is not None:
+        cases = _shared(cases, cohort, compared, say)
     targets = _targets([labels[case] for case in cases])
-    if not len(cases) or (question.label and len(targets.classes) < 2):
+    if not len(cases) or (settings.label and len(targets.classes) < 2):
         found = f"only {targets.classes[0]}" if len(cases) else "no value"
         raise MoozyError(
             f"{table.path}: {column} has {found} among the finished cases. Choose another."
         )
     patients = patient_numbers(cohort)[cases]
-    made, protocol = _folds(cohort, question, column, cases, targets, patients, say)
-    if not cohort.about.has_patients:
+    made, protocol = _folds(cohort, settings, column, cases, targets, patients, say)
+    if not cohort.manifest.has_patients:
         protocol = protocol.replace("by patient", "by slide")
         protocol += "; the table names no patients, so one may lie on both sides, which flatters"
-    if question.tune_on_test:
+    if settings.tune_on_test:
         made = [folds.tuned_on_test(fold) for fold in made]
         protocol += "; settings chosen on the test fold, as in the MOOZY paper, which flatters"
     else:
-        made = [folds.with_inner_split(it, targets.values, patients, question.seed) for it in made]
+        made = [folds.with_inner_split(it, targets.values, patients, settings.seed) for it in made]
         protocol += "; settings chosen within the training side"
-    return Posed(column, cases, targets, patients, made, protocol, given.count(None))
+    return LabelledTask(column, cases, targets, patients, made, protocol, given.count(None))
 
 
-def _shared(cases: Ints, cohort: Cohort, rival: Cohort, say: Say) -> Ints:
-    slides = dict(zip(rival.case_ids, np.bincount(rival.slide_case).tolist(), strict=True))
+def _shared(cases: Ints, cohort: Cohort, compared: Cohort, say: Say) -> Ints:
+    slides = dict(zip(compared.case_ids, np.bincount(compared.slide_case).tolist(), strict=True))
     own, names = np.bincount(cohort.slide_case), cohort.case_ids
     if absent := [names[case] for case in cases if names[case] not in slides]:
         if len(absent) == len(cases):
             raise MoozyError(
-                f"{rival.folder} has none of the labelled cases of {cohort.folder}. Make both "
+                f"{compared.folder} has none of the labelled cases of {cohort.folder}. Make both "
                 "from the same table."
             )
-        say(f"Left out of both scores, since {rival.folder} lacks them: {listed(absent)}.")
+        say(f"Left out of both scores, since {compared.folder} lacks them: {listed(absent)}.")
     shared = [case for case in cases if names[case] in slides]
     if unlike := [names[case] for case in shared if slides[names[case]] != own[case]]:
         raise MoozyError(
-            f"{cohort.folder} and {rival.folder} differ in the number of slides of "
+            f"{cohort.folder} and {compared.folder} differ in the number of slides of "
             f"{listed(unlike)}. Make both from the same table."
         )
     return np.array(shared, np.int64)
@@ -151,12 +153,12 @@ def _of_cases(cohort: Cohort, of_rows: Sequence[Value | None], column: str) -> l
     return labels
 
 
-def _kept(labels: list[Value | None], question: Question) -> list[Value | None]:
+def _kept(labels: list[Value | None], settings: EvaluationSettings) -> list[Value | None]:
     known = {str(label).casefold(): str(label) for label in labels if label is not None}
-    wanted = {name.casefold() for name in question.classes}
+    wanted = {name.casefold() for name in settings.classes}
     if unknown := wanted - set(known):
         raise MoozyError(
-            f"{question.label} has no class {listed(sorted(unknown))}. It has "
+            f"{settings.label} has no class {listed(sorted(unknown))}. It has "
             f"{listed(sorted(known.values()))}."
         )
     return [label if str(label).casefold() in wanted else None for label in labels]
@@ -172,7 +174,7 @@ def _targets(labels: Sequence[object]) -> Targets:
 
 def _folds(
     cohort: Cohort,
-    question: Question,
+    settings: EvaluationSettings,
     column: str,
     cases: Ints,
     targets: Targets,
@@ -180,20 +182,20 @@ def _folds(
     say: Say,
 ) -> tuple[list[Fold], str]:
     own = [it for it in cohort.columns if _FOLD_COLUMN.fullmatch(column_key(it))]
-    if question.splits == "table" and not own:
+    if settings.splits == "table" and not own:
         raise MoozyError(f"{cohort.labels.path} has no column such as fold_0. Use other --splits.")
-    if own and question.splits in ("auto", "table"):
+    if own and settings.splits in ("auto", "table"):
         made = [_table_fold(cohort, name, cases, targets, patients) for name in own]
-        if question.folds != Question.folds:
+        if settings.folds != EvaluationSettings.folds:
             say("The table's own folds were used. For --folds, add --splits stratified.")
         used = np.concatenate([side for it in made for side in (it.train, it.validation, it.test)])
         if unused := len(cases) - len(set(used)):
             say(f"{unused:,} case(s) are blank in every fold column, and are not in the scores.")
         return made, f"the table's {len(own)} fold column{'s' * (len(own) > 1)}"
-    if question.splits == "auto" and (unread := cohort.labels.find("fold", "split")):
+    if settings.splits == "auto" and (unread := cohort.labels.find("fold", "split")):
         say(f"{unread} was not used. Your own folds go in fold_0, fold_1..., as train or test.")
-    is_repeated = question.splits == "monte-carlo"
-    count = 5 if is_repeated else question.folds
+    is_repeated = settings.splits == "monte-carlo"
+    count = 5 if is_repeated else settings.folds
     names = dict(enumerate(targets.classes)) or {1: "an event"}
     small = []
     for value, name in names.items():
@@ -210,9 +212,9 @@ def _folds(
             f"and there are too few with {listed(small)}. {fewer} --folds, or {fix}."
         )
     if is_repeated:
-        made = folds.monte_carlo_folds(targets.values, patients, question.repeats, question.seed)
-        return made, f"{question.repeats} random split(s) by patient, each testing a fifth"
-    made = folds.stratified_folds(targets.values, patients, count, question.seed)
+        made = folds.monte_carlo_folds(targets.values, patients, settings.repeats, settings.seed)
+        return made, f"{settings.repeats} random split(s) by patient, each testing a fifth"
+    made = folds.stratified_folds(targets.values, patients, count, settings.seed)
     return made, f"{count} stratified folds by patient"
 
 

@@ -19,7 +19,7 @@ from napari_moozy.models.abmil import GatedAbmil
 from napari_moozy.models.device import choose_compute
 from napari_moozy.models.head_losses import hazard_bins, hazard_edges, hazard_loss, risk
 from napari_moozy.models.heads import Head, HeadKind
-from napari_moozy.models.layers.dropout import NO_NOISE, Draw, Noise
+from napari_moozy.models.layers.dropout import NO_DROPOUT, Draw, SeededDropout
 from napari_moozy.records import Floats, Ints
 
 _EPOCHS, _ABMIL_EPOCHS, _BATCH = 200, 100, 64
@@ -74,10 +74,10 @@ def fit_mlp(x: Floats, targets: Targets, fold: Fold, seed: int, beat: _Beat) -> 
         head = Head("mlp", x.shape[1], objective.outputs, _DROPOUT)
 
     def forward(rows: Ints) -> Tensor:
-        noise = NO_NOISE
+        dropout = NO_DROPOUT
         if head.training:
-            noise = Noise.of(Draw(seed + next(steps), [0]), [len(rows)], inputs.device)
-        return head(inputs[rows], noise)
+            dropout = SeededDropout.of(Draw(seed + next(steps), [0]), [len(rows)], inputs.device)
+        return head(inputs[rows], dropout)
 
     _train(head, forward, objective, fold, _EPOCHS, _BATCH, seed, beat)
     return {name: tensor.numpy() for name, tensor in head.state_dict().items()}

@@ -12,7 +12,7 @@ from napari_moozy.models.care.region_generator import RegionGenerator
 from napari_moozy.models.care.stack import GroupStack
 from napari_moozy.models.care.subregions import subregions
 from napari_moozy.models.layers.blocks import BlockSettings
-from napari_moozy.models.layers.dropout import Draw, Noise
+from napari_moozy.models.layers.dropout import Draw, SeededDropout
 from napari_moozy.models.moozy.slide_encoder import Crops
 
 _LEAST_WEIGHT = 1e-6
@@ -79,8 +79,8 @@ class CareEncoder(nn.Module):
             slides.positions.cpu().numpy(), lengths, config.window, config.candidates
         )
         patches = self.input_proj(slides.features)
-        noise = _noise(draw, lengths, fixed.windows, device).at(0)
-        assigned = self.generator(patches, fixed, noise, on_block)
+        dropout = _dropout(draw, lengths, fixed.windows, device).at(0)
+        assigned = self.generator(patches, fixed, dropout, on_block)
 
         joined, region = assigned.window.unique(return_inverse=True)
         slide_of_region = _numbered(fixed.windows, device)[joined]
@@ -88,9 +88,9 @@ class CareEncoder(nn.Module):
             patches = torch.where(mask[0][:, None], mask[1], patches)
         # A factor of one, through which the main loss reaches the generator past the argmax.
         weight = assigned.weight.clamp(min=_LEAST_WEIGHT)[:, None]
-        noise = _noise(draw, lengths, slide_of_region.bincount().tolist(), device).at(1)
+        dropout = _dropout(draw, lengths, slide_of_region.bincount().tolist(), device).at(1)
         stacked = self.regions(
-            patches * (weight / weight.detach()), region, noise, on_block, attention
+            patches * (weight / weight.detach()), region, dropout, on_block, attention
         )
 
         summaries, of_regions = stacked.summaries, Groups(slide_of_region)
@@ -117,9 +117,9 @@ def _numbered(counts: Sequence[int], device: torch.device) -> Tensor:
     return torch.repeat_interleave(torch.tensor(counts)).to(device)
 
 
-def _noise(
+def _dropout(
     draw: Draw | None, patches: Sequence[int], groups: Sequence[int], device: torch.device
-) -> Noise:
+) -> SeededDropout:
     """For all the slides' patches, and then all their CLS tokens."""
     both = draw and Draw(draw.seed, [*draw.keys, *(key + 1 for key in draw.keys)])
-    return Noise.of(both, [*patches, *groups], device)
+    return SeededDropout.of(both, [*patches, *groups], device)

@@ -91,7 +91,7 @@ class CareModel:
             tuple(as_array(embeddings[0])),
             tuple(maps),
             predictions.listed(list(slides)),
-            regions=tuple(run.regions() for run in mapped),
+            region_labels=tuple(run.regions() for run in mapped),
             region_embeddings=tuple(as_array(run.encoded.region_embeddings) for run in mapped),
         )
 

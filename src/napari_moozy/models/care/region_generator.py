@@ -11,7 +11,7 @@ from napari_moozy.models.attention.groups import Groups
 from napari_moozy.models.care.stack import GroupStack
 from napari_moozy.models.care.subregions import Subregions
 from napari_moozy.models.layers.blocks import BlockSettings
-from napari_moozy.models.layers.dropout import Noise
+from napari_moozy.models.layers.dropout import SeededDropout
 
 
 class Assignment(NamedTuple):
@@ -55,12 +55,16 @@ class RegionGenerator(nn.Module):
         self.pooling = QueryPooling(settings.width, settings.heads)
 
     def forward(
-        self, patches: Tensor, fixed: Subregions, noise: Noise, on_block: Callable[[], None]
+        self,
+        patches: Tensor,
+        fixed: Subregions,
+        dropout: SeededDropout,
+        on_block: Callable[[], None],
     ) -> Assignment:
         window, candidates, inclusion, is_offered = (
             torch.from_numpy(each).to(patches.device) for each in fixed[:4]
         )
-        stacked = self.stack(patches, window, noise, on_block)
+        stacked = self.stack(patches, window, dropout, on_block)
         descriptors = stacked.summaries, self.pooling(patches, Groups(window))
         # In full precision: near ties decide the regions.
         exact = torch.promote_types(patches.dtype, torch.float32)

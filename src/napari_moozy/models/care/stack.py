@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from napari_moozy.models.attention.groups import Groups
 from napari_moozy.models.layers.blocks import Block, BlockSettings, stack_of_blocks
-from napari_moozy.models.layers.dropout import Noise
+from napari_moozy.models.layers.dropout import SeededDropout
 
 # A CPU takes whole groups in bundles of about so many values, whose memory the allocator reuses.
 # All at once, a slide of 50,000 patches spends a third of its time on page faults.
@@ -32,11 +32,11 @@ class GroupStack(nn.Module):
         self,
         patches: Tensor,
         group: Tensor,
-        noise: Noise,
+        dropout: SeededDropout,
         on_block: Callable[[], None],
         attention: bool = False,
     ) -> Stacked:
-        """``noise`` is for the patches and then the CLS tokens."""
+        """``dropout`` is for the patches and then the CLS tokens."""
         count = int(group.max()) + 1
         of_token = torch.cat([group, torch.arange(count, device=group.device)])
         tokens = torch.cat([patches, self.cls_token.expand(count, -1)])
@@ -51,7 +51,7 @@ class GroupStack(nn.Module):
                     assert isinstance(block, Block)
                     scores = block.scores_from(pieces[at], slice(-own.count, None), own.of_token)
                     weights.append(own.softmax(scores).mean(1))
-                pieces[at] = block(pieces[at], own, noise.at(index).rows(rows))
+                pieces[at] = block(pieces[at], own, dropout.at(index).rows(rows))
             on_block()
         patch_rows, cls_rows = order.argsort().split([len(patches), count])
         tokens = torch.cat([self.norm(piece[0]) for piece in pieces])

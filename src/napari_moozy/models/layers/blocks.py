@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from napari_moozy.models.attention import DistanceBias, attend
 from napari_moozy.models.attention.groups import Groups
-from napari_moozy.models.layers.dropout import Draw, Noise
+from napari_moozy.models.layers.dropout import Draw, SeededDropout
 from napari_moozy.models.memory import is_out_of_memory
 
 Result = TypeVar("Result")
@@ -77,58 +77,60 @@ class Block(nn.Module):
         self.ls_mlp = nn.Identity() if gain is None else LayerScale(width, gain)
 
     def forward(
-        self, tokens: Tensor, bias: Reach, noise: Noise, rows: Tensor | None = None
+        self, tokens: Tensor, bias: Reach, dropout: SeededDropout, rows: Tensor | None = None
     ) -> Tensor:
         """With ``rows``, only those tokens come out."""
         if self.recompute and torch.is_grad_enabled():
-            return checkpoint(self._forward, tokens, bias, noise, rows, use_reentrant=False)
-        return self._forward(tokens, bias, noise, rows)
+            return checkpoint(self._forward, tokens, bias, dropout, rows, use_reentrant=False)
+        return self._forward(tokens, bias, dropout, rows)
 
-    def first_token(self, tokens: Tensor, noise: Noise) -> tuple[Tensor, Tensor]:
+    def first_token(self, tokens: Tensor, dropout: SeededDropout) -> tuple[Tensor, Tensor]:
         """The first token's output [batch, width] and its attention [batch, tokens].
 
         That is all a last block has to give, and that token's row has no distance bias.
         """
-        noise = noise.rows(slice(1))
-        attended, weights = self._plain_attention(*self._project(tokens, slice(1)), noise)
-        return self._update(tokens[:, :1], attended, noise)[:, 0], weights.mean(1)[:, 0]
+        dropout = dropout.rows(slice(1))
+        attended, weights = self._plain_attention(*self._project(tokens, slice(1)), dropout)
+        return self._update(tokens[:, :1], attended, dropout)[:, 0], weights.mean(1)[:, 0]
 
     def scores_from(self, tokens: Tensor, queries: slice, asker: Tensor) -> Tensor:
         """[tokens, heads], of one sequence: each token's score under the query that asks of it."""
         query, key, _ = self._project(tokens, queries)
         return (query[0, :, asker] * key[0]).sum(-1).T * key.shape[-1] ** -0.5
 
-    def _forward(self, tokens: Tensor, bias: Reach, noise: Noise, rows: Tensor | None) -> Tensor:
-        attended = self._attend(tokens, bias, noise)
+    def _forward(
+        self, tokens: Tensor, bias: Reach, dropout: SeededDropout, rows: Tensor | None
+    ) -> Tensor:
+        attended = self._attend(tokens, bias, dropout)
         if rows is not None:
             tokens, attended = tokens.index_select(1, rows), attended.index_select(2, rows)
-            noise = noise.rows(rows)
+            dropout = dropout.rows(rows)
         # In pieces, the feed-forward layer's wide activations stay small and are reused by the
         # allocator; whole, a CPU spends a third of its time on page faults.
         step = _CPU_ROWS if tokens.device.type == "cpu" else _GPU_ROWS
-        noises = (noise.rows(slice(at, at + step)) for at in range(0, tokens.shape[1], step))
-        pieces = zip(tokens.split(step, 1), attended.split(step, 2), noises, strict=True)
+        dropouts = (dropout.rows(slice(at, at + step)) for at in range(0, tokens.shape[1], step))
+        pieces = zip(tokens.split(step, 1), attended.split(step, 2), dropouts, strict=True)
         update: Callable[..., Tensor] = self._update
         if tokens.shape[1] >= _RECOMPUTED_FROM_TOKENS and tokens.requires_grad:
             update = partial(checkpoint, self._update, use_reentrant=False)
         return torch.cat([update(*piece) for piece in pieces], 1)
 
-    def _attend(self, tokens: Tensor, bias: Reach, noise: Noise) -> Tensor:
+    def _attend(self, tokens: Tensor, bias: Reach, dropout: SeededDropout) -> Tensor:
         query, key, value = self._project(tokens, slice(None))
         if bias is None:
-            return self._plain_attention(query, key, value, noise)[0]
+            return self._plain_attention(query, key, value, dropout)[0]
         if isinstance(bias, Groups):
             return bias.attend(query, key, value)
         return attend(query, key, value, bias)
 
     def _plain_attention(
-        self, query: Tensor, key: Tensor, value: Tensor, noise: Noise
+        self, query: Tensor, key: Tensor, value: Tensor, dropout: SeededDropout
     ) -> tuple[Tensor, Tensor]:
         """For few queries: one token's, or a case's slides'."""
         scores = query @ key.mT * query.shape[-1] ** -0.5
         weights = scores.softmax(-1, dtype=torch.promote_types(scores.dtype, torch.float32))
         by_query = weights.transpose(1, 2).flatten(2)
-        kept = noise.at(0).dropout(by_query, self.settings.attention_dropout)
+        kept = dropout.at(0).drop_units(by_query, self.settings.attention_dropout)
         return self._split_heads(kept).to(value.dtype) @ value, weights
 
     def _project(self, tokens: Tensor, queries: slice) -> tuple[Tensor, Tensor, Tensor]:
@@ -140,13 +142,13 @@ class Block(nn.Module):
     def _split_heads(self, tokens: Tensor) -> Tensor:
         return tokens.unflatten(-1, (self.settings.heads, -1)).transpose(1, 2)
 
-    def _update(self, tokens: Tensor, attended: Tensor, noise: Noise) -> Tensor:
-        dropout, layer_drop = self.settings.dropout, self.settings.layer_drop
+    def _update(self, tokens: Tensor, attended: Tensor, dropout: SeededDropout) -> Tensor:
+        rate, layer_drop = self.settings.dropout, self.settings.layer_drop
         mixed = self.out_proj(attended.transpose(1, 2).flatten(2))
-        tokens = tokens + noise.at(1).drop_path(self.ls_attn(mixed), layer_drop)
-        hidden = noise.at(2).dropout(self.gelu(self.fc1(self.norm2(tokens))), dropout)
-        fed = noise.at(3).dropout(self.fc2(hidden), dropout)
-        return tokens + noise.at(4).drop_path(self.ls_mlp(fed), layer_drop)
+        tokens = tokens + dropout.at(1).drop_path(self.ls_attn(mixed), layer_drop)
+        hidden = dropout.at(2).drop_units(self.gelu(self.fc1(self.norm2(tokens))), rate)
+        fed = dropout.at(3).drop_units(self.fc2(hidden), rate)
+        return tokens + dropout.at(4).drop_path(self.ls_mlp(fed), layer_drop)
 
 
 def recomputing_if_needed(work: Callable[[], Result], network: nn.Module) -> Result:
@@ -182,12 +184,12 @@ def summarise(
 ) -> Summary:
     """Put the ``leading`` tokens [1, n, width] before ``inputs``, and read the first one out."""
     tokens = torch.cat([leading.expand(len(inputs), -1, -1), inputs], dim=1)
-    noise = Noise.of(draw, [tokens.shape[1]], tokens.device)
+    dropout = SeededDropout.of(draw, [tokens.shape[1]], tokens.device)
     *earlier, last = blocks
     for index, block in enumerate(earlier):
-        tokens = block(tokens, bias, noise.at(index))
+        tokens = block(tokens, bias, dropout.at(index))
     assert isinstance(last, Block)
-    first, attention = last.first_token(tokens, noise.at(len(earlier)))
+    first, attention = last.first_token(tokens, dropout.at(len(earlier)))
     return Summary(norm(first), attention[:, -inputs.shape[1] :], first)
 
 

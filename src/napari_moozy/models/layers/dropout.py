@@ -24,7 +24,7 @@ class Draw(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Noise:
+class SeededDropout:
     """For tokens [1, tokens, width]. With no offsets, as in inference, it changes nothing."""
 
     seed: int = 0
@@ -32,7 +32,7 @@ class Noise:
     sequence_offsets: Tensor | None = None
 
     @classmethod
-    def of(cls, draw: Draw | None, lengths: Sequence[int], device: torch.device) -> "Noise":
+    def of(cls, draw: Draw | None, lengths: Sequence[int], device: torch.device) -> "SeededDropout":
         """For sequences of these lengths, laid end to end."""
         if draw is None:
             return cls()
@@ -41,16 +41,16 @@ class Noise:
         tokens, sequences = (keys + places * _STRIDE) % _OFFSETS, keys % _OFFSETS
         return cls(draw.seed, tokens.to(device), sequences.to(device))
 
-    def at(self, place: int) -> "Noise":
-        """Independent noise, for one layer or one place in a layer."""
+    def at(self, place: int) -> "SeededDropout":
+        """Independent dropout, for one layer or one place in a layer."""
         return replace(self, seed=(self.seed * 1_000_003 + place + 1) % (2**32 - 5))
 
-    def rows(self, rows: slice | Tensor) -> "Noise":
+    def rows(self, rows: slice | Tensor) -> "SeededDropout":
         if self.token_offsets is None or self.sequence_offsets is None:
             return self
-        return Noise(self.seed, self.token_offsets[rows], self.sequence_offsets[rows])
+        return SeededDropout(self.seed, self.token_offsets[rows], self.sequence_offsets[rows])
 
-    def dropout(self, tokens: Tensor, rate: float) -> Tensor:
+    def drop_units(self, tokens: Tensor, rate: float) -> Tensor:
         return self._drop(tokens, rate, self.token_offsets, tokens.shape[-1])
 
     def drop_path(self, tokens: Tensor, rate: float) -> Tensor:
@@ -64,7 +64,7 @@ class Noise:
         return torch.where(kept, tokens, 0).div_(1 - rate)
 
 
-NO_NOISE = Noise()
+NO_DROPOUT = SeededDropout()
 
 
 @lru_cache(maxsize=256)  # Every sample of an update asks for the same ones.

@@ -16,7 +16,7 @@ from napari_moozy.models.layers.blocks import (
     stack_of_blocks,
     summarise,
 )
-from napari_moozy.models.layers.dropout import Draw, Noise
+from napari_moozy.models.layers.dropout import Draw, SeededDropout
 from napari_moozy.models.layers.packing import Packing
 
 
@@ -109,9 +109,9 @@ class SlideEncoder(nn.Module):
         leading = joined(self.cls_token, self.register_tokens).expand(len(features), -1, -1)
         bias = DistanceBias(self.pos_bias.slopes[:, 0], positions, on_chunk=on_chunk)
         tokens = torch.cat([leading, self.input_proj(features)], dim=1)
-        noise = Noise.of(None, [tokens.shape[1]], tokens.device)
+        dropout = SeededDropout.of(None, [tokens.shape[1]], tokens.device)
         for index, block in enumerate(self.blocks):
-            tokens = block(tokens, bias, noise.at(index))
+            tokens = block(tokens, bias, dropout.at(index))
         return self.norm(tokens[:, leading.shape[1] :])
 
     def encode_crops(
@@ -139,10 +139,10 @@ class SlideEncoder(nn.Module):
         )
         rows = torch.cat([cls_rows, patch_rows[wanted]])
 
-        tokens, noise = tokens[None], Noise.of(draw, lengths, device)
+        tokens, dropout = tokens[None], SeededDropout.of(draw, lengths, device)
         for index, block in enumerate(self.blocks):
             tokens = block(
-                tokens, bias, noise.at(index), rows if block is self.blocks[-1] else None
+                tokens, bias, dropout.at(index), rows if block is self.blocks[-1] else None
             )
         output = self.norm(tokens[0])
         return output[: len(lengths)], output[len(lengths) :]

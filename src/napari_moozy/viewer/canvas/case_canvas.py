@@ -169,18 +169,18 @@ class CaseCanvas:
             self.layers.keep_only("tissue")
 
     def _region_lines(self) -> list[_Lines]:
-        regions = self._state.review.regions
-        if self._regions[0] != (regions, self.placements):
+        annotations = self._state.review.annotations
+        if self._regions[0] != (annotations, self.placements):
             lines = [
                 (
                     each.world_yx(edges_of(shapely.from_wkt(it.level0_wkt))),
                     OUTLINE_COLOURS[it.role.capitalize()],
                 )
                 for each in self.placements
-                for it in regions
+                for it in annotations
                 if it.slide == each.entry.fingerprint
             ]
-            self._regions = (regions, self.placements), lines
+            self._regions = (annotations, self.placements), lines
         return self._regions[1]
 
     def _frame_lines(self) -> Iterator[_Lines]:

@@ -21,7 +21,7 @@ from napari_moozy.store.cohort import (
     Cohort,
     is_cohort_folder,
     load_cohort,
-    read_about,
+    read_cohort_manifest,
 )
 from napari_moozy.store.files.atomic import write_atomically
 from napari_moozy.store.probe import Probe
@@ -122,14 +122,14 @@ def make_cohort(
         table, slides = write_sample_cohort(slides, progress)
     listing, recipe = list_cases(table, slides, said.append), Recipe(model, None, patching)
     if is_cohort_folder(folder):  # To carry on must not redo its cases another way.
-        about = read_about(folder)
-        patching = Patching(about.method.magnification, about.tissue_sensitivity)
+        manifest = read_cohort_manifest(folder)
+        patching = Patching(manifest.method.magnification, manifest.tissue_sensitivity)
         recipe = Recipe(
-            about.model,
+            manifest.model,
             None,
             patching,
-            max_patches=about.method.max_patches,
-            heatmaps=about.heatmaps,
+            max_patches=manifest.method.max_patches,
+            heatmaps=manifest.heatmaps,
         )
     outcomes = run_cohort(listing, folder, recipe, None, Workers(), said.append, progress)
     failures = sum(isinstance(outcome, str) for outcome in outcomes.values())
@@ -142,12 +142,14 @@ def evaluate(
     folder: Path, choices: dict[str, Any], progress: Progress
 ) -> tuple["Evaluation", Probe, list[str]]:
     from napari_moozy.cohort.evaluation import evaluate as evaluating
-    from napari_moozy.cohort.evaluation.task import Question
+    from napari_moozy.cohort.evaluation.task import EvaluationSettings
 
     said: list[str] = []
-    rival = load_cohort(Path(other).expanduser()) if (other := choices.pop("rival", "")) else None
-    cohort, question = load_cohort(folder), Question(**choices)
-    evaluation, fit = evaluating.evaluate(cohort, question, said.append, progress, rival)
+    compared = (
+        load_cohort(Path(other).expanduser()) if (other := choices.pop("rival", "")) else None
+    )
+    cohort, settings = load_cohort(folder), EvaluationSettings(**choices)
+    evaluation, fit = evaluating.evaluate(cohort, settings, said.append, progress, compared)
     return evaluation, fit(), said
 
 

@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.export.context import Subject
+from napari_moozy.export.context import ExportContext
 from napari_moozy.pipeline.plan import Patching
 from napari_moozy.records import (
     FEATURES,
+    Annotation,
     Maps,
     Preview,
     Progress,
     Projection,
-    Region,
     SlideResult,
     WhatIf,
     no_progress,
@@ -40,7 +40,7 @@ def analyse(
     entries: list[Entry],
     model: str,
     patching: Patching,
-    drawn: Sequence[Region],
+    drawn: Sequence[Annotation],
     int8: bool,
     on_preview: Callable[[Preview], None],
     progress: Progress,
@@ -74,13 +74,13 @@ def apply_probe(result: CaseResult, model: str, file: Path, progress: Progress) 
     return in_process(partial(_apply_probe, replace(result, pictures={}), model, file), progress)
 
 
-def export(subject: Subject, what: str, path: Path, progress: Progress) -> str:
+def export(context: ExportContext, what: str, path: Path, progress: Progress) -> str:
     """What to tell the user."""
     from napari_moozy.export import formats
 
-    written = formats.export(subject, what, path, progress)
-    lacks = list(subject.absences()) if what in ("report", "overlay") else []
-    if what == "report" and subject.kind and subject.result.projection is None:
+    written = formats.export(context, what, path, progress)
+    lacks = list(context.absences()) if what in ("report", "overlay") else []
+    if what == "report" and context.kind and context.result.projection is None:
         lacks.append("The UMAP was not ready, and is not in it.")
     where = path if written == [path] else f"{len(written)} files in {path}"
     return "\n".join([f"Wrote {where}", *lacks])

@@ -12,8 +12,8 @@ from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.heatmaps.legend import WHAT_IF
-from napari_moozy.pipeline.annotations import import_regions, new_region
-from napari_moozy.records import Maps, Progress, Region, Role, Square, WhatIf
+from napari_moozy.pipeline.annotations import import_annotations, new_annotation
+from napari_moozy.records import Annotation, Maps, Progress, Role, Square, WhatIf
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.destination import require_still_there
 from napari_moozy.store.review import Review, read_review, save_review
@@ -100,19 +100,23 @@ class Reviewer(QObject):
         if not entries or not all(entry.fingerprint for entry in entries):
             self.said.emit("Draw a closed outline over a slide that has finished opening.", False)
             return
-        self._add([new_region(it.fingerprint or "", role, "", areas[it.path]) for it in entries])
+        self._add(
+            [new_annotation(it.fingerprint or "", role, "", areas[it.path]) for it in entries]
+        )
 
     def import_file(self, file: Path, role: Role, path: Path) -> None:
         entry = self._state.entry(path)
         if entry is None or entry.fingerprint is None or entry.grid is None:
             self.said.emit(f"Let {path.name} finish opening first.", False)
             return
-        work = partial(import_regions, file, role, entry.fingerprint, entry.slide, entry.grid)
+        work = partial(import_annotations, file, role, entry.fingerprint, entry.slide, entry.grid)
         self.said.emit("", False)
         self._tasks.start(file, lambda _: work(), self._imported)
 
-    def remove_region(self, region_id: str) -> None:
-        self._change(regions=tuple(it for it in self._state.review.regions if it.id != region_id))
+    def remove_region(self, annotation_id: str) -> None:
+        self._change(
+            annotations=tuple(it for it in self._state.review.annotations if it.id != annotation_id)
+        )
 
     def tick(self, slide: str, is_ticked: bool) -> None:
         others = tuple(it for it in self._state.review.unticked if it != slide)
@@ -125,14 +129,17 @@ class Reviewer(QObject):
         work = partial(jobs.what_if, state.result, state.review, state.model)
         self._tasks.start(ANALYSIS, work, self._recomputed, progress)
 
-    def _imported(self, imported: tuple[list[Region], list[str]]) -> None:
-        regions, changes = imported
-        self._add(regions)
-        self.said.emit(" ".join([f"Imported {len(regions)} region(s).", *changes]), False)
+    def _imported(self, imported: tuple[list[Annotation], list[str]]) -> None:
+        annotations, changes = imported
+        self._add(annotations)
+        self.said.emit(" ".join([f"Imported {len(annotations)} region(s).", *changes]), False)
 
-    def _add(self, regions: list[Region]) -> None:
-        by_id = {region.id: region for region in (*self._state.review.regions, *regions)}
-        self._change(regions=tuple(by_id.values()))
+    def _add(self, annotations: list[Annotation]) -> None:
+        by_id = {
+            annotation.id: annotation
+            for annotation in (*self._state.review.annotations, *annotations)
+        }
+        self._change(annotations=tuple(by_id.values()))
 
     def _recomputed(self, computed: tuple[WhatIf, dict[str, Maps]]) -> None:
         outcome, maps = computed

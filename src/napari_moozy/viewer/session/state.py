@@ -182,10 +182,10 @@ class CaseState:
 
     def kept_patches(self, entry: Entry) -> int:
         """How many the regions leave. Panels ask at every change, so it is remembered."""
-        regions = self.review.regions_of(entry.fingerprint)
-        if self._kept.get(entry.path, (None,))[0] != (entry.grid, regions):
-            count = int(kept_patches(entry.grid, regions).sum()) if entry.grid else 0
-            self._kept[entry.path] = (entry.grid, regions), count
+        annotations = self.review.annotations_of(entry.fingerprint)
+        if self._kept.get(entry.path, (None,))[0] != (entry.grid, annotations):
+            count = int(kept_patches(entry.grid, annotations).sum()) if entry.grid else 0
+            self._kept[entry.path] = (entry.grid, annotations), count
         return self._kept[entry.path][1]
 
     def start(self, entries: list[Entry], result: CaseResult | None, folder: Path | None) -> None:

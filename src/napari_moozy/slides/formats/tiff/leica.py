@@ -8,14 +8,7 @@ from typing import Any
 
 from tiffslide import TiffSlide
 
-from napari_moozy.slides.formats.contents import (
-    Box,
-    Contents,
-    Level,
-    Window,
-    blank,
-    downsample_of,
-)
+from napari_moozy.slides.formats.contents import Box, Contents, Level, Window, blank, downsample_of
 from napari_moozy.slides.formats.tiff.level import coding_of, read_level
 from napari_moozy.slides.formats.tiff.plane import Plane
 from napari_moozy.slides.pixel_size import stated_pixel_size

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QVBoxLayout, QWidget
 
-from napari_moozy.export.context import Subject
+from napari_moozy.export.context import ExportContext
 from napari_moozy.heatmaps.legend import legend_of
 from napari_moozy.viewer.background.threads import EXPORT
 from napari_moozy.viewer.controller import Controller
@@ -69,13 +69,15 @@ class ExportTab(QWidget):
         assert result is not None
         kind = display.kind if display.kind in result.kinds else None
         similar = self._controller.cohort.neighbours
-        subject = Subject(result, self.neutral.isChecked(), kind, display.within_slide, similar)
+        context = ExportContext(
+            result, self.neutral.isChecked(), kind, display.within_slide, similar
+        )
         chosen = (
-            ask_new_file(self, title, subject.case_name, key)
+            ask_new_file(self, title, context.case_name, key)
             if key.startswith(".")
             else QFileDialog.getExistingDirectory(self, title)
         )
         if chosen:
-            controller, work = self._controller, partial(jobs.export, subject, what, Path(chosen))
+            controller, work = self._controller, partial(jobs.export, context, what, Path(chosen))
             controller.said.emit("Exporting…", False)
             controller.tasks.start(EXPORT, work, lambda text: controller.said.emit(text, False))

@@ -6,13 +6,7 @@ from typing import Any
 
 import napari
 from qtpy.QtCore import QSize
-from qtpy.QtWidgets import (
-    QFileDialog,
-    QLineEdit,
-    QTabWidget,
-    QVBoxLayout,
-    QWidget,
-)
+from qtpy.QtWidgets import QFileDialog, QLineEdit, QTabWidget, QVBoxLayout, QWidget
 
 from napari_moozy.store.manifest import MANIFEST
 from napari_moozy.viewer.background.threads import ANALYSIS, SAVING

@@ -3,7 +3,7 @@
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem, QVBoxLayout, QWidget
 
-from napari_moozy.heatmaps.legend import prediction_lines, prediction_subject
+from napari_moozy.heatmaps.legend import prediction_lines, prediction_title
 from napari_moozy.records import Prediction, evidence_target
 from napari_moozy.viewer.background.threads import ANALYSIS
 from napari_moozy.viewer.controller import Controller
@@ -65,7 +65,7 @@ class PredictionList(QWidget):
 def _item(prediction: Prediction) -> QTreeWidgetItem:
     """The likeliest class, with every class beneath it."""
     lines = prediction_lines(prediction)
-    item = QTreeWidgetItem([prediction_subject(prediction), " ".join(filter(None, lines[0]))])
+    item = QTreeWidgetItem([prediction_title(prediction), " ".join(filter(None, lines[0]))])
     item.setData(0, _TARGET, evidence_target(prediction.task, lines[0][0]))
     for name, value in lines if prediction.probabilities else ():
         QTreeWidgetItem(item, [name, value]).setData(

@@ -17,7 +17,7 @@ from qtpy.QtWidgets import (
 
 from napari_moozy.export import what_if
 from napari_moozy.heatmaps.legend import WHAT_IF
-from napari_moozy.records import Region, Role, WhatIf
+from napari_moozy.records import Annotation, Role, WhatIf
 from napari_moozy.viewer.background.threads import ANALYSIS
 from napari_moozy.viewer.controller import Controller
 from napari_moozy.viewer.panels.widgets import (
@@ -130,13 +130,13 @@ class RegionsTab(QWidget):
             return state.no_result
         if self._controller.tasks.is_running(ANALYSIS):
             return "Wait for the run, or cancel it."
-        applied = {region.id for slide in state.result.slides for region in slide.regions}
+        applied = {region.id for slide in state.result.slides for region in slide.annotations}
         return "Untick a slide or draw a region first." if set(self._choice()) <= applied else None
 
     def _fill_lists(self, ready: list[tuple[Entry, str]]) -> None:
         review = self._state.review
         wanted = (
-            review.regions,
+            review.annotations,
             review.unticked,
             [(it.fingerprint, it.mpp, name) for it, name in ready],
         )
@@ -156,7 +156,7 @@ class RegionsTab(QWidget):
                 item.setData(_KEY, entry.fingerprint)
                 is_out = entry.fingerprint in review.unticked
                 item.setCheckState(Qt.CheckState.Unchecked if is_out else Qt.CheckState.Checked)
-                for region in review.regions_of(entry.fingerprint):
+                for region in review.annotations_of(entry.fingerprint):
                     QListWidgetItem(_described(region, entry, name), self.regions).setData(
                         _KEY, region.id
                     )
@@ -185,7 +185,7 @@ class RegionsTab(QWidget):
 
     def _doubt(self, outcome: WhatIf | None) -> str:
         slides = self._state.result.slides if self._state.result else ()
-        if {region.id for slide in slides for region in slide.regions} - set(self._choice()):
+        if {region.id for slide in slides for region in slide.annotations} - set(self._choice()):
             return "A region of the analysis is gone. Analyse again to bring its patches back."
         is_stale = outcome is not None and outcome.choice != self._choice()
         return "The regions or ticks have changed since this was computed." if is_stale else ""
@@ -209,7 +209,7 @@ def _short_list() -> QListWidget:
     return widget
 
 
-def _described(region: Region, entry: Entry, slide_name: str) -> str:
+def _described(region: Annotation, entry: Entry, slide_name: str) -> str:
     area = shapely.from_wkt(region.level0_wkt).area
     size = f"{area * entry.mpp**2 / 1e6:,.2f} mm²" if entry.mpp else ""
     return " ".join(filter(None, (region.role.capitalize(), region.name, size, f"on {slide_name}")))

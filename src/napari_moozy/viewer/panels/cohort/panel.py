@@ -64,7 +64,7 @@ class CohortPanel(QWidget):
         self.run.setVisible(is_running)
         if self.session.index is not None:
             cohort = self.session.index.cohort
-            model = cohort.about.method.model
+            model = cohort.manifest.method.model
             text = f"{cohort.folder.name}: {len(cohort.case_ids):,} cases, by {model.label}."
             self.title.say(text, WARNING_COLOUR if model.caveat else None)
         self.map.refresh()
