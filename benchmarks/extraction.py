@@ -73,10 +73,10 @@ def first_heatmap(analysis: dict[str, Any], whole: bool) -> Callable[[], Any]:
     def work() -> tuple[float, int, int]:
         started, first, counts = time.perf_counter(), [math.inf], [0, 0]
         from napari_moozy import analyze_case
-        from napari_moozy.progress import ENCODING
+        from napari_moozy.progress import EncodingStep
 
         def progress(what: str, *done_and_total: int) -> None:
-            if what.startswith(ENCODING):
+            if isinstance(what, EncodingStep):
                 counts[:] = done_and_total
             if not whole and time.perf_counter() - started > FIRST_HEATMAP_SHARE * min(first):
                 raise InterruptedError

@@ -1,10 +1,19 @@
 """Errors that a user can fix."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 
 class MoozyError(Exception):
-    """Something the user can fix. The message names the file and the fix."""
+    """This is a problem that the user can fix. Its message names the file and the fix.
+
+    ``settings`` names the settings that the fix speaks of, such as ``"mpp"``. The command line
+    turns them into its flags, and the viewer can point at its own controls.
+    """
+
+    def __init__(self, *message: object, settings: Sequence[str] = ()) -> None:
+        super().__init__(*message)
+        self.settings = tuple(settings)
 
 
 def require_file(path: Path) -> None:

@@ -3,10 +3,20 @@
 import sys
 import time
 
-ENCODING, RUNNING = "Encoding the patches of", "Running the model (%)"
 _LINE_EVERY_S = 15.0
 _SHOWN_AFTER_S = 3.0
 _LEAST_UNITS = 32  # Among fewer, one pause would look like the pace.
+
+
+class PercentStep(str):
+    """This names a step whose progress is a percentage, not a count."""
+
+
+class EncodingStep(str):
+    """This names a step whose progress counts the patches that were encoded."""
+
+
+RUNNING = PercentStep("Running the model")
 
 
 class TimeLeft:
@@ -45,6 +55,6 @@ def roughly(seconds: float) -> str:
 
 
 def progress_text(what: str, done: int, total: int) -> str:
-    if what.endswith("(%)"):
-        return f"{what.removesuffix(' (%)')}: {done}%"
+    if isinstance(what, PercentStep):
+        return f"{what}: {done}%"
     return f"{what}: {done:,} of {total:,}" if total else f"{what}..."

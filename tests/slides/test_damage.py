@@ -180,4 +180,4 @@ def test_a_feature_file_past_a_limit_is_refused(tmp_path, shape):
 def test_too_many_patches_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("napari_moozy.limits.MAX_PATCHES", 5)
     slide = open_slide(write_tiff(tmp_path / "s.tif", PICTURE))
-    assert "6 patches, over the limit of 5" in check_slide(slide, 20).problem
+    assert "6 patches, over the limit of 5" in str(check_slide(slide, 20).problem)

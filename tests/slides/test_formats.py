@@ -260,7 +260,7 @@ def test_what_is_not_colour_is_shown_but_not_analysed(tmp_path, write, what):
     slide = open_slide(write(tmp_path / "s.tif"))
     assert slide.thumbnail(96).shape == (64, 96, 3)
     assert slide.thumbnail(96).std() > 5
-    assert what in check_slide(slide, 20).problem
+    assert what in str(check_slide(slide, 20).problem)
 
 
 def test_fill_and_hot_pixels_do_not_darken_twelve_bits(tmp_path):

@@ -54,7 +54,7 @@ def test_outcome(public_data, name, outcome):
     mpp, downsamples, words = outcome
     slide = open_slide(path := public_data / name)
     checked = check_slide(slide, 20)
-    said = " ".join([*checked.warnings, checked.problem or ""]).strip()
+    said = " ".join([*checked.warnings, str(checked.problem or "")]).strip()
     assert (slide.mpp, slide.downsamples) == (pytest.approx(mpp), downsamples)
     assert words in said if words else not said
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from napari_moozy.cli import options
-from napari_moozy.cli.terminal import showing_progress, warn
+from napari_moozy.cli.terminal import explained, showing_progress, warn
 from napari_moozy.errors import MoozyError
 
 
@@ -40,7 +40,7 @@ def extract(
         for outcome in extract_slides(slides, output, recipe, sizes, pool, progress):
             if isinstance(outcome, MoozyError):
                 failures += 1
-                print(f"Error: {outcome}", file=sys.stderr)
+                print(f"Error: {explained(outcome)}", file=sys.stderr)
                 continue
             for text in outcome.warnings:
                 warn(f"{outcome.file.stem}: {text}")

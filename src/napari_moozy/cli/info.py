@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from napari_moozy.cli import options
-from napari_moozy.cli.terminal import showing_progress
+from napari_moozy.cli.terminal import explained, showing_progress
 
 if TYPE_CHECKING:
     from napari_moozy.slides.checks import SlideChecks
@@ -38,7 +38,7 @@ def info(
 
 
 def _facts(slide: "Slide", checked: "SlideChecks") -> dict[str, Any]:
-    survey, problem = checked.survey, checked.problem
+    survey, problem = checked.survey, checked.problem and explained(checked.problem)
     return {
         "width": slide.width,
         "height": slide.height,
@@ -74,5 +74,6 @@ def _lines(slide: "Slide", checked: "SlideChecks", magnification: int) -> list[t
     if checked.blurred_share is not None:
         lines.append(("Out of focus", f"{checked.blurred_share:.0%} of the patches sampled"))
         lines.append(("Stain", "like H&E" if checked.looks_like_he else "not like H&E"))
-    lines += [("Warning", text) for text in checked.warnings if text not in (checked.problem or "")]
-    return [*lines, ("Cannot run", checked.problem)] if checked.problem else lines
+    problem = explained(checked.problem) if checked.problem else ""
+    lines += [("Warning", text) for text in checked.warnings if text not in problem]
+    return [*lines, ("Cannot run", problem)] if problem else lines

@@ -14,6 +14,7 @@ from napari_moozy.cli.export import export
 from napari_moozy.cli.extract import extract
 from napari_moozy.cli.info import info
 from napari_moozy.cli.models import models
+from napari_moozy.cli.terminal import explained
 from napari_moozy.cli.view import demo, view
 from napari_moozy.errors import MoozyError
 
@@ -42,5 +43,5 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="napari-moozy")
     except MoozyError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {explained(error)}", file=sys.stderr)
         sys.exit(2)

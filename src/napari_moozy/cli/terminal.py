@@ -5,10 +5,27 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from napari_moozy.errors import MoozyError
 from napari_moozy.progress import ProgressLines
 
 if TYPE_CHECKING:
     from napari_moozy.records import Progress
+
+
+# These settings are not simply their names after two dashes.
+_FLAGS = {
+    "mpp": "--mpp X or --mpp SLIDE=X",
+    "region": "--region SLIDE=FILE",
+    "exclude": "--exclude SLIDE=FILE",
+    "heatmaps": "--no-heatmaps",
+    "classes": "--class",
+}
+
+
+def explained(error: MoozyError) -> str:
+    """Give an error's message, followed by the flags of the settings that it speaks of."""
+    flags = [_FLAGS.get(name, "--" + name.replace("_", "-")) for name in error.settings]
+    return f"{error} See {', '.join(flags)}." if flags else str(error)
 
 
 def warn(text: str) -> None:

@@ -28,9 +28,14 @@ class Workers:
 
     def __post_init__(self) -> None:
         if self.count is not None and self.scheduler is not None:
-            raise MoozyError("Give --workers or --scheduler, not both.")
+            raise MoozyError(
+                "Give a number of workers or a scheduler, not both.",
+                settings=["workers", "scheduler"],
+            )
         if self.count is not None and self.count < 1:
-            raise MoozyError(f"--workers {self.count} leaves none. Give 1 or more.")
+            raise MoozyError(
+                f"{self.count} workers are too few. Give 1 or more.", settings=["workers"]
+            )
 
     def run(
         self, work: Callable[[Job, Progress], Result], jobs: Sequence[Job], progress: Progress
@@ -67,7 +72,8 @@ def worker_environments(count: int, gpus: Sequence[str]) -> list[dict[str, str]]
     """A GPU each, and an even share of the cores."""
     if 0 < len(gpus) < count:
         raise MoozyError(
-            f"--workers {count} is more than the {len(gpus)} GPU(s) here. Give one a GPU."
+            f"{count} workers are more than the {len(gpus)} GPU(s) here. Give one a GPU.",
+            settings=["workers"],
         )
     threads = str(max(1, (os.cpu_count() or 1) // count))
     cores = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}

@@ -27,7 +27,9 @@ def check_export(context: ExportContext, what: str, path: Path) -> None:
         check_file(what, path)
         return
     if what == "overlay" and context.kind is None:
-        raise MoozyError("The case has no heatmaps. Analyse it again without --no-heatmaps.")
+        raise MoozyError(
+            "The case has no heatmaps. Analyse it again with them.", settings=["heatmaps"]
+        )
     if path.is_file():
         raise MoozyError(f"{path} is a file. Give a folder: each slide gets a file in it.")
     require_writable(path)

@@ -11,6 +11,7 @@ import tifffile
 from napari_moozy.export.context import ExportContext
 from napari_moozy.heatmaps.legend import OPACITY, colour_line
 from napari_moozy.heatmaps.raster import Raster, rasterise
+from napari_moozy.progress import PercentStep
 from napari_moozy.records import Pixels, Progress
 from napari_moozy.slides.formats.contents import Box, blank
 
@@ -33,7 +34,7 @@ def overlay_tiff_bytes(context: ExportContext, index: int, progress: Progress) -
 
     def tiles(step: int) -> Iterator[Pixels]:
         for box in Box(0, 0, width, height).cells(_TILE * step, _TILE * step):
-            progress(f"Drawing {context.names[index]} (%)", 100 * box.top // height, 100)
+            progress(PercentStep(f"Drawing {context.names[index]}"), 100 * box.top // height, 100)
             under = slide.picture(box, (_TILE, _TILE)) if slide else blank(Box(0, 0, _TILE, _TILE))
             yield _blended(under, box, raster, colours)
 

@@ -12,7 +12,7 @@ from napari_moozy.models.attention.fused import OFF_SWITCH
 from napari_moozy.models.memory import is_out_of_memory, reuse_freed_blocks
 from napari_moozy.records import Settings
 
-_USE_LESS_MEMORY = "run 'napari-moozy analyze' with --device cpu or --max-patches"
+_USE_LESS_MEMORY = "use the CPU, or fewer patches"
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,8 @@ class Compute:
                 raise
             raise MoozyError(
                 f"The {self.device} device ran out of memory. Close other programs that use it, or "
-                f"{fix}."
+                f"{fix}.",
+                settings=["device", "max_patches"] if fix == _USE_LESS_MEMORY else [],
             ) from error
         finally:
             torch.set_flush_denormal(False)
@@ -56,12 +57,16 @@ def available_devices() -> list[str]:
 def choose_compute(device: str = "auto", precision: str = "auto") -> Compute:
     available = available_devices()
     if precision == "int8" and device not in ("auto", "cpu"):
-        raise MoozyError(f"int8 is for the CPU. Leave out --precision, or --device {device}.")
+        raise MoozyError(
+            f"int8 is for the CPU. Choose another precision, or leave {device} out.",
+            settings=["precision", "device"],
+        )
     if device == "auto":
         device = "cpu" if precision == "int8" else available[0]
     elif device not in available:
         raise MoozyError(
-            f"This machine has no usable {device} device. Use --device {' or '.join(available)}."
+            f"This machine has no usable {device} device. Use {' or '.join(available)}.",
+            settings=["device"],
         )
     if precision == "auto":
         native = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)

@@ -79,7 +79,10 @@ def analyze_case(
         raise MoozyError(f"A limit of {max_patches} patches leaves none. Give 1 or more.")
     targets = (evidence,) if isinstance(evidence, str) else tuple(dict.fromkeys(evidence))
     if targets and not heatmaps:
-        raise MoozyError("Evidence is a heatmap. Leave out --evidence or --no-heatmaps.")
+        raise MoozyError(
+            "Evidence is a heatmap. Leave it out, or ask for heatmaps.",
+            settings=["evidence", "heatmaps"],
+        )
     compute = choose_compute(device, precision)
     settings = Settings(
         magnification,
@@ -91,8 +94,8 @@ def analyze_case(
         tissue_sensitivity,
     )
     sizes = MppChoices(mpp, files)
-    inside = files_by_slide(region, files, "--region")
-    outside = files_by_slide(exclude, files, "--exclude")
+    inside = files_by_slide(region, files, "region")
+    outside = files_by_slide(exclude, files, "exclude")
     inputs = {
         name: within_annotations(
             plan_input(path, sizes, patching, progress),

@@ -22,7 +22,7 @@ _MOST_KEPT_APART = 50
 
 
 def files_by_slide(
-    given: AnnotationFiles, paths: Sequence[Path], flag: str
+    given: AnnotationFiles, paths: Sequence[Path], setting: str
 ) -> dict[Path, list[Path]]:
     """Files for a case of one slide, or a mapping from a slide's name or path to its files."""
     by_key = given if isinstance(given, Mapping) else {ONLY_SLIDE: given} if given else {}
@@ -31,10 +31,10 @@ def files_by_slide(
         listed = [Path(files)] if isinstance(files, str | os.PathLike) else list(map(Path, files))
         if key == ONLY_SLIDE and len(paths) > 1:
             raise MoozyError(
-                f"The case has {len(paths)} slides, so say which one {listed[0]} is for, as in "
-                f"{flag} {paths[0].name}={listed[0]}."
+                f"The case has {len(paths)} slides, so say which one {listed[0]} is for.",
+                settings=[setting],
             )
-        path = paths[0] if key == ONLY_SLIDE else path_named(str(key), paths, flag)
+        path = paths[0] if key == ONLY_SLIDE else path_named(str(key), paths, setting)
         found.setdefault(path, []).extend(listed)
     return found
 

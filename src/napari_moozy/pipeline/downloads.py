@@ -76,8 +76,9 @@ def locate(folder: Path) -> None:
     sizes = tuple(sum(each.numel() for each in part.parameters()) for part in parts)
     if networks.patch_encoder or sizes != _PARAMETERS:
         raise MoozyError(
-            f"The weights in {folder} are not those of the published model. Use them with "
-            f"--model {folder}."
+            f"The weights in {folder} are not those of the published model. Choose that folder as "
+            "the model.",
+            settings=["model"],
         )
     _copy(files, MOVE_THE_CACHE)
     for outdated in {located_folder() / ENCODER_FOLDER / name for name in WEIGHT_FILES} - {*files}:

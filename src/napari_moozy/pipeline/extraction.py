@@ -14,7 +14,7 @@ from napari_moozy.pipeline.even_sampling import even_order
 from napari_moozy.pipeline.patch_encoder import PatchEncoder
 from napari_moozy.pipeline.patch_runner import PatchRunner
 from napari_moozy.pipeline.plan import SlidePlan
-from napari_moozy.progress import ENCODING
+from napari_moozy.progress import EncodingStep
 from napari_moozy.records import RAW_COLOUR, EncoderIdentity, Mask, PatchFeatures, Progress
 from napari_moozy.store.cache import MOVE_THE_CACHE, CachedFeatures, cache_folder
 from napari_moozy.store.files.atomic import require_writable
@@ -37,11 +37,9 @@ class Extraction:
         self._encoder, self._compute, self._progress = encoder, compute, progress
         self.identity = encoder.identity(progress)
         self.slides = [SlideFeatures(plan, self.identity, compute.precision) for plan in plans]
-        subject = plans[0].source.path.name if len(plans) == 1 else f"{len(plans)} slides"
-        self._what, self._total = (
-            f"{ENCODING} {subject}",
-            sum(it.plan.kept.sum() for it in self.slides),
-        )
+        slides = plans[0].source.path.name if len(plans) == 1 else f"{len(plans)} slides"
+        self._what = EncodingStep(f"Encoding the patches of {slides}")
+        self._total = sum(plan.kept.sum() for plan in plans)
         self.missing = sum(int(it.missing.sum()) for it in self.slides)
 
     @cached_property

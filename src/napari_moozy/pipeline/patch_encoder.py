@@ -48,7 +48,7 @@ class PatchEncoder:
         if self._folder is None and self.name == LUNIT:
             self._folder = downloads.encoder(progress)
         elif self._folder is None:
-            fix = "give --patch-encoder a folder that holds it"
+            fix = "give the patch encoder as a folder that holds it"
             self._folder = downloads.hub_encoder(hub_repository(self.name), progress, fix)
         return self._folder
 

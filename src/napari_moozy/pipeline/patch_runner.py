@@ -39,8 +39,8 @@ class PatchRunner:
             self._run(network := in_int8(self._exact), _BLANK)
         except (AttributeError, RuntimeError) as error:
             raise MoozyError(
-                "This patch encoder, or this build of torch, cannot run in int8. Use --precision "
-                "fp32, or untick int8 in the viewer."
+                "This patch encoder, or this build of torch, cannot run in int8. Use fp32.",
+                settings=["precision"],
             ) from error
         return network
 
@@ -56,7 +56,8 @@ class PatchRunner:
         if not (cosine := float(torch.cosine_similarity(exact, rough).min())) >= LEAST_INT8_COSINE:
             raise MoozyError(
                 f"On {slide.path}, int8 features have a cosine of {cosine:.3f} to exact ones, "
-                f"under {LEAST_INT8_COSINE}. Use --precision fp32, or untick int8 in the viewer."
+                f"under {LEAST_INT8_COSINE}. Use fp32 in place of int8.",
+                settings=["precision"],
             )
 
     def features(
@@ -95,8 +96,8 @@ class PatchRunner:
         values = self._encode(batch.pixels)
         if not np.isfinite(values).all():
             raise MoozyError(
-                f"The patch encoder gave NaN for {slide.path}. Check its weights, or use "
-                "--precision fp32."
+                f"The patch encoder gave NaN for {slide.path}. Check its weights, or use fp32.",
+                settings=["precision"],
             )
         values[batch.damaged] = np.nan
         return batch.rows, values

@@ -91,8 +91,9 @@ def within_annotations(
 
 def plan_slide(slide: Slide, patching: Patching, progress: Progress) -> SlidePlan:
     checked = check_slide(slide, patching.magnification, patching.tissue_sensitivity, progress)
-    if checked.problem or checked.grid is None:
-        raise MoozyError(checked.problem)
+    if checked.problem:
+        raise checked.problem
+    assert checked.grid is not None
     slide.pyramid.forget_overview()  # A case may hold hundreds of slides.
     path = slide.path
     digest = fingerprint(path, progress)

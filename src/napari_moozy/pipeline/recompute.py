@@ -23,7 +23,7 @@ def require_targets(model: Model, targets: Sequence[str]) -> None:
         if not offered:
             raise MoozyError(
                 f"The model {model.identity.name} has no task heads, so it has no evidence for "
-                f"{target}. Use a model that moozy-train taught with --tasks."
+                f"{target}. Use a model that moozy-train taught tasks to."
             )
         alike = [each for each in offered if each.partition("=")[0] == target.partition("=")[0]]
         raise MoozyError(

@@ -9,16 +9,17 @@ from napari_moozy.slide_files import identity_of
 from napari_moozy.slide_names import stem_of
 
 
-def path_named(key: str, paths: Sequence[Path], flag: str) -> Path:
+def path_named(key: str, paths: Sequence[Path], setting: str) -> Path:
     matches = []
     if os.path.exists(key):  # noqa: PTH110
         matches = [path for path in paths if identity_of(path) == identity_of(Path(key))]
     matches = matches or [path for path in paths if key in (path.name, stem_of(path))]
     if not matches:
         raise MoozyError(
-            f"{flag} was given for {key}, which is not one of the slides. Name the slide by its "
-            f"file name, as in {flag} slide.svs=..."
+            f"{key} is not one of the slides. Name the slide by its file name.", settings=[setting]
         )
     if len(matches) > 1:
-        raise MoozyError(f"Several slides are called {key}. Give {flag} the whole path of one.")
+        raise MoozyError(
+            f"Several slides are called {key}. Give the whole path of one.", settings=[setting]
+        )
     return matches[0]

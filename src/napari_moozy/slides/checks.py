@@ -35,7 +35,7 @@ class SlideChecks:
     grid: PatchGrid | None = None
     blurred_share: float | None = None
     looks_like_he: bool | None = None
-    problem: str | None = None
+    problem: MoozyError | None = None
 
     @property
     def passed(self) -> tuple[str, ...]:
@@ -65,7 +65,7 @@ def check_slide(
             share, is_he = float(blurred(sample).mean()), bool(looks_like_he(sample))
             checked = replace(checked, blurred_share=share, looks_like_he=is_he)
     except MoozyError as error:
-        checked = replace(checked, problem=str(error))
+        checked = replace(checked, problem=error)
     return replace(checked, warnings=(*checked.warnings, *_doubts(slide, checked)))
 
 

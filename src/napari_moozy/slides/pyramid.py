@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from napari_moozy.progress import PercentStep
 from napari_moozy.records import Pixels, Progress, no_progress
 from napari_moozy.slides.formats.contents import Box, Window, blank
 from napari_moozy.slides.formats.opening import read_contents
@@ -93,7 +94,7 @@ class Pyramid:
         side = math.lcm(_BLOCK_SIDE, factor)
         blocks = [cell.overlap(source) for cell in source.cells(side, side)]
         for number, block in enumerate(blocks):
-            progress(f"Reading {self.path.name} (%)", 100 * number // len(blocks), 100)
+            progress(PercentStep(f"Reading {self.path.name}"), 100 * number // len(blocks), 100)
             pixels = self._mended(level, block)
             if factor > 1:
                 pixels = np.asarray(Image.fromarray(pixels).reduce(factor))

@@ -138,7 +138,7 @@ def _with_slides(patients: Named, has_slide: Callable[[str], bool], path: Path, 
     if len(without) == len(patients):
         raise MoozyError(
             f"None of the patients in {path} ({listed(without)}) has a slide. Begin each feature "
-            "file's name with its patient's ID, or add --tasks that list their slides."
+            "file's name with its patient's ID, or add tasks that list their slides."
         )
     if without:
         say(f"{path}: left out for lack of a slide: {listed(without)}.")

@@ -30,13 +30,13 @@ class MppChoices:
         self._fallback = by_key.get(ANY_UNKNOWN)
         exact = {str(path): path for path in paths}
         self._by_path = {
-            exact.get(str(key)) or path_named(str(key), paths, "--mpp"): mpp
+            exact.get(str(key)) or path_named(str(key), paths, "mpp"): mpp
             for key, mpp in by_key.items()
             if key != ANY_UNKNOWN
         }
         if file := next(filter(is_feature_file, self._by_path), None):
             raise MoozyError(
-                f"{file} holds features, with a settled pixel size. Extract them again with --mpp."
+                f"{file} holds features, with a settled pixel size. Extract them again with that size."
             )
 
     def of(self, paths: Sequence[Path]) -> dict[str, float]:

@@ -49,10 +49,14 @@ class EvaluationSettings:
 
     def __post_init__(self) -> None:
         if bool(self.label) == bool(self.time or self.event) or bool(self.time) != bool(self.event):
-            raise MoozyError("Give --label COLUMN, or else both --time COLUMN and --event COLUMN.")
+            raise MoozyError(
+                "Give a label column, or else both a time and an event column.",
+                settings=["label", "time", "event"],
+            )
         if self.time and (self.probe != "linear" or self.classes):
             raise MoozyError(
-                "Survival has one probe and no classes. Leave out --probe and --class."
+                "Survival has one probe and no classes. Leave both out.",
+                settings=["probe", "classes"],
             )
         if self.folds < 2 or self.repeats < 1 or self.seed < 0:
             raise MoozyError("Give at least 2 folds and 1 repeat, and a seed of 0 or more.")
@@ -183,11 +187,14 @@ def _folds(
 ) -> tuple[list[Fold], str]:
     own = [it for it in cohort.columns if _FOLD_COLUMN.fullmatch(column_key(it))]
     if settings.splits == "table" and not own:
-        raise MoozyError(f"{cohort.labels.path} has no column such as fold_0. Use other --splits.")
+        raise MoozyError(
+            f"{cohort.labels.path} has no column such as fold_0. Use other splits.",
+            settings=["splits"],
+        )
     if own and settings.splits in ("auto", "table"):
         made = [_table_fold(cohort, name, cases, targets, patients) for name in own]
         if settings.folds != EvaluationSettings.folds:
-            say("The table's own folds were used. For --folds, add --splits stratified.")
+            say("The table's own folds were used. For another number, use stratified splits.")
         used = np.concatenate([side for it in made for side in (it.train, it.validation, it.test)])
         if unused := len(cases) - len(set(used)):
             say(f"{unused:,} case(s) are blank in every fold column, and are not in the scores.")
@@ -203,13 +210,14 @@ def _folds(
             rows = [cohort.rows[case][0] for case in cases[members]]
             small.append(f"{name} ({rows_listed(cohort.labels, rows)})" if rows else name)
     if small:
-        fix = "name the classes to keep with --class" if targets.classes else "add cases"
+        fix = "name the classes to keep" if targets.classes else "add cases"
         if len(targets.classes) > len(cases) / 2:
-            fix = "if these are survival times, give --time and --event"
+            fix = "if these are survival times, give them as times, with their events"
         fewer = "Use stratified splits with fewer" if is_repeated else "Use fewer"
         raise MoozyError(
             f"{cohort.labels.path}: in {column}, {count} folds need {count} patients of each kind, "
-            f"and there are too few with {listed(small)}. {fewer} --folds, or {fix}."
+            f"and there are too few with {listed(small)}. {fewer} folds, or {fix}.",
+            settings=["folds", "classes"],
         )
     if is_repeated:
         made = folds.monte_carlo_folds(targets.values, patients, settings.repeats, settings.seed)
@@ -224,7 +232,8 @@ def _table_fold(cohort: Cohort, column: str, cases: Ints, targets: Targets, pati
     if odd := [row for row, word in enumerate(words) if word and word not in _SIDES]:
         raise MoozyError(
             f"{table.path}, {rows_listed(table, odd)}: {column} is not train, val or test. Correct "
-            "it, or use --splits stratified."
+            "it, or use stratified splits.",
+            settings=["splits"],
         )
     of_cases = _of_cases(cohort, [_SIDES.get(word or "") for word in words], column)
     sides = np.array([-1 if (side := of_cases[case]) is None else side for case in cases])
@@ -243,6 +252,7 @@ def _table_fold(cohort: Cohort, column: str, cases: Ints, targets: Targets, pati
         lacking.append("test case" if targets.classes else "test case with an event")
     if lacking:
         raise MoozyError(
-            f"{table.path}: {column} has no {lacking[0]}. Correct it, or use --splits stratified."
+            f"{table.path}: {column} has no {lacking[0]}. Correct it, or use stratified splits.",
+            settings=["splits"],
         )
     return Fold(train, validation, test)

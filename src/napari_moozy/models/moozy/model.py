@@ -225,7 +225,8 @@ class _CaseRun:
             products = run.features.detach()[0] * gradient[0]
             if not products.isfinite().all():
                 raise MoozyError(
-                    f"The {kind} map of {name} is not finite. Use --precision fp32 or --device cpu."
+                    f"The {kind} map of {name} is not finite. Use fp32, or the CPU.",
+                    settings=["precision", "device"],
                 )
             maps[kind][rows] = as_array((products if is_evidence else products.abs()).sum(-1))
         return maps

@@ -78,7 +78,8 @@ def hub_repository(name: str) -> str:
     if not repository:
         raise MoozyError(
             f"The patch encoder {name!r} is not a folder or a model that timm knows. Give "
-            "--patch-encoder a timm name, hf-hub:ID, or the encoder's folder."
+            "the patch encoder as a timm name, hf-hub:ID, or the encoder's folder.",
+            settings=["patch_encoder"],
         )
     return repository
 

@@ -62,11 +62,8 @@ def _by_looks(rgb: Pixels) -> str | None:
 def _require_mpp(slide: Slide) -> float:
     if slide.mpp is not None:
         return slide.mpp
-    fix = "Give it with --mpp: about 0.5 for a 20x scan and 0.25 for 40x."
+    fix = "Give its microns per pixel: about 0.5 for a 20x scan and 0.25 for 40x."
     if not slide.pixel_size.is_square:
-        fix = (
-            "Export it with square pixels, or if the file is wrong, give the true size with "
-            f"--mpp {slide.path.name}=X."
-        )
+        fix = "Export it with square pixels, or if the file is wrong, set this slide's true size."
     reasons = " ".join(slide.pixel_size.warnings)
-    raise MoozyError(f"{slide.path} has no usable pixel size. {reasons} {fix}")
+    raise MoozyError(f"{slide.path} has no usable pixel size. {reasons} {fix}", settings=["mpp"])

@@ -100,8 +100,8 @@ def _checked(entry: Entry, patching: Patching, progress: Progress) -> Entry:
     slide = entry.slide
     assert slide is not None
     checked = check_slide(slide, patching.magnification, patching.tissue_sensitivity, progress)
-    problem = checked.problem and checked.problem.replace(str(entry.path), entry.path.name)
-    if slide.mpp is None and "--mpp" in (problem or ""):
+    problem = checked.problem and str(checked.problem).replace(str(entry.path), entry.path.name)
+    if checked.problem and "mpp" in checked.problem.settings:
         problem = "Enter the pixel size: about 0.5 for 20x, 0.25 for 40x."
     entry = replace(entry, grid=checked.grid, warnings=checked.warnings, problem=problem)
     if (survey := checked.survey) is None:

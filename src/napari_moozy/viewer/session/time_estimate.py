@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from napari_moozy.progress import ENCODING, RUNNING, TimeLeft, roughly
+from napari_moozy.progress import RUNNING, EncodingStep, TimeLeft, roughly
 from napari_moozy.store.cache import cache_folder
 from napari_moozy.store.files.atomic import write_atomically
 
@@ -18,7 +18,7 @@ _LEAST_TIMED_S = 0.5
 class Pace(TimeLeft):
     def remember(self, model: str, slide_patches: Sequence[int]) -> None:
         rates = _rates(cache_folder()).setdefault(model, {})
-        spans = [span for what, span in self.spans.items() if what.startswith(ENCODING)]
+        spans = [span for what, span in self.spans.items() if isinstance(what, EncodingStep)]
         seconds, patches = (sum(span[index] for span in spans) for index in (0, 1))
         if seconds > _LEAST_TIMED_S and patches:
             rates["patch_s"] = seconds / patches
