@@ -11,8 +11,9 @@ from filelock import Timeout
 from moozy_trainer.plan import Plan
 from moozy_trainer.recipe_files import flattened, read_recipe
 from napari_moozy.errors import MoozyError
+from napari_moozy.format_versions import newest_version
 from napari_moozy.store.files.atomic import require_writable, write_atomically, writing_to
-from napari_moozy.store.training_run import FORMAT_VERSION, RunFolder
+from napari_moozy.store.training_run import RunFolder
 
 # The checksum guards the data.
 _MAY_CHANGE = ("runtime.", "data.features", "data.tasks", "data.expression", "data.genes")
@@ -60,7 +61,7 @@ def claimed(run: RunFolder, plan: Plan) -> Iterator[None]:
     with held:
         check_folder(run, plan)
         split = {
-            "format_version": FORMAT_VERSION,
+            "format_version": newest_version("run"),
             "checksum": _data_checksum(plan),
             **plan.data.split(),
         }

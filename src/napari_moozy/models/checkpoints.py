@@ -12,13 +12,13 @@ from pydantic import TypeAdapter, ValidationError
 from torch import Tensor, nn
 
 from napari_moozy.errors import MoozyError, require_file
+from napari_moozy.format_versions import VERSION_KEY, newest_version, require_known_version
 from napari_moozy.models.heads import HeadKind, Task, TaskHeads
 
 Parsed = TypeVar("Parsed")
 Config = TypeVar("Config")
 Network = TypeVar("Network", bound=nn.Module)
 _MAX_LAYERS = 256
-_VERSION_KEY, _FORMAT_VERSION = "napari_moozy_format_version", 1  # of the keys that we add
 CARE_KEY = "care_encoder"
 
 
@@ -37,8 +37,7 @@ class LayoutError(Exception):
 def read_model(path: Path, parse: Callable[[Mapping[str, Any]], Parsed]) -> Parsed:
     contents = read_tensors(path)
     contents = contents if isinstance(contents, Mapping) else {}
-    if contents.get(_VERSION_KEY, 1) != _FORMAT_VERSION:
-        raise MoozyError(f"{path} was made by a newer napari-moozy. Upgrade to use it.")
+    require_known_version(path, "model", contents.get(VERSION_KEY, 1))
     try:
         return parse(contents)
     except LayoutError as error:
@@ -51,7 +50,7 @@ def additions(patch_encoder: str | None, heads: TaskHeads | None) -> dict[str, A
     if heads is not None:
         contents["task_heads"] = heads.state_dict()
         contents["task_heads_config"] = asdict(_HeadsConfig(heads.kind, heads.tasks))
-    return contents and contents | {_VERSION_KEY: _FORMAT_VERSION}
+    return contents and contents | {VERSION_KEY: newest_version("model")}
 
 
 def heads_of(contents: Mapping[str, Any], width: int) -> TaskHeads | None:

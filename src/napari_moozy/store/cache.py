@@ -12,9 +12,10 @@ import numpy as np
 import platformdirs
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.format_versions import newest_version
 from napari_moozy.records import EncoderIdentity, Floats, Ints, PatchGrid
 from napari_moozy.store.files.atomic import write_atomically, writing_to
-from napari_moozy.store.files.hdf5 import FORMAT_VERSION, hdf5_bytes, reading_hdf5
+from napari_moozy.store.files.hdf5 import hdf5_bytes, reading_hdf5
 
 _READER_VERSION = 2  # Raise it when the same patch of a file comes to give other pixels.
 MOVE_THE_CACHE = "Free some space, or set NAPARI_MOOZY_CACHE to a folder that you can write to."
@@ -46,7 +47,7 @@ class CachedFeatures:
     ) -> "CachedFeatures":
         settings = (grid.level0_side, grid.patch_size, encoder.name, encoder.sha256, precision)
         key = hashlib.sha256(
-            repr((FORMAT_VERSION, _READER_VERSION, fingerprint, *settings)).encode()
+            repr((newest_version("hdf5"), _READER_VERSION, fingerprint, *settings)).encode()
         )
         key.update(grid.level0_xy.astype("<i8").tobytes())
         return cls(cache_folder() / "features" / key.hexdigest()[:32], len(grid))

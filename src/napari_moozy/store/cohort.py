@@ -17,10 +17,10 @@ from napari_moozy.records import DEFAULT_SENSITIVITY, Floats, Ints, ModelIdentit
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.files.atomic import write_atomically, writing_to
 from napari_moozy.store.files.hdf5 import hdf5_bytes, reading_hdf5
+from napari_moozy.store.files.json_files import read_json
 from napari_moozy.tables.read import Table, csv_bytes, from_cell, read_table
 
 MANIFEST, EMBEDDINGS, LABELS, STATUS = "cohort.json", "embeddings.h5", "labels.csv", "status.csv"
-FORMAT_VERSION = 1
 CASE_COLUMN, SLIDE_COLUMN, ROW_COLUMN = "case_id", "slide", "table_row"
 _RUN_AGAIN = "Run 'napari-moozy cohort' again; it redoes no finished case."
 _CASE_TEXTS = ("encoder_sha256", "warnings", "stamp")
@@ -170,13 +170,8 @@ def read_cohort_manifest(folder: Path) -> CohortManifest:
         raise MoozyError(
             f"{folder} is not a cohort. Give a folder that 'napari-moozy cohort' made."
         )
-    try:
-        contents = json.loads(path.read_bytes())
-        if contents["format_version"] > FORMAT_VERSION:
-            raise MoozyError(f"{path} was saved by a newer napari-moozy. Upgrade to open it.")
-        return TypeAdapter(CohortManifest).validate_python(contents)
-    except (KeyError, OSError, TypeError, ValueError) as error:
-        raise MoozyError(f"{path} is damaged or unreadable. Restore it from a backup.") from error
+    parse = TypeAdapter(CohortManifest).validate_python
+    return read_json(path, "cohort", parse, "Restore it from a backup.")
 
 
 def load_cohort(folder: Path) -> Cohort:
@@ -213,7 +208,7 @@ def read_summaries(folder: Path) -> dict[str, CaseSummary]:
 
 
 def write_cohort_manifest(folder: Path, manifest: CohortManifest) -> None:
-    text = json.dumps({"format_version": FORMAT_VERSION, **asdict(manifest)}, indent=2)
+    text = json.dumps({"format_version": 1, **asdict(manifest)}, indent=2)
     with writing_to(folder):
         write_atomically(folder / MANIFEST, text.encode())
 

@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, StringConstraints
 
-from napari_moozy.errors import MoozyError
 from napari_moozy.records import (
     FEATURES,
     TOKENS,
@@ -17,12 +16,12 @@ from napari_moozy.records import (
     SlideResult,
     Source,
 )
+from napari_moozy.store.files.json_files import read_json
 from napari_moozy.store.files.transaction import current
 
 MANIFEST = "case.moozy"
 EMBEDDING_FILE = "embedding.h5"
 PROJECTION_FILES = {FEATURES: "projection.h5", TOKENS: "projection-tokens.h5"}
-FORMAT_VERSION = 1
 
 # Names become paths that are read, replaced and removed, so none may leave the case folder.
 FileName = Annotated[str, StringConstraints(pattern=r"^[^/\\\x00]+$")]
@@ -86,7 +85,7 @@ class SlideEntry(BaseModel):
 
 
 class Manifest(BaseModel):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     case_id: str
     slides: list[SlideEntry] = Field(min_length=1)
     provenance: Provenance
@@ -116,15 +115,6 @@ class Manifest(BaseModel):
 
 
 def read_manifest(folder: Path) -> Manifest:
-    path = folder / MANIFEST
-    try:
-        contents = json.loads(current(folder, MANIFEST).read_bytes())
-        if contents["format_version"] > FORMAT_VERSION:
-            raise MoozyError(f"{path} was saved by a newer napari-moozy. Upgrade to open it.")
-        return Manifest.model_validate(contents)
-    except OSError as error:
-        raise MoozyError(f"{path} cannot be read ({error.strerror}). Check its disk.") from error
-    except (KeyError, TypeError, ValueError) as error:
-        raise MoozyError(
-            f"{path} is damaged. Restore it from a backup, or analyse the case into a new folder."
-        ) from error
+    """Read a case folder's ``case.moozy``."""
+    fix = "Restore it from a backup, or analyse the case into a new folder."
+    return read_json(current(folder, MANIFEST), "case", Manifest.model_validate, fix)

@@ -11,15 +11,14 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field, TypeAdapter
 from shapely import from_wkt
-from shapely.errors import ShapelyError
 
-from napari_moozy.errors import MoozyError
+from napari_moozy.format_versions import newest_version
 from napari_moozy.records import Annotation, Square, WhatIf
 from napari_moozy.store.files.atomic import write_atomically, writing_to
+from napari_moozy.store.files.json_files import read_json
 from napari_moozy.store.files.transaction import locked
 
 REVIEW_FILE = "review.json"
-FORMAT_VERSION = 1
 _LOCK = ".moozy-review-lock"  # of its own, so that a note does not wait for a long save
 
 Verdict = Literal["agree", "artefact"]
@@ -72,22 +71,16 @@ class Review:
 
 
 def read_review(folder: Path) -> Review | None:
+    """Read a case folder's review, or give None if it has none."""
     path = folder / REVIEW_FILE
-    try:
-        contents = json.loads(path.read_bytes())
-        if contents["format_version"] > FORMAT_VERSION:
-            raise MoozyError(f"{path} was saved by a newer napari-moozy. Upgrade to open it.")
-        review = TypeAdapter(Review).validate_python(contents)
-        from_wkt([annotation.level0_wkt for annotation in review.annotations])
-    except FileNotFoundError:
-        return None
-    except OSError as error:
-        raise MoozyError(f"{path} cannot be read ({error.strerror}). Check its disk.") from error
-    except (KeyError, TypeError, ValueError, ShapelyError) as error:
-        raise MoozyError(
-            f"{path} is damaged. Restore it from a backup, or move it away to go on without the "
-            "notes."
-        ) from error
+    fix = "Restore it from a backup, or move it away to go on without the notes."
+    return read_json(path, "review", _parsed, fix) if path.exists() else None
+
+
+def _parsed(contents: object) -> Review:
+    review = TypeAdapter(Review).validate_python(contents)
+    if None in from_wkt([it.level0_wkt for it in review.annotations], on_invalid="ignore"):
+        raise ValueError("An outline is not WKT.")
     return review
 
 
@@ -103,10 +96,8 @@ def save_review(folder: Path, before: Review | None, now: Review) -> Review:
         else:
             review = stored if before is None else merged(before, now, stored)
         if review != stored:
-            contents = {
-                "format_version": FORMAT_VERSION,
-                **TypeAdapter(Review).dump_python(review, by_alias=True),
-            }
+            contents = {"format_version": newest_version("review")}
+            contents |= TypeAdapter(Review).dump_python(review, by_alias=True)
             write_atomically(folder / REVIEW_FILE, json.dumps(contents, indent=1).encode())
     return review
 

@@ -8,18 +8,19 @@ from pathlib import Path
 from typing import Any, Literal
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.format_versions import newest_version
 from napari_moozy.store.files.atomic import write_atomically, writing_to
+from napari_moozy.store.files.json_files import read_json
 
-FORMAT_VERSION = 1
 MODEL_FILE = "model.pt"
 STOPPED_EXIT_STATUS = 130  # as for Ctrl+C, so that a script does not carry on
 
 
 class Status(BaseModel):
-    format_version: int = FORMAT_VERSION
+    format_version: int = newest_version("run")
     state: Literal["queued", "running", "stopped", "failed", "finished"]
     step: int = 0
     total_steps: int = 0
@@ -95,17 +96,8 @@ class RunFolder:
 
     def recorded_status(self) -> Status | None:
         path = self.path / "status.json"
-        try:
-            status = Status.model_validate_json(path.read_bytes())
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except (OSError, ValidationError) as error:
-            raise MoozyError(
-                f"{path} cannot be read. Delete it, and start the run again."
-            ) from error
-        if status.format_version > FORMAT_VERSION:
-            raise MoozyError(f"{path} was written by a newer napari-moozy. Upgrade to open it.")
-        return status
+        fix = "Delete it, and start the run again."
+        return read_json(path, "run", Status.model_validate, fix) if path.exists() else None
 
     def status(self) -> Status | None:
         """As recorded, but for a run that was killed or cancelled before it could say so."""

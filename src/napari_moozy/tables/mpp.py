@@ -36,7 +36,7 @@ class MppChoices:
         }
         if file := next(filter(is_feature_file, self._by_path), None):
             raise MoozyError(
-                f"{file} holds features, with a settled pixel size. Extract them again with that size."
+                f"{file} holds features, whose pixel size is settled. Extract them again."
             )
 
     def of(self, paths: Sequence[Path]) -> dict[str, float]:

@@ -10,10 +10,9 @@ from typing import Any
 import torch
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.format_versions import newest_version, require_known_version
 from napari_moozy.models.checkpoints import read_tensors
 from napari_moozy.store.files.atomic import write_atomically, writing_to
-
-_FORMAT_VERSION = 1
 
 
 def write_tensors(path: Path, contents: dict[str, Any]) -> None:
@@ -33,7 +32,7 @@ class Checkpoints:
 
     def save(self, state: dict[str, Any], keep: int) -> None:
         newest = self.folder / f"step-{state['step']:08}.pt"
-        write_tensors(newest, state | {"format_version": _FORMAT_VERSION})
+        write_tensors(newest, state | {"format_version": newest_version("checkpoint")})
         # Any later ones are damaged, or the run would have resumed from them.
         outdated = [path for path in self.paths() if path <= newest][keep:]
         for path in (*outdated, *self.folder.glob(".*.part")):
@@ -46,8 +45,7 @@ class Checkpoints:
                 say(f"{path} is damaged, so the checkpoint before it is used.")
                 continue
             state = read_tensors(path)
-            if state.get("format_version") != _FORMAT_VERSION:
-                raise MoozyError(f"{path} is from a newer napari-moozy. Upgrade to resume it.")
+            require_known_version(path, "checkpoint", state.get("format_version"))
             return state
         if self.paths():
             raise MoozyError(

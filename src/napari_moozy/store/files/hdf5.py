@@ -8,16 +8,14 @@ from pathlib import Path
 import h5py
 
 from napari_moozy.errors import MoozyError, require_file
-
-FORMAT_VERSION = 1
-VERSION_ATTRIBUTE = "napari_moozy_format_version"
+from napari_moozy.format_versions import VERSION_KEY, newest_version, require_known_version
 
 
 def hdf5_bytes(fill: Callable[[h5py.File], None]) -> bytes:
     """A versioned file, built in memory: HDF5 itself can crash when a disk fills up under it."""
     buffer = io.BytesIO()
     with h5py.File(buffer, "w") as file:
-        file.attrs[VERSION_ATTRIBUTE] = FORMAT_VERSION
+        file.attrs[VERSION_KEY] = newest_version("hdf5")
         fill(file)
     return buffer.getvalue()
 
@@ -27,8 +25,7 @@ def reading_hdf5(path: Path, fix: str) -> Iterator[h5py.File]:
     require_file(path)
     try:
         with h5py.File(path, "r", locking=False) as file:
-            if file.attrs.get(VERSION_ATTRIBUTE, 0) > FORMAT_VERSION:
-                raise MoozyError(f"{path} was written by a newer napari-moozy. Upgrade to open it.")
+            require_known_version(path, "hdf5", file.attrs.get(VERSION_KEY, 1))
             yield file
     except MoozyError:
         raise

@@ -12,8 +12,9 @@ from typing import Literal
 import yaml
 
 from moozy_trainer.data.corpus import Say
-from moozy_trainer.data.tasks.folders import CONFIG_FILE, FORMAT_VERSION, TASK_FILE
+from moozy_trainer.data.tasks.folders import CONFIG_FILE, TASK_FILE
 from napari_moozy.errors import MoozyError
+from napari_moozy.format_versions import VERSION_KEY, newest_version
 from napari_moozy.store.files.atomic import write_atomically, writing_to
 from napari_moozy.tables.cells import Label, Outcome, class_labels, listed, outcomes
 from napari_moozy.tables.read import PATIENT_COLUMNS, SLIDE_COLUMNS, Table, column_key, read_table
@@ -210,7 +211,7 @@ def _write(folder: Path, files: dict[str, str]) -> None:
 
 def _config(name: str, dataset: str, task: Wanted) -> str:
     config = {
-        "napari_moozy_format_version": FORMAT_VERSION,
+        VERSION_KEY: newest_version("task"),
         "title": name,
         "dataset": dataset,
         "task_type": "survival" if task.columns[1:] else "classification",

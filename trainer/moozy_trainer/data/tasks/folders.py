@@ -10,11 +10,11 @@ import yaml
 
 from moozy_trainer.data.corpus import Say
 from napari_moozy.errors import MoozyError, require_file
+from napari_moozy.format_versions import VERSION_KEY, require_known_version
 from napari_moozy.tables.cells import Label, class_labels, outcomes, rows_listed
 from napari_moozy.tables.read import PATIENT_COLUMNS, SLIDE_COLUMNS, Table, column_key, read_table
 
 TASK_FILE, CONFIG_FILE, PATHO_BENCH_FILE = "task.csv", "config.yaml", "k=all.tsv"
-FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,7 @@ def _config(path: Path) -> dict[str, Any]:
         raise MoozyError(
             f"{path} is not a YAML mapping. Write lines such as 'task_type: survival'."
         )
-    if config.get("napari_moozy_format_version", "1") != str(FORMAT_VERSION):
-        raise MoozyError(f"{path} was written by a newer napari-moozy. Upgrade to use it.")
+    require_known_version(path, "task", config.get(VERSION_KEY, 1))
     return config
 
 
