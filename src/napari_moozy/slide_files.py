@@ -15,6 +15,7 @@ TIFF_SUFFIXES = (".svs", ".ndpi", ".scn", ".bif", ".tif", ".tiff", ".btf", ".tf8
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 SLIDE_SUFFIXES = (*TIFF_SUFFIXES, ".mrxs", ".dcm", ".zarr", *PICTURE_SUFFIXES)
 
+FEATURE_SUFFIXES = (".h5", ".hdf5")
 _ZARR_MARKERS = ("zarr.json", ".zattrs", ".zgroup")
 _ZARR_ADDITIONS = ("labels", "tables")
 _WHOLE_SLIDE_CLASS = "1.2.840.10008.5.1.4.1.1.77.1.6"
@@ -27,6 +28,11 @@ class DicomHeader(NamedTuple):
     is_compressed: bool
     pixel_bytes: int  # decoded
     focal_planes: int
+
+
+def is_feature_file(path: Path) -> bool:
+    """Tell a file of patch features from a slide, by its ending."""
+    return path.suffix.lower() in FEATURE_SUFFIXES
 
 
 def is_zarr(path: Path) -> bool:

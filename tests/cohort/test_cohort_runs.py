@@ -17,9 +17,9 @@ from support import DATA, SMALL, random_features, write_trident
 
 from napari_moozy import MoozyError, analyze_case, load_case
 from napari_moozy.cohort import case_job
+from napari_moozy.cohort.listing import find_cases
 from napari_moozy.cohort.workers import _local_cluster, worker_environments
 from napari_moozy.store.cohort import load_cohort
-from napari_moozy.tables.cases import list_cases
 
 CLEAN = "case_id,slide,age,kind\n001,001.a,61.5,=x\n001,001.b,61.5,=x\n002,002.a,,é\n"
 
@@ -107,7 +107,7 @@ def test_real_tables(public_data, tmp_path, name, cases):
         _, *rows = csv.reader(file)
     for row in rows:
         (tmp_path / f"{row[1]}.h5").touch()
-    listing = list_cases(table, tmp_path, print)
+    listing = find_cases(table, tmp_path, print)
     assert len(listing.cases) == len({row[0] for row in rows}) > cases / 2
     assert sum(len(it.files) for it in listing.cases) == len({row[1] for row in rows})
 

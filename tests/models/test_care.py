@@ -8,7 +8,7 @@ from torch.nn.functional import cosine_similarity, gelu, multi_head_attention_fo
 from napari_moozy.models.care import subregions
 from napari_moozy.models.care.encoder import CareConfig, CareEncoder
 from napari_moozy.models.layers.dropout import Draw
-from napari_moozy.models.moozy.slide_encoder import Crops
+from napari_moozy.models.layers.packing import Crops
 
 SLIDES = st.tuples(st.integers(1, 70), st.integers(1, 14), st.integers(0, 999))
 

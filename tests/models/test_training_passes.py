@@ -2,8 +2,8 @@ import torch
 from support import DATA
 
 from napari_moozy.models.layers.dropout import Draw, SeededDropout
+from napari_moozy.models.layers.packing import Crops
 from napari_moozy.models.moozy.checkpoint import read_checkpoint
-from napari_moozy.models.moozy.slide_encoder import Crops
 
 CPU = torch.device("cpu")
 

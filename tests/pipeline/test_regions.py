@@ -10,7 +10,7 @@ import torch
 from support import SMALL, random_features, write_trident
 
 from napari_moozy import MoozyError, analyze_case, load_case, load_model
-from napari_moozy.models.moozy.slide_encoder import Crops
+from napari_moozy.models.layers.packing import Crops
 from napari_moozy.models.tokens import choose_tokens
 from napari_moozy.pipeline.annotations import new_annotation
 from napari_moozy.pipeline.patch_runner import PatchRunner

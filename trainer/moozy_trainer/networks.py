@@ -11,11 +11,8 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.models.care.checkpoint import CareNetworks, care_networks
 from napari_moozy.models.checkpoints import read_model
 from napari_moozy.models.layers.blocks import Block
-from napari_moozy.models.moozy.case_transformer import (
-    CaseTransformer,
-    CaseTransformerConfig,
-    MeanPooling,
-)
+from napari_moozy.models.layers.pooling import MeanPooling
+from napari_moozy.models.moozy.case_transformer import CaseTransformer, CaseTransformerConfig
 from napari_moozy.models.moozy.checkpoint import Networks, read_checkpoint
 from napari_moozy.models.moozy.slide_encoder import SlideEncoder, SlideEncoderConfig
 from napari_moozy.pipeline import downloads

@@ -30,12 +30,12 @@ def cohort(
     scheduler: options.SchedulerOption = None,
 ) -> None:
     """Analyse every case of a table of patients and slides. Run it again to carry on."""
+    from napari_moozy.cohort.listing import find_cases
     from napari_moozy.cohort.workers import Workers
     from napari_moozy.pipeline.plan import Patching
-    from napari_moozy.tables.cases import list_cases
 
     patching, pool = Patching(magnification, tissue_sensitivity), Workers(workers, scheduler)
-    listing = list_cases(table, slides, warn)
+    listing = find_cases(table, slides, warn)
     sizes = options.parse_mpp(mpp, [file for case in listing.cases for file in case.files])
 
     from napari_moozy.cohort.run import run_cohort

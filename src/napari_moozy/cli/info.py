@@ -22,12 +22,12 @@ def info(
     tissue_sensitivity: options.SensitivityOption = options.DEFAULT_SENSITIVITY,
 ) -> None:
     """Show a slide's size, levels and pixel size, and check its tissue, pen, focus and stain."""
-    from napari_moozy.pipeline.plan import Patching
+    from napari_moozy.pipeline.plan import Patching, open_with_mpp
     from napari_moozy.slides.checks import check_slide
     from napari_moozy.tables.mpp import MppChoices
 
     patching = Patching(magnification, tissue_sensitivity)
-    slide = MppChoices(options.parse_mpp(mpp, [path]), [path]).open(path)
+    slide = open_with_mpp(path, MppChoices(options.parse_mpp(mpp, [path]), [path]))
     with showing_progress() as progress:
         checked = check_slide(slide, patching.magnification, patching.tissue_sensitivity, progress)
     if as_json:

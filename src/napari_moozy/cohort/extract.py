@@ -11,7 +11,7 @@ from napari_moozy.cohort.workers import Workers
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.device import choose_compute
 from napari_moozy.pipeline.extraction import Extraction
-from napari_moozy.pipeline.plan import plan_slide
+from napari_moozy.pipeline.plan import open_with_mpp, plan_slide
 from napari_moozy.pipeline.recipe import Recipe
 from napari_moozy.pipeline.registry import patch_encoder_for
 from napari_moozy.records import Progress
@@ -93,7 +93,7 @@ _encoder = lru_cache(maxsize=1)(patch_encoder_for)  # once a process, not once a
 
 def _extract(job: _Job, progress: Progress) -> Extracted:
     recipe, encoder = job.recipe, _encoder(job.recipe.model, job.recipe.patch_encoder)
-    slide, patching = MppChoices(job.mpp, [job.slide]).open(job.slide), recipe.patching
+    slide, patching = open_with_mpp(job.slide, MppChoices(job.mpp, [job.slide])), recipe.patching
     content = fingerprint(slide.path, progress)
     extraction = (content, encoder.name, patching.magnification)
     file = _file_for(job.slide, job.name, extraction, job.folder, job.twins)

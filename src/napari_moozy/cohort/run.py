@@ -15,12 +15,11 @@ from napari_moozy.pipeline.patch_encoder import PatchEncoder
 from napari_moozy.pipeline.recipe import Recipe
 from napari_moozy.pipeline.registry import load_model
 from napari_moozy.records import Progress
-from napari_moozy.slide_files import files_of
+from napari_moozy.slide_files import files_of, is_feature_file
 from napari_moozy.slide_names import stem_of
 from napari_moozy.store import cohort as stored
 from napari_moozy.store.cohort import CaseSummary, CohortManifest, Method
 from napari_moozy.store.destination import require_empty
-from napari_moozy.store.features import is_feature_file
 from napari_moozy.store.files.atomic import require_writable, writing_to
 from napari_moozy.store.files.transaction import locked
 from napari_moozy.store.manifest import MANIFEST

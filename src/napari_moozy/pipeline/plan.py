@@ -17,10 +17,11 @@ from napari_moozy.records import (
     Role,
     Source,
 )
+from napari_moozy.slide_files import is_feature_file
 from napari_moozy.slides.checks import check_slide
 from napari_moozy.slides.grid import MAGNIFICATIONS
-from napari_moozy.slides.slide import Slide
-from napari_moozy.store.features import is_feature_file, read_grid
+from napari_moozy.slides.slide import Slide, open_slide
+from napari_moozy.store.features import read_grid
 from napari_moozy.store.fingerprint import fingerprint, size_of
 from napari_moozy.tables.mpp import MppChoices
 
@@ -59,12 +60,20 @@ class SlidePlan:
         return kept_patches(self.grid, self.annotations)
 
 
+def open_with_mpp(path: Path, sizes: MppChoices) -> Slide:
+    """Open a slide at the pixel size that the user gave for it, or for those of unknown size."""
+    slide = open_slide(path, sizes.by_path.get(path))
+    if slide.mpp is None and sizes.fallback is not None and slide.pixel_size.is_square:
+        return slide.with_mpp(sizes.fallback)
+    return slide
+
+
 def plan_input(path: Path, sizes: MppChoices, patching: Patching, progress: Progress) -> SlidePlan:
     if is_feature_file(path):
         grid, _ = read_grid(path)
         source = Source(path.resolve(), "features", fingerprint(path, progress), size_of(path))
         return SlidePlan(source, None, grid)
-    return plan_slide(sizes.open(path), patching, progress)
+    return plan_slide(open_with_mpp(path, sizes), patching, progress)
 
 
 def within_annotations(

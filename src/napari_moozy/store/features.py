@@ -18,12 +18,7 @@ from napari_moozy.store.encoder_names import canonical_encoder_name
 from napari_moozy.store.files.atomic import write_atomically, writing_to
 from napari_moozy.store.files.hdf5 import hdf5_bytes, reading_hdf5
 
-FEATURE_SUFFIXES = (".h5", ".hdf5")
 _EXTRACT_AGAIN = "Extract the features again, or give the slide itself."
-
-
-def is_feature_file(path: Path) -> bool:
-    return path.suffix.lower() in FEATURE_SUFFIXES
 
 
 def read_features(path: Path, encoder: str) -> PatchFeatures:

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import SlideResult
-from napari_moozy.slide_files import PICTURE_SUFFIXES, TIFF_SUFFIXES
+from napari_moozy.slide_files import FEATURE_SUFFIXES, PICTURE_SUFFIXES, TIFF_SUFFIXES
 from napari_moozy.store.case import CaseResult, load_case
-from napari_moozy.store.features import FEATURE_SUFFIXES
 from napari_moozy.store.fingerprint import first_match, size_of
 from napari_moozy.store.manifest import SlideEntry, read_manifest
 

@@ -3,14 +3,12 @@
 import os
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.slide_files import PICTURE_SUFFIXES, SLIDE_SUFFIXES, slides_below
-from napari_moozy.store.destination import is_case_folder
-from napari_moozy.store.features import FEATURE_SUFFIXES, is_feature_file
+from napari_moozy.slide_files import FEATURE_SUFFIXES, PICTURE_SUFFIXES, SLIDE_SUFFIXES
 from napari_moozy.tables.cells import Say, listed, rows_listed
 from napari_moozy.tables.read import PATIENT_COLUMNS, SLIDE_COLUMNS, Table, read_table
 
@@ -33,9 +31,9 @@ class Listing:
     has_patients: bool
 
 
-def list_cases(table_path: Path, folder: Path, say: Say) -> Listing:
+def list_cases(table_path: Path, folder: Path, candidates: Sequence[Path], say: Say) -> Listing:
     """What would make the cohort wrong is refused. A file that is missing fails only its case."""
-    table, index = read_table(table_path), _FileIndex(folder)
+    table, index = read_table(table_path), _FileIndex(candidates)
     case_column, slide_column = table.find(*PATIENT_COLUMNS), table.find(*SLIDE_COLUMNS)
     if case_column is None:
         say(
@@ -107,12 +105,10 @@ def _require_one_case_a_file(
 
 
 class _FileIndex:
-    def __init__(self, folder: Path) -> None:
-        if not folder.is_dir():
-            raise MoozyError(f"{folder} is not a folder. Give the one with the slides or features.")
+    def __init__(self, files: Sequence[Path]) -> None:
         self._by_stem: dict[str, list[Path]] = {}
         self._by_folder: dict[str, dict[str, list[Path]]] = {}
-        for path in (*slides_below(folder, pictures=True), *_feature_files(folder)):
+        for path in files:
             self._by_stem.setdefault(_stem(path.name), []).append(path := path.absolute())
             beside = self._by_folder.setdefault(path.parent.name.casefold(), {})
             beside.setdefault(_stem(path.name), []).append(path)
@@ -147,17 +143,6 @@ class _FileIndex:
         """Spreadsheets drop the zeros from an ID such as 007."""
         near = self._without_zeros.get(_stem(name).lstrip("0"))
         return f" (but {near.name}: check the ID's leading zeros)" if near else ""
-
-
-def _feature_files(folder: Path) -> Iterator[Path]:
-    """Not those inside saved cases, which a cohort under this folder would add."""
-    for parent, children, names in os.walk(folder):
-        children[:] = (
-            [] if is_case_folder(Path(parent)) else [it for it in children if it[0] != "."]
-        )
-        if not is_case_folder(Path(parent)):
-            files = (Path(parent, name) for name in names if name[0] != ".")
-            yield from filter(is_feature_file, files)
 
 
 def _stem(name: str) -> str:

@@ -7,9 +7,7 @@ from typing import NamedTuple
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.pipeline.slide_keys import path_named
-from napari_moozy.slide_files import SLIDE_SUFFIXES
-from napari_moozy.slides.slide import Slide, open_slide
-from napari_moozy.store.features import is_feature_file
+from napari_moozy.slide_files import SLIDE_SUFFIXES, is_feature_file
 from napari_moozy.tables.read import SLIDE_COLUMNS, read_table
 
 ANY_UNKNOWN = "*"
@@ -27,28 +25,22 @@ class MppChoices:
         if isinstance(given, str | os.PathLike):
             given = sizes_in_table(Path(given), paths)
         by_key = given if isinstance(given, Mapping) else {ANY_UNKNOWN: given}
-        self._fallback = by_key.get(ANY_UNKNOWN)
+        self.fallback = by_key.get(ANY_UNKNOWN)
         exact = {str(path): path for path in paths}
-        self._by_path = {
+        self.by_path = {
             exact.get(str(key)) or path_named(str(key), paths, "mpp"): mpp
             for key, mpp in by_key.items()
             if key != ANY_UNKNOWN
         }
-        if file := next(filter(is_feature_file, self._by_path), None):
+        if file := next(filter(is_feature_file, self.by_path), None):
             raise MoozyError(
                 f"{file} holds features, whose pixel size is settled. Extract them again."
             )
 
     def of(self, paths: Sequence[Path]) -> dict[str, float]:
         """The choices that concern some of the slides."""
-        own = {str(path): mpp for path in paths if (mpp := self._by_path.get(path)) is not None}
-        return own if self._fallback is None else own | {ANY_UNKNOWN: self._fallback}
-
-    def open(self, path: Path) -> Slide:
-        slide = open_slide(path, self._by_path.get(path))
-        if slide.mpp is None and self._fallback is not None and slide.pixel_size.is_square:
-            return slide.with_mpp(self._fallback)
-        return slide
+        own = {str(path): mpp for path in paths if (mpp := self.by_path.get(path)) is not None}
+        return own if self.fallback is None else own | {ANY_UNKNOWN: self.fallback}
 
 
 def sizes_in_table(table_path: Path, paths: Sequence[Path]) -> dict[str, float]:

@@ -15,7 +15,7 @@ from napari_moozy.models.care.checkpoint import CareNetworks, care_contents
 from napari_moozy.models.care.encoder import CareConfig, CareEncoder
 from napari_moozy.models.heads import TaskHeads
 from napari_moozy.models.layers.dropout import Draw
-from napari_moozy.models.moozy.slide_encoder import Crops
+from napari_moozy.models.layers.packing import Crops
 
 
 def new_care(recipe: CareRecipe, corpus: Corpus, init: CareNetworks | None) -> CareEncoder:

@@ -13,7 +13,7 @@ from moozy_trainer.stage1.distillation import Distillation, Encoded
 from napari_moozy.models.care.checkpoint import CareNetworks
 from napari_moozy.models.care.encoder import CareEncoder
 from napari_moozy.models.layers.dropout import Draw
-from napari_moozy.models.moozy.slide_encoder import Crops
+from napari_moozy.models.layers.packing import Crops
 
 
 class _Maskable(nn.Module):

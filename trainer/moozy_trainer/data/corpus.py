@@ -10,8 +10,9 @@ import numpy as np
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import PATCH_SIZE, Progress
+from napari_moozy.slide_files import FEATURE_SUFFIXES
 from napari_moozy.store.encoder_names import LUNIT
-from napari_moozy.store.features import FEATURE_SUFFIXES, encoders_in, open_features
+from napari_moozy.store.features import encoders_in, open_features
 
 Say = Callable[[str], None]
 

@@ -20,7 +20,7 @@ from moozy_trainer.stage1 import losses
 from moozy_trainer.stage1.data import Crop, Views
 from moozy_trainer.stage1.head import ProjectionHead
 from napari_moozy.models.layers.dropout import Draw
-from napari_moozy.models.moozy.slide_encoder import Crops
+from napari_moozy.models.layers.packing import Crops
 
 Encoder = TypeVar("Encoder", bound=nn.Module)
 

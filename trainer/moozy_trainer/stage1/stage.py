@@ -11,9 +11,10 @@ from moozy_trainer.networks import new_encoder
 from moozy_trainer.stage1.data import Stage1Data
 from moozy_trainer.stage1.distillation import Distillation, Encoded
 from napari_moozy.models.layers.dropout import Draw
-from napari_moozy.models.moozy.case_transformer import MeanPooling
+from napari_moozy.models.layers.packing import Crops
+from napari_moozy.models.layers.pooling import MeanPooling
 from napari_moozy.models.moozy.checkpoint import Networks, checkpoint_contents
-from napari_moozy.models.moozy.slide_encoder import Crops, SlideEncoder
+from napari_moozy.models.moozy.slide_encoder import SlideEncoder
 
 
 class Stage1(Distillation[SlideEncoder]):

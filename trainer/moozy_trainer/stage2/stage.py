@@ -11,7 +11,8 @@ from moozy_trainer.networks import new_encoder, new_pooling
 from moozy_trainer.stage2.data import CaseSample, Stage2Data
 from moozy_trainer.stage2.supervised import Supervised
 from napari_moozy.models.layers.dropout import Draw
-from napari_moozy.models.moozy.case_transformer import CaseTransformer, MeanPooling
+from napari_moozy.models.layers.pooling import MeanPooling
+from napari_moozy.models.moozy.case_transformer import CaseTransformer
 from napari_moozy.models.moozy.checkpoint import Networks, checkpoint_contents
 from napari_moozy.models.moozy.slide_encoder import SlideEncoder
 

@@ -10,7 +10,7 @@ from napari_moozy.models import checkpoints
 from napari_moozy.models.care.encoder import CareConfig, CareEncoder
 from napari_moozy.models.checkpoints import CARE_KEY, LayoutError
 from napari_moozy.models.heads import TaskHeads
-from napari_moozy.models.moozy.case_transformer import MeanPooling
+from napari_moozy.models.layers.pooling import MeanPooling
 
 _CONFIG_KEY = "care_encoder_config"
 _MOST_CANDIDATES = 16

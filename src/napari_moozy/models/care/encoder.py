@@ -13,7 +13,7 @@ from napari_moozy.models.care.stack import GroupStack
 from napari_moozy.models.care.subregions import subregions
 from napari_moozy.models.layers.blocks import BlockSettings
 from napari_moozy.models.layers.dropout import Draw, SeededDropout
-from napari_moozy.models.moozy.slide_encoder import Crops
+from napari_moozy.models.layers.packing import Crops
 
 _LEAST_WEIGHT = 1e-6
 

@@ -13,8 +13,8 @@ from napari_moozy.models.care.encoder import Encoded
 from napari_moozy.models.care.subregions import choose_cells
 from napari_moozy.models.device import Compute
 from napari_moozy.models.heads import Head
+from napari_moozy.models.layers.packing import Crops
 from napari_moozy.models.layers.propagation import held_linear
-from napari_moozy.models.moozy.slide_encoder import Crops
 from napari_moozy.models.predictions import (
     CasePredictions,
     all_targets,

@@ -1,6 +1,7 @@
 """Sequences of unequal length laid end to end, so that only attention ever sees padding."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -21,3 +22,12 @@ class Packing:
 
     def pack(self, padded: Tensor) -> Tensor:
         return padded.transpose(0, 1).flatten(1, 2).index_select(1, self._packed)[None]
+
+
+@dataclass(frozen=True, eq=False)
+class Crops:
+    """The patches of several crops, end to end."""
+
+    features: Tensor  # [patches, feat_dim]
+    positions: Tensor  # [patches, 2]
+    lengths: list[int]

@@ -55,12 +55,3 @@ class CaseTransformer(nn.Module):
         """``slide_embeddings`` [batch, slides, d_model], in any order."""
         leading = joined(self.case_token, self.register_tokens)
         return summarise(self.blocks, self.norm, leading, slide_embeddings, None, draw)
-
-
-class MeanPooling(nn.Module):
-    """In place of the case transformer: in a Stage 1 model, and in the paper's ablation."""
-
-    def forward(self, slide_embeddings: Tensor, draw: Draw | None = None) -> Summary:
-        batch, slides, _ = slide_embeddings.shape
-        mean = slide_embeddings.mean(1)
-        return Summary(mean, mean.new_full((batch, slides), 1 / slides), mean)

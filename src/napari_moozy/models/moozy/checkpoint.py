@@ -18,11 +18,8 @@ from napari_moozy.models.checkpoints import (
     read_model,
 )
 from napari_moozy.models.heads import TaskHeads
-from napari_moozy.models.moozy.case_transformer import (
-    CaseTransformer,
-    CaseTransformerConfig,
-    MeanPooling,
-)
+from napari_moozy.models.layers.pooling import MeanPooling
+from napari_moozy.models.moozy.case_transformer import CaseTransformer, CaseTransformerConfig
 from napari_moozy.models.moozy.slide_encoder import SlideEncoder, SlideEncoderConfig
 
 

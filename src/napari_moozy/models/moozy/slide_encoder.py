@@ -17,7 +17,7 @@ from napari_moozy.models.layers.blocks import (
     summarise,
 )
 from napari_moozy.models.layers.dropout import Draw, SeededDropout
-from napari_moozy.models.layers.packing import Packing
+from napari_moozy.models.layers.packing import Crops, Packing
 
 
 @dataclass(frozen=True)
@@ -37,15 +37,6 @@ class SlideEncoderConfig:
     dropout: float = 0.1
     attn_dropout: float = 0.0
     layer_drop: float = 0.1
-
-
-@dataclass(frozen=True, eq=False)
-class Crops:
-    """The patches of several crops, end to end."""
-
-    features: Tensor  # [patches, feat_dim]
-    positions: Tensor  # [patches, 2]
-    lengths: list[int]
 
 
 def alibi_slopes(heads: int) -> Tensor:

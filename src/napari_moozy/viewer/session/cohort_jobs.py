@@ -111,16 +111,16 @@ def make_cohort(
     progress: Progress,
 ) -> list[str]:
     """What to tell the user. With no table, the sample is drawn into ``slides`` first."""
+    from napari_moozy.cohort.listing import find_cases
     from napari_moozy.cohort.run import run_cohort
     from napari_moozy.cohort.workers import Workers
     from napari_moozy.pipeline.recipe import Recipe
     from napari_moozy.samples.cohort import write_sample_cohort
-    from napari_moozy.tables.cases import list_cases
 
     said: list[str] = []
     if table is None:
         table, slides = write_sample_cohort(slides, progress)
-    listing, recipe = list_cases(table, slides, said.append), Recipe(model, None, patching)
+    listing, recipe = find_cases(table, slides, said.append), Recipe(model, None, patching)
     if is_cohort_folder(folder):  # To carry on must not redo its cases another way.
         manifest = read_cohort_manifest(folder)
         patching = Patching(manifest.method.magnification, manifest.tissue_sensitivity)

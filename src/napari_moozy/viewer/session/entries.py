@@ -9,14 +9,14 @@ import numpy as np
 from napari_moozy.errors import MoozyError
 from napari_moozy.pipeline.plan import Patching
 from napari_moozy.records import PatchGrid, Pixels, Progress, SlideResult, Source, no_progress
-from napari_moozy.slide_files import identity_of
+from napari_moozy.slide_files import identity_of, is_feature_file
 from napari_moozy.slides.checks import check_slide
 from napari_moozy.slides.display import icc_transform
 from napari_moozy.slides.pixel_size import GIVEN
 from napari_moozy.slides.slide import Slide, open_slide
 from napari_moozy.slides.tissue.outline import outline_segments
 from napari_moozy.store.case import CaseResult
-from napari_moozy.store.features import is_feature_file, read_grid
+from napari_moozy.store.features import read_grid
 from napari_moozy.store.finding import load_and_find
 from napari_moozy.store.fingerprint import fingerprint, first_match
 

@@ -4,8 +4,7 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QFileDialog, QVBoxLayout, QWidget
 
-from napari_moozy.slide_files import SLIDE_SUFFIXES
-from napari_moozy.store.features import FEATURE_SUFFIXES
+from napari_moozy.slide_files import FEATURE_SUFFIXES, SLIDE_SUFFIXES
 from napari_moozy.viewer.background.threads import ANALYSIS
 from napari_moozy.viewer.controller import Controller
 from napari_moozy.viewer.panels.case.model_chooser import ModelChooser

@@ -1,0 +1,15 @@
+"""Pool a case's slide embeddings with no learned weights."""
+
+from torch import Tensor, nn
+
+from napari_moozy.models.layers.blocks import Summary
+from napari_moozy.models.layers.dropout import Draw
+
+
+class MeanPooling(nn.Module):
+    """In place of the case transformer: in a Stage 1 model, and in the paper's ablation."""
+
+    def forward(self, slide_embeddings: Tensor, draw: Draw | None = None) -> Summary:
+        batch, slides, _ = slide_embeddings.shape
+        mean = slide_embeddings.mean(1)
+        return Summary(mean, mean.new_full((batch, slides), 1 / slides), mean)
