@@ -11,6 +11,7 @@ import numpy as np
 from harness import compare, machine, verdict
 
 from napari_moozy import records
+from napari_moozy.options import AnalysisOptions
 from napari_moozy.store import cohort as stored
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.features import write_features
@@ -46,12 +47,12 @@ def running(folder: Path, size: int) -> Callable[[], Any]:
 def write_large(folder: Path) -> CaseResult:
     """Its embeddings and labels, and a case to search for."""
     vectors = np.random.default_rng(0).standard_normal((LARGE + 1, WIDTH), np.float32)
-    settings = records.Settings(20, None, True, "cpu", "fp32")
+    settings = AnalysisOptions(device="cpu", precision="fp32")
     made = records.Provenance(
         records.ModelIdentity("moozy", ""), records.EncoderIdentity(""), settings, ""
     )
     about, ids = (
-        stored.CohortManifest(stored.Method.of(made), "moozy", "table.csv"),
+        stored.CohortManifest(stored.Method.of(made), settings, "table.csv"),
         [f"p{it}" for it in range(LARGE)],
     )
     stored.write_cohort_manifest(folder, about)

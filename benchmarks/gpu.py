@@ -81,15 +81,16 @@ def parity(model_file: Path, features_file: Path, device: str) -> None:
 
     from napari_moozy.models.attention.fused import can_fuse
     from napari_moozy.models.device import Compute
-    from napari_moozy.pipeline.registry import load_model
-    from napari_moozy.records import Settings, no_progress
+    from napari_moozy.options import AnalysisOptions
+    from napari_moozy.pipeline.loading import load_model
+    from napari_moozy.records import no_progress
     from napari_moozy.store.features import read_features
 
     model, slides = load_model(model_file), {"slide": read_features(features_file, "lunit-vits8")}
 
     def arrays(*compute: str) -> list[np.ndarray]:
-        encoding = model.encode(
-            slides, Settings(20, None, True, *compute), Compute(*compute), no_progress
+        encoding = model.slide_model.encode(
+            slides, AnalysisOptions(), Compute(*compute), no_progress
         )
         return [encoding.embedding, *encoding.maps[0].values()]
 

@@ -26,16 +26,17 @@ def operations(patches: int, backward_passes: int = 0) -> float:
 
 def ours(checkpoint: Path, file: Path, device: str, heatmaps: bool) -> Callable[[], Any]:
     from napari_moozy.models.device import choose_compute
-    from napari_moozy.pipeline.registry import load_model
-    from napari_moozy.records import Settings, no_progress
+    from napari_moozy.options import AnalysisOptions
+    from napari_moozy.pipeline.loading import load_model
+    from napari_moozy.records import no_progress
     from napari_moozy.store.features import read_features
 
     model, compute = load_model(checkpoint), choose_compute(device)
-    settings = Settings(20, None, heatmaps, device, compute.precision)
+    settings = AnalysisOptions(heatmaps=heatmaps)
 
     def work() -> Any:
         slides = {"slide": read_features(file, model.patch_encoder.name)}
-        return model.encode(slides, settings, compute, no_progress).embedding
+        return model.slide_model.encode(slides, settings, compute, no_progress).embedding
 
     return _warmed(work, device)
 

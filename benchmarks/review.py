@@ -14,6 +14,7 @@ from qtpy.QtCore import QEventLoop, QObject, Qt, QTimer
 from slides import write_slide
 
 from napari_moozy import records
+from napari_moozy.options import AnalysisOptions
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.viewer.app import open_window
@@ -43,7 +44,7 @@ def write_case(folder: Path) -> None:
         np.concatenate([np.arange(count) for count in SLIDE_PATCHES]),
         random.integers(8, size=total),
     )
-    settings = records.Settings(20, None, True, "cpu", "fp32")
+    settings = AnalysisOptions(device="cpu", precision="fp32")
     made = records.Provenance(
         records.ModelIdentity("moozy", ""), records.EncoderIdentity(""), settings, ""
     )

@@ -14,7 +14,7 @@ import torch
 from napari_moozy.cohort.extract import extract_slides
 from napari_moozy.cohort.workers import Workers
 from napari_moozy.errors import MoozyError
-from napari_moozy.pipeline.recipe import Recipe
+from napari_moozy.options import AnalysisOptions
 from napari_moozy.records import no_progress
 from napari_moozy.samples.cohort import synthetic_patient, write_clinical_table
 from napari_moozy.samples.expression import profiled_slide, write_expression
@@ -27,13 +27,13 @@ CARE_PATIENTS = {"train": range(130), "test": range(2000, 2050)}
 def write_features(folder: Path, slides: dict[str, SyntheticSlide]) -> None:
     """Through a real slide file, so that the features have seen JPEG and tissue detection."""
     torch.set_num_threads(1)
-    recipe = Recipe("demo", device="cpu")
+    options = AnalysisOptions("demo", device="cpu")
     for name, slide in slides.items():
         if (folder / f"{name}.h5").exists():
             continue
         path = folder / f"{name}.tif"
         write_slide(slide, path, quality=50 + slide.seed % 41)
-        (outcome,) = extract_slides([path], folder, recipe, None, Workers(), no_progress)
+        (outcome,) = extract_slides([path], folder, options, None, Workers(), no_progress)
         path.unlink()
         if isinstance(outcome, MoozyError):
             raise outcome

@@ -11,7 +11,7 @@ _HOMES = {
     "analyze_case": "pipeline.analyze",
     "find_tissue": "slides.tissue.detection",
     "load_case": "store.case",
-    "load_model": "pipeline.registry",
+    "load_model": "pipeline.loading",
     "open_slide": "slides.slide",
 }
 __all__ = ["MoozyError", "analyze_case", "find_tissue", "load_case", "load_model", "open_slide"]

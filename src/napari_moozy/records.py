@@ -8,6 +8,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_moozy.options import AnalysisOptions
+
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -21,11 +23,7 @@ EVIDENCE = "evidence:"  # followed by a target, it names a signed map
 FEATURES, TOKENS = "features", "tokens"  # what a projection is of
 
 PATCH_SIZE = 224
-DEFAULT_SENSITIVITY = 0.5  # of tissue detection, from 0 to 1
 RAW_COLOUR = "raw"  # pixels as stored, with no ICC profile applied
-DEMO_MODELS = ("demo", "demo-care")
-NAMED_MODELS = ("moozy", *DEMO_MODELS)
-DEMO_CAVEAT = "trained on synthetic slides only, so meaningless on real tissue"
 
 Progress = Callable[[str, int, int], None]
 """Called with (what, done, total); total is 0 when unknown. Raise from it to stop the work."""
@@ -234,26 +232,21 @@ class Preview:
 
 
 @dataclass(frozen=True)
-class Settings:
-    """The choices that can change a result."""
-
-    magnification: int
-    max_patches: int | None
-    heatmaps: bool
-    device: str
-    precision: str
-    evidence: tuple[str, ...] = ()
-    tissue_sensitivity: float = DEFAULT_SENSITIVITY
-
-
-@dataclass(frozen=True)
 class Provenance:
     """How a result was made."""
 
     model: ModelIdentity
     patch_encoder: EncoderIdentity
-    settings: Settings
+    settings: AnalysisOptions  # with the device and the precision that were used
     package_version: str
+
+    @classmethod
+    def of(
+        cls, model: ModelIdentity, encoder: EncoderIdentity, options: AnalysisOptions, version: str
+    ) -> "Provenance":
+        """Make one whose options name the model and the encoder, not where their files lay."""
+        named = replace(options, model=model.name, patch_encoder=encoder.name)
+        return cls(model, encoder, named, version)
 
 
 @dataclass(frozen=True, eq=False)

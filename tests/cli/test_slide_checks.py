@@ -12,7 +12,7 @@ from support import stained, write_tiff
 
 from napari_moozy import MoozyError, analyze_case, load_case
 from napari_moozy.cli import options
-from napari_moozy.records import DEFAULT_SENSITIVITY
+from napari_moozy.options import DEFAULT_SENSITIVITY
 from napari_moozy.samples.synthetic import SyntheticSlide
 from napari_moozy.store.finding import find_inputs
 

@@ -1,7 +1,6 @@
 """CARE through the same commands and files as MOOZY."""
 
 import json
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -81,7 +80,7 @@ def test_a_case_is_saved_and_exported_with_its_regions(cli, tmp_path, slide_path
     ],
 )
 def test_a_broken_file_is_refused(tmp_path, edit):
-    edit(contents := torch.load(Path(registry.__file__).with_name("demo-care.pt")))
+    edit(contents := torch.load(registry.MODELS["demo-care"].bundled_file))
     torch.save(contents, tmp_path / "m.pt")
     with pytest.raises(MoozyError, match=r"m\.pt is not a usable checkpoint"):
         load_model(tmp_path / "m.pt")

@@ -1,5 +1,4 @@
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +8,7 @@ from support import CONFORMANCE_CASE, DATA, SMALL
 from napari_moozy import MoozyError, analyze_case, load_model
 from napari_moozy.heatmaps.scaling import signed_levels
 from napari_moozy.models.heads import Task, TaskHeads
+from napari_moozy.models.moozy.model import MoozyModel
 from napari_moozy.pipeline import registry
 from napari_moozy.pipeline.recompute import evidence_maps
 from napari_moozy.records import no_progress
@@ -24,12 +24,14 @@ def model():
     """With no biases and no learned tokens, the patches are all that a logit is made of."""
     torch.manual_seed(0)
     plain = load_model(DATA / "options.pt")
-    networks = replace(plain.networks, heads=TaskHeads(TASKS, "mlp", 48).requires_grad_(False))
+    networks = replace(
+        plain.slide_model.networks, heads=TaskHeads(TASKS, "mlp", 48).requires_grad_(False)
+    )
     for part in networks.parts:
         for name, parameter in part.named_parameters():
             if name.endswith("bias") or "token" in name:
                 parameter.zero_()
-    return replace(plain, networks=networks)
+    return replace(plain, slide_model=MoozyModel(networks))
 
 
 def log_odds(prediction, name):
@@ -70,6 +72,6 @@ def test_what_cannot_be_explained_is_refused(model, result):
 
 
 def test_the_demo_model_is_small():
-    sizes = [it.stat().st_size for it in Path(registry.__file__).parent.glob("demo*.pt")]
+    sizes = [it.bundled_file.stat().st_size for it in registry.MODELS.values() if it.bundled_file]
     assert len(sizes) == 2
     assert max(sizes) < 5e6

@@ -73,7 +73,7 @@ def test_weights_are_carried_to_a_machine_with_no_network(
     hub.requests.clear()
     np.testing.assert_array_equal(analyze_case([one_patch], stick).embedding, expected)
     assert "not those of the published model" in cli("models", "--locate", stick).err
-    networks = load_model(stick).networks
+    networks = load_model(stick).slide_model.networks
     sizes = [
         sum(p.numel() for p in it.parameters())
         for it in (networks.slide_encoder, networks.case_pooling)

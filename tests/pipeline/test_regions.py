@@ -160,5 +160,7 @@ def test_tokens_are_those_that_training_sees(features):
     (tokens,) = patch_tokens(result, str(SMALL), no_progress)
     positions = torch.from_numpy(choose_tokens(result.slides[0].features, None).positions)
     crops, every = Crops(torch.from_numpy(VALUES), positions, [120]), torch.ones(120, dtype=bool)
-    _, expected = load_model(SMALL).networks.slide_encoder.encode_crops(crops, ~every, every)
+    _, expected = load_model(SMALL).slide_model.networks.slide_encoder.encode_crops(
+        crops, ~every, every
+    )
     np.testing.assert_allclose(tokens, expected.detach(), atol=1e-5)

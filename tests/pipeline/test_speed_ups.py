@@ -122,7 +122,7 @@ def test_int8_is_close_recorded_cached_apart_and_checked(
 ):
     path, encoder = (
         write_tiff(tmp_path / "s.tif", stained(300, 300)),
-        PatchEncoder.named(str(vit_folder)),
+        vit_folder,
     )
     options = (
         "--model",
@@ -168,7 +168,7 @@ def test_the_batch_shrinks_when_memory_runs_out(slide_path, monkeypatch, cache):
 
 def test_blocks_are_recomputed_when_memory_runs_out(result, monkeypatch):
     model, run = load_model(SMALL), moozy._CaseRun.run
-    first = model.networks.slide_encoder.blocks[0]
+    first = model.slide_model.networks.slide_encoder.blocks[0]
 
     def cramped(self):
         if not first.recompute:

@@ -1,22 +1,25 @@
 """The networks that a run starts from: fresh, or those of ``--init``."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from torch import nn
 
 from moozy_trainer.care.config import CareEncoderSettings, CareRecipe
 from moozy_trainer.config import Case, Encoder, MoozyRecipe, Recipe, Stage2Recipe
 from napari_moozy.errors import MoozyError
-from napari_moozy.models.care.checkpoint import CareNetworks, care_networks
-from napari_moozy.models.checkpoints import read_model
+from napari_moozy.models.care.checkpoint import CARE_KEY, CareNetworks, care_networks
+from napari_moozy.models.checkpoints import LayoutError, read_model
 from napari_moozy.models.layers.blocks import Block
 from napari_moozy.models.layers.pooling import MeanPooling
 from napari_moozy.models.moozy.case_transformer import CaseTransformer, CaseTransformerConfig
-from napari_moozy.models.moozy.checkpoint import Networks, read_checkpoint
+from napari_moozy.models.moozy.checkpoint import Networks, moozy_networks, read_checkpoint
 from napari_moozy.models.moozy.slide_encoder import SlideEncoder, SlideEncoderConfig
 from napari_moozy.pipeline import downloads
-from napari_moozy.records import DEMO_MODELS, Progress
+from napari_moozy.pipeline.registry import MODELS, is_published
+from napari_moozy.records import Progress
 from napari_moozy.store.training_run import MODEL_FILE
 
 _NOT_ARCHITECTURE = {"dropout", "layer_drop", "pooling", "target_rank", "structuring_weight"}
@@ -26,18 +29,24 @@ def read_init(recipe: Recipe, progress: Progress) -> Networks | CareNetworks | N
     if not (init := recipe.data.init):
         return None
     is_care = isinstance(recipe, CareRecipe)
-    if init == "moozy" and is_care:
+    if is_published(init) and is_care:
         raise MoozyError("CARE cannot start from MOOZY's weights. Give --init a run of care.")
-    if init == "moozy":
+    if is_published(init):
         return read_checkpoint(downloads.checkpoint(progress))
     path = Path(init) / MODEL_FILE if Path(init).is_dir() else Path(init)
-    if path.name in DEMO_MODELS and not path.exists():
+    if path.name in MODELS and not is_published(path.name) and not path.exists():
         raise MoozyError(f"{path.name} knows no real tissue. Give --init a run of your own.")
     if not path.exists():
         raise MoozyError(
             f"{path} does not exist. Give --init a finished run, a checkpoint file, or moozy."
         )
-    return read_model(path, care_networks) if is_care else read_checkpoint(path)
+    return read_model(path, care_networks) if is_care else read_model(path, _only_moozy)
+
+
+def _only_moozy(contents: Mapping[str, Any]) -> Networks:
+    if CARE_KEY in contents:
+        raise LayoutError("it is a CARE model, not MOOZY", "Use a care recipe with it")
+    return moozy_networks(contents)
 
 
 def architecture_of(init: Networks | CareNetworks, recipe: Recipe) -> dict[str, object]:

@@ -1,21 +1,18 @@
 """``napari-moozy analyze``."""
 
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from napari_moozy.cli import options
+from napari_moozy.cli.options import MppOption, parse_mpp, parse_regions
 from napari_moozy.cli.terminal import showing_progress, warn
 from napari_moozy.errors import MoozyError
+from napari_moozy.options import AnalysisOptions
 
 if TYPE_CHECKING:
-    from napari_moozy.models.protocol import Model
-    from napari_moozy.records import Progress
     from napari_moozy.store.case import CaseResult
 
 
@@ -24,23 +21,14 @@ def analyze(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="The case folder to write.")
     ],
-    model: options.ModelOption = "moozy",
-    patch_encoder: options.PatchEncoderOption = None,
+    options: AnalysisOptions,
     case_id: Annotated[
         str | None, typer.Option(metavar="ID", help="By default, the first slide's name.")
     ] = None,
-    mpp: options.MppOption = None,
-    magnification: options.MagnificationOption = 20,
-    tissue_sensitivity: options.SensitivityOption = options.DEFAULT_SENSITIVITY,
-    max_patches: options.MaxPatchesOption = None,
-    no_heatmaps: options.NoHeatmapsOption = False,
+    mpp: MppOption = None,
     probe: Annotated[
         list[Path] | None,
         typer.Option(metavar="FILE", help="Apply a probe that 'evaluate' saved. Repeats."),
-    ] = None,
-    evidence: Annotated[
-        list[str] | None,
-        typer.Option(metavar="TASK[=CLASS]", help="Add a signed map for a prediction. Repeats."),
     ] = None,
     region: Annotated[
         list[str] | None,
@@ -50,8 +38,6 @@ def analyze(
         list[str] | None,
         typer.Option(metavar="[SLIDE=]GEOJSON", help="Leave out its outlines. Repeats."),
     ] = None,
-    device: options.DeviceOption = options.Device.AUTO,
-    precision: options.PrecisionOption = options.Precision.AUTO,
 ) -> None:
     """Analyse one patient's slides or feature files."""
     from napari_moozy.slide_files import distinct_slides, files_of
@@ -61,37 +47,33 @@ def analyze(
         files_of(path)
     check_destination(output, case_id, inputs)
 
+    from napari_moozy.cohort.evaluation.saved_probes import probe_for, with_probe
     from napari_moozy.export.pictures import with_overlay_pictures, with_projection_picture
     from napari_moozy.heatmaps.projection import COMPUTING_UMAP, project_patches
     from napari_moozy.pipeline.analyze import analyze_case
+    from napari_moozy.pipeline.loading import load_model
     from napari_moozy.records import FEATURES
 
     with showing_progress() as progress:
-        own, probes = _with_probes(
-            model, patch_encoder, magnification, max_patches, probe, progress
-        )
+        keywords, probes = asdict(options), []
+        if probe:  # One that does not fit is refused before the run.
+            model = load_model(options.model, progress=progress).fed_by(options.patch_encoder)
+            keywords = model.keywords(options)
+            probes = [probe_for(file, model.method(options)) for file in probe]
         result = analyze_case(
             inputs,
-            own,
-            patch_encoder=patch_encoder,
             case_id=case_id,
-            mpp=options.parse_mpp(mpp, distinct_slides(inputs)),
-            tissue_sensitivity=tissue_sensitivity,
-            magnification=magnification,
-            max_patches=max_patches,
-            heatmaps=not no_heatmaps,
-            evidence=evidence or (),
-            region=options.parse_regions(region),
-            exclude=options.parse_regions(exclude),
-            device=device.value,
-            precision=precision.value,
+            mpp=parse_mpp(mpp, distinct_slides(inputs)),
+            region=parse_regions(region),
+            exclude=parse_regions(exclude),
             progress=progress,
+            **keywords,
         )
-        for apply in probes:
-            result = apply(result)
+        for fitted in probes:
+            result = with_probe(result, fitted, model, progress)
         result = _with_saved_projections(result, output)
         result.save(output)  # The numbers are safe before any picture is drawn.
-        if not no_heatmaps:
+        if options.heatmaps:
             result = with_overlay_pictures(result, progress)
             result.save(output)  # The heatmaps do not wait for the UMAP.
             if result.projection is None:
@@ -110,28 +92,6 @@ def _with_saved_projections(result: "CaseResult", folder: Path) -> "CaseResult":
         if earlier.key == result.key and names[0] == names[1] and result.kinds:
             return result.with_projections_of(earlier)
     return result
-
-
-def _with_probes(
-    model: str,
-    patch_encoder: str | None,
-    magnification: int,
-    max_patches: int | None,
-    files: list[Path] | None,
-    progress: "Progress",
-) -> tuple["str | Model", list[Callable[["CaseResult"], "CaseResult"]]]:
-    """The model, and what applies each probe. One that does not fit is refused before the run."""
-    if not files:
-        return model, []
-    from napari_moozy.cohort.evaluation.saved_probes import probe_for, with_probe
-    from napari_moozy.pipeline.registry import load_model, patch_encoder_for
-    from napari_moozy.store.cohort import Method
-
-    own = load_model(model, progress=progress)
-    encoder = patch_encoder_for(model, patch_encoder) if patch_encoder else own.patch_encoder
-    method = Method(own.identity, encoder.name, magnification, max_patches)
-    probes = [probe_for(file, method) for file in files]
-    return own, [partial(with_probe, probe=it, model=own, progress=progress) for it in probes]
 
 
 def _report(result: "CaseResult", output: Path) -> None:

@@ -8,6 +8,7 @@ from importlib.metadata import version
 import typer
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.pipeline.registry import SAMPLE_MODEL
 
 
 def doctor() -> None:
@@ -36,14 +37,14 @@ def _compute() -> str:
     import numpy as np
 
     from napari_moozy.models.device import choose_compute
-    from napari_moozy.pipeline.registry import load_model
-    from napari_moozy.records import PatchFeatures, PatchGrid, Settings, no_progress
+    from napari_moozy.options import AnalysisOptions
+    from napari_moozy.pipeline.loading import load_model
+    from napari_moozy.records import PatchFeatures, PatchGrid, no_progress
 
-    compute, model = choose_compute(), load_model("demo")
+    compute, model = choose_compute(), load_model(SAMPLE_MODEL).slide_model
     values = np.eye(2, model.feature_width, dtype=np.float32)
     features = PatchFeatures(PatchGrid(np.eye(2, dtype=np.int64), 1), values, None)
-    settings = Settings(20, None, True, compute.device, compute.precision)
-    model.encode({"a trial": features}, settings, compute, no_progress)
+    model.encode({"a trial": features}, AnalysisOptions(), compute, no_progress)
     return (
         f"a small network runs on {compute.device} in {compute.precision}; torch {version('torch')}"
     )

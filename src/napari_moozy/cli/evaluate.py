@@ -1,26 +1,15 @@
 """``napari-moozy evaluate``."""
 
 import json
-from enum import StrEnum, auto
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from napari_moozy.cli.terminal import showing_progress, warn
 
-
-class ProbeKind(StrEnum):
-    LINEAR = auto()
-    MLP = auto()
-    KNN = auto()
-
-
-class Splits(StrEnum):
-    AUTO = auto()
-    STRATIFIED = auto()
-    TABLE = auto()
-    MONTE_CARLO = "monte-carlo"
+ProbeKind = Literal["linear", "mlp", "knn"]
+Splits = Literal["auto", "stratified", "table", "monte-carlo"]
 
 
 def evaluate(
@@ -31,13 +20,13 @@ def evaluate(
         str | None,
         typer.Option(metavar="COLUMN", help="1 for an event; 0 if its name has 'censor'."),
     ] = None,
-    probe: Annotated[ProbeKind, typer.Option(help="For classes.")] = ProbeKind.LINEAR,
+    probe: Annotated[ProbeKind, typer.Option(help="For classes.")] = "linear",
     classes: Annotated[
         list[str] | None, typer.Option("--class", metavar="NAME", help="Keep only these. Repeats.")
     ] = None,
     splits: Annotated[
         Splits, typer.Option(help="auto is the table's fold_* columns, if it has any.")
-    ] = Splits.AUTO,
+    ] = "auto",
     folds: Annotated[int, typer.Option(help="Of stratified splits.")] = 5,
     repeats: Annotated[int, typer.Option(help="Of Monte Carlo splits.")] = 50,
     tune_on_test: Annotated[
@@ -68,17 +57,7 @@ def evaluate(
 
     kept = tuple(classes or ())
     settings = EvaluationSettings(
-        label,
-        time,
-        event,
-        kept,
-        probe.value,
-        splits.value,
-        folds,
-        repeats,
-        tune_on_test,
-        baselines,
-        seed,
+        label, time, event, kept, probe, splits, folds, repeats, tune_on_test, baselines, seed
     )
     cohort, compared = load_cohort(folder), load_cohort(compare) if compare else None
     if report:

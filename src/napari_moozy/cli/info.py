@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from napari_moozy.cli import options
+from napari_moozy.cli.options import MppOption, parse_mpp
 from napari_moozy.cli.terminal import explained, showing_progress
+from napari_moozy.options import AnalysisOptions
 
 if TYPE_CHECKING:
     from napari_moozy.slides.checks import SlideChecks
@@ -16,24 +17,22 @@ if TYPE_CHECKING:
 
 def info(
     path: Annotated[Path, typer.Argument(metavar="SLIDE", readable=False)],
+    options: AnalysisOptions,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
-    mpp: options.MppOption = None,
-    magnification: options.MagnificationOption = 20,
-    tissue_sensitivity: options.SensitivityOption = options.DEFAULT_SENSITIVITY,
+    mpp: MppOption = None,
 ) -> None:
     """Show a slide's size, levels and pixel size, and check its tissue, pen, focus and stain."""
-    from napari_moozy.pipeline.plan import Patching, open_with_mpp
+    from napari_moozy.pipeline.plan import open_with_mpp
     from napari_moozy.slides.checks import check_slide
     from napari_moozy.tables.mpp import MppChoices
 
-    patching = Patching(magnification, tissue_sensitivity)
-    slide = open_with_mpp(path, MppChoices(options.parse_mpp(mpp, [path]), [path]))
+    slide = open_with_mpp(path, MppChoices(parse_mpp(mpp, [path]), [path]))
     with showing_progress() as progress:
-        checked = check_slide(slide, patching.magnification, patching.tissue_sensitivity, progress)
+        checked = check_slide(slide, options.magnification, options.tissue_sensitivity, progress)
     if as_json:
         print(json.dumps(_facts(slide, checked)))
         return
-    for label, text in _lines(slide, checked, magnification):
+    for label, text in _lines(slide, checked, options.magnification):
         print(f"{label:13}{text}")
 
 

@@ -14,12 +14,26 @@ from napari_moozy.cli.export import export
 from napari_moozy.cli.extract import extract
 from napari_moozy.cli.info import info
 from napari_moozy.cli.models import models
+from napari_moozy.cli.options import with_analysis_options
 from napari_moozy.cli.terminal import explained
 from napari_moozy.cli.view import demo, view
 from napari_moozy.errors import MoozyError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (view, demo, analyze, extract, export, cohort, evaluate, info, models, doctor):
+_PATCHES = ("magnification", "tissue_sensitivity")
+_FEATURES = ("model", "patch_encoder", *_PATCHES, "device", "precision")
+for command in (
+    view,
+    demo,
+    with_analysis_options(analyze),
+    with_analysis_options(extract, *_FEATURES),
+    export,
+    with_analysis_options(cohort, *_FEATURES, "max_patches", "no_heatmaps"),
+    evaluate,
+    with_analysis_options(info, *_PATCHES),
+    models,
+    doctor,
+):
     app.command()(command)
 
 

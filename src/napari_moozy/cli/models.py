@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from napari_moozy.cli.terminal import showing_progress
+from napari_moozy.pipeline.registry import MODELS, is_published
 
 
 def models(
@@ -22,7 +23,6 @@ def models(
 ) -> None:
     """List the models, and download or locate the published weights."""
     from napari_moozy.pipeline import downloads
-    from napari_moozy.records import DEMO_CAVEAT
 
     if locate is not None:
         downloads.locate(locate)
@@ -33,7 +33,8 @@ def models(
             downloads.checkpoint(progress)
             downloads.encoder(progress)
     absent = "not downloaded yet"
-    print("moozy  The published model: H&E only, CC BY-NC-SA 4.0, not for diagnosis.")
-    print(f"         checkpoint:     {downloads.local_checkpoint() or absent}")
-    print(f"         patch encoder:  {downloads.local_encoder() or absent}")
-    print(f"demo   Built in and {DEMO_CAVEAT}.")
+    for name, model in MODELS.items():
+        print(f"{name:11}{model.about}")
+        if is_published(name):
+            print(f"{'':11}checkpoint:     {downloads.local_checkpoint() or absent}")
+            print(f"{'':11}patch encoder:  {downloads.local_encoder() or absent}")

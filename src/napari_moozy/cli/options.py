@@ -1,43 +1,21 @@
 """Options that several commands share."""
 
-from collections.abc import Sequence
-from enum import StrEnum, auto
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from functools import update_wrapper
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.options import AnalysisOptions, Device, Precision
+from napari_moozy.pipeline.registry import MODELS
 
-DEFAULT_SENSITIVITY = 0.5  # as in records, whose import would slow --help
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 
 
-class Device(StrEnum):
-    AUTO = auto()
-    CPU = auto()
-    CUDA = auto()
-    MPS = auto()
-
-
-class Precision(StrEnum):
-    AUTO = auto()
-    FP32 = auto()
-    BF16 = auto()
-    INT8 = auto()
-
-
-ModelOption = Annotated[
-    str,
-    typer.Option(
-        metavar="moozy|demo|demo-care|PATH",
-        help="The published model (downloaded on first use), a demo, a checkpoint or a run.",
-    ),
-]
-PatchEncoderOption = Annotated[
-    str | None,
-    typer.Option(metavar="NAME|hf-hub:ID|FOLDER", help="A timm model in place of the model's own."),
-]
 MppOption = Annotated[
     list[str] | None,
     typer.Option(
@@ -46,27 +24,84 @@ MppOption = Annotated[
         "wsi,mpp table sets those that it lists. Repeats.",
     ),
 ]
-MagnificationOption = Annotated[int, typer.Option(metavar="20|40", help="Of the patches.")]
-SensitivityOption = Annotated[
-    float, typer.Option(metavar="0..1", help="Higher keeps paler and smaller tissue.")
-]
-MaxPatchesOption = Annotated[
-    int | None, typer.Option(metavar="K", help="Thin each slide evenly to K patches.")
-]
-NoHeatmapsOption = Annotated[
-    bool, typer.Option("--no-heatmaps", help="Embeddings only: no maps, UMAP or pictures.")
-]
 WorkersOption = Annotated[
     int | None, typer.Option(metavar="N", help="Processes on this machine, with one GPU each.")
 ]
 SchedulerOption = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="A dask cluster that sees the same disks.")
 ]
-DeviceOption = Annotated[Device, typer.Option(help="auto is CUDA or MPS if present, else CPU.")]
-PrecisionOption = Annotated[
-    Precision,
-    typer.Option(help="auto is bf16 on CUDA, else fp32. int8 encodes patches faster on a CPU."),
-]
+
+
+# The fields of AnalysisOptions, which also gives their defaults.
+_ANALYSIS_OPTIONS = {
+    "model": Annotated[
+        str,
+        typer.Option(
+            metavar="|".join([*MODELS, "PATH"]),
+            help="The published model (downloaded on first use), a demo, a checkpoint or a run.",
+        ),
+    ],
+    "patch_encoder": Annotated[
+        str | None,
+        typer.Option(metavar="NAME|hf-hub:ID|FOLDER", help="A timm model in place of its own."),
+    ],
+    "magnification": Annotated[int, typer.Option(metavar="20|40", help="Of the patches.")],
+    "tissue_sensitivity": Annotated[
+        float, typer.Option(metavar="0..1", help="Higher keeps paler and smaller tissue.")
+    ],
+    "max_patches": Annotated[
+        int | None, typer.Option(metavar="K", help="Thin each slide evenly to K patches.")
+    ],
+    "no_heatmaps": Annotated[
+        bool, typer.Option("--no-heatmaps", help="Embeddings only: no maps, UMAP or pictures.")
+    ],
+    "evidence": Annotated[
+        list[str] | None,
+        typer.Option(metavar="TASK[=CLASS]", help="Add a signed map for a prediction. Repeats."),
+    ],
+    "device": Annotated[Device, typer.Option(help="auto is CUDA or MPS if present, else CPU.")],
+    "precision": Annotated[
+        Precision,
+        typer.Option(help="auto is bf16 on CUDA, else fp32. int8 encodes patches faster on a CPU."),
+    ],
+}
+_DEFAULTS = asdict(AnalysisOptions()) | {"no_heatmaps": False, "evidence": None}
+Command = Callable[..., None]
+
+
+def with_analysis_options(command: Command, *names: str) -> Command:
+    """Give a command these options, or all of them, as its argument ``options``."""
+
+    def gather(given: dict[str, Any]) -> AnalysisOptions:
+        given["heatmaps"] = not given.pop("no_heatmaps", False)
+        given["evidence"] = tuple(given.get("evidence") or ())
+        return AnalysisOptions(**given)
+
+    flags = {name: _ANALYSIS_OPTIONS[name] for name in names or _ANALYSIS_OPTIONS}
+    return with_flags(command, "options", flags, _DEFAULTS, gather)
+
+
+def with_flags(
+    command: Command,
+    argument: str,
+    flags: Mapping[str, object],
+    defaults: Mapping[str, object],
+    gather: Callable[[dict[str, Any]], object],
+) -> Command:
+    """Make a command's flags from a table. ``gather`` turns their values into its ``argument``."""
+
+    def run(**given: Any) -> None:
+        gathered = gather({name: given.pop(name) for name in flags})
+        command(**given, **{argument: gathered})
+
+    parameters = dict(signature(command).parameters)
+    del parameters[argument]
+    for name, annotation in flags.items():
+        parameters[name] = Parameter(
+            name, Parameter.KEYWORD_ONLY, default=defaults.get(name), annotation=annotation
+        )
+    vars(run)["__signature__"] = Signature(list(parameters.values()))  # typer reads this.
+    return update_wrapper(run, command, assigned=("__name__", "__doc__"), updated=())
 
 
 def parse_mpp(values: list[str] | None, paths: Sequence[Path]) -> dict[str, float]:

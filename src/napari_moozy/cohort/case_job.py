@@ -9,11 +9,9 @@ import numpy as np
 from PIL import Image
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.models.protocol import Model
+from napari_moozy.options import AnalysisOptions
 from napari_moozy.pipeline.analyze import analyze_case
-from napari_moozy.pipeline.patch_encoder import PatchEncoder
-from napari_moozy.pipeline.recipe import Recipe
-from napari_moozy.pipeline.registry import load_model
+from napari_moozy.pipeline.loading import Model, load_model
 from napari_moozy.records import Progress
 from napari_moozy.slides.pixel_size import GIVEN
 from napari_moozy.slides.slide import open_slide
@@ -33,41 +31,28 @@ class CaseJob:
     files: tuple[Path, ...]
     mpp: dict[str, float]
     folder: Path
-    recipe: Recipe
+    options: AnalysisOptions
     method: Method
 
 
 @lru_cache(maxsize=1)
-def loaded(model: str, patch_encoder: str | None, sha256: str) -> tuple[Model, PatchEncoder]:
-    """Once a process, not once a case."""
-    own = load_model(model)
-    if own.identity.sha256 != sha256:
-        raise MoozyError(f"The model {model} has other weights here than where the run began.")
-    return own, PatchEncoder.named(patch_encoder) if patch_encoder else own.patch_encoder
+def _loaded(name: str, patch_encoder: str | None, sha256: str) -> Model:
+    """Load the model once a process, not once a case."""
+    model = load_model(name)
+    if model.identity.sha256 != sha256:
+        raise MoozyError(f"The model {name} has other weights here than where the run began.")
+    return model.fed_by(patch_encoder)
 
 
 def run_case(job: CaseJob, progress: Progress) -> CaseSummary:
     earlier = load_case(job.folder) if is_case_folder(job.folder) else None
     if earlier and _is_done(earlier, job, progress):
         return replace(CaseSummary.of(earlier), case_id=job.case_id)
-    recipe = job.recipe
-    model, encoder = loaded(recipe.model, recipe.patch_encoder, job.method.model.sha256)
+    model = _loaded(job.options.model, job.options.patch_encoder, job.method.model.sha256)
+    keywords = model.keywords(job.options)
+    drawn = [it for slide in earlier.slides for it in slide.annotations] if earlier else []
     result = analyze_case(
-        job.files,
-        model,
-        patch_encoder=encoder,
-        case_id=job.case_id,
-        mpp=job.mpp,
-        magnification=recipe.patching.magnification,
-        tissue_sensitivity=recipe.patching.tissue_sensitivity,
-        max_patches=recipe.max_patches,
-        heatmaps=recipe.heatmaps,
-        drawn=[annotation for slide in earlier.slides for annotation in slide.annotations]
-        if earlier
-        else (),
-        device=recipe.device,
-        precision=recipe.precision,
-        progress=progress,
+        job.files, case_id=job.case_id, mpp=job.mpp, drawn=drawn, progress=progress, **keywords
     )
     if earlier and np.allclose(earlier.embedding, result.embedding, atol=1e-4):
         of_probes = (prediction for prediction in earlier.predictions if prediction.basis)
@@ -92,9 +77,9 @@ def _is_done(earlier: CaseResult, job: CaseJob, progress: Progress) -> bool:
         if job.mpp.get(path, fallback) not in (None, slide.features.grid.mpp):
             return False
     settings = earlier.provenance.settings
-    is_as_sensitive = settings.tissue_sensitivity == job.recipe.patching.tissue_sensitivity
-    is_exact_enough = settings.precision != "int8" or job.recipe.precision == "int8"
-    return is_as_sensitive and is_exact_enough and settings.heatmaps >= job.recipe.heatmaps
+    is_as_sensitive = settings.tissue_sensitivity == job.options.tissue_sensitivity
+    is_exact_enough = settings.precision != "int8" or job.options.precision == "int8"
+    return is_as_sensitive and is_exact_enough and settings.heatmaps >= job.options.heatmaps
 
 
 def _thumbnails(result: CaseResult) -> dict[str, bytes]:

@@ -10,10 +10,11 @@ from pathlib import Path
 from napari_moozy.cohort.workers import Workers
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.device import choose_compute
+from napari_moozy.options import AnalysisOptions
 from napari_moozy.pipeline.extraction import Extraction
+from napari_moozy.pipeline.loading import patch_encoder_for
 from napari_moozy.pipeline.plan import open_with_mpp, plan_slide
-from napari_moozy.pipeline.recipe import Recipe
-from napari_moozy.pipeline.registry import patch_encoder_for
+from napari_moozy.pipeline.registry import with_absolute_paths
 from napari_moozy.records import Progress
 from napari_moozy.slide_files import SLIDE_SUFFIXES, distinct_slides, slides_below
 from napari_moozy.slide_names import distinct_names, stem_of
@@ -53,13 +54,13 @@ class _Job:
     twins: int  # slides with its stem, itself among them
     mpp: dict[str, float]
     folder: Path
-    recipe: Recipe
+    options: AnalysisOptions
 
 
 def extract_slides(
     slides: Sequence[Path],
     folder: Path,
-    recipe: Recipe,
+    options: AnalysisOptions,
     mpp: PixelSizes,
     workers: Workers,
     progress: Progress,
@@ -68,11 +69,11 @@ def extract_slides(
     require_writable(folder)
     if is_case_folder(folder):
         raise MoozyError(f"{folder} holds a saved case. Choose another folder for the features.")
-    sizes, recipe = MppChoices(mpp, slides), recipe.from_anywhere()
+    sizes, options = MppChoices(mpp, slides), with_absolute_paths(options)
     _encoder.cache_clear()
-    encoder = _encoder(recipe.model, recipe.patch_encoder)
+    encoder = _encoder(options)
     if workers.scheduler is None:
-        choose_compute(recipe.device, recipe.precision)
+        choose_compute(options.device, options.precision)
     if any(map(os.path.exists, slides)):
         (encoder.network if workers == Workers() else encoder.identity)(progress)
     twins = Counter(stem_of(path).casefold() for path in slides)
@@ -82,7 +83,7 @@ def extract_slides(
     for name, path in zip(distinct_names(slides), slides, strict=True):
         own = path if workers == Workers() else path.absolute()
         given = {str(own) if key == str(path) else key: it for key, it in sizes.of([path]).items()}
-        jobs.append(_Job(own, name, twins[stem_of(path).casefold()], given, folder, recipe))
+        jobs.append(_Job(own, name, twins[stem_of(path).casefold()], given, folder, options))
     for done, (_, outcome) in enumerate(workers.run(_extract, jobs, progress), start=1):
         progress("Slides", done, len(jobs))
         yield outcome
@@ -92,16 +93,16 @@ _encoder = lru_cache(maxsize=1)(patch_encoder_for)  # once a process, not once a
 
 
 def _extract(job: _Job, progress: Progress) -> Extracted:
-    recipe, encoder = job.recipe, _encoder(job.recipe.model, job.recipe.patch_encoder)
-    slide, patching = open_with_mpp(job.slide, MppChoices(job.mpp, [job.slide])), recipe.patching
+    options, encoder = job.options, _encoder(job.options)
+    slide = open_with_mpp(job.slide, MppChoices(job.mpp, [job.slide]))
     content = fingerprint(slide.path, progress)
-    extraction = (content, encoder.name, patching.magnification)
+    extraction = (content, encoder.name, options.magnification)
     file = _file_for(job.slide, job.name, extraction, job.folder, job.twins)
-    compute = choose_compute(recipe.device, recipe.precision)
+    compute = choose_compute(options.device, options.precision)
     weights = encoder.identity(progress).sha256
-    settings = f"{slide.mpp} {patching.tissue_sensitivity} {compute.precision} {weights}"
+    settings = f"{slide.mpp} {options.tissue_sensitivity} {compute.precision} {weights}"
     if (features := features_made_with(file, settings, encoder.name)) is None:
-        plan = plan_slide(slide, patching, progress)
+        plan = plan_slide(slide, options, progress)
         (features,) = Extraction([plan], encoder, compute, progress).finish()
         write_features(file, features, content, settings)
     return Extracted(job.slide, file, len(features.grid), encoder.name, features.warnings)

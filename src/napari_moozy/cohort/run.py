@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,18 +11,18 @@ from napari_moozy.cohort.case_job import CaseJob, run_case
 from napari_moozy.cohort.workers import Workers
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.device import choose_compute
-from napari_moozy.pipeline.patch_encoder import PatchEncoder
-from napari_moozy.pipeline.recipe import Recipe
-from napari_moozy.pipeline.registry import load_model
+from napari_moozy.options import AnalysisOptions
+from napari_moozy.pipeline.loading import load_model, patch_encoder_for
+from napari_moozy.pipeline.registry import with_absolute_paths
 from napari_moozy.records import Progress
 from napari_moozy.slide_files import files_of, is_feature_file
 from napari_moozy.slide_names import stem_of
 from napari_moozy.store import cohort as stored
-from napari_moozy.store.cohort import CaseSummary, CohortManifest, Method
+from napari_moozy.store.cohort import CaseSummary, CohortManifest
 from napari_moozy.store.destination import require_empty
 from napari_moozy.store.files.atomic import require_writable, writing_to
 from napari_moozy.store.files.transaction import locked
-from napari_moozy.store.manifest import MANIFEST
+from napari_moozy.store.manifest import MANIFEST, read_manifest
 from napari_moozy.tables.cases import Listing
 from napari_moozy.tables.cells import Say, listed, rows_listed
 from napari_moozy.tables.mpp import MppChoices, PixelSizes
@@ -30,13 +30,13 @@ from napari_moozy.tables.read import PATIENT_COLUMNS, SLIDE_COLUMNS, column_key
 
 _LEAST_SAVING_GAP_S = 2.0
 _WORK_PER_SAVING = 20  # Saving takes longer as the cohort grows, so it comes more rarely.
-Outcomes = dict[str, CaseSummary | str]
+Outcomes = dict[str, CaseSummary | MoozyError]
 
 
 def run_cohort(
     listing: Listing,
     folder: Path,
-    recipe: Recipe,
+    options: AnalysisOptions,
     mpp: PixelSizes,
     workers: Workers,
     say: Say,
@@ -47,7 +47,8 @@ def run_cohort(
     if not stored.is_cohort_folder(folder):
         require_empty(folder)
     require_writable(folder)
-    recipe, manifest = _prepared(recipe, listing, workers, progress)
+    manifest = _prepared(options, listing, workers, progress)
+    options = manifest.options
     sizes = MppChoices(mpp, [file for case in listing.cases for file in case.files])
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -60,10 +61,10 @@ def run_cohort(
         for case in listing.cases:
             place = stored.case_folder_in(folder, case.case_id)
             job = CaseJob(
-                case.case_id, case.files, sizes.of(case.files), place, recipe, manifest.method
+                case.case_id, case.files, sizes.of(case.files), place, options, manifest.method
             )
             if case.problem:
-                outcomes[case.case_id] = case.problem
+                outcomes[case.case_id] = MoozyError(case.problem)
                 say(f"{case.case_id} failed. {case.problem}")
             elif case.case_id in earlier and earlier[case.case_id].stamp == _stamp(job):
                 outcomes[case.case_id] = earlier[case.case_id]
@@ -78,31 +79,33 @@ def run_cohort(
     return outcomes
 
 
+def options_to_carry_on(folder: Path) -> AnalysisOptions:
+    """Give the options that a cohort was begun with, so that its other cases get the same."""
+    manifest = stored.read_cohort_manifest(folder)
+    options, encoder = manifest.options, manifest.method.patch_encoder
+    if manifest.has_all_options:
+        return options
+    if encoder != patch_encoder_for(options).name:
+        options = replace(options, patch_encoder=encoder)
+    if done := next(folder.glob(f"cases/*/{MANIFEST}"), None):
+        precision = read_manifest(done.parent).provenance.settings.precision
+        options = replace(options, precision=precision)
+    return options
+
+
 def _prepared(
-    recipe: Recipe, listing: Listing, workers: Workers, progress: Progress
-) -> tuple[Recipe, CohortManifest]:
+    options: AnalysisOptions, listing: Listing, workers: Workers, progress: Progress
+) -> CohortManifest:
     """What would fail every case fails here, and downloads happen once."""
-    if recipe.max_patches is not None and recipe.max_patches < 1:
-        raise MoozyError(f"A limit of {recipe.max_patches} patches leaves none. Give 1 or more.")
     if workers.scheduler is None:
-        choose_compute(recipe.device, recipe.precision)
+        choose_compute(options.device, options.precision)
     progress("Loading the model", 0, 0)
-    model = load_model(recipe.model, progress=progress)
-    encoder = (
-        PatchEncoder.named(recipe.patch_encoder) if recipe.patch_encoder else model.patch_encoder
-    )
+    model = load_model(options.model, progress=progress).fed_by(options.patch_encoder)
     if not all(is_feature_file(file) for case in listing.cases for file in case.files):
-        encoder.identity(progress)
-    recipe = recipe.from_anywhere()
-    method = Method(model.identity, encoder.name, recipe.patching.magnification, recipe.max_patches)
-    return recipe, CohortManifest(
-        method,
-        recipe.model,
-        listing.table.path.name,
-        listing.has_patients,
-        recipe.patching.tissue_sensitivity,
-        recipe.heatmaps,
-    )
+        model.patch_encoder.identity(progress)
+    method = model.method(options)
+    options = with_absolute_paths(options)  # Workers start in other folders.
+    return CohortManifest(method, options, listing.table.path.name, listing.has_patients)
 
 
 def _earlier_summaries(
@@ -163,7 +166,7 @@ def _run(
                         "cases'. Extract them again."
                     )
             if isinstance(outcome, MoozyError):
-                outcomes[job.case_id] = str(outcome)
+                outcomes[job.case_id] = outcome
                 say(f"{job.case_id} failed. {outcome}")
             else:
                 outcomes[job.case_id] = replace(outcome, stamp=_stamp(job))
@@ -181,12 +184,8 @@ def _stamp(job: CaseJob) -> str:
         state = [(str(file), (it := file.stat()).st_size, it.st_mtime_ns) for file in files]
     except (MoozyError, OSError):
         return f"unreadable at {time.time()}"
-    choices = (
-        sorted(job.mpp.items()),
-        job.recipe.patching,
-        job.recipe.heatmaps,
-        job.recipe.precision,
-    )
+    options = replace(job.options, model="", patch_encoder=None, device="")  # Method holds those.
+    choices = sorted(job.mpp.items()), options
     return hashlib.sha256(ascii((state, choices)).encode()).hexdigest()[:32]
 
 
@@ -218,7 +217,7 @@ def _first_conflict(ids: list[str], texts: list[str | None]) -> list[int]:
     return []
 
 
-def _say_copies(outcomes: Mapping[str, CaseSummary | str], say: Say) -> None:
+def _say_copies(outcomes: Outcomes, say: Say) -> None:
     first_with: dict[str, str] = {}
     pairs = {
         f"{first} and {case_id}"

@@ -19,7 +19,6 @@ Parsed = TypeVar("Parsed")
 Config = TypeVar("Config")
 Network = TypeVar("Network", bound=nn.Module)
 _MAX_LAYERS = 256
-CARE_KEY = "care_encoder"
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import torch
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.attention.fused import OFF_SWITCH
 from napari_moozy.models.memory import is_out_of_memory, reuse_freed_blocks
-from napari_moozy.records import Settings
+from napari_moozy.options import AnalysisOptions
 
 _USE_LESS_MEMORY = "use the CPU, or fewer patches"
 
@@ -76,8 +76,8 @@ def choose_compute(device: str = "auto", precision: str = "auto") -> Compute:
     return Compute(device, precision)
 
 
-def compute_as_before(settings: Settings) -> Compute:
+def compute_as_before(options: AnalysisOptions) -> Compute:
     """As a case was analysed, so that rounding does not pass for a change; or else the best."""
-    if settings.device in available_devices():
-        return Compute(settings.device, settings.precision)
+    if options.device in available_devices():
+        return Compute(options.device, options.precision)
     return choose_compute()

@@ -3,13 +3,11 @@
 from collections.abc import Iterable, Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.models.care.checkpoint import CareNetworks
 from napari_moozy.models.head_losses import risk
 from napari_moozy.models.heads import Head, Task, TaskHeads
-from napari_moozy.models.moozy.checkpoint import Networks
 from napari_moozy.records import Floats, Prediction, evidence_target
 
 
@@ -17,13 +15,13 @@ class CasePredictions:
     """From slide embeddings [1, slides, width]. A slide-level task sees each slide as a case."""
 
     def __init__(
-        self, networks: Networks | CareNetworks, case_embedding: Tensor, slide_embeddings: Tensor
+        self, heads: TaskHeads | None, pooling: nn.Module, case_embedding: Tensor, slides: Tensor
     ) -> None:
         self._logits: dict[Task, Tensor] = {}
-        if networks.heads is None:
+        if heads is None:
             return
-        alone = networks.case_pooling(slide_embeddings.transpose(0, 1)).embedding
-        for task, head in zip(networks.heads.tasks, networks.heads.heads, strict=True):
+        alone = pooling(slides.transpose(0, 1)).embedding
+        for task, head in zip(heads.tasks, heads.heads, strict=True):
             self._logits[task] = head(case_embedding if task.level == "case" else alone).float()
 
     def listed(self, slide_names: Sequence[str]) -> tuple[Prediction, ...]:

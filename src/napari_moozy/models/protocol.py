@@ -1,51 +1,48 @@
-"""What the pipeline asks of a model."""
+"""What the pipeline asks of a slide model."""
 
-from collections.abc import Mapping
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+from napari_moozy.errors import MoozyError
 from napari_moozy.models.device import Compute
-from napari_moozy.models.heads import Head
-from napari_moozy.pipeline.patch_encoder import PatchEncoder
-from napari_moozy.records import (
-    CaseEncoding,
-    Floats,
-    ModelIdentity,
-    PatchFeatures,
-    Progress,
-    Settings,
-)
+from napari_moozy.models.heads import TaskHeads
+from napari_moozy.options import AnalysisOptions
+from napari_moozy.records import PATCH_SIZE, CaseEncoding, Floats, PatchFeatures, Progress
 
 
-class Model(Protocol):
-    """Names its patch encoder, and turns a case's features into embeddings and maps."""
+class SlideModel(ABC):
+    """A slide model turns a case's patch features into embeddings and heatmaps.
 
-    @property
-    def identity(self) -> ModelIdentity: ...
+    It needs ``feature_width``, ``from_checkpoint`` and ``encode``. The rest is optional.
+    """
 
-    @property
-    def patch_encoder(self) -> PatchEncoder: ...
+    feature_width: int
+    patch_encoder: str | None = None  # the name of its own; None stands for the published one
+    patch_size: int = PATCH_SIZE
+    evidence_targets: Sequence[str] = ()  # the predictions that it can explain with a signed map
 
-    @property
-    def patch_size(self) -> int: ...
+    @classmethod
+    @abstractmethod
+    def from_checkpoint(cls, contents: Mapping[str, Any]) -> "SlideModel":
+        """Build the model from what ``torch.load`` gave, or raise a ``LayoutError``."""
 
-    @property
-    def feature_width(self) -> int: ...
-
-    @property
-    def evidence_targets(self) -> list[str]: ...
-
+    @abstractmethod
     def encode(
         self,
         slides: Mapping[str, PatchFeatures],
-        settings: Settings,
+        options: AnalysisOptions,
         compute: Compute,
         progress: Progress,
-    ) -> CaseEncoding: ...
+    ) -> CaseEncoding:
+        """Embed a case, whose slides come by name, and make maps if ``options`` ask for them."""
 
-    def with_head(self, task: str, classes: tuple[str, ...], head: Head) -> "Model":
-        """The same model with only this task, on the case embedding. With no classes, a risk."""
+    def with_heads(self, heads: TaskHeads) -> "SlideModel | None":
+        """Give the same model with these heads, to map a probe's evidence; or None if it cannot."""
+        return None
 
     def patch_tokens(
-        self, slide: PatchFeatures, settings: Settings, compute: Compute, progress: Progress
+        self, slide: PatchFeatures, options: AnalysisOptions, compute: Compute, progress: Progress
     ) -> Floats:
-        """Each patch as the model has it in its slide's context; zero for those not used."""
+        """Give each patch as the model has it in its slide's context; zero for those not used."""
+        raise MoozyError("This model has no token for each patch. Plot the patch features.")

@@ -4,33 +4,29 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.limits import require_slide_count
 from napari_moozy.models.device import Compute, choose_compute
-from napari_moozy.models.protocol import Model
+from napari_moozy.options import AnalysisOptions
 from napari_moozy.pipeline.annotations import AnnotationFiles, files_by_slide
 from napari_moozy.pipeline.extraction import Extraction
-from napari_moozy.pipeline.patch_encoder import PatchEncoder
-from napari_moozy.pipeline.plan import Patching, SlidePlan, plan_input, within_annotations
+from napari_moozy.pipeline.loading import Model, load_model
+from napari_moozy.pipeline.plan import SlidePlan, plan_input, within_annotations
 from napari_moozy.pipeline.previews import previews
 from napari_moozy.pipeline.recompute import require_targets
-from napari_moozy.pipeline.registry import load_model
 from napari_moozy.records import (
-    DEFAULT_SENSITIVITY,
     PATCH_SIZE,
     Annotation,
+    CaseEncoding,
     EncoderIdentity,
     PatchFeatures,
     Preview,
     Progress,
     Provenance,
-    Settings,
     SlideResult,
-    Source,
     no_progress,
 )
 from napari_moozy.slide_files import distinct_slides, slide_path
@@ -45,13 +41,13 @@ StrPath = str | os.PathLike[str]
 
 def analyze_case(
     paths: StrPath | Iterable[StrPath],
-    model: StrPath | Model = "moozy",
+    model: StrPath | Model = AnalysisOptions.model,
     *,
-    patch_encoder: StrPath | PatchEncoder | None = None,
+    patch_encoder: StrPath | None = None,
     case_id: str | None = None,
     mpp: PixelSizes = None,
-    magnification: int = 20,
-    tissue_sensitivity: float = DEFAULT_SENSITIVITY,
+    magnification: int = AnalysisOptions.magnification,
+    tissue_sensitivity: float = AnalysisOptions.tissue_sensitivity,
     max_patches: int | None = None,
     heatmaps: bool = True,
     evidence: str | Iterable[str] = (),
@@ -74,9 +70,6 @@ def analyze_case(
     while a slow extraction runs; the result is the same without it.
     """
     files = _distinct_files(paths)
-    patching = Patching(magnification, tissue_sensitivity)
-    if max_patches is not None and max_patches < 1:
-        raise MoozyError(f"A limit of {max_patches} patches leaves none. Give 1 or more.")
     targets = (evidence,) if isinstance(evidence, str) else tuple(dict.fromkeys(evidence))
     if targets and not heatmaps:
         raise MoozyError(
@@ -84,62 +77,63 @@ def analyze_case(
             settings=["evidence", "heatmaps"],
         )
     compute = choose_compute(device, precision)
-    settings = Settings(
-        magnification,
-        max_patches,
-        heatmaps,
-        compute.device,
-        compute.precision,
-        targets,
-        tissue_sensitivity,
+    options = AnalysisOptions(
+        magnification=magnification,
+        tissue_sensitivity=tissue_sensitivity,
+        max_patches=max_patches,
+        heatmaps=heatmaps,
+        evidence=targets,
+        device=compute.device,
+        precision=compute.precision,
     )
     sizes = MppChoices(mpp, files)
     inside = files_by_slide(region, files, "region")
     outside = files_by_slide(exclude, files, "exclude")
     inputs = {
         name: within_annotations(
-            plan_input(path, sizes, patching, progress),
+            plan_input(path, sizes, options, progress),
             {"include": inside.get(path, []), "exclude": outside.get(path, [])},
             drawn,
         )
         for name, path in zip(distinct_names(files), files, strict=True)
     }
-    sources = {name: it.source for name, it in inputs.items()}
-
-    if isinstance(model, str | os.PathLike):
+    if not isinstance(model, Model):
         progress("Loading the model", 0, 0)
         model = load_model(model, progress=progress)
+    model = model.fed_by(None if patch_encoder is None else os.fspath(patch_encoder))
     require_targets(model, targets)
-    encoder = model.patch_encoder
-    if isinstance(patch_encoder, PatchEncoder):
-        encoder = patch_encoder
-    elif patch_encoder is not None:
-        encoder = PatchEncoder.named(os.fspath(patch_encoder))
-    features, encoder_identity = _features(
-        inputs, model, encoder, settings, compute, progress, on_preview if heatmaps else None
-    )
-    provenance = Provenance(model.identity, encoder_identity, settings, version("napari-moozy"))
+
+    features, encoder = _features(inputs, model, options, compute, progress, on_preview)
+    provenance = Provenance.of(model.identity, encoder, options, version("napari-moozy"))
     file, names = encoding_file(features.values(), provenance, compute.method), list(features)
     if (encoding := read_encoding(file, names)) is None:
-        write_encoding(file, encoding := model.encode(features, settings, compute, progress), names)
-
-    blank = [None] * len(names)
-    regions = zip(encoding.region_labels or blank, encoding.region_embeddings or blank, strict=True)
-    slides = zip(names, encoding.slide_embeddings, encoding.maps, regions, strict=True)
+        encoding = model.slide_model.encode(features, options, compute, progress)
+        write_encoding(file, encoding, names)
     return CaseResult(
-        case_id or next(iter(inputs)),
+        case_id or names[0],
         encoding.embedding,
         encoding.slide_attention,
-        tuple(
-            SlideResult(
-                name, sources[name], features[name], z, maps, inputs[name].annotations, *parts
-            )
-            for name, z, maps, parts in slides
-        ),
+        tuple(_slide_results(inputs, features, encoding)),
         provenance,
-        (*_warnings(model, encoder, sources), *encoding.warnings),
+        (*_warnings(model, inputs), *encoding.warnings),
         encoding.predictions,
     )
+
+
+def _slide_results(
+    inputs: Mapping[str, SlidePlan], features: Mapping[str, PatchFeatures], encoding: CaseEncoding
+) -> Iterator[SlideResult]:
+    for index, (name, plan) in enumerate(inputs.items()):
+        yield SlideResult(
+            name,
+            plan.source,
+            features[name],
+            encoding.slide_embeddings[index],
+            encoding.maps[index],
+            plan.annotations,
+            encoding.region_labels[index] if encoding.region_labels else None,
+            encoding.region_embeddings[index] if encoding.region_labels else None,
+        )
 
 
 def _distinct_files(paths: StrPath | Iterable[StrPath]) -> list[Path]:
@@ -157,15 +151,15 @@ def _distinct_files(paths: StrPath | Iterable[StrPath]) -> list[Path]:
 def _features(
     inputs: Mapping[str, SlidePlan],
     model: Model,
-    encoder: PatchEncoder,
-    settings: Settings,
+    options: AnalysisOptions,
     compute: Compute,
     progress: Progress,
     on_preview: Callable[[Preview], object] | None,
 ) -> tuple[dict[str, PatchFeatures], EncoderIdentity]:
     """Everything that can be refused is, before the slow extraction starts."""
+    encoder, patch_size = model.patch_encoder, model.slide_model.patch_size
     features = {
-        name: _from_file(plan, model, encoder, settings.magnification)
+        name: _from_file(plan, model, options.magnification)
         for name, plan in inputs.items()
         if plan.slide is None
     }
@@ -173,17 +167,20 @@ def _features(
     identities = {name: each.encoder for name, each in features.items()}
     if not slides:
         return features, _one_identity(encoder.name, identities)
-    if model.patch_size != PATCH_SIZE:
+    if patch_size != PATCH_SIZE:
         raise MoozyError(
-            f"{model.identity.name} takes patches of {model.patch_size} pixels, and only those of "
+            f"{model.identity.name} takes patches of {patch_size} pixels, and only those of "
             f"{PATCH_SIZE} are cut here. Give a feature file in place of {next(iter(slides))}."
         )
     extraction = Extraction(list(slides.values()), encoder, compute, progress)
     identity = _one_identity(encoder.name, identities | dict.fromkeys(slides, extraction.identity))
     _require_width(extraction.width(), model, f"The patch encoder {encoder.name} gives")
-    if on_preview:
-        plain = replace(settings, evidence=())
-        encode = partial(model.encode, settings=plain, compute=compute, progress=extraction.report)
+    if on_preview and options.heatmaps:
+
+        def encode(samples: Mapping[str, PatchFeatures]) -> CaseEncoding:
+            plain = replace(options, evidence=())
+            return model.slide_model.encode(samples, plain, compute, extraction.report)
+
         from_files = {inputs[name].source.path: own for name, own in features.items()}
         for preview in previews(extraction, from_files, model.identity, encode):
             on_preview(preview)
@@ -191,28 +188,27 @@ def _features(
     return {name: features[name] for name in inputs}, identity
 
 
-def _from_file(
-    plan: SlidePlan, model: Model, encoder: PatchEncoder, magnification: int
-) -> PatchFeatures:
-    path = plan.source.path
-    features = read_features(path, encoder.name)
+def _from_file(plan: SlidePlan, model: Model, magnification: int) -> PatchFeatures:
+    path, patch_size = plan.source.path, model.slide_model.patch_size
+    features = read_features(path, model.patch_encoder.name)
     if plan.annotations:
         features = features.only(plan.kept)
     _require_width(features.values.shape[1], model, f"{path} holds")
     size, power = features.grid.patch_size, features.grid.target_magnification
     doubts = []
-    if size not in (None, model.patch_size):
-        doubts.append(f"Its patches are {size} pixels; the model's are {model.patch_size}.")
+    if size not in (None, patch_size):
+        doubts.append(f"Its patches are {size} pixels; the model's are {patch_size}.")
     if power not in (None, magnification):
         doubts.append(f"Its patches are at {power:g}x; the case is set to {magnification}x.")
     return replace(features, warnings=(*features.warnings, *plan.warnings, *doubts))
 
 
 def _require_width(width: int, model: Model, subject: str) -> None:
-    if width != model.feature_width:
+    needed = model.slide_model.feature_width
+    if width != needed:
         raise MoozyError(
             f"{subject} features of width {width}, but the model {model.identity.name} needs "
-            f"{model.feature_width}. Use its own patch encoder, {model.patch_encoder.name}."
+            f"{needed}. Use its own patch encoder, {model.own_encoder_name}."
         )
 
 
@@ -227,15 +223,15 @@ def _one_identity(name: str, by_slide: Mapping[str, EncoderIdentity | None]) -> 
     return EncoderIdentity(name, next(iter(checksums), None))
 
 
-def _warnings(model: Model, encoder: PatchEncoder, sources: Mapping[str, Source]) -> Iterator[str]:
+def _warnings(model: Model, inputs: Mapping[str, SlidePlan]) -> Iterator[str]:
     if caveat := model.identity.caveat:
         yield f"The {model.identity.name} model is {caveat}."
-    if encoder.name != model.patch_encoder.name:
+    if model.patch_encoder.name != model.own_encoder_name:
         yield (
-            f"The patch encoder {encoder.name} was used in place of {model.patch_encoder.name}, "
-            "which the model was made for."
+            f"The patch encoder {model.patch_encoder.name} was used in place of "
+            f"{model.own_encoder_name}, which the model was made for."
         )
     first_with: dict[str, str] = {}
-    for name, source in sources.items():
-        if (first := first_with.setdefault(source.fingerprint, name)) != name:
+    for name, plan in inputs.items():
+        if (first := first_with.setdefault(plan.source.fingerprint, name)) != name:
             yield f"{name} is a copy of {first}, so that slide counts twice."

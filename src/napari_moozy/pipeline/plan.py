@@ -7,42 +7,15 @@ from pathlib import Path
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.heatmaps.annotations import kept_patches
+from napari_moozy.options import AnalysisOptions
 from napari_moozy.pipeline.annotations import import_annotations
-from napari_moozy.records import (
-    DEFAULT_SENSITIVITY,
-    Annotation,
-    Mask,
-    PatchGrid,
-    Progress,
-    Role,
-    Source,
-)
+from napari_moozy.records import Annotation, Mask, PatchGrid, Progress, Role, Source
 from napari_moozy.slide_files import is_feature_file
 from napari_moozy.slides.checks import check_slide
-from napari_moozy.slides.grid import MAGNIFICATIONS
 from napari_moozy.slides.slide import Slide, open_slide
 from napari_moozy.store.features import read_grid
 from napari_moozy.store.fingerprint import fingerprint, size_of
 from napari_moozy.tables.mpp import MppChoices
-
-
-@dataclass(frozen=True)
-class Patching:
-    """How slides are cut into patches."""
-
-    magnification: int = 20
-    tissue_sensitivity: float = DEFAULT_SENSITIVITY
-
-    def __post_init__(self) -> None:
-        if self.magnification not in MAGNIFICATIONS:
-            raise MoozyError(
-                f"MOOZY does not work at {self.magnification}x. Use --magnification 20 or 40."
-            )
-        if not 0 <= self.tissue_sensitivity <= 1:
-            raise MoozyError(
-                f"A tissue sensitivity of {self.tissue_sensitivity:g} is out of range. Give one "
-                "from 0 to 1."
-            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,12 +41,14 @@ def open_with_mpp(path: Path, sizes: MppChoices) -> Slide:
     return slide
 
 
-def plan_input(path: Path, sizes: MppChoices, patching: Patching, progress: Progress) -> SlidePlan:
+def plan_input(
+    path: Path, sizes: MppChoices, options: AnalysisOptions, progress: Progress
+) -> SlidePlan:
     if is_feature_file(path):
         grid, _ = read_grid(path)
         source = Source(path.resolve(), "features", fingerprint(path, progress), size_of(path))
         return SlidePlan(source, None, grid)
-    return plan_slide(open_with_mpp(path, sizes), patching, progress)
+    return plan_slide(open_with_mpp(path, sizes), options, progress)
 
 
 def within_annotations(
@@ -98,8 +73,8 @@ def within_annotations(
     return plan
 
 
-def plan_slide(slide: Slide, patching: Patching, progress: Progress) -> SlidePlan:
-    checked = check_slide(slide, patching.magnification, patching.tissue_sensitivity, progress)
+def plan_slide(slide: Slide, options: AnalysisOptions, progress: Progress) -> SlidePlan:
+    checked = check_slide(slide, options.magnification, options.tissue_sensitivity, progress)
     if checked.problem:
         raise checked.problem
     assert checked.grid is not None

@@ -8,9 +8,9 @@ import numpy as np
 from napari_moozy.errors import MoozyError
 from napari_moozy.heatmaps.annotations import kept_patches
 from napari_moozy.models.device import compute_as_before
-from napari_moozy.models.protocol import Model
-from napari_moozy.pipeline.registry import load_model
-from napari_moozy.records import NAMED_MODELS, Floats, Maps, Progress, WhatIf, mapped, slide_shares
+from napari_moozy.pipeline.loading import Model, load_model
+from napari_moozy.pipeline.registry import MODELS, is_published
+from napari_moozy.records import Floats, Maps, Progress, WhatIf, mapped, slide_shares
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.review import Review
 
@@ -18,7 +18,7 @@ _MAX_LISTED = 12
 
 
 def require_targets(model: Model, targets: Sequence[str]) -> None:
-    offered = model.evidence_targets
+    offered = model.slide_model.evidence_targets
     for target in (target for target in targets if target not in offered):
         if not offered:
             raise MoozyError(
@@ -40,12 +40,13 @@ def evidence_maps(
     require_targets(model, [target])
     settings = replace(result.provenance.settings, heatmaps=False, evidence=(target,))
     slides = {slide.name: slide.features for slide in result.slides}
-    encoding = model.encode(slides, settings, compute_as_before(settings), progress)
+    encoding = model.slide_model.encode(slides, settings, compute_as_before(settings), progress)
     return dict(zip(slides, encoding.maps, strict=True))
 
 
 def patch_tokens(result: CaseResult, model_name: str, progress: Progress) -> list[Floats]:
-    model, settings = own_model(result, model_name, progress), result.provenance.settings
+    model = own_model(result, model_name, progress).slide_model
+    settings = result.provenance.settings
     compute = compute_as_before(settings)
     return [model.patch_tokens(it.features, settings, compute, progress) for it in result.slides]
 
@@ -69,7 +70,7 @@ def what_if(
         raise MoozyError("The regions and ticks leave no patch. Tick a slide, or remove a region.")
     settings = replace(result.provenance.settings, heatmaps=True, evidence=())
     model = own_model(result, model_name, progress)
-    encoding = model.encode(slides, settings, compute_as_before(settings), progress)
+    encoding = model.slide_model.encode(slides, settings, compute_as_before(settings), progress)
 
     maps = {
         name: {kind: np.full(len(rows), np.nan, np.float32) for kind in encoding.maps[0]}
@@ -94,9 +95,10 @@ def what_if(
 
 def own_model(result: CaseResult, model_name: str, progress: Progress) -> Model:
     made_by = result.provenance.model
-    name = made_by.name if made_by.name in NAMED_MODELS else model_name
+    name = made_by.name if made_by.name in MODELS else model_name
     # The default choice must not start a download for a case that another model made.
-    model = None if name == "moozy" != made_by.name else load_model(name, progress=progress)
+    is_futile = is_published(name) and name != made_by.name
+    model = None if is_futile else load_model(name, progress=progress)
     if model is None or model.identity.sha256 != made_by.sha256:
         raise MoozyError(
             f"This case was analysed with other weights ({made_by.name}). Choose that model, or "

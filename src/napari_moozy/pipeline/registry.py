@@ -1,72 +1,59 @@
-"""Find a model by its name or path."""
+"""The tables of models: the architectures that can be loaded, and the models that have a name.
 
-import os
-from dataclasses import replace
+To add a model, give it a folder in ``models/`` and a row here. This module imports no torch, so
+the commands' help and the viewer's list can read it.
+"""
+
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from napari_moozy.errors import MoozyError
-from napari_moozy.models.care.checkpoint import CareNetworks, care_networks
-from napari_moozy.models.care.model import CareModel
-from napari_moozy.models.checkpoints import CARE_KEY, read_model
-from napari_moozy.models.moozy.checkpoint import moozy_networks
-from napari_moozy.models.moozy.model import MoozyModel
-from napari_moozy.models.protocol import Model
-from napari_moozy.pipeline import downloads
-from napari_moozy.pipeline.patch_encoder import PatchEncoder
-from napari_moozy.records import (
-    DEMO_CAVEAT,
-    DEMO_MODELS,
-    NAMED_MODELS,
-    ModelIdentity,
-    Progress,
-    no_progress,
-)
-from napari_moozy.store.encoder_names import LUNIT, canonical_encoder_name
-from napari_moozy.store.fingerprint import fingerprint
-from napari_moozy.store.training_run import MODEL_FILE, RunFolder
+from napari_moozy.options import AnalysisOptions
+
+# By a key that only its checkpoints have, each architecture's subclass of ``SlideModel``.
+ARCHITECTURES = {
+    "teacher_slide_encoder": "napari_moozy.models.moozy.model:MoozyModel",
+    "care_encoder": "napari_moozy.models.care.model:CareModel",
+}
 
 
-def load_model(name_or_path: str | os.PathLike[str], *, progress: Progress = no_progress) -> Model:
-    """``"moozy"`` (downloaded on first use), ``"demo"``, ``"demo-care"``, a file or a folder."""
-    if name_or_path in DEMO_MODELS:
-        model = _from_file(Path(__file__).with_name(f"{name_or_path}.pt"), str(name_or_path), None)
-        return replace(model, identity=replace(model.identity, caveat=DEMO_CAVEAT))
-    if name_or_path == "moozy":
-        return _from_file(downloads.checkpoint(progress), "moozy", None)
-    path = Path(name_or_path)
-    if not path.exists():
-        raise MoozyError(
-            f"The model {path} does not exist. Give {', '.join(NAMED_MODELS)} or a checkpoint."
-        )
-    if not path.is_dir():
-        return _from_file(path, _name(path), None)
-    if RunFolder(path).config.exists() and not (path / MODEL_FILE).exists():
-        raise MoozyError(f"The run {path} has not finished, so it has no {MODEL_FILE}. Resume it.")
-    if not (path / downloads.CHECKPOINT_FILE).exists():
-        return _from_file(path / MODEL_FILE, _name(path / MODEL_FILE), None)
-    file, encoder = path / downloads.CHECKPOINT_FILE, path / downloads.ENCODER_FOLDER
-    return _from_file(file, _name(file), encoder if encoder.is_dir() else None)
+@dataclass(frozen=True)
+class NamedModel:
+    """This is a model that users choose by name."""
+
+    title: str
+    about: str
+    bundled_file: Path | None = None  # None stands for the published weights, which are fetched.
+    caveat: str | None = None  # shown wherever the model's results are
 
 
-def patch_encoder_for(model: str, override: str | None) -> PatchEncoder:
-    """A model's patch encoder, without downloading the published slide encoder for it."""
-    if override is not None:
-        return PatchEncoder.named(override)
-    return PatchEncoder(LUNIT) if model == "moozy" else load_model(model).patch_encoder
+def _demo(title: str, folder: str) -> NamedModel:
+    caveat = "trained on synthetic slides only, so meaningless on real tissue"
+    file = Path(__file__).parents[1] / "models" / folder / "demo.pt"
+    return NamedModel(f"{title} (synthetic)", f"Built in, and {caveat}.", file, caveat)
 
 
-def _from_file(path: Path, name: str, encoder_folder: Path | None) -> MoozyModel | CareModel:
-    networks = read_model(
-        path, lambda it: (care_networks if CARE_KEY in it else moozy_networks)(it)
-    )
-    encoder = PatchEncoder(canonical_encoder_name(networks.patch_encoder or LUNIT), encoder_folder)
-    identity = ModelIdentity(name, fingerprint(path))
-    if isinstance(networks, CareNetworks):
-        return CareModel(identity, encoder, networks)
-    return MoozyModel(identity, encoder, networks)
+SAMPLE_MODEL = "demo"  # It analyses the synthetic samples, with no network.
+MODELS = {
+    "moozy": NamedModel(
+        "MOOZY (published)",
+        "For H&E only. Downloads about 340 MB on first use; licensed CC BY-NC-SA 4.0.",
+    ),
+    SAMPLE_MODEL: _demo("Demo", "moozy"),
+    "demo-care": _demo("CARE demo", "care"),
+}
 
 
-def _name(file: Path) -> str:
-    """With its folder where the file's own name is every model's."""
-    is_common = file.name in (MODEL_FILE, downloads.CHECKPOINT_FILE)
-    return f"{file.absolute().parent.name}/{file.name}" if is_common else file.name
+def is_published(name: str) -> bool:
+    """Tell whether a name stands for the published weights, which may need a download."""
+    return name in MODELS and MODELS[name].bundled_file is None
+
+
+def with_absolute_paths(options: AnalysisOptions) -> AnalysisOptions:
+    """Make the paths of a model and a patch encoder hold in any working folder."""
+    encoder = options.patch_encoder and _absolute(options.patch_encoder)
+    return replace(options, model=_absolute(options.model), patch_encoder=encoder)
+
+
+def _absolute(name_or_path: str) -> str:
+    is_path = name_or_path not in MODELS and Path(name_or_path).exists()
+    return str(Path(name_or_path).absolute()) if is_path else name_or_path

@@ -5,14 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.records import (
-    DEFAULT_SENSITIVITY,
-    PATCH_SIZE,
-    PatchGrid,
-    Pixels,
-    Progress,
-    no_progress,
-)
+from napari_moozy.options import DEFAULT_SENSITIVITY
+from napari_moozy.records import PATCH_SIZE, PatchGrid, Pixels, Progress, no_progress
 from napari_moozy.slides.grid import patch_grid
 from napari_moozy.slides.patches import read_block
 from napari_moozy.slides.quality import blurred, looks_like_he

@@ -10,7 +10,6 @@ from napari_moozy.slides.pixel_size import nominal_magnification
 from napari_moozy.slides.slide import Slide
 from napari_moozy.slides.tissue.survey import Survey
 
-MAGNIFICATIONS = (20, 40)
 _MIN_TISSUE_SHARE = 0.25
 _MAX_PEN_SHARE = 0.4  # The mask of pen has a halo, so this is little of the ink itself.
 

@@ -185,6 +185,7 @@ def load_case(folder: str | os.PathLike[str]) -> CaseResult:
 
 def _read_case(folder: Path) -> CaseResult:
     manifest = read_manifest(folder)
+    made = manifest.provenance
     with reading_hdf5(current(folder, EMBEDDING_FILE), _RESTORE) as file:
         embedding, slide_attention = file["features"][()], file["slide_attention"][()]
     analysed_with = tuple(it for entry in manifest.slides for it in entry.annotations)
@@ -193,7 +194,7 @@ def _read_case(folder: Path) -> CaseResult:
         embedding,
         slide_attention,
         tuple(_read_slide(entry, manifest, folder) for entry in manifest.slides),
-        manifest.provenance,
+        Provenance.of(made.model, made.patch_encoder, made.settings, made.package_version),
         tuple(manifest.warnings),
         tuple(manifest.predictions),
         {source: _read_projection(folder, source) for source in manifest.projections},

@@ -7,13 +7,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
 from pydantic import TypeAdapter
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.records import DEFAULT_SENSITIVITY, Floats, Ints, ModelIdentity, Provenance
+from napari_moozy.options import AnalysisOptions
+from napari_moozy.records import Floats, Ints, ModelIdentity, Provenance
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.files.atomic import write_atomically, writing_to
 from napari_moozy.store.files.hdf5 import hdf5_bytes, reading_hdf5
@@ -24,6 +26,7 @@ MANIFEST, EMBEDDINGS, LABELS, STATUS = "cohort.json", "embeddings.h5", "labels.c
 CASE_COLUMN, SLIDE_COLUMN, ROW_COLUMN = "case_id", "slide", "table_row"
 _RUN_AGAIN = "Run 'napari-moozy cohort' again; it redoes no finished case."
 _CASE_TEXTS = ("encoder_sha256", "warnings", "stamp")
+_STORED_OPTIONS = ("model", "patch_encoder", "tissue_sensitivity", "heatmaps", "precision")
 _TEXT = h5py.string_dtype()
 _RESERVED_ON_WINDOWS = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
 
@@ -60,12 +63,13 @@ class Method:
 
 @dataclass(frozen=True)
 class CohortManifest:
+    """This is ``cohort.json``: how all the cohort's cases were analysed."""
+
     method: Method
-    model: str  # its name or path, to load it again
+    options: AnalysisOptions  # to carry the cohort on with
     table: str  # the name of the table that the labels came from
     has_patients: bool = True  # or else each slide was taken for one
-    tissue_sensitivity: float = DEFAULT_SENSITIVITY
-    heatmaps: bool = True
+    has_all_options: bool = True  # The first release kept no patch encoder or precision here.
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,8 +174,13 @@ def read_cohort_manifest(folder: Path) -> CohortManifest:
         raise MoozyError(
             f"{folder} is not a cohort. Give a folder that 'napari-moozy cohort' made."
         )
-    parse = TypeAdapter(CohortManifest).validate_python
-    return read_json(path, "cohort", parse, "Restore it from a backup.")
+    return read_json(path, "cohort", _parsed_manifest, "Restore it from a backup.")
+
+
+def _parsed_manifest(stored: dict[str, Any]) -> CohortManifest:
+    options = {name: stored["method"][name] for name in ("magnification", "max_patches")} | stored
+    derived = {"options": options, "has_all_options": "precision" in stored}
+    return TypeAdapter(CohortManifest).validate_python(stored | derived)
 
 
 def load_cohort(folder: Path) -> Cohort:
@@ -208,9 +217,17 @@ def read_summaries(folder: Path) -> dict[str, CaseSummary]:
 
 
 def write_cohort_manifest(folder: Path, manifest: CohortManifest) -> None:
-    text = json.dumps({"format_version": 1, **asdict(manifest)}, indent=2)
+    """Write ``cohort.json``. Only a patch encoder or a precision needs version 2."""
+    options = manifest.options
+    stored = {
+        "format_version": 2 if options.patch_encoder or options.precision != "auto" else 1,
+        "method": asdict(manifest.method),
+        "table": manifest.table,
+        "has_patients": manifest.has_patients,
+    }
+    stored |= {name: getattr(options, name) for name in _STORED_OPTIONS}
     with writing_to(folder):
-        write_atomically(folder / MANIFEST, text.encode())
+        write_atomically(folder / MANIFEST, json.dumps(stored, indent=2).encode())
 
 
 def write_labels(folder: Path, rows: Iterable[Sequence[object]]) -> None:
@@ -219,9 +236,9 @@ def write_labels(folder: Path, rows: Iterable[Sequence[object]]) -> None:
 
 
 def write_outcomes(
-    folder: Path, manifest: CohortManifest, outcomes: Mapping[str, CaseSummary | str]
+    folder: Path, manifest: CohortManifest, outcomes: Mapping[str, CaseSummary | MoozyError]
 ) -> None:
-    """A case that failed has its message in place of a summary."""
+    """A case that failed has its error in place of a summary."""
     done = [each for each in outcomes.values() if isinstance(each, CaseSummary)]
 
     def fill(file: h5py.File) -> None:
@@ -239,7 +256,7 @@ def write_outcomes(
             file.create_dataset(name, data=values, dtype=_TEXT)
 
     status = [
-        (case_id, *(("failed", it) if isinstance(it, str) else ("done", it.warnings)))
+        (case_id, *(("failed", str(it)) if isinstance(it, MoozyError) else ("done", it.warnings)))
         for case_id, it in outcomes.items()
     ]
     with writing_to(folder):

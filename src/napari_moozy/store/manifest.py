@@ -3,7 +3,7 @@
 import json
 import os
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, StringConstraints
 
@@ -22,6 +22,9 @@ from napari_moozy.store.files.transaction import current
 MANIFEST = "case.moozy"
 EMBEDDING_FILE = "embedding.h5"
 PROJECTION_FILES = {FEATURES: "projection.h5", TOKENS: "projection-tokens.h5"}
+
+# The provenance names both beside its settings.
+_UNSTORED: dict[str, Any] = {"provenance": {"settings": {"model", "patch_encoder"}}}
 
 # Names become paths that are read, replaced and removed, so none may leave the case folder.
 FileName = Annotated[str, StringConstraints(pattern=r"^[^/\\\x00]+$")]
@@ -111,7 +114,9 @@ class Manifest(BaseModel):
         ]
 
     def to_bytes(self) -> bytes:
-        return json.dumps(self.model_dump(by_alias=True), indent=2).encode() + b"\n"
+        return (
+            json.dumps(self.model_dump(by_alias=True, exclude=_UNSTORED), indent=2).encode() + b"\n"
+        )
 
 
 def read_manifest(folder: Path) -> Manifest:

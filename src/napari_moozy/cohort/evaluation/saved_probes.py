@@ -7,7 +7,8 @@ from napari_moozy.cohort.evaluation.evaluate import predictions
 from napari_moozy.cohort.evaluation.torch_probes import head_of
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.device import compute_as_before
-from napari_moozy.models.protocol import Model
+from napari_moozy.models.predictions import only_head
+from napari_moozy.pipeline.loading import Model
 from napari_moozy.records import EVIDENCE, Prediction, Progress, evidence_target
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.cohort import Method
@@ -44,7 +45,9 @@ def with_probe(result: CaseResult, probe: Probe, model: Model, progress: Progres
     targets = tuple(evidence_target(name, each) for each in probe.classes or [None])
     settings = replace(result.provenance.settings, heatmaps=False, evidence=targets)
     slides, compute = {it.name: it.features for it in result.slides}, compute_as_before(settings)
-    headed = model.with_head(name, probe.classes, head_of(probe.arrays))
+    headed = model.slide_model.with_heads(only_head(name, probe.classes, head_of(probe.arrays)))
+    if headed is None:
+        return result
     maps = dict(zip(slides, headed.encode(slides, settings, compute, progress).maps, strict=True))
     for target in targets:
         own = {slide: {EVIDENCE + target: it[EVIDENCE + target]} for slide, it in maps.items()}

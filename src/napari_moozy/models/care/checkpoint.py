@@ -8,10 +8,11 @@ from torch import nn
 
 from napari_moozy.models import checkpoints
 from napari_moozy.models.care.encoder import CareConfig, CareEncoder
-from napari_moozy.models.checkpoints import CARE_KEY, LayoutError
+from napari_moozy.models.checkpoints import LayoutError
 from napari_moozy.models.heads import TaskHeads
 from napari_moozy.models.layers.pooling import MeanPooling
 
+CARE_KEY = "care_encoder"
 _CONFIG_KEY = "care_encoder_config"
 _MOST_CANDIDATES = 16
 

@@ -3,26 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import count
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from napari_moozy.models.care.checkpoint import CareNetworks
+from napari_moozy.models.care.checkpoint import CareNetworks, care_networks
 from napari_moozy.models.care.encoder import Encoded
 from napari_moozy.models.care.subregions import choose_cells
 from napari_moozy.models.device import Compute
-from napari_moozy.models.heads import Head
+from napari_moozy.models.heads import TaskHeads
 from napari_moozy.models.layers.packing import Crops
 from napari_moozy.models.layers.propagation import held_linear
-from napari_moozy.models.predictions import (
-    CasePredictions,
-    all_targets,
-    as_array,
-    only_head,
-    require_finite,
-)
-from napari_moozy.pipeline.patch_encoder import PatchEncoder
+from napari_moozy.models.predictions import CasePredictions, all_targets, as_array, require_finite
+from napari_moozy.models.protocol import SlideModel
+from napari_moozy.options import AnalysisOptions
 from napari_moozy.progress import RUNNING
 from napari_moozy.records import (
     EVIDENCE,
@@ -31,60 +27,54 @@ from napari_moozy.records import (
     CaseEncoding,
     Floats,
     Ints,
-    ModelIdentity,
     PatchFeatures,
     Progress,
-    Settings,
 )
 
 
-@dataclass(frozen=True)
-class CareModel:
-    identity: ModelIdentity
-    patch_encoder: PatchEncoder
-    networks: CareNetworks
+class CareModel(SlideModel):
+    """This runs CARE's encoder on each slide, and takes the case to be their mean."""
 
-    @property
-    def patch_size(self) -> int:
-        return self.networks.patch_size
+    def __init__(self, networks: CareNetworks) -> None:
+        self.networks = networks
+        self.feature_width = networks.slide_encoder.config.feat_dim
+        self.patch_encoder = networks.patch_encoder
+        self.patch_size = networks.patch_size
+        self.evidence_targets = all_targets(networks.heads)
 
-    @property
-    def feature_width(self) -> int:
-        return self.networks.slide_encoder.config.feat_dim
-
-    @property
-    def evidence_targets(self) -> list[str]:
-        return all_targets(self.networks.heads)
+    @classmethod
+    def from_checkpoint(cls, contents: Mapping[str, Any]) -> "CareModel":
+        return cls(care_networks(contents))
 
     def encode(
         self,
         slides: Mapping[str, PatchFeatures],
-        settings: Settings,
+        options: AnalysisOptions,
         compute: Compute,
         progress: Progress,
     ) -> CaseEncoding:
-        runs = []
+        runs, heads, pooling = [], self.networks.heads, self.networks.case_pooling
         for number, slide in enumerate(slides.values()):
-            run = self._run(slide, settings, compute, progress, (number, len(slides)))
+            run = self._run(slide, options, compute, progress, (number, len(slides)))
             runs.append(replace(run, encoded=run.encoded._replace(tokens=torch.empty(0))))
         with compute.running(), torch.inference_mode(False), torch.enable_grad():
             embeddings = torch.stack([run.encoded.embeddings for run in runs], 1).float()
-            case = self.networks.case_pooling(embeddings.requires_grad_())
+            case = pooling(embeddings.requires_grad_())
             with held_linear(*self.networks.parts):
-                predictions = CasePredictions(self.networks, case.embedding, embeddings)
+                predictions = CasePredictions(heads, pooling, case.embedding, embeddings)
             directions = {
                 target: torch.autograd.grad(
                     predictions.score(target), embeddings, retain_graph=True
                 )[0][0]
-                for target in settings.evidence
+                for target in options.evidence
             }
         require_finite(case.embedding, slides)
         maps = (
-            (run.maps() if settings.heatmaps else {})
+            (run.maps() if options.heatmaps else {})
             | {EVIDENCE + target: run.evidence(each[at]) for target, each in directions.items()}
             for at, run in enumerate(runs)
         )
-        mapped = runs if settings.heatmaps else []
+        mapped = runs if options.heatmaps else []
         return CaseEncoding(
             as_array(case.embedding[0]),
             as_array(case.attention[0]),
@@ -95,24 +85,24 @@ class CareModel:
             region_embeddings=tuple(as_array(run.encoded.region_embeddings) for run in mapped),
         )
 
-    def with_head(self, task: str, classes: tuple[str, ...], head: Head) -> "CareModel":
-        return replace(self, networks=replace(self.networks, heads=only_head(task, classes, head)))
+    def with_heads(self, heads: TaskHeads) -> "CareModel":
+        return CareModel(replace(self.networks, heads=heads))
 
     def patch_tokens(
-        self, slide: PatchFeatures, settings: Settings, compute: Compute, progress: Progress
+        self, slide: PatchFeatures, options: AnalysisOptions, compute: Compute, progress: Progress
     ) -> Floats:
-        run = self._run(slide, settings, compute, progress, (0, 1))
+        run = self._run(slide, options, compute, progress, (0, 1))
         return run.by_row(run.encoded.tokens, 0)
 
     def _run(
         self,
         slide: PatchFeatures,
-        settings: Settings,
+        options: AnalysisOptions,
         compute: Compute,
         progress: Progress,
         place: tuple[int, int],
     ) -> "_SlideRun":
-        encoder, tokens = self.networks.slide_encoder, choose_cells(slide, settings.max_patches)
+        encoder, tokens = self.networks.slide_encoder, choose_cells(slide, options.max_patches)
         blocks = encoder.config.window_layers + encoder.config.region_layers
         done = count(place[0] * blocks)
 

@@ -8,7 +8,6 @@ from typing import Any
 from torch import nn
 
 from napari_moozy.models.checkpoints import (
-    CARE_KEY,
     LayoutError,
     additions,
     check_sizes,
@@ -56,8 +55,6 @@ def read_checkpoint(path: Path) -> Networks:
 
 
 def moozy_networks(contents: Mapping[str, Any]) -> Networks:
-    if CARE_KEY in contents:
-        raise LayoutError("it is a CARE model, not MOOZY", "Use a care recipe with it")
     if "teacher_slide_encoder" not in contents:
         raise LayoutError("it holds no teacher_slide_encoder")
     patch_encoder = contents.get("patch_encoder")

@@ -1,9 +1,9 @@
 """Run MOOZY's two networks over a case, for embeddings and heatmaps."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,91 +11,81 @@ from torch import Tensor
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.device import Compute
-from napari_moozy.models.heads import Head
+from napari_moozy.models.heads import TaskHeads
 from napari_moozy.models.layers.blocks import Summary, recomputing_if_needed
 from napari_moozy.models.layers.propagation import held_linear
 from napari_moozy.models.moozy.case_transformer import CaseTransformer
-from napari_moozy.models.moozy.checkpoint import Networks
+from napari_moozy.models.moozy.checkpoint import Networks, moozy_networks
 from napari_moozy.models.moozy.relevance import responds
-from napari_moozy.models.predictions import (
-    CasePredictions,
-    all_targets,
-    as_array,
-    only_head,
-    require_finite,
-)
+from napari_moozy.models.predictions import CasePredictions, all_targets, as_array, require_finite
+from napari_moozy.models.protocol import SlideModel
 from napari_moozy.models.tokens import choose_tokens
-from napari_moozy.pipeline.patch_encoder import PatchEncoder
+from napari_moozy.options import AnalysisOptions
 from napari_moozy.progress import RUNNING
 from napari_moozy.records import (
     EVIDENCE,
     MAP_KINDS,
-    PATCH_SIZE,
     CaseEncoding,
     Floats,
     Maps,
-    ModelIdentity,
     PatchFeatures,
     Progress,
-    Settings,
 )
 
 
-@dataclass(frozen=True)
-class MoozyModel:
-    identity: ModelIdentity
-    patch_encoder: PatchEncoder
-    networks: Networks
-    patch_size: int = PATCH_SIZE
+class MoozyModel(SlideModel):
+    """This runs MOOZY's slide encoder on each slide, and its case transformer over them."""
 
-    @property
-    def feature_width(self) -> int:
-        return self.networks.slide_encoder.config.feat_dim
+    def __init__(self, networks: Networks) -> None:
+        self.networks = networks
+        self.feature_width = networks.slide_encoder.config.feat_dim
+        self.patch_encoder = networks.patch_encoder
+        self.evidence_targets = all_targets(networks.heads)
 
-    @property
-    def evidence_targets(self) -> list[str]:
-        return all_targets(self.networks.heads)
+    @classmethod
+    def from_checkpoint(cls, contents: Mapping[str, Any]) -> "MoozyModel":
+        return cls(moozy_networks(contents))
 
     def encode(
         self,
         slides: Mapping[str, PatchFeatures],
-        settings: Settings,
+        options: AnalysisOptions,
         compute: Compute,
         progress: Progress,
     ) -> CaseEncoding:
         with compute.running(), torch.inference_mode(False), torch.enable_grad():
             for network in self.networks.parts:
                 network.to(compute.device)
-            run = partial(self._encode, slides, settings, compute, progress)
+            run = partial(self._encode, slides, options, compute, progress)
             return recomputing_if_needed(run, self.networks.slide_encoder)
 
     def _encode(
         self,
         slides: Mapping[str, PatchFeatures],
-        settings: Settings,
+        options: AnalysisOptions,
         compute: Compute,
         progress: Progress,
     ) -> CaseEncoding:
         # Evidence needs gradients of another kind, and so a run of its own.
-        plain = replace(settings, evidence=())
-        if not settings.evidence:
+        plain = replace(options, evidence=())
+        if not options.evidence:
             return _CaseRun(self.networks, slides, plain, compute, progress).run()
         with held_linear(*self.networks.parts):
-            signed = replace(settings, heatmaps=False)
+            signed = replace(options, heatmaps=False)
             evidence = _CaseRun(self.networks, slides, signed, compute, progress).run()
-        if not settings.heatmaps:
+        if not options.heatmaps:
             return evidence
         encoding = _CaseRun(self.networks, slides, plain, compute, progress).run()
         pairs = zip(encoding.maps, evidence.maps, strict=True)
         return replace(encoding, maps=tuple({**own, **more} for own, more in pairs))
 
-    def with_head(self, task: str, classes: tuple[str, ...], head: Head) -> "MoozyModel":
-        return replace(self, networks=replace(self.networks, heads=only_head(task, classes, head)))
+    def with_heads(self, heads: TaskHeads) -> "MoozyModel":
+        return MoozyModel(replace(self.networks, heads=heads))
 
     def patch_tokens(
-        self, slide: PatchFeatures, settings: Settings, compute: Compute, progress: Progress
+        self, slide: PatchFeatures, options: AnalysisOptions, compute: Compute, progress: Progress
     ) -> Floats:
-        tokens, encoder = choose_tokens(slide, settings.max_patches), self.networks.slide_encoder
+        tokens, encoder = choose_tokens(slide, options.max_patches), self.networks.slide_encoder
         values = np.zeros((len(slide.grid), encoder.config.d_model), np.float32)
         with compute.running(), compute.autocast(), torch.no_grad():
             features, positions = (
@@ -124,19 +114,19 @@ class _CaseRun:
         self,
         networks: Networks,
         slides: Mapping[str, PatchFeatures],
-        settings: Settings,
+        options: AnalysisOptions,
         compute: Compute,
         progress: Progress,
     ) -> None:
         self.networks, self.encoder = networks, networks.slide_encoder
-        self.slides, self.settings, self.compute, self.progress = (
+        self.slides, self.options, self.compute, self.progress = (
             slides,
-            settings,
+            options,
             compute,
             progress,
         )
-        self.backward_passes = 2 * settings.heatmaps + len(settings.evidence)
-        self.tokens = {name: choose_tokens(it, settings.max_patches) for name, it in slides.items()}
+        self.backward_passes = 2 * options.heatmaps + len(options.evidence)
+        self.tokens = {name: choose_tokens(it, options.max_patches) for name, it in slides.items()}
         # The largest slide goes last and keeps its graph, which spares its second forward pass.
         *self.smaller, self.largest = sorted(slides, key=lambda name: len(self.tokens[name].rows))
         self.done = 0
@@ -149,9 +139,10 @@ class _CaseRun:
             [passes[name].summary.embedding.detach() for name in self.slides], 1
         )
         embeddings = embeddings.float().requires_grad_()
+        pooling = self.networks.case_pooling
         with self.compute.autocast():
-            case = self.networks.case_pooling(embeddings)
-            predictions = CasePredictions(self.networks, case.embedding, embeddings)
+            case = pooling(embeddings)
+            predictions = CasePredictions(self.networks.heads, pooling, case.embedding, embeddings)
         require_finite(case.embedding, self.slides)
 
         maps: dict[str, Maps] = {name: {} for name in self.slides}
@@ -189,12 +180,12 @@ class _CaseRun:
         self, case: Summary, predictions: CasePredictions, embeddings: Tensor
     ) -> dict[str, Tensor]:
         """For each map, the gradient of what it explains on the slide embeddings."""
-        scores = {EVIDENCE + target: predictions.score(target) for target in self.settings.evidence}
+        scores = {EVIDENCE + target: predictions.score(target) for target in self.options.evidence}
         pooling = self.networks.case_pooling
         is_flat = isinstance(pooling, CaseTransformer) and not responds(
             pooling.norm, case.before_norm, case.embedding
         )
-        if self.settings.heatmaps:
+        if self.options.heatmaps:
             scores["relevance"] = embeddings.square().sum() / 2
             if not is_flat:
                 scores["case_relevance"] = case.embedding.square().sum() / 2
@@ -205,9 +196,9 @@ class _CaseRun:
 
     def _maps(self, name: str, run: _Pass, directions: Mapping[str, Tensor]) -> Maps:
         patches, rows = len(self.slides[name].grid), self.tokens[name].rows
-        kinds = (*(MAP_KINDS if self.settings.heatmaps else ()), *directions)
+        kinds = (*(MAP_KINDS if self.options.heatmaps else ()), *directions)
         maps = {kind: np.full(patches, np.nan, np.float32) for kind in kinds}
-        if self.settings.heatmaps:
+        if self.options.heatmaps:
             maps["attention"][rows] = as_array(run.summary.attention[0])
         for number, (kind, of_slides) in enumerate(directions.items(), start=1):
             direction, is_evidence = (

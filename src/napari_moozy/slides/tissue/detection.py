@@ -6,7 +6,8 @@ import numpy as np
 from scipy import ndimage
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.records import DEFAULT_SENSITIVITY, Floats, Mask, Pixels
+from napari_moozy.options import DEFAULT_SENSITIVITY
+from napari_moozy.records import Floats, Mask, Pixels
 from napari_moozy.slides.tissue.overview import Overview
 from napari_moozy.slides.tissue.pen import ink
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.records import DEFAULT_SENSITIVITY, Mask, Pixels, Progress, no_progress
+from napari_moozy.options import DEFAULT_SENSITIVITY
+from napari_moozy.records import Mask, Pixels, Progress, no_progress
 from napari_moozy.slides.formats.colour import GREY
 from napari_moozy.slides.slide import Slide
 from napari_moozy.slides.tissue.detection import tissue_and_pen

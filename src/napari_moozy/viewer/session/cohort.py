@@ -7,7 +7,7 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_moozy.cohort.similar_cases import CaseIndex
 from napari_moozy.errors import MoozyError
-from napari_moozy.pipeline.plan import Patching
+from napari_moozy.options import AnalysisOptions
 from napari_moozy.records import Floats, Neighbours, Progress
 from napari_moozy.store.cache import cache_folder
 from napari_moozy.store.case import CaseResult
@@ -54,7 +54,7 @@ class CohortSession(QObject):
 
     def make_sample(self) -> None:
         folder = cache_folder() / "sample-cohort-1"
-        self._make(None, folder, folder / "cohort", "demo", Patching())
+        self._make(None, folder, folder / "cohort", "demo", AnalysisOptions())
 
     def choose(self, **choices: object) -> None:
         """Set ``of_slides``, ``method`` or ``column``."""
@@ -88,7 +88,7 @@ class CohortSession(QObject):
         )
 
     def _make(
-        self, table: Path | None, slides: Path, folder: Path, model: str, patching: Patching
+        self, table: Path | None, slides: Path, folder: Path, model: str, patching: AnalysisOptions
     ) -> None:
         job = partial(cohort_jobs.make_cohort, table, slides, folder, model, patching)
         self.tasks.start(

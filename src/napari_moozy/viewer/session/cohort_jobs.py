@@ -4,7 +4,7 @@ import hashlib
 import io
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,16 +13,10 @@ import numpy as np
 
 from napari_moozy.cohort.similar_cases import CaseIndex
 from napari_moozy.errors import MoozyError
-from napari_moozy.pipeline.plan import Patching
+from napari_moozy.options import AnalysisOptions
 from napari_moozy.records import Floats, Ints, Progress
 from napari_moozy.store.cache import cache_folder
-from napari_moozy.store.cohort import (
-    SLIDE_COLUMN,
-    Cohort,
-    is_cohort_folder,
-    load_cohort,
-    read_cohort_manifest,
-)
+from napari_moozy.store.cohort import SLIDE_COLUMN, Cohort, is_cohort_folder, load_cohort
 from napari_moozy.store.files.atomic import write_atomically
 from napari_moozy.store.probe import Probe
 from napari_moozy.tables.read import commonest_spellings
@@ -107,32 +101,24 @@ def make_cohort(
     slides: Path,
     folder: Path,
     model: str,
-    patching: Patching,
+    patching: AnalysisOptions,
     progress: Progress,
 ) -> list[str]:
     """What to tell the user. With no table, the sample is drawn into ``slides`` first."""
     from napari_moozy.cohort.listing import find_cases
-    from napari_moozy.cohort.run import run_cohort
+    from napari_moozy.cohort.run import options_to_carry_on, run_cohort
     from napari_moozy.cohort.workers import Workers
-    from napari_moozy.pipeline.recipe import Recipe
     from napari_moozy.samples.cohort import write_sample_cohort
 
     said: list[str] = []
     if table is None:
         table, slides = write_sample_cohort(slides, progress)
-    listing, recipe = find_cases(table, slides, said.append), Recipe(model, None, patching)
-    if is_cohort_folder(folder):  # To carry on must not redo its cases another way.
-        manifest = read_cohort_manifest(folder)
-        patching = Patching(manifest.method.magnification, manifest.tissue_sensitivity)
-        recipe = Recipe(
-            manifest.model,
-            None,
-            patching,
-            max_patches=manifest.method.max_patches,
-            heatmaps=manifest.heatmaps,
-        )
+    listing = find_cases(table, slides, said.append)
+    recipe = (
+        options_to_carry_on(folder) if is_cohort_folder(folder) else replace(patching, model=model)
+    )
     outcomes = run_cohort(listing, folder, recipe, None, Workers(), said.append, progress)
-    failures = sum(isinstance(outcome, str) for outcome in outcomes.values())
+    failures = sum(isinstance(outcome, MoozyError) for outcome in outcomes.values())
     return [f"{failures:,} case(s) failed; status.csv in the cohort says why."] * bool(
         failures
     ) + said

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.pipeline.plan import Patching
+from napari_moozy.options import AnalysisOptions
 from napari_moozy.records import PatchGrid, Pixels, Progress, SlideResult, Source, no_progress
 from napari_moozy.slide_files import identity_of, is_feature_file
 from napari_moozy.slides.checks import check_slide
@@ -74,7 +74,7 @@ def open_entry(entry: Entry, analysed: Source | None, progress: Progress) -> Ent
         return _refused(done, error)
 
 
-def check_entry(entry: Entry, patching: Patching, progress: Progress) -> Entry:
+def check_entry(entry: Entry, patching: AnalysisOptions, progress: Progress) -> Entry:
     """Check an open file and plan its patches."""
     entry = replace(entry, opening=False)
     try:
@@ -96,11 +96,11 @@ def _pictured(entry: Entry, slide: Slide, progress: Progress) -> Entry:
     return replace(entry, slide=slide, thumbnail=thumbnail, has_icc_profile=has_profile)
 
 
-def _checked(entry: Entry, patching: Patching, progress: Progress) -> Entry:
+def _checked(entry: Entry, patching: AnalysisOptions, progress: Progress) -> Entry:
     slide = entry.slide
     assert slide is not None
     checked = check_slide(slide, patching.magnification, patching.tissue_sensitivity, progress)
-    problem = checked.problem and str(checked.problem).replace(str(entry.path), entry.path.name)
+    problem = _refused(entry, checked.problem).problem if checked.problem else None
     if checked.problem and "mpp" in checked.problem.settings:
         problem = "Enter the pixel size: about 0.5 for 20x, 0.25 for 40x."
     entry = replace(entry, grid=checked.grid, warnings=checked.warnings, problem=problem)

@@ -12,7 +12,7 @@ from typing import Any
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.export.context import ExportContext
-from napari_moozy.pipeline.plan import Patching
+from napari_moozy.options import AnalysisOptions
 from napari_moozy.records import (
     FEATURES,
     Annotation,
@@ -39,7 +39,7 @@ _DRAWING_S = 1.0
 def analyse(
     entries: list[Entry],
     model: str,
-    patching: Patching,
+    patching: AnalysisOptions,
     drawn: Sequence[Annotation],
     int8: bool,
     on_preview: Callable[[Preview], None],
@@ -47,9 +47,7 @@ def analyse(
 ) -> CaseResult:
     given = {str(it.path): it.given_mpp for it in entries if it.given_mpp is not None}
     paths = [entry.path for entry in entries]
-    job = partial(
-        _analyse, int8, paths=paths, model=model, mpp=given, drawn=drawn, **asdict(patching)
-    )
+    job = partial(_analyse, int8, paths=paths, mpp=given, drawn=drawn, **asdict(patching))
     with _ONE_ANALYSIS:
         return in_process(job, progress, on_preview)
 
@@ -133,7 +131,8 @@ def _analyse(
     from napari_moozy.pipeline.analyze import analyze_case
 
     precision = "int8" if int8 and available_devices() == ["cpu"] else "auto"
-    return analyze_case(**arguments, precision=precision, progress=progress, on_preview=on_preview)
+    arguments["precision"] = precision
+    return analyze_case(**arguments, progress=progress, on_preview=on_preview)
 
 
 def _explain(result: CaseResult, model: str, target: str, progress: Progress) -> dict[str, Maps]:

@@ -11,15 +11,9 @@ from napari_moozy.export.context import Place
 from napari_moozy.heatmaps.annotations import kept_patches
 from napari_moozy.heatmaps.legend import CLUSTERS
 from napari_moozy.heatmaps.similarity import Patch
-from napari_moozy.pipeline.plan import Patching
-from napari_moozy.records import (
-    DEFAULT_SENSITIVITY,
-    FEATURES,
-    NAMED_MODELS,
-    Projection,
-    SlideResult,
-    Square,
-)
+from napari_moozy.options import DEFAULT_SENSITIVITY, AnalysisOptions
+from napari_moozy.pipeline.registry import MODELS
+from napari_moozy.records import FEATURES, Projection, SlideResult, Square
 from napari_moozy.slide_names import distinct_names
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.review import Review
@@ -142,8 +136,8 @@ class CaseState:
         return f"{self.model} in int8" if self.int8 else self.model
 
     @property
-    def patching(self) -> Patching:
-        return Patching(self.magnification, self.tissue_sensitivity)
+    def patching(self) -> AnalysisOptions:
+        return AnalysisOptions(self.model, None, self.magnification, self.tissue_sensitivity)
 
     @property
     def is_current(self) -> bool:
@@ -152,9 +146,7 @@ class CaseState:
             return False
         analysed = {(it.source.path, it.features.grid.mpp) for it in self.result.slides}
         settings = self.result.provenance.settings
-        same_patches = (
-            Patching(settings.magnification, settings.tissue_sensitivity) == self.patching
-        )
+        same_patches = settings.cuts_like(self.patching)
         return same_patches and analysed == {(entry.path, entry.mpp) for entry in self.entries}
 
     @property
@@ -198,7 +190,7 @@ class CaseState:
         if result is not None:
             self.tissue_sensitivity = result.provenance.settings.tissue_sensitivity
             self.magnification = result.provenance.settings.magnification
-            if (name := result.provenance.model.name) in NAMED_MODELS:
+            if (name := result.provenance.model.name) in MODELS:
                 self.model = name
         self._show_a_map_that_exists()
         self.entries_changed.emit()

@@ -4,18 +4,13 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QCheckBox, QComboBox, QFileDialog, QVBoxLayout, QWidget
 
-from napari_moozy.records import DEMO_CAVEAT
-from napari_moozy.slides.grid import MAGNIFICATIONS
+from napari_moozy.options import MAGNIFICATIONS
+from napari_moozy.pipeline.registry import MODELS
 from napari_moozy.viewer.controller import Controller
 from napari_moozy.viewer.panels.widgets import WARNING_COLOUR, Note, row
 
 _FILE, _FOLDER = "A checkpoint file…", "A training run, or a folder of weights…"
 _INT8_TIP = "Checked on a few patches of each slide, and recorded with the case. A GPU ignores it."
-_NOTES = {
-    "moozy": ("For H&E. Downloads about 340 MB on first use; licensed CC BY-NC-SA 4.0.", None),
-    "demo": (f"The demo model is {DEMO_CAVEAT}.", WARNING_COLOUR),
-    "demo-care": (f"The CARE demo model is {DEMO_CAVEAT}.", WARNING_COLOUR),
-}
 
 
 class ModelChooser(QWidget):
@@ -26,9 +21,8 @@ class ModelChooser(QWidget):
         self.model.setSizeAdjustPolicy(
             QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
         )
-        self.model.addItem("MOOZY (published)", "moozy")
-        self.model.addItem("Demo (synthetic)", "demo")
-        self.model.addItem("CARE demo (synthetic)", "demo-care")
+        for name, model in MODELS.items():
+            self.model.addItem(model.title, name)
         self.model.addItems([_FILE, _FOLDER])
         self.model.activated.connect(self._model_chosen)
         self.magnification = QComboBox(toolTip="The magnification of the patches")
@@ -49,10 +43,13 @@ class ModelChooser(QWidget):
     def refresh(self) -> None:
         model = self._state.model
         if self.model.findData(model) < 0:
-            self.model.insertItem(len(_NOTES), Path(model).name, model)
+            self.model.insertItem(len(MODELS), Path(model).name, model)
         self.model.setCurrentIndex(self.model.findData(model))
         self.magnification.setCurrentIndex(MAGNIFICATIONS.index(self._state.magnification))
-        self.note.say(*_NOTES.get(model, ("", None)))
+        named = MODELS.get(model)
+        self.note.say(
+            named.about if named else "", WARNING_COLOUR if named and named.caveat else None
+        )
 
     def _model_chosen(self, index: int) -> None:
         model = self.model.itemData(index)

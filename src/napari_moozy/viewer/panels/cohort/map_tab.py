@@ -137,7 +137,7 @@ class CohortMapTab(QWidget):
     def _open(self, case: int) -> None:
         assert self._session.index is not None
         cohort = self._session.index.cohort
-        self._controller.open_case(cohort.case_folder(case), cohort.manifest.model)
+        self._controller.open_case(cohort.case_folder(case), cohort.manifest.options.model)
 
 
 def _thumbnail(cohort: Cohort, case: int, slide: int | None) -> QPixmap | None:

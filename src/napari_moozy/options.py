@@ -1,0 +1,49 @@
+"""The one record of how a case is analysed.
+
+The commands' options, the panel's form, a batch's jobs and a result's provenance all hold it. This
+module imports nothing heavy, so that ``--help`` can use it.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from napari_moozy.errors import MoozyError
+
+Device = Literal["auto", "cpu", "cuda", "mps"]
+Precision = Literal["auto", "fp32", "bf16", "int8"]
+MAGNIFICATIONS = (20, 40)
+DEFAULT_SENSITIVITY = 0.5
+
+
+@dataclass(frozen=True)
+class AnalysisOptions:
+    """These are the choices that can change a result. Each is a keyword of ``analyze_case``."""
+
+    model: str = "moozy"  # a name from the registry, or a path
+    patch_encoder: str | None = None  # None stands for the model's own.
+    magnification: int = 20  # of the patches
+    tissue_sensitivity: float = DEFAULT_SENSITIVITY  # from 0 to 1; higher keeps paler tissue
+    max_patches: int | None = None  # that the slide encoder sees of one slide
+    heatmaps: bool = True
+    evidence: tuple[str, ...] = ()  # the predictions to explain, each "task=class" or "task"
+    device: str = "auto"
+    precision: str = "auto"
+
+    def __post_init__(self) -> None:
+        if self.magnification not in MAGNIFICATIONS:
+            raise MoozyError(
+                f"MOOZY does not work at {self.magnification}x. Use 20 or 40.",
+                settings=["magnification"],
+            )
+        if not 0 <= self.tissue_sensitivity <= 1:
+            raise MoozyError(
+                f"A tissue sensitivity of {self.tissue_sensitivity:g} is out of range. Give one "
+                "from 0 to 1."
+            )
+        if self.max_patches is not None and self.max_patches < 1:
+            raise MoozyError(f"A limit of {self.max_patches} patches leaves none. Give 1 or more.")
+
+    def cuts_like(self, other: "AnalysisOptions") -> bool:
+        """Tell whether both would cut a slide into the same patches."""
+        same_tissue = self.tissue_sensitivity == other.tissue_sensitivity
+        return same_tissue and self.magnification == other.magnification
