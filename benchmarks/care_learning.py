@@ -9,8 +9,9 @@ import torch
 from harness import verdict
 
 from napari_moozy import analyze_case, load_model
+from napari_moozy.map_kinds import REGION_WEIGHT
 from napari_moozy.models.care.subregions import cells_of, choose_cells
-from napari_moozy.records import REGION_WEIGHT, no_progress
+from napari_moozy.records import no_progress
 from napari_moozy.samples.expression import LESION, profiled_slide, tissue_types
 
 

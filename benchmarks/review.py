@@ -34,7 +34,10 @@ def write_case(folder: Path) -> None:
         grid = records.PatchGrid(xy, SIDE, 224, 40, 20, 0.25)
         features = records.PatchFeatures(grid, random.random((count, WIDTH), np.float32), None)
         source = records.Source(path, "slide", fingerprint(path), path.stat().st_size, "file")
-        maps = {kind: random.random(count, np.float32) for kind in records.MAP_KINDS}
+        maps = {
+            kind: random.random(count, np.float32)
+            for kind in ("case_relevance", "relevance", "attention")
+        }
         slides.append(records.SlideResult(path.stem, source, features, np.ones(768, "f"), maps))
     total = sum(SLIDE_PATCHES)
     projection = records.Projection(

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_moozy.map_kinds import CASE_RELEVANCE
 from napari_moozy.options import AnalysisOptions
 
 Floats = NDArray[np.float32]
@@ -16,10 +17,6 @@ Mask = NDArray[np.bool_]
 Pixels = NDArray[np.uint8]
 
 Maps = Mapping[str, Floats]
-MAP_KINDS = ("case_relevance", "relevance", "attention")  # MOOZY's
-REGION_WEIGHT, ROI_ATTENTION = "region_weight", "roi_attention"  # of a model that makes regions
-EVIDENCE = "evidence:"  # followed by a target, it names a signed map
-
 FEATURES, TOKENS = "features", "tokens"  # what a projection is of
 
 PATCH_SIZE = 224
@@ -142,13 +139,8 @@ def mapped(maps: Maps) -> Mask:
 
 def slide_shares(maps: Sequence[Maps]) -> Floats | None:
     """Each slide's part of the summed case relevance; None without that map."""
-    sums: np.ndarray = np.array([np.nansum(each.get("case_relevance", 0)) for each in maps])
+    sums: np.ndarray = np.array([np.nansum(each.get(CASE_RELEVANCE, 0)) for each in maps])
     return (sums / sums.sum()).astype(np.float32) if sums.sum() > 0 else None
-
-
-def evidence_target(task: str, class_name: str | None) -> str:
-    """What an evidence map explains: a class of a task, or a survival task's risk."""
-    return task if class_name is None else f"{task}={class_name}"
 
 
 @dataclass(frozen=True)

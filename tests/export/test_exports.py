@@ -21,6 +21,7 @@ from support import SMALL, folder_bytes, random_features, stained, write_tiff, w
 
 from napari_moozy import analyze_case, load_case, open_slide
 from napari_moozy.export.context import ExportContext
+from napari_moozy.heatmaps.legend import overlay_colours
 from napari_moozy.records import FEATURES, Projection
 from napari_moozy.store.review import Review, save_review
 
@@ -155,7 +156,7 @@ def test_the_tiff_overlay_lies_on_its_patches_at_every_level(cli, case, tmp_path
         open_slide(tmp_path / f"{NAME}.overlay.ome.tif"),
     )
     assert (overlay.mpp, overlay.downsamples) == (2, [1, 4])
-    colours = 255 * subject.legend.overlay_colours(subject.levels[0])[:, :3]
+    colours = 255 * overlay_colours(subject.legend)(subject.levels[0])[:, :3]
     for level, step in zip(overlay.levels, (4, 16), strict=True):
         pixels = np.asarray(level).astype(int)
         x, y = (subject.result.slides[0].features.grid.level0_centres // step).astype(int).T

@@ -2,8 +2,8 @@ import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from napari_moozy.export.overlay import overlay_figure
-from napari_moozy.heatmaps.legend import legend_of
 from napari_moozy.heatmaps.raster import rasterise
+from napari_moozy.map_kinds import map_kind
 from napari_moozy.records import ModelIdentity, PatchGrid
 
 
@@ -15,7 +15,7 @@ def test_the_overlay_lies_on_its_patches_and_names_stay_text():
         (glass, (0, 1200, 1000, 0)),
         0.5,
         r"$\nope$",
-        legend_of("evidence:$_$"),
+        map_kind("evidence:$_$"),
         ModelIdentity("$_$", ""),
     )
     canvas = FigureCanvasAgg(figure)

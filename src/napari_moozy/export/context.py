@@ -8,8 +8,9 @@ from functools import cached_property
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.heatmaps.hotspots import find_hotspots
-from napari_moozy.heatmaps.legend import Legend, legend_of, model_line
+from napari_moozy.heatmaps.legend import model_line
 from napari_moozy.heatmaps.scaling import display_levels
+from napari_moozy.map_kinds import CASE_RELEVANCE, MapKind, map_kind
 from napari_moozy.records import Annotation, Floats, Neighbours, SlideResult, Square
 from napari_moozy.slides.slide import Slide, open_slide
 from napari_moozy.store.case import CaseResult
@@ -85,8 +86,8 @@ class ExportContext:
         return self.chosen_kind or next(iter(self.result.kinds), None)
 
     @property
-    def legend(self) -> Legend:
-        return legend_of(self.kind or "case_relevance")
+    def legend(self) -> MapKind:
+        return map_kind(self.kind or CASE_RELEVANCE)
 
     @property
     def notice(self) -> str:

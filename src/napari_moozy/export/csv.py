@@ -7,6 +7,10 @@ import numpy as np
 from napari_moozy.export.context import ExportContext
 from napari_moozy.tables.read import csv_bytes
 
+# A model's map must not take the place of one of these columns.
+_OURS = {"slide", "x", "y", "side", "mpp", "region", "colour_level", "cluster", "umap_x", "umap_y"}
+_OURS |= {"hotspot", "verdict", "note", "notice"}
+
 
 def patch_table_bytes(context: ExportContext) -> bytes:
     tables = [_columns(context, index) for index in range(len(context.names))]
@@ -17,7 +21,7 @@ def patch_table_bytes(context: ExportContext) -> bytes:
 def _columns(context: ExportContext, index: int) -> dict[str, list[object]]:
     result, slide = context.result, context.result.slides[index]
     grid = slide.features.grid
-    numbers = dict(slide.maps)
+    numbers = {f"{name} (map)" if name in _OURS else name: own for name, own in slide.maps.items()}
     if slide.region is not None:
         numbers["region"] = np.where(slide.region < 0, np.nan, slide.region).astype(np.float32)
     if context.kind:

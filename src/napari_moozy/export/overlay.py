@@ -11,8 +11,9 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
-from napari_moozy.heatmaps.legend import OPACITY, Legend, model_line, scale_line
+from napari_moozy.heatmaps.legend import OPACITY, model_line, overlay_colours, scale_line
 from napari_moozy.heatmaps.raster import Raster
+from napari_moozy.map_kinds import MapKind
 from napari_moozy.records import ModelIdentity, Pixels
 
 _LONGER_SIDE_INCHES = 8.0
@@ -24,7 +25,7 @@ def overlay_figure(
     background: Background | None,
     mpp: float | None,
     name: str,
-    legend: Legend,
+    kind: MapKind,
     model: ModelIdentity,
     within_slide: bool = False,
 ) -> Figure:
@@ -39,7 +40,7 @@ def overlay_figure(
     axes = figure.add_subplot()
     if background:
         axes.imshow(background[0], extent=frame)
-    colours = ScalarMappable(Normalize(0, 1), legend.overlay_colours)
+    colours = ScalarMappable(Normalize(0, 1), overlay_colours(kind))
     axes.imshow(
         raster.values,
         cmap=colours.cmap,
@@ -50,14 +51,14 @@ def overlay_figure(
         interpolation="nearest",
     )
     axes.set(xlim=frame[:2], ylim=frame[2:], xticks=[], yticks=[])
-    axes.set_title(textwrap.fill(f"{name}: {legend.title}", 60), parse_math=False)
+    axes.set_title(textwrap.fill(f"{name}: {kind.title}", 60), parse_math=False)
     if mpp is not None:
         _add_scale_bar(axes, size[0], size[1], mpp)
     bar = figure.colorbar(colours, ax=axes, location="bottom", shrink=0.6, aspect=35, pad=0.02)
-    middle = "none" if legend.is_signed else f"ranked {scale_line(within_slide)}"
-    bar.set_ticks([0, 0.5, 1], labels=[legend.low, middle, legend.high])
+    middle = "none" if kind.is_signed else f"ranked {scale_line(within_slide)}"
+    bar.set_ticks([0, 0.5, 1], labels=[kind.low, middle, kind.high])
     figure.supxlabel(
-        f"{legend.meaning}\n{textwrap.fill(model_line(model), 70)}",
+        f"{kind.meaning}\n{textwrap.fill(model_line(model), 70)}",
         fontsize="medium",
         parse_math=False,
     )

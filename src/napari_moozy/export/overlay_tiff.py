@@ -9,7 +9,7 @@ import numpy as np
 import tifffile
 
 from napari_moozy.export.context import ExportContext
-from napari_moozy.heatmaps.legend import OPACITY, colour_line
+from napari_moozy.heatmaps.legend import OPACITY, colour_line, overlay_colours
 from napari_moozy.heatmaps.raster import Raster, rasterise
 from napari_moozy.progress import PercentStep
 from napari_moozy.records import Pixels, Progress
@@ -29,7 +29,7 @@ def overlay_tiff_bytes(context: ExportContext, index: int, progress: Progress) -
     while len(steps) < 2 or max(width, height) / steps[-1] > 2 * _TILE:
         steps.append(steps[-1] * _LEVEL_FACTOR)
     raster = rasterise(grid, context.levels[index])
-    colours = context.legend.overlay_colours(raster.values)
+    colours = overlay_colours(context.legend)(raster.values)
     colours[..., 3] *= OPACITY if slide else 1
 
     def tiles(step: int) -> Iterator[Pixels]:

@@ -1,6 +1,7 @@
 """Figures of a case, and the PNG pictures that are saved with it."""
 
 import io
+import re
 import warnings
 from dataclasses import replace
 
@@ -16,7 +17,8 @@ from napari_moozy.heatmaps.adaptive_regions import adaptive_regions
 from napari_moozy.heatmaps.annotations import edges_of
 from napari_moozy.heatmaps.legend import OUTLINE_COLOURS
 from napari_moozy.heatmaps.raster import rasterise
-from napari_moozy.records import EVIDENCE, ROI_ATTENTION, Progress, Square
+from napari_moozy.map_kinds import EVIDENCE, ROI_ATTENTION
+from napari_moozy.records import Progress, Square
 from napari_moozy.slides.slide import Slide
 from napari_moozy.store.case import CaseResult
 
@@ -26,9 +28,11 @@ _DPI = 150
 
 def with_overlay_pictures(result: CaseResult, progress: Progress) -> CaseResult:
     """Add a picture of each map of each slide, named ``<slide>.<kind>``."""
-    # A task's name may not suit a file, so evidence maps go by their number.
+    # A map's or a task's name may not suit a file, so such maps go by their number.
     targets = enumerate(result.provenance.settings.evidence, start=1)
-    suffixes = {EVIDENCE + target: f"evidence-{number}" for number, target in targets}
+    suffixes = {kind: f"map-{number}" for number, kind in enumerate(result.kinds, start=1)}
+    suffixes |= {kind: kind for kind in result.kinds if re.fullmatch(r"[a-z_]{1,40}", kind)}
+    suffixes |= {EVIDENCE + target: f"evidence-{number}" for number, target in targets}
     contexts = {kind: ExportContext(result, chosen_kind=kind) for kind in result.kinds}
     pictures = dict(result.pictures)
     for index, slide in enumerate(result.slides if contexts else ()):
@@ -36,7 +40,7 @@ def with_overlay_pictures(result: CaseResult, progress: Progress) -> CaseResult:
         background = _background(opened(slide))
         for kind, context in contexts.items():
             figure = _overlay(context, index, background)
-            pictures[f"{slide.name}.{suffixes.get(kind, kind)}"] = png_bytes(figure)
+            pictures[f"{slide.name}.{suffixes[kind]}"] = png_bytes(figure)
     return replace(result, pictures=pictures)
 
 

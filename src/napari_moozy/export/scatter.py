@@ -10,7 +10,8 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import FigureBase
 from matplotlib.lines import Line2D
 
-from napari_moozy.heatmaps.legend import COLORMAP, Legend, group_colours, shortened
+from napari_moozy.heatmaps.legend import COLORMAP, group_colours, shortened
+from napari_moozy.map_kinds import MapKind
 from napari_moozy.records import Floats, Ints, Mask, Pixels, Projection
 
 _MAX_LABEL = 24
@@ -82,13 +83,13 @@ def draw_groups(figure: FigureBase, xy: Floats, groups: Ints, names: Sequence[st
 
 
 def draw_ranks(
-    figure: FigureBase, projection: Projection, ranks: Sequence[Floats], legend: Legend
+    figure: FigureBase, projection: Projection, ranks: Sequence[Floats], kind: MapKind
 ) -> Points:
     """Colour each point as the heatmap colours its patch."""
     points = Points(figure, projection.xy, _rank_colours(projection, ranks))
     scale = ScalarMappable(cmap=COLORMAP)
     bar = figure.colorbar(scale, ax=points.axes, location="bottom", shrink=0.8, aspect=30, pad=0.02)
-    labels = [legend.low, shortened(legend.title, 30), legend.high]
+    labels = [kind.low, shortened(kind.title, 30), kind.high]
     bar.set_ticks([0, 0.5, 1], labels=labels, fontsize="small", parse_math=False)
     return points
 

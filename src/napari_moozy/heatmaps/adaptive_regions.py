@@ -7,7 +7,8 @@ import numpy as np
 import shapely
 
 from napari_moozy.heatmaps.annotations import footprint
-from napari_moozy.records import REGION_WEIGHT, Ints, SlideResult
+from napari_moozy.map_kinds import REGION_WEIGHT
+from napari_moozy.records import Ints, SlideResult
 
 
 @dataclass(frozen=True, eq=False)

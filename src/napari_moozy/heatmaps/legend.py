@@ -1,25 +1,15 @@
 """The words and colours that explain a heatmap, the same in the viewer and in every picture."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import ListedColormap
 
-from napari_moozy.records import EVIDENCE, REGION_WEIGHT, ROI_ATTENTION, ModelIdentity, Prediction
+from napari_moozy.heatmaps.scaling import GROUP_LEVELS
+from napari_moozy.map_kinds import MapKind, Scale
+from napari_moozy.records import ModelIdentity, Prediction
 
 COLORMAP = "RdYlBu_r"  # Blue to red, legible with colour blindness and over pink and purple.
 OPACITY = 0.55
-SIMILARITY, CLUSTERS, SELECTION, WHAT_IF = "similarity", "clusters", "selection", "what-if"
-_TITLES = {
-    "case_relevance": "Relevance to the case",
-    "relevance": "Relevance to its own slide",
-    "attention": "Attention",
-    REGION_WEIGHT: "Region weight",
-    ROI_ATTENTION: "Attention in the region of interest",
-    WHAT_IF: "What if: influence on the case",
-}
-GROUP_LEVELS = 10  # Group g lies at (g + 0.5) / this on the scale of a map of groups.
 OUTLINE_COLOURS = {
     "Tissue": "#00897b",
     "Hotspot": "#d50000",
@@ -36,51 +26,21 @@ OUTLINE_COLOURS = {
 NO_MAP = "This model gives no such map: it would show only rounding noise. Choose Attention."
 
 
-@dataclass(frozen=True)
-class Legend:
-    title: str
-    low: str
-    high: str
-    meaning: str
-    is_signed: bool = False
-    is_graded: bool = True
-    is_grouped: bool = False  # Its colours only tell groups apart.
-
-    @property
-    def overlay_colours(self) -> ListedColormap:
-        """A signed map is clear at zero: over eosin, any tint would pass for a weak "for"."""
-        levels = np.linspace(0, 1, 129)
-        if self.is_grouped:
-            groups = np.minimum(levels * GROUP_LEVELS, GROUP_LEVELS - 1).astype(int)
-            return ListedColormap(group_colours(GROUP_LEVELS)[groups], "MOOZY groups")
-        colours = colormaps[COLORMAP](levels)
-        if self.is_signed:
-            colours[:, 3] = np.clip(4 * np.abs(2 * levels - 1), 0, 1)
-        return ListedColormap(colours, "MOOZY evidence" if self.is_signed else "MOOZY influence")
+def overlay_colours(kind: MapKind) -> ListedColormap:
+    """Give the colours that a map is drawn in, for levels from 0 to 1."""
+    levels = np.linspace(0, 1, 129)
+    if kind.scale is Scale.GROUPS:
+        groups = np.minimum(levels * GROUP_LEVELS, GROUP_LEVELS - 1).astype(int)
+        return ListedColormap(group_colours(GROUP_LEVELS)[groups], "MOOZY groups")
+    colours = colormaps[COLORMAP](levels)
+    if kind.is_signed:  # It is clear at zero: over eosin, any tint would pass for a weak "for".
+        colours[:, 3] = np.clip(4 * np.abs(2 * levels - 1), 0, 1)
+    return ListedColormap(colours, "MOOZY evidence" if kind.is_signed else "MOOZY influence")
 
 
-_LOOKS = "How the patches look to the model, not a diagnosis."
-_DERIVED = {
-    SIMILARITY: Legend("Similarity to the chosen patch", "least", "most", _LOOKS),
-    CLUSTERS: Legend("Clusters", "", "", _LOOKS, is_graded=False, is_grouped=True),
-    SELECTION: Legend("Selected patches, in blue", "", "", _LOOKS, is_graded=False),
-}
-
-
-def legend_of(kind: str) -> Legend:
-    if kind in _DERIVED:
-        return _DERIVED[kind]
-    if kind.startswith(EVIDENCE):
-        title = f"Evidence for {kind.removeprefix(EVIDENCE).replace('=', ': ', 1)}"
-        meaning = "What moves the model's prediction, not a diagnosis."
-        return Legend(title, "against", "for", meaning, is_signed=True)
-    meaning = "Influence on the embedding, not tumour or diagnosis."
-    return Legend(_TITLES[kind], "least", "most", meaning)
-
-
-def colour_line(legend: Legend) -> str:
-    scale = f" Blue is {legend.low}, red is {legend.high}." if legend.is_graded else ""
-    return f"{legend.title}.{scale}"
+def colour_line(kind: MapKind) -> str:
+    scale = f" Blue is {kind.low}, red is {kind.high}." if kind.is_graded else ""
+    return f"{kind.title}.{scale}"
 
 
 def group_colours(count: int) -> np.ndarray:

@@ -5,7 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.stats import rankdata
 
-from napari_moozy.records import EVIDENCE, REGION_WEIGHT, Floats, Maps
+from napari_moozy.map_kinds import Scale, map_kind
+from napari_moozy.records import Floats, Maps
+
+GROUP_LEVELS = 10  # Group g lies at (g + 0.5) / this on the scale of a map of groups.
+_MASK_LEVEL = 0.04  # Blue of the usual scale: a change of colour map is slow to draw.
 
 
 def display_ranks(raw_maps: Sequence[Floats], within_slide: bool = False) -> list[Floats]:
@@ -37,12 +41,18 @@ def signed_levels(raw_maps: Sequence[Floats], within_slide: bool = False) -> lis
     return [(0.5 + np.clip(values / limit, -1, 1) / 2).astype(np.float32) for values in scaled]
 
 
-def display_levels(maps: Sequence[Maps], kind: str, within_slide: bool = False) -> list[Floats]:
-    """One kind of map, for each slide, on the colour scale from 0 to 1."""
-    if kind == REGION_WEIGHT and not within_slide:
-        return pooled_ranks([each[kind] for each in maps])
-    scale = signed_levels if kind.startswith(EVIDENCE) else display_ranks
-    return scale([each[kind] for each in maps], within_slide)
+def display_levels(maps: Sequence[Maps], name: str, within_slide: bool = False) -> list[Floats]:
+    """Put each slide's map of this name on the colour scale, from 0 to 1."""
+    raw_maps, scale = [own[name] for own in maps], map_kind(name).scale
+    if scale is Scale.GROUPS:
+        return [(groups + 0.5) / GROUP_LEVELS for groups in raw_maps]
+    if scale is Scale.MASK:
+        return [np.where(values > 0, _MASK_LEVEL, np.float32("nan")) for values in raw_maps]
+    if scale is Scale.SIGNED:
+        return signed_levels(raw_maps, within_slide)
+    if scale is Scale.RANKS and not within_slide:
+        return pooled_ranks(raw_maps)
+    return display_ranks(raw_maps, within_slide)
 
 
 def _ranks(values: Floats) -> Floats:

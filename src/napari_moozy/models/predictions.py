@@ -6,9 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.map_kinds import evidence_target
 from napari_moozy.models.head_losses import risk
 from napari_moozy.models.heads import Head, Task, TaskHeads
-from napari_moozy.records import Floats, Prediction, evidence_target
+from napari_moozy.records import Floats, Prediction
 
 
 class CasePredictions:

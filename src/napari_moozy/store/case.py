@@ -12,12 +12,9 @@ import h5py
 import numpy as np
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.map_kinds import EVIDENCE, evidence_target
 from napari_moozy.records import (
-    EVIDENCE,
     FEATURES,
-    MAP_KINDS,
-    REGION_WEIGHT,
-    ROI_ATTENTION,
     TOKENS,
     Floats,
     Maps,
@@ -25,7 +22,6 @@ from napari_moozy.records import (
     Projection,
     Provenance,
     SlideResult,
-    evidence_target,
     slide_shares,
 )
 from napari_moozy.store.destination import earlier_case, is_case_folder, require_same_case
@@ -46,7 +42,8 @@ from napari_moozy.store.manifest import (
 from napari_moozy.store.review import Review, read_review, save_review
 
 _RESTORE = "Restore it from a backup, or analyse the case again."
-_STORED_MAPS = (*MAP_KINDS, REGION_WEIGHT, ROI_ATTENTION)
+# Version 1 of the format has a dataset for each of these maps, in this order, and for no other.
+_NAMED_DATASETS = ("case_relevance", "relevance", "attention", "region_weight", "roi_attention")
 _PROJECTION_ARRAYS = ("xy", "slide_index", "patch_index", "cluster")
 
 
@@ -216,7 +213,12 @@ def case_folder(path: Path) -> Path:
 
 
 def _files(result: CaseResult, folder: Path) -> Iterator[tuple[str, bytes]]:
+    names = list(dict.fromkeys(name for slide in result.slides for name in slide.maps))
+    evidence = [EVIDENCE + target for target in result.provenance.settings.evidence]
+    fits_version_1 = names == [name for name in _NAMED_DATASETS if name in names] + evidence
     manifest = Manifest(
+        format_version=1 if fits_version_1 else 2,
+        maps=None if fits_version_1 else names,
         case_id=result.case_id,
         slides=[SlideEntry.of(slide, folder) for slide in result.slides],
         provenance=result.provenance,
@@ -230,18 +232,26 @@ def _files(result: CaseResult, folder: Path) -> Iterator[tuple[str, bytes]]:
     embedding = {"features": result.embedding, "slide_attention": result.slide_attention}
     yield EMBEDDING_FILE, _arrays_file(embedding, {})
     for slide in result.slides:
-        arrays: dict[str, Any] = {
-            kind: slide.maps[kind] for kind in _STORED_MAPS if kind in slide.maps
-        }
-        arrays["embedding"] = slide.embedding
+        unmapped = np.full(len(slide.features.grid), np.nan, np.float32)
+        arrays: dict[str, Any] = {"embedding": slide.embedding}
+        maps = dict.fromkeys(names, unmapped) | dict(slide.maps)
+        arrays |= {name: maps[name] for name in _NAMED_DATASETS if name in maps}
+        for dataset, rows in _stacked_maps(manifest).items():
+            arrays[dataset] = np.stack([maps[name] for name in rows])
         if slide.region is not None:
             arrays |= {"region": slide.region, "region_embeddings": slide.region_embeddings}
-        if targets := result.provenance.settings.evidence:
-            arrays["evidence"] = np.stack([slide.maps[EVIDENCE + target] for target in targets])
         yield slide_file(slide.name), feature_file_bytes(slide.features, None, None, **arrays)
     yield from _projection_files(result)
     for name, png in result.pictures.items():
         yield picture_file(name), png
+
+
+def _stacked_maps(manifest: Manifest) -> dict[str, list[str]]:
+    """Name the rows of each dataset that holds several maps, whose names may not suit HDF5."""
+    evidence = [EVIDENCE + target for target in manifest.provenance.settings.evidence]
+    others = [name for name in manifest.maps or () if name not in (*_NAMED_DATASETS, *evidence)]
+    datasets = {"evidence": evidence, "other_maps": others}
+    return {dataset: names for dataset, names in datasets.items() if names}
 
 
 def _projection_files(result: CaseResult) -> Iterator[tuple[str, bytes]]:
@@ -264,11 +274,10 @@ def _read_slide(entry: SlideEntry, manifest: Manifest, folder: Path) -> SlideRes
         embedding = file["embedding"][()]
         region = file["region"][()].reshape(entry.patches) if "region" in file else None
         of_regions = None if region is None else file["region_embeddings"][()]
-        maps = {
-            kind: file[kind][()].reshape(entry.patches) for kind in _STORED_MAPS if kind in file
-        }
-        for row, target in enumerate(manifest.provenance.settings.evidence):
-            maps[EVIDENCE + target] = file["evidence"][row].reshape(entry.patches)
+        stored = {name: file[name][()] for name in _NAMED_DATASETS if name in file}
+        for dataset, names in _stacked_maps(manifest).items():
+            stored.update(zip(names, file[dataset][()], strict=True))
+        maps = {name: stored[name].reshape(entry.patches) for name in manifest.maps or stored}
     features = read_features(path, manifest.provenance.patch_encoder.name)
     features = replace(features, warnings=tuple(entry.warnings))
     source, chosen = entry.source(folder), tuple(entry.annotations)

@@ -97,6 +97,7 @@ class Manifest(BaseModel):
     has_projection: bool
     has_token_projection: bool = False
     pictures: list[FileName]
+    maps: list[str] | None = None  # their names in order, where version 1 could not hold them
 
     @property
     def projections(self) -> list[str]:

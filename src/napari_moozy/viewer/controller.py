@@ -10,7 +10,8 @@ from qtpy.QtCore import QEvent, QObject, QTimer, Signal
 from qtpy.QtWidgets import QMessageBox
 
 from napari_moozy.limits import MAX_SLIDES
-from napari_moozy.records import EVIDENCE, Maps, Progress, SlideResult, evidence_target
+from napari_moozy.map_kinds import EVIDENCE, evidence_target
+from napari_moozy.records import Maps, Progress, SlideResult
 from napari_moozy.samples.bundled import SAMPLE_CASE_ID, sample_slides
 from napari_moozy.slide_files import slide_path
 from napari_moozy.store.case import CaseResult, case_folder, names_a_case

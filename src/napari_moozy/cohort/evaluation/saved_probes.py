@@ -6,10 +6,11 @@ from pathlib import Path
 from napari_moozy.cohort.evaluation.evaluate import predictions
 from napari_moozy.cohort.evaluation.torch_probes import head_of
 from napari_moozy.errors import MoozyError
+from napari_moozy.map_kinds import EVIDENCE, evidence_target
 from napari_moozy.models.device import compute_as_before
 from napari_moozy.models.predictions import only_head
 from napari_moozy.pipeline.loading import Model
-from napari_moozy.records import EVIDENCE, Prediction, Progress, evidence_target
+from napari_moozy.records import Prediction, Progress
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.cohort import Method
 from napari_moozy.store.probe import Probe, load_probe

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from napari_moozy.map_kinds import EVIDENCE, REGION_WEIGHT, ROI_ATTENTION
 from napari_moozy.models.care.checkpoint import CareNetworks, care_networks
 from napari_moozy.models.care.encoder import Encoded
 from napari_moozy.models.care.subregions import choose_cells
@@ -20,16 +21,7 @@ from napari_moozy.models.predictions import CasePredictions, all_targets, as_arr
 from napari_moozy.models.protocol import SlideModel
 from napari_moozy.options import AnalysisOptions
 from napari_moozy.progress import RUNNING
-from napari_moozy.records import (
-    EVIDENCE,
-    REGION_WEIGHT,
-    ROI_ATTENTION,
-    CaseEncoding,
-    Floats,
-    Ints,
-    PatchFeatures,
-    Progress,
-)
+from napari_moozy.records import CaseEncoding, Floats, Ints, PatchFeatures, Progress
 
 
 class CareModel(SlideModel):

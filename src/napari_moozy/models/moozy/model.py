@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.map_kinds import EVIDENCE
 from napari_moozy.models.device import Compute
 from napari_moozy.models.heads import TaskHeads
 from napari_moozy.models.layers.blocks import Summary, recomputing_if_needed
@@ -22,15 +23,9 @@ from napari_moozy.models.protocol import SlideModel
 from napari_moozy.models.tokens import choose_tokens
 from napari_moozy.options import AnalysisOptions
 from napari_moozy.progress import RUNNING
-from napari_moozy.records import (
-    EVIDENCE,
-    MAP_KINDS,
-    CaseEncoding,
-    Floats,
-    Maps,
-    PatchFeatures,
-    Progress,
-)
+from napari_moozy.records import CaseEncoding, Floats, Maps, PatchFeatures, Progress
+
+_MAPS = ("case_relevance", "relevance", "attention")
 
 
 class MoozyModel(SlideModel):
@@ -196,14 +191,14 @@ class _CaseRun:
 
     def _maps(self, name: str, run: _Pass, directions: Mapping[str, Tensor]) -> Maps:
         patches, rows = len(self.slides[name].grid), self.tokens[name].rows
-        kinds = (*(MAP_KINDS if self.options.heatmaps else ()), *directions)
+        kinds = (*(_MAPS if self.options.heatmaps else ()), *directions)
         maps = {kind: np.full(patches, np.nan, np.float32) for kind in kinds}
         if self.options.heatmaps:
             maps["attention"][rows] = as_array(run.summary.attention[0])
         for number, (kind, of_slides) in enumerate(directions.items(), start=1):
             direction, is_evidence = (
                 of_slides[:, list(self.slides).index(name)],
-                kind not in MAP_KINDS,
+                kind not in _MAPS,
             )
             if not (is_evidence or responds(self.encoder.norm, run.summary.before_norm, direction)):
                 continue

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.colors import to_rgba_array
 
-from napari_moozy.heatmaps.legend import colour_line, legend_of, model_line, shortened
+from napari_moozy.heatmaps.legend import colour_line, model_line, overlay_colours, shortened
 from napari_moozy.heatmaps.raster import Raster, rasterise
+from napari_moozy.map_kinds import map_kind
 from napari_moozy.records import ModelIdentity, PatchGrid
 from napari_moozy.slides.display import DisplayPyramid
 from napari_moozy.slides.slide import Slide
@@ -62,7 +63,7 @@ def base_layer(placement: Placement, icc: bool = False) -> LayerData:
 
 
 def heatmap_layer(raster: Raster, placement: Placement, kind: str, opacity: float) -> LayerData:
-    colours = legend_of(kind).overlay_colours
+    colours = overlay_colours(map_kind(kind))
     settings = {
         "name": f"{placement.name} heatmap",
         "colormap": {"name": colours.name, "colors": colours.colors},
@@ -99,7 +100,7 @@ def lines_layer(lines: Sequence[tuple[np.ndarray, str]], name: str) -> LayerData
 
 
 def legend_text(model: ModelIdentity, kind: str) -> str:
-    legend = legend_of(kind)
+    legend = map_kind(kind)
     lines = colour_line(legend), legend.meaning, model_line(model)
     return "\n".join(textwrap.fill(line, 62) for line in lines)
 

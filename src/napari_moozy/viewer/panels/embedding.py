@@ -8,8 +8,8 @@ from qtpy.QtCore import QSize
 from qtpy.QtWidgets import QComboBox, QVBoxLayout, QWidget
 
 from napari_moozy.export.scatter import Points, cluster_names, draw_groups, draw_ranks
-from napari_moozy.heatmaps.legend import CLUSTERS, SELECTION, legend_of
 from napari_moozy.heatmaps.similarity import cluster_examples, patch_at
+from napari_moozy.map_kinds import CLUSTERS, SELECTION, map_kind
 from napari_moozy.records import FEATURES, TOKENS, Mask, Projection
 from napari_moozy.store.case import CaseResult
 from napari_moozy.viewer.background.threads import Tasks
@@ -135,7 +135,7 @@ class EmbeddingPanel(QWidget):
     def _draw(self, result: CaseResult, projection: Projection, colouring: str) -> Points:
         figure, display = self.plot.figure, self._state.display
         if colouring == "By heatmap":
-            return draw_ranks(figure, projection, display.levels(result), legend_of(display.kind))
+            return draw_ranks(figure, projection, display.levels(result), map_kind(display.kind))
         if colouring == "By cluster":
             return draw_groups(figure, projection.xy, projection.cluster, cluster_names(projection))
         names = [slide.name for slide in result.slides]

@@ -10,12 +10,12 @@ import numpy as np
 from napari_moozy.export.adaptive_regions import region_outlines
 from napari_moozy.heatmaps import legend
 from napari_moozy.heatmaps.raster import Raster, rasterise
-from napari_moozy.heatmaps.scaling import display_levels, display_ranks, pooled_ranks
+from napari_moozy.heatmaps.scaling import display_levels
+from napari_moozy.map_kinds import CLUSTERS, SELECTION, map_kind
 from napari_moozy.records import Floats, Preview, Projection
 from napari_moozy.store.case import CaseResult
 
 BySlide = Mapping[str, Floats]  # a value for each patch, by slide name
-_SELECTED_LEVEL = 0.04  # Blue of the usual scale: a change of colour map is slow to draw.
 
 
 @dataclass(frozen=True)
@@ -50,12 +50,12 @@ class Painted:
     def reading(self, path: Path, row: int) -> str:
         """One patch's value, in words."""
         level, raw = self.levels[path][row], self.raw[path][row]
-        words = legend.legend_of(self.kind)
-        if self.kind == legend.SELECTION:
+        words = map_kind(self.kind)
+        if self.kind == SELECTION:
             return "not selected" if np.isnan(level) else "selected"
         if np.isnan(level):
             return "no value"
-        if self.kind == legend.CLUSTERS:
+        if self.kind == CLUSTERS:
             return f"cluster {raw + 1:.0f}"
         if words.is_signed:
             return f"{words.high if raw > 0 else words.low}, {raw:+.2g}"
@@ -88,19 +88,19 @@ def paint(
     result: CaseResult, display: Display, derived: BySlide | None, projection: Projection | None
 ) -> Painted:
     kind, slides = display.shown, result.slides
-    if kind == legend.CLUSTERS and projection is not None:
+    if kind == CLUSTERS and projection is not None:
         raw = projection.by_patch(projection.cluster, slides)
-        levels = [(it + 0.5) / legend.GROUP_LEVELS for it in raw]
+        levels = display_levels([{kind: it} for it in raw], kind)
     elif derived is not None:
         raw = [derived[slide.name] for slide in slides]
-        levels = _derived_levels(kind, raw, display.within_slide)
+        levels = display_levels([{kind: it} for it in raw], kind, display.within_slide)
     else:
         kind, raw, levels = (
             display.kind,
             [it.maps[display.kind] for it in slides],
             display.levels(result),
         )
-    words = legend.legend_of(kind)
+    words = map_kind(kind)
     smoothing, threshold = (display.smoothing, display.threshold) if words.is_graded else (0, 0)
     paths = [slide.source.path for slide in slides]
     rasters = [
@@ -114,11 +114,3 @@ def paint(
         dict(zip(paths, raw, strict=True)),
         {slide.source.path: region_outlines(slide) for slide in slides},
     )
-
-
-def _derived_levels(kind: str, raw: list[Floats], within_slide: bool) -> list[Floats]:
-    if kind == legend.SELECTION:
-        return [np.where(it > 0, _SELECTED_LEVEL, np.nan).astype(np.float32) for it in raw]
-    if kind == legend.SIMILARITY and not within_slide:
-        return pooled_ranks(raw)
-    return display_ranks(raw, within_slide)

@@ -11,7 +11,7 @@ import shapely
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.heatmaps.legend import WHAT_IF
+from napari_moozy.map_kinds import WHAT_IF
 from napari_moozy.pipeline.annotations import import_annotations, new_annotation
 from napari_moozy.records import Annotation, Maps, Progress, Role, Square, WhatIf
 from napari_moozy.store.case import CaseResult

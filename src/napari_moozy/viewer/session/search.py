@@ -9,8 +9,8 @@ import numpy as np
 import shapely
 
 from napari_moozy.heatmaps.annotations import patches_in
-from napari_moozy.heatmaps.legend import SELECTION, SIMILARITY
 from napari_moozy.heatmaps.similarity import Patch, cosines, most_alike
+from napari_moozy.map_kinds import SELECTION, SIMILARITY
 from napari_moozy.records import FEATURES, Floats, Mask, SlideResult
 from napari_moozy.store.case import CaseResult
 from napari_moozy.viewer.background.threads import Tasks

@@ -9,8 +9,8 @@ from psygnal import Signal
 
 from napari_moozy.export.context import Place
 from napari_moozy.heatmaps.annotations import kept_patches
-from napari_moozy.heatmaps.legend import CLUSTERS
 from napari_moozy.heatmaps.similarity import Patch
+from napari_moozy.map_kinds import CLUSTERS
 from napari_moozy.options import DEFAULT_SENSITIVITY, AnalysisOptions
 from napari_moozy.pipeline.registry import MODELS
 from napari_moozy.records import FEATURES, Projection, SlideResult, Square

@@ -6,7 +6,7 @@ from pathlib import Path
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QVBoxLayout, QWidget
 
 from napari_moozy.export.context import ExportContext
-from napari_moozy.heatmaps.legend import legend_of
+from napari_moozy.map_kinds import map_kind
 from napari_moozy.viewer.background.threads import EXPORT
 from napari_moozy.viewer.controller import Controller
 from napari_moozy.viewer.panels.widgets import Note, allow, ask_new_file, button, row
@@ -60,7 +60,7 @@ class ExportTab(QWidget):
         busy = "Wait for the last export." if self._controller.tasks.is_running(EXPORT) else None
         for key, each in self.buttons.items():
             allow(each, state.no_result or (state.no_maps if key == "overlay" else None) or busy)
-        shown = f"The map will be {legend_of(state.display.kind).title}." if state.with_maps else ""
+        shown = f"The map will be {map_kind(state.display.kind).title}." if state.with_maps else ""
         self.about.say(state.no_result or shown)
 
     def _ask(self, key: str) -> None:

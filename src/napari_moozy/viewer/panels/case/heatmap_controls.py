@@ -9,16 +9,9 @@ from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtWidgets import QCheckBox, QComboBox, QFormLayout, QFrame, QLabel, QSlider, QWidget
 
 from napari_moozy.heatmaps import legend
+from napari_moozy.map_kinds import map_kind
 from napari_moozy.viewer.panels.widgets import WARNING_COLOUR, Note, allow, as_tip, narrow, row
 from napari_moozy.viewer.session.state import CaseState
-
-_KIND_TIPS = (
-    "Relevance to the case: how much a patch moves the patient's embedding.\n"
-    "Relevance to its own slide: the same for its slide's embedding, as in the MOOZY paper.\n"
-    "Attention: how much the slide encoder's last layer looks at a patch.\n"
-    "Region weight: how much a region counts in its slide. The heaviest is outlined in cyan.\n"
-    "Evidence: how much a patch adds to a prediction, or takes from it."
-)
 
 
 class HeatmapControls(QWidget):
@@ -67,19 +60,19 @@ class HeatmapControls(QWidget):
             if kinds != [self.kind.itemData(index) for index in range(self.kind.count())]:
                 self.kind.clear()
                 for kind in kinds:
-                    self.kind.addItem(legend.legend_of(kind).title, kind)
+                    self.kind.addItem(map_kind(kind).title, kind)
             self.kind.setCurrentIndex(
                 kinds.index(state.display.shown) if state.display.shown in kinds else -1
             )
         with QSignalBlocker(self.visible):
             self.visible.setChecked(state.display.visible)
-        words = legend.legend_of(state.display.shown)
+        words = map_kind(state.display.shown)
         for each in (self.ranking, self.threshold, self.smoothing):
             allow(each, None if words.is_graded else "This map shows groups, not a scale.")
         self.bar.setVisible(words.is_graded)
         for show_reading in self._readings:
             show_reading()
-        self.kind.setToolTip(as_tip(f"{words.title}\n\n{_KIND_TIPS}"))
+        self.kind.setToolTip(as_tip(f"{words.title}\n\n{words.help}"))
         self.low.setText(words.low)
         self.high.setText(words.high)
         self.meaning.say(f"{words.meaning} {legend.model_line(result.provenance.model)}")
@@ -94,7 +87,7 @@ class HeatmapControls(QWidget):
     def _threshold_text(self, threshold: float) -> str:
         if not threshold:
             return "all"
-        is_signed = legend.legend_of(self._state.display.shown).is_signed
+        is_signed = map_kind(self._state.display.shown).is_signed
         return f"over {threshold:.0%}" if is_signed else f"top {1 - threshold:.0%}"
 
     def _slider(self, label: str, field: str, most: int, text: Callable[[float], str]) -> QSlider:

@@ -5,7 +5,7 @@ from functools import partial
 from qtpy.QtCore import QSignalBlocker, Signal
 from qtpy.QtWidgets import QPlainTextEdit, QVBoxLayout, QWidget
 
-from napari_moozy.heatmaps.legend import legend_of
+from napari_moozy.map_kinds import map_kind
 from napari_moozy.store.review import Mark, Verdict
 from napari_moozy.viewer.controller import Controller
 from napari_moozy.viewer.panels.gallery import Gallery
@@ -60,7 +60,7 @@ class HotspotsTab(QWidget):
             tiles.append(Tile(slide.source.path, slide.name, place.square, place.title, said))
         self.gallery.show_tiles(tiles)
         done = f"{sum(mark.verdict is not None for mark in marks)} of {len(marks)} reviewed."
-        about = f"{legend_of(state.display.kind).title}: the highest regions, then low ones. {done}"
+        about = f"{map_kind(state.display.kind).title}: the highest regions, then low ones. {done}"
         self.about.say(state.no_maps or (about if marks else "This map has no hotspots."))
         if state.folder is None:
             self.kept.say("Save the case to keep your review." if marks else "", WARNING_COLOUR)

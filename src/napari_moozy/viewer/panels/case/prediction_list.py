@@ -4,7 +4,8 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem, QVBoxLayout, QWidget
 
 from napari_moozy.heatmaps.legend import prediction_lines, prediction_title
-from napari_moozy.records import Prediction, evidence_target
+from napari_moozy.map_kinds import evidence_target
+from napari_moozy.records import Prediction
 from napari_moozy.viewer.background.threads import ANALYSIS
 from napari_moozy.viewer.controller import Controller
 from napari_moozy.viewer.panels.widgets import WARNING_COLOUR, Note, allow, button, heading

@@ -16,7 +16,7 @@ from qtpy.QtWidgets import (
 )
 
 from napari_moozy.export import what_if
-from napari_moozy.heatmaps.legend import WHAT_IF
+from napari_moozy.map_kinds import WHAT_IF
 from napari_moozy.records import Annotation, Role, WhatIf
 from napari_moozy.viewer.background.threads import ANALYSIS
 from napari_moozy.viewer.controller import Controller

@@ -2,7 +2,7 @@
 
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
-from napari_moozy.heatmaps.legend import SIMILARITY
+from napari_moozy.map_kinds import SIMILARITY
 from napari_moozy.viewer.controller import Controller
 from napari_moozy.viewer.panels.gallery import Gallery
 from napari_moozy.viewer.panels.widgets import Note, allow, button, row, tool_toggle

@@ -1,0 +1,95 @@
+"""The table of heatmaps: what each is called, how it is scaled, and what it means.
+
+A model's map needs no row here. One with no row is stored, shown and exported all the same, under
+its own name and ranked over the case.
+"""
+
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+CASE_RELEVANCE = "case_relevance"  # A model that has this map gives each slide's share of the case.
+REGION_WEIGHT, ROI_ATTENTION = "region_weight", "roi_attention"  # of any model that makes regions
+EVIDENCE = "evidence:"  # Followed by a target, it names a signed map.
+WHAT_IF = "what-if:"  # Followed by a map's name, it is that map without some of the patches.
+SIMILARITY, CLUSTERS, SELECTION = "viewer:similarity", "viewer:clusters", "viewer:selection"
+_LOOKS = "How the patches look to the model, not a diagnosis."
+
+
+class Scale(Enum):
+    """This says how a map's raw values become colours. ``heatmaps.scaling`` applies it."""
+
+    RANKS = auto()
+    SHARES = auto()  # Ranks of values that shrink as a slide grows, corrected for that.
+    SIGNED = auto()  # In proportion, with zero in the middle.
+    GROUPS = auto()  # Whole numbers, whose colours only tell them apart.
+    MASK = auto()  # One colour wherever the value is above zero.
+
+
+@dataclass(frozen=True)
+class MapKind:
+    """This holds the words and the scale of one kind of heatmap."""
+
+    title: str
+    help: str
+    scale: Scale = Scale.RANKS
+    meaning: str = "Influence on the embedding, not tumour or diagnosis."  # beside every picture
+    low: str = "least"
+    high: str = "most"
+
+    @property
+    def is_signed(self) -> bool:
+        """A signed map is strong at both ends of its scale."""
+        return self.scale is Scale.SIGNED
+
+    @property
+    def is_graded(self) -> bool:
+        """A graded map has a colour bar, and can be smoothed and thresholded."""
+        return self.scale not in (Scale.GROUPS, Scale.MASK)
+
+
+MAP_KINDS = {
+    CASE_RELEVANCE: MapKind(
+        "Relevance to the case", "How much a patch moves the patient's embedding.", Scale.SHARES
+    ),
+    "relevance": MapKind(
+        "Relevance to its own slide",
+        "How much a patch moves its slide's embedding, as in the MOOZY paper.",
+        Scale.SHARES,
+    ),
+    "attention": MapKind(
+        "Attention", "How much the slide encoder's last layer looks at a patch.", Scale.SHARES
+    ),
+    REGION_WEIGHT: MapKind(
+        "Region weight", "How much a region counts in its slide. The heaviest is outlined in cyan."
+    ),
+    ROI_ATTENTION: MapKind(
+        "Attention in the region of interest",
+        "How much a patch counts in its slide's heaviest region.",
+        Scale.SHARES,
+    ),
+    SIMILARITY: MapKind(
+        "Similarity to the chosen patch", "The cosine of their features.", meaning=_LOOKS
+    ),
+    CLUSTERS: MapKind("Clusters", "Groups of patches that look alike.", Scale.GROUPS, _LOOKS),
+    SELECTION: MapKind("Selected patches, in blue", "Those that you circled.", Scale.MASK, _LOOKS),
+}
+
+
+def map_kind(name: str) -> MapKind:
+    """Describe the map of this name, whether or not the table has it."""
+    if name.startswith(EVIDENCE):
+        title = "Evidence for " + name.removeprefix(EVIDENCE).replace("=", ": ", 1)
+        about = "How much a patch adds to a prediction, or takes from it."
+        meaning = "What moves the model's prediction, not a diagnosis."
+        return MapKind(title, about, Scale.SIGNED, meaning, low="against", high="for")
+    if name.startswith(WHAT_IF):
+        original = map_kind(name.removeprefix(WHAT_IF))
+        return replace(original, title=f"What if: {original.title}")
+    title = name[:1].upper() + name[1:].replace("_", " ")
+    meaning = "A value that the model gives each patch, not a diagnosis."
+    return MAP_KINDS.get(name, MapKind(title, "This map is the model's own.", meaning=meaning))
+
+
+def evidence_target(task: str, class_name: str | None) -> str:
+    """Name what an evidence map explains: a class of a task, or a survival task's risk."""
+    return task if class_name is None else f"{task}={class_name}"
