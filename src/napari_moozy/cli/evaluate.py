@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from napari_moozy.cli.terminal import showing_progress, warn
+from napari_moozy.export.formats import EXPORT_FORMATS
 
 ProbeKind = Literal["linear", "mlp", "knn"]
 Splits = Literal["auto", "stratified", "table", "monte-carlo"]
@@ -61,10 +62,10 @@ def evaluate(
     )
     cohort, compared = load_cohort(folder), load_cohort(compare) if compare else None
     if report:
-        from napari_moozy.cohort.evaluation.report import evaluation_report
-        from napari_moozy.export import formats
+        from napari_moozy.cohort.evaluation.report import write_evaluation_report
+        from napari_moozy.export.writing import check_file
 
-        formats.check_file("report", report)
+        check_file(EXPORT_FORMATS["report"], report)
     if save_probe:
         probe_files.require_probe_destination(save_probe)
     with showing_progress() as progress:
@@ -72,7 +73,7 @@ def evaluate(
         if save_probe:
             probe_files.save_probe(fit_to_all(), save_probe)
     if report:
-        formats.write_report(evaluation_report(evaluation), report)
+        write_evaluation_report(evaluation, report)
     if as_json:
         print(json.dumps(evaluation.as_json()))
         return

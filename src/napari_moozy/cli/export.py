@@ -2,26 +2,19 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from napari_moozy.cli.options import Command, with_flags
 from napari_moozy.cli.terminal import showing_progress, warn
 from napari_moozy.errors import MoozyError
+from napari_moozy.export.formats import EXPORT_FORMATS, ExportFormat
 
 
 def export(
     case: Annotated[Path, typer.Argument(metavar="CASE", readable=False)],
-    report: Annotated[
-        list[Path] | None, typer.Option(metavar="F.html|F.pdf", help="The report. Repeats.")
-    ] = None,
-    geojson: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Tissue, hotspots and regions, for QuPath.")
-    ] = None,
-    csv: Annotated[Path | None, typer.Option(metavar="F", help="A row for each patch.")] = None,
-    overlay: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="A PNG and an OME-TIFF of each slide.")
-    ] = None,
+    wanted: list[tuple[ExportFormat, Path]],
     kind: Annotated[
         str | None,
         typer.Option("--map", metavar="NAME", help="The heatmap; by default the model's first."),
@@ -37,14 +30,10 @@ def export(
     ] = False,
 ) -> None:
     """Hand on a saved case: a report, annotations, a table or overlays."""
-    given = [("geojson", geojson), ("csv", csv), ("overlay", overlay)]
-    wanted = [(what, path) for what, path in given if path] + [
-        ("report", it) for it in report or ()
-    ]
     if not wanted:
-        raise MoozyError("Say what to export: --report, --geojson, --csv or --overlay.")
+        raise MoozyError(f"Say what to export: --{', --'.join(EXPORT_FORMATS)}.")
 
-    from napari_moozy.export import formats
+    from napari_moozy.export import writing
     from napari_moozy.export.context import ExportContext
     from napari_moozy.store.case import case_folder
     from napari_moozy.store.finding import load_and_find
@@ -58,17 +47,39 @@ def export(
         others = load_cohort(cohort)
         column = label and others.labels.require(label)
         context = replace(context, neighbours=CaseIndex(others).nearest(context.result, column))
-    for what, path in wanted:
-        formats.check_export(context, what, path)
+    for form, path in wanted:
+        writing.check_export(context, form, path)
     with showing_progress() as progress:
-        if report and context.kind and context.result.projection is None:
+        needs_umap = any(form.shows_projection for form, _ in wanted)
+        if needs_umap and context.kind and context.result.projection is None:
             from napari_moozy.heatmaps.projection import COMPUTING_UMAP, project_patches
             from napari_moozy.records import FEATURES
 
             progress(COMPUTING_UMAP, 0, 0)
             projections = {FEATURES: project_patches(context.result.slides)}
             context = replace(context, result=replace(context.result, projections=projections))
-        for what, path in wanted:
-            print(*formats.export(context, what, path, progress), sep="\n")
-    for text in context.absences() if report or overlay else ():
+        for form, path in wanted:
+            print(*writing.export(context, form, path, progress), sep="\n")
+    for text in context.absences() if any(form.shows_tissue for form, _ in wanted) else ():
         warn(f"{text} Put it beside the case, or find it in the viewer and save.")
+
+
+def with_format_flags() -> Command:
+    """Give the command a flag for each row of the table of formats."""
+    flags: dict[str, object] = {}
+    for name, form in EXPORT_FORMATS.items():
+        metavar = "DIR" if form.per_slide else "|".join(f"F{ending}" for ending in form.writers)
+        if len(form.writers) > 1 and not form.per_slide:  # One file of each ending can be wanted.
+            option = typer.Option(metavar=metavar, help=f"{form.about} Repeats.")
+            flags[name] = Annotated[list[Path] | None, option]
+        else:
+            flags[name] = Annotated[Path | None, typer.Option(metavar=metavar, help=form.about)]
+
+    def gather(given: dict[str, Any]) -> list[tuple[ExportFormat, Path]]:
+        wanted = []
+        for name, value in given.items():
+            paths = [value] if isinstance(value, Path) else value or []
+            wanted += [(EXPORT_FORMATS[name], path) for path in paths]
+        return wanted
+
+    return with_flags(export, "wanted", flags, {}, gather)

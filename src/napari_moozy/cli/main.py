@@ -10,7 +10,7 @@ from napari_moozy.cli.analyze import analyze
 from napari_moozy.cli.cohort import cohort
 from napari_moozy.cli.doctor import doctor
 from napari_moozy.cli.evaluate import evaluate
-from napari_moozy.cli.export import export
+from napari_moozy.cli.export import with_format_flags
 from napari_moozy.cli.extract import extract
 from napari_moozy.cli.info import info
 from napari_moozy.cli.models import models
@@ -27,7 +27,7 @@ for command in (
     demo,
     with_analysis_options(analyze),
     with_analysis_options(extract, *_FEATURES),
-    export,
+    with_format_flags(),
     with_analysis_options(cohort, *_FEATURES, "max_patches", "no_heatmaps"),
     evaluate,
     with_analysis_options(info, *_PATCHES),

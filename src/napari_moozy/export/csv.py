@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from napari_moozy.export.context import ExportContext
+from napari_moozy.records import Progress
 from napari_moozy.tables.read import csv_bytes
 
 # A model's map must not take the place of one of these columns.
@@ -12,7 +13,7 @@ _OURS = {"slide", "x", "y", "side", "mpp", "region", "colour_level", "cluster", 
 _OURS |= {"hotspot", "verdict", "note", "notice"}
 
 
-def patch_table_bytes(context: ExportContext) -> bytes:
+def patch_table_bytes(context: ExportContext, progress: Progress) -> bytes:
     tables = [_columns(context, index) for index in range(len(context.names))]
     rows = (row for columns in tables for row in zip(*columns.values(), strict=True))
     return csv_bytes([list(tables[0]), *rows])

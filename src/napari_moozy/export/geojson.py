@@ -16,9 +16,10 @@ from napari_moozy.heatmaps.adaptive_regions import adaptive_regions
 from napari_moozy.heatmaps.annotations import footprint, patches_in
 from napari_moozy.heatmaps.legend import OUTLINE_COLOURS
 from napari_moozy.map_kinds import ROI_ATTENTION
+from napari_moozy.records import Progress
 
 
-def geojson_bytes(context: ExportContext, index: int) -> bytes:
+def geojson_bytes(context: ExportContext, index: int, progress: Progress) -> bytes:
     collection = {
         "type": "FeatureCollection",
         "creator": context.stamp(index),

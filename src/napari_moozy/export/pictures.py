@@ -51,6 +51,11 @@ def with_projection_picture(result: CaseResult) -> CaseResult:
     return replace(result, pictures={**result.pictures, "umap": png})
 
 
+def overlay_png_bytes(context: ExportContext, index: int, progress: Progress) -> bytes:
+    """Give a PNG of one slide under its heatmap."""
+    return png_bytes(overlay_of(context, index), context.stamp(index))
+
+
 def overlay_of(context: ExportContext, index: int, outlined: bool = False) -> Figure:
     """``outlined`` adds the hotspots, and the regions: dashed if the analysis did not use them."""
     figure = _overlay(context, index, _background(context.slides[index]))

@@ -1,5 +1,6 @@
 """The report of an evaluation, with its ROC, confusion and Kaplan-Meier plots."""
 
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -10,10 +11,21 @@ from sklearn.metrics import confusion_matrix, roc_curve
 
 from napari_moozy.cohort.evaluation.metrics import kaplan_meier
 from napari_moozy.cohort.evaluation.scores import Evaluation
+from napari_moozy.export.formats import EXPORT_FORMATS
 from napari_moozy.export.report.contents import RESEARCH_USE, Report, Section, drawn
+from napari_moozy.export.report.html import html_bytes
+from napari_moozy.export.report.pdf import pdf_bytes
+from napari_moozy.export.writing import check_file, ending_of, write_export
 from napari_moozy.heatmaps.legend import shortened
 
 _POOLED = "The plots pool the predictions that each case got while it was held out."
+
+
+def write_evaluation_report(evaluation: Evaluation, path: Path) -> None:
+    """Write the report as HTML or as a PDF, by the file's ending."""
+    check_file(EXPORT_FORMATS["report"], path)
+    lay_out = pdf_bytes if ending_of(path) == ".pdf" else html_bytes
+    write_export(path, lay_out(evaluation_report(evaluation)))
 
 
 def evaluation_report(evaluation: Evaluation) -> Report:

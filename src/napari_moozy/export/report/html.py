@@ -4,7 +4,14 @@ import base64
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from napari_moozy.export.report.contents import Report
+from napari_moozy.export.context import ExportContext
+from napari_moozy.export.report.contents import Report, report_of
+from napari_moozy.records import Progress
+
+
+def case_html(context: ExportContext, progress: Progress) -> bytes:
+    """Give a case's report as HTML."""
+    return html_bytes(report_of(context, progress))
 
 
 def html_bytes(report: Report) -> bytes:

@@ -16,7 +16,9 @@ from reportlab.pdfbase import pdfmetrics
 from reportlab.pdfbase.cidfonts import UnicodeCIDFont
 from reportlab.pdfbase.ttfonts import TTFont
 
-from napari_moozy.export.report.contents import Card, Picture, Report, Section
+from napari_moozy.export.context import ExportContext
+from napari_moozy.export.report.contents import Card, Picture, Report, Section, report_of
+from napari_moozy.records import Progress
 
 _MARGIN = 48
 _WIDTH = A4[0] - 2 * _MARGIN - 12  # The frame has padding.
@@ -37,6 +39,11 @@ _HEADING = ParagraphStyle(
     "heading", _TITLE, fontSize=12, leading=15, spaceBefore=14, spaceAfter=6, keepWithNext=True
 )
 _BANNER = ParagraphStyle("banner", _BODY, backColor="#fff4d6", borderPadding=6, spaceAfter=10)
+
+
+def case_pdf(context: ExportContext, progress: Progress) -> bytes:
+    """Give a case's report as PDF."""
+    return pdf_bytes(report_of(context, progress))
 
 
 def pdf_bytes(report: Report) -> bytes:

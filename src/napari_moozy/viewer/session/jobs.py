@@ -74,9 +74,10 @@ def apply_probe(result: CaseResult, model: str, file: Path, progress: Progress) 
 
 def export(context: ExportContext, what: str, path: Path, progress: Progress) -> str:
     """What to tell the user."""
-    from napari_moozy.export import formats
+    from napari_moozy.export import writing
+    from napari_moozy.export.formats import EXPORT_FORMATS
 
-    written = formats.export(context, what, path, progress)
+    written = writing.export(context, EXPORT_FORMATS[what], path, progress)
     lacks = list(context.absences()) if what in ("report", "overlay") else []
     if what == "report" and context.kind and context.result.projection is None:
         lacks.append("The UMAP was not ready, and is not in it.")

@@ -206,7 +206,6 @@ def _tested(
 
 
 def _write_report(evaluation: "Evaluation", path: Path, progress: Progress) -> None:
-    from napari_moozy.cohort.evaluation.report import evaluation_report
-    from napari_moozy.export.formats import write_report
+    from napari_moozy.cohort.evaluation.report import write_evaluation_report
 
-    write_report(evaluation_report(evaluation), path)
+    write_evaluation_report(evaluation, path)
