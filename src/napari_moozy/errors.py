@@ -1,5 +1,7 @@
 """Errors that a user can fix."""
 
+import logging
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,6 +16,23 @@ class MoozyError(Exception):
     def __init__(self, *message: object, settings: Sequence[str] = ()) -> None:
         super().__init__(*message)
         self.settings = tuple(settings)
+
+
+class UnexpectedError(MoozyError):
+    """This stands for any other exception, with its traceback as text that can cross processes."""
+
+    details = ""
+
+    @classmethod
+    def of(cls, error: BaseException) -> "UnexpectedError":
+        """Describe an exception that was just caught."""
+        unexpected = cls(f"Unexpected {type(error).__name__}: {error}")
+        unexpected.details = "".join(traceback.format_exception(error))
+        return unexpected
+
+    def log(self) -> None:
+        """Log the traceback, which a bug report needs."""
+        logging.getLogger("napari_moozy").error(self.details)
 
 
 def require_file(path: Path) -> None:

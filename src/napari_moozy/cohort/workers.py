@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeVar
 
-from napari_moozy.errors import MoozyError
+from napari_moozy.errors import MoozyError, UnexpectedError
 from napari_moozy.records import Progress, no_progress
 
 Job = TypeVar("Job")
@@ -42,7 +42,7 @@ class Workers:
     ) -> Iterator[tuple[Job, Result | MoozyError]]:
         """Each job's outcome as it comes. One that fails does not stop the others."""
         if self.count is None and self.scheduler is None:
-            yield from ((job, _attempt(work, job, progress)) for job in jobs)
+            yield from ((job, _logged(_attempt(work, job, progress))) for job in jobs)
         elif jobs:
             progress("Waiting for workers", 0, 0)
             with self._client() as client:
@@ -126,7 +126,14 @@ def _distributed(
         job = running.pop(future.key)
         future.release()
         submit(max(_LEAST_QUEUED, 2 * sum(client.nthreads().values())) - len(running))
-        yield job, outcome
+        yield job, _logged(outcome)
+
+
+def _logged(outcome: Result | MoozyError) -> Result | MoozyError:
+    """Show a traceback where the user is. A worker's own log is silenced, or on another machine."""
+    if isinstance(outcome, UnexpectedError):
+        outcome.log()
+    return outcome
 
 
 def _on_worker(work: Callable[[Job, Progress], Result], job: Job) -> Result | MoozyError:
@@ -139,7 +146,7 @@ def _attempt(
 ) -> Result | MoozyError:
     try:
         return work(job, progress)
-    except MoozyError as error:
-        return MoozyError(str(error))  # without its traceback, which holds the job's arrays
+    except MoozyError as error:  # A copy, since its traceback holds on to the job's arrays.
+        return MoozyError(str(error), settings=error.settings)
     except Exception as error:  # A batch may have run for days.
-        return MoozyError(f"Unexpected {type(error).__name__}: {error}")
+        return UnexpectedError.of(error)
