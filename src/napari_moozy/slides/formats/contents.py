@@ -117,6 +117,11 @@ def read_around_damage(
     return Window(pixels, tuple(damaged))
 
 
+def is_section_sized(width: int, height: int) -> bool:
+    """Tell whether an image could be a whole section: 2,000 by 1,000 pixels, either way up."""
+    return max(width, height) >= 2000 and min(width, height) >= 1000
+
+
 def is_named_aside(name: str) -> bool:
     """Whether a name is that of a label, a photograph of the slide or a mask."""
     return bool(_ASIDE.match(name))

@@ -1,26 +1,65 @@
-"""Choose a file's reader by its content. Each library misreads some files without an error."""
+"""The table of slide formats says how each is recognised, and which function reads it.
 
+Files are told by their content, since each library misreads some files without an error.
+"""
+
+from collections.abc import Callable
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import NamedTuple
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.limits import MAX_UNREDUCED_PIXELS, require_dimensions
 from napari_moozy.slide_files import files_of, is_dicom, is_zarr
 from napari_moozy.slides.formats.contents import Contents
 
-_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_PICTURE_STARTS = (b"\x89PNG", b"\xff\xd8\xff")
+
+class Format(NamedTuple):
+    """A format pairs a test of a path with its reader, which is imported only when it is needed.
+
+    ``reader`` names a function from a path to ``Contents``, as "module:function" in this package.
+    A format that also holds ordinary images has ``is_slide``, which tells the two apart.
+    """
+
+    recognises: Callable[[Path], bool]
+    reader: str
+    is_slide: str | None = None
+
+
+def _starts_with(*signatures: bytes) -> Callable[[Path], bool]:
+    def recognises(path: Path) -> bool:
+        with path.open("rb") as file:
+            return file.read(4).startswith(signatures)
+
+    return recognises
+
+
+_is_tiff = _starts_with(b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_is_picture = _starts_with(b"\x89PNG", b"\xff\xd8\xff")
+_is_hdf5 = _starts_with(b"\x89HDF")
+
+FORMATS = (
+    Format(is_zarr, "ome_zarr:open_ome_zarr"),
+    Format(lambda path: is_dicom(files_of(path)[0]), "stitched:open_dicom"),
+    Format(lambda path: path.suffix.lower() == ".mrxs", "stitched:open_mirax"),
+    Format(_is_tiff, "tiff.reader:open_tiff", "tiff.reader:is_slide"),
+    Format(_is_picture, "picture:open_picture", "picture:is_slide"),
+)
+"""The first row that fits is taken: a DICOM file may be a TIFF too, and a .mrxs file is a JPEG."""
 
 
 def read_contents(path: Path) -> Contents:
+    """Open a slide of any format, and refuse one that is unreadable or over the size limits."""
     try:
-        contents = _by_content(path)
+        contents = resolve_name(f"{__package__}.{_format_of(path).reader}")(path)
     except MoozyError:
         raise
     except Exception as error:  # A damaged header can make the parsers raise anything.
         raise _not_a_slide(path) from error
     for level in contents.levels:
         require_dimensions(path, level.width, level.height)
-    if (coarsest := contents.levels[-1]).width * coarsest.height > MAX_UNREDUCED_PIXELS:
+    coarsest = contents.levels[-1]
+    if coarsest.width * coarsest.height > MAX_UNREDUCED_PIXELS:
         raise MoozyError(
             f"{path} has no level under {MAX_UNREDUCED_PIXELS / 1e9:g} gigapixels. Save it as a "
             "pyramidal TIFF."
@@ -28,31 +67,24 @@ def read_contents(path: Path) -> Contents:
     return contents
 
 
-def _by_content(path: Path) -> Contents:
-    if is_zarr(path):
-        from napari_moozy.slides.formats.ome_zarr import open_ome_zarr
+def looks_like_a_slide(path: Path) -> bool:
+    """Tell a slide from an ordinary image or an unreadable file, by its headers. It never raises.
 
-        return open_ome_zarr(path)
-    files = files_of(path)
-    if is_dicom(files[0]):
-        from napari_moozy.slides.formats.stitched import open_dicom
+    A scanner's TIFF is a slide. Any other TIFF must be one colour plane that is tiled, pyramidal
+    or large, and a PNG or JPEG must be in colour and large: see ``contents.is_section_sized``.
+    """
+    try:
+        is_slide = _format_of(path).is_slide
+        return is_slide is None or resolve_name(f"{__package__}.{is_slide}")(path)
+    except Exception:
+        return False
 
-        return open_dicom(files)
-    if path.suffix.lower() == ".mrxs":  # The file itself is only a JPEG preview.
-        from napari_moozy.slides.formats.stitched import open_mirax
 
-        return open_mirax(path)
-    with path.open("rb") as file:
-        start = file.read(4)
-    if start in _TIFF_STARTS:
-        from napari_moozy.slides.formats.tiff.reader import open_tiff
-
-        return open_tiff(path)
-    if start.startswith(_PICTURE_STARTS):
-        from napari_moozy.slides.formats.picture import open_picture
-
-        return open_picture(path)
-    if start == b"\x89HDF":
+def _format_of(path: Path) -> Format:
+    for slide_format in FORMATS:
+        if slide_format.recognises(path):
+            return slide_format
+    if _is_hdf5(path):
         raise MoozyError(f"{path} is not a slide but an HDF5 file. Features go to 'analyze'.")
     raise _not_a_slide(path)
 

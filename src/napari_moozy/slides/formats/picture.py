@@ -9,18 +9,21 @@ from PIL.ImageFile import ImageFile
 from napari_moozy.limits import require_decodable, require_dimensions
 from napari_moozy.records import Pixels
 from napari_moozy.slides.formats.colour import GREY, Coding, white_level
-from napari_moozy.slides.formats.contents import Box, Contents, Level, Window
+from napari_moozy.slides.formats.contents import Box, Contents, Level, Window, is_section_sized
 from napari_moozy.slides.pixel_size import stated_pixel_size
 
 _UM_PER_INCH = 25_400
 
 
+def is_slide(path: Path) -> bool:
+    """Tell from its header whether a picture is in colour, and large enough to be a section."""
+    with _undecoded(path) as image:
+        return image.mode in ("RGB", "RGBA", "CMYK") and is_section_sized(*image.size)
+
+
 def open_picture(path: Path) -> Contents:
-    with path.open("rb") as file:
-        is_png = file.read(1) == b"\x89"
-        file.seek(0)
-        # Not Image.open, whose own limit on size is lower than ours and is set for the process.
-        image = (PngImagePlugin.PngImageFile if is_png else JpegImagePlugin.JpegImageFile)(file)
+    """Decode a PNG or JPEG into a slide of one level."""
+    with _undecoded(path) as image:
         require_dimensions(path, *image.size)
         require_decodable(path, 3 * image.width * image.height)
         pixels = _rgb(image, path)
@@ -34,6 +37,14 @@ def open_picture(path: Path) -> Contents:
         not_colour=GREY if image.mode in ("1", "L", "LA", "I", "I;16") else None,
         icc_profile=image.info.get("icc_profile"),
     )
+
+
+def _undecoded(path: Path) -> ImageFile:
+    """Read the header. ``Image.open`` has a lower limit on size than ours, for the process."""
+    try:
+        return PngImagePlugin.PngImageFile(path)
+    except SyntaxError:
+        return JpegImagePlugin.JpegImageFile(path)
 
 
 def _rgb(image: ImageFile, path: Path) -> Pixels:

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +12,7 @@ import openslide
 from napari_moozy.errors import MoozyError
 from napari_moozy.limits import require_decodable
 from napari_moozy.records import Pixels
-from napari_moozy.slide_files import DicomHeader, dicom_header
+from napari_moozy.slide_files import DicomHeader, dicom_header, files_of
 from napari_moozy.slides.formats.colour import Coding
 from napari_moozy.slides.formats.contents import (
     Box,
@@ -34,12 +33,14 @@ _TAILS_SEARCHED = (2**12, 2**26)  # A file that is a TIFF too keeps its tile tab
 _USUAL_TILE = 256
 
 
-def open_dicom(files: Sequence[Path]) -> Contents:
-    headers = [dicom_header(path) for path in files]
+def open_dicom(path: Path) -> Contents:
+    """Open the DICOM series that a file belongs to, or the only one in a folder."""
+    files = files_of(path)
+    headers = [dicom_header(file) for file in files]
     notes = _require_finest_level(files[0], any(it and it.is_original for it in headers))
-    for path, header in zip(files, headers, strict=True):
-        if header is None or not _has_all_frames(path, header):
-            raise incomplete(path)
+    for file, header in zip(files, headers, strict=True):
+        if header is None or not _has_all_frames(file, header):
+            raise incomplete(file)
     if headers[0] and (planes := headers[0].focal_planes) > 1:
         notes += (one_plane_note(planes, 0),)
     return replace(open_stitched(files[0]), notes=notes)

@@ -5,14 +5,15 @@ Reading through a whole-image store would hide which tiles are absent and which 
 
 import logging
 import warnings
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import tifffile
+from tifffile import PHOTOMETRIC
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.slides.formats.colour import channels_text, depth_note
@@ -20,6 +21,7 @@ from napari_moozy.slides.formats.contents import (
     Contents,
     Level,
     incomplete,
+    is_section_sized,
     one_plane_note,
     other_images_note,
 )
@@ -39,7 +41,27 @@ _UNSTITCHED = "Its tiles could not be stitched, so tissue may repeat along their
 _UNPLACED = "Only its largest scanned region is used, and pixels count from that one's corner."
 
 
-def open_tiff(path: Path) -> Contents:
+def is_slide(path: Path) -> bool:
+    """Tell a scanner's file, or one colour plane that is tiled, pyramidal or large, by its tags."""
+    with _parsed(path) as tiff:
+        if tiff.is_svs or tiff.is_ndpi or tiff.is_scn or tiff.is_qpi or tiff.is_philips:
+            return True
+        if tiff.is_bif or tiff.pages.first.software.startswith("MedScan"):
+            return True
+        series = max(tiff.series, key=lambda series: series.size)
+        page = series.keyframe
+        ome = ome_image(tiff, path) if tiff.is_ome else None
+        is_colour = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
+        if ome and ome.channels_are_rgb:
+            is_colour, planes = True, series.size // page.size // 3
+        else:
+            planes = series.size // page.size * page.imagedepth
+        is_large = is_section_sized(page.imagewidth, page.imagelength)
+        return is_colour and planes == 1 and (page.is_tiled or series.is_pyramidal or is_large)
+
+
+@contextmanager
+def _parsed(path: Path) -> Iterator[Any]:
     # tifffile logs what we report in our own words; a handler keeps that off standard error.
     logger = logging.getLogger("tifffile")
     if not logger.handlers:
@@ -49,6 +71,11 @@ def open_tiff(path: Path) -> Contents:
         path.open("rb") as file,
         tifffile.TiffFile(file, _multifile=False) as tiff,
     ):
+        yield tiff
+
+
+def open_tiff(path: Path) -> Contents:
+    with _parsed(path) as tiff:
         pages = tiff_pages.all_pages(tiff)
         if ends_early(tiff, pages):
             raise incomplete(path)
