@@ -11,8 +11,6 @@ from scipy.ndimage import gaussian_filter
 from support import stained, write_tiff
 
 from napari_moozy import MoozyError, analyze_case, load_case
-from napari_moozy.cli import options
-from napari_moozy.options import DEFAULT_SENSITIVITY
 from napari_moozy.samples.synthetic import SyntheticSlide
 from napari_moozy.store.finding import find_inputs
 
@@ -64,7 +62,6 @@ def test_sensitivity_changes_the_patches_and_is_recorded(cli, tmp_path):
     )
     assert json.loads(cli("info", path, "--json").out)["patches"] == 8
     assert cli("info", path, "--tissue-sensitivity", 2).status == 2
-    assert options.DEFAULT_SENSITIVITY == DEFAULT_SENSITIVITY
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import pytest
 import torch
 from support import (
     CONFORMANCE_CASE,
+    DATA,
     SMALL,
     edited_checkpoint,
     random_features,
@@ -19,6 +20,7 @@ from napari_moozy.models.moozy.case_transformer import CaseTransformerConfig
 from napari_moozy.models.moozy.checkpoint import checkpoint_contents
 from napari_moozy.models.moozy.seeded import seeded_networks
 from napari_moozy.models.moozy.slide_encoder import SlideEncoderConfig
+from napari_moozy.records import slide_shares
 
 
 def test_slide_order_does_not_matter(result):
@@ -27,9 +29,21 @@ def test_slide_order_does_not_matter(result):
     np.testing.assert_allclose(reversed_case.slide_shares[::-1], result.slide_shares, atol=1e-5)
 
 
-def test_shares_are_parts_of_the_summed_case_relevance(result):
-    sums = np.array([slide.maps["case_relevance"].sum() for slide in result.slides])
-    np.testing.assert_allclose(result.slide_shares, sums / sums.sum(), rtol=1e-6)
+def test_shares_follow_the_reference_maps(result):
+    reference = np.load(DATA / "small.expected.npz")
+    totals = [reference[f"{slide.name}/case_relevance"].sum() for slide in result.slides]
+    np.testing.assert_allclose(result.slide_shares * sum(totals), totals, rtol=1e-3)
+
+
+def test_shares_of_a_worked_example():
+    maps = [{"case_relevance": np.float32(values)} for values in ([1, 2, np.nan], [np.nan], [1])]
+    assert slide_shares(maps).tolist() == [0.75, 0, 0.25]
+
+
+def test_a_slide_and_its_copy_share_the_case_equally(tmp_path):
+    copy = shutil.copy(CONFORMANCE_CASE[0], tmp_path / "copy.h5")
+    shares = analyze_case([CONFORMANCE_CASE[0], copy], SMALL, device="cpu").slide_shares
+    np.testing.assert_allclose(shares, [0.5, 0.5], atol=1e-5)
 
 
 def test_without_heatmaps_the_embedding_is_the_same(result):
@@ -100,7 +114,7 @@ def test_a_bare_pixel_size_fills_in_and_a_named_one_overrides(tmp_path):
     result = analyze_case(paths, "demo", mpp={"*": 0.45, "wrong.tif": 0.25})
     assert [slide.features.grid.mpp for slide in result.slides] == [0.5, 0.45, 0.25]
     assert [slide.features.grid.level0_side for slide in result.slides] == [224, 224, 448]
-    with pytest.raises(MoozyError, match=r"other\.tif, which is not one of the slides"):
+    with pytest.raises(MoozyError, match=r"other\.tif.* is not one of the slides"):
         analyze_case(paths, "demo", mpp={"other.tif": 0.5})
 
 

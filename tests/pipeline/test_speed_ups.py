@@ -39,15 +39,33 @@ def require_same(ours, expected):
         st.tuples(*[st.integers(0, 60)] * 2, *[st.integers(1, 30)] * 2), min_size=1, max_size=4
     )
 )
-def test_the_first_patches_of_the_order_cover_the_tissue(boxes):
+def test_the_even_order_has_each_patch_once(boxes):
     cells = np.unique(
         [(x + i, y + j) for x, y, *size in boxes for i, j in np.ndindex(*size)], axis=0
     )
     order = even_order(PatchGrid(cells * 224, 224))
     assert sorted(order) == list(range(len(cells)))
-    for share in (4, 16):
-        gaps = KDTree(cells[order[: -(-len(cells) // share)]]).query(cells)[0]
-        assert len(cells) < 200 or np.median(gaps) <= 0.6 * share**0.5
+
+
+@pytest.mark.parametrize("across", [2, 4, 8, 16])
+def test_the_first_patches_of_a_square_are_one_of_each_equal_block(across):
+    cells = np.random.default_rng(0).permutation(np.argwhere(np.ones((32, 32))))
+    first = cells[even_order(PatchGrid(cells * 224, 224))[: across**2]]
+    assert sorted(map(tuple, first // (32 // across))) == list(np.ndindex(across, across))
+
+
+@pytest.mark.parametrize("count", [32, 100, 400])
+def test_the_first_patches_of_a_ring_and_an_island_leave_smaller_gaps_than_chance(count):
+    x, y = np.indices((100, 60))
+    radius = np.hypot(x - 30, y - 30)
+    cells = np.argwhere(((radius > 15) & (radius < 29)) | (np.hypot(x - 88, y - 12) < 8))
+
+    def gaps(rows):
+        return np.mean(KDTree(cells[rows[:count]]).query(cells)[0] ** 2)
+
+    random = np.random.default_rng(0)
+    best_by_chance = min(gaps(random.permutation(len(cells))) for _ in range(20))
+    assert gaps(even_order(PatchGrid(cells * 224, 224))) < best_by_chance
 
 
 def test_previews_sharpen_and_leave_the_result_as_it_was(tmp_path, monkeypatch, cache):
