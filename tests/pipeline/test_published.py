@@ -9,6 +9,7 @@ from support import CONFORMANCE_CASE, SMALL, stained, write_tiff
 
 from napari_moozy import MoozyError, analyze_case, load_model
 from napari_moozy.pipeline import downloads
+from napari_moozy.pipeline.registry import WEIGHTS_VARIABLE
 
 CHECKPOINT = "/AtlasAnalyticsLab/MOOZY/resolve/main/moozy.pt"
 ENCODER = "/1aurent/vit_small_patch8_224.lunit_dino/resolve/main/"
@@ -22,6 +23,7 @@ def hub(server, tmp_path, monkeypatch, vit_folder):
     monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.delenv(WEIGHTS_VARIABLE, raising=False)
     server.files[CHECKPOINT] = SMALL.read_bytes()
     server.files.update({ENCODER + path.name: path.read_bytes() for path in vit_folder.iterdir()})
     return server
@@ -30,6 +32,24 @@ def hub(server, tmp_path, monkeypatch, vit_folder):
 @pytest.fixture
 def one_patch(tmp_path):
     return write_tiff(tmp_path / "s.tif", stained(300, 300))
+
+
+@pytest.fixture
+def weights_folder(tmp_path, vit_folder, monkeypatch):
+    """The environment names this folder, which is laid out as ``models --to`` lays one out."""
+    folder = tmp_path / "weights on a share"
+    shutil.copytree(vit_folder, folder / "patch-encoder")
+    shutil.copy(SMALL, folder / "moozy.pt")
+    monkeypatch.setenv(WEIGHTS_VARIABLE, str(folder))
+    return folder
+
+
+def pass_for_published(monkeypatch):
+    """Let the stand-in's slide encoder and case transformer have the published sizes."""
+    networks = load_model(SMALL).slide_model.networks
+    parts = networks.slide_encoder, networks.case_pooling
+    sizes = [sum(weights.numel() for weights in part.parameters()) for part in parts]
+    monkeypatch.setattr(downloads, "_PARAMETERS", (*sizes, downloads._PARAMETERS[2]))
 
 
 def test_the_default_downloads_once_with_progress(hub, one_patch):
@@ -73,14 +93,51 @@ def test_weights_are_carried_to_a_machine_with_no_network(
     hub.requests.clear()
     np.testing.assert_array_equal(analyze_case([one_patch], stick).embedding, expected)
     assert "not those of the published model" in cli("models", "--locate", stick).err
-    networks = load_model(stick).slide_model.networks
-    sizes = [
-        sum(p.numel() for p in it.parameters())
-        for it in (networks.slide_encoder, networks.case_pooling)
-    ]
-    monkeypatch.setattr(downloads, "_PARAMETERS", (*sizes, downloads._PARAMETERS[2]))
+    pass_for_published(monkeypatch)
     assert "not downloaded" not in cli("models", "--locate", stick).out
     shutil.rmtree(stick)
     np.testing.assert_array_equal(analyze_case([one_patch]).embedding, expected)
     assert not hub.requests
     assert cli("models", "--locate", tmp_path).status == 2
+
+
+def test_a_weights_folder_is_used_in_place_and_checked_once(
+    hub, cli, one_patch, weights_folder, vit_folder, cache, monkeypatch
+):
+    pass_for_published(monkeypatch)
+    expected = analyze_case(one_patch, SMALL, patch_encoder=vit_folder)
+    assert f"weights folder: {weights_folder}, from {WEIGHTS_VARIABLE}" in cli("models").out
+    monkeypatch.setattr(downloads, "read_checkpoint", lambda _: pytest.fail("checked again"))
+
+    result = analyze_case(one_patch)
+    np.testing.assert_array_equal(result.embedding, expected.embedding)
+    assert result.provenance.model.name == "moozy"
+    assert result.provenance.patch_encoder.name == "lunit-vits8"
+    assert f"ok     Weights  the published model is in {weights_folder}," in cli("doctor").out
+    assert str(weights_folder / "patch-encoder") in cli("models", "--download").out
+    assert not (cache / "weights").exists()
+
+    (weights_folder / "moozy.pt").unlink()
+    with pytest.raises(MoozyError, match=r"share.moozy\.pt does not exist"):
+        load_model("moozy")
+    assert not hub.requests
+
+
+def test_an_unfit_weights_folder_is_refused_until_it_is_mended(
+    hub, cli, weights_folder, monkeypatch
+):
+    with pytest.raises(MoozyError, match=f"not those of the published model.*{WEIGHTS_VARIABLE}"):
+        load_model("moozy")
+    pass_for_published(monkeypatch)
+    aside = (weights_folder / "patch-encoder").rename(weights_folder / "aside")
+    run = cli("models", "--download")
+    assert run.status == 2
+    assert f"{weights_folder} does not hold moozy.pt and the folder patch-encoder" in run.err
+    assert f"note   Weights  {weights_folder} does not hold" in cli("doctor").out
+    assert load_model("demo").identity.name == "demo"
+
+    aside.rename(weights_folder / "patch-encoder")
+    assert load_model("moozy").identity.name == "moozy"
+    assert not hub.requests
+    monkeypatch.setenv(WEIGHTS_VARIABLE, "")
+    assert "not downloaded" in cli("models").out

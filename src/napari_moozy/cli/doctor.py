@@ -8,7 +8,7 @@ from importlib.metadata import version
 import typer
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.pipeline.registry import SAMPLE_MODEL
+from napari_moozy.pipeline.registry import SAMPLE_MODEL, WEIGHTS_VARIABLE
 
 
 def doctor() -> None:
@@ -74,6 +74,8 @@ def _cache() -> str:
 def _weights() -> str:
     from napari_moozy.pipeline import downloads
 
+    if chosen := downloads.chosen_folder():
+        return f"the published model is in {chosen}, from {WEIGHTS_VARIABLE}"
     if not (downloads.local_checkpoint() and downloads.local_encoder()):
         raise MoozyError("not downloaded yet; see 'napari-moozy models --help'")
     return "the published model is on this machine"

@@ -1,5 +1,11 @@
-"""The published weights: in a folder that the user gave, or from the hub."""
+"""Find the published weights, and download them if they are not on this machine.
 
+They are looked for in the folder that ``NAPARI_MOOZY_WEIGHTS`` names, and then nowhere else.
+Without it, a copy that ``locate`` kept comes first, then the hub's cache, then the hub.
+"""
+
+import os
+from functools import cache
 from pathlib import Path
 
 from napari_moozy.errors import MoozyError
@@ -11,6 +17,7 @@ from napari_moozy.models.patch.timm_encoder import (
     encoder_files,
 )
 from napari_moozy.pipeline import hub
+from napari_moozy.pipeline.registry import WEIGHTS_VARIABLE
 from napari_moozy.records import Progress
 from napari_moozy.store.cache import MOVE_THE_CACHE, cache_folder
 from napari_moozy.store.encoder_names import LUNIT_REPOSITORY
@@ -23,17 +30,33 @@ _PARAMETERS = (42_829_056 + 12, 21_270_528, 21_670_272)  # the twelve are the fi
 _OFFLINE_FIX = "add a copy of the weights with 'napari-moozy models --locate FOLDER'"
 
 
-def located_folder() -> Path:
-    return cache_folder() / "weights"
+def chosen_folder() -> Path | None:
+    """Give the weights folder that the environment names, if any, and refuse an unfit one."""
+    name = os.environ.get(WEIGHTS_VARIABLE)
+    if not name:
+        return None
+    folder = Path(name).expanduser().absolute()
+    try:
+        _require_published_once(folder)
+    except MoozyError as error:
+        choice = f"Or change or clear the weights folder ({WEIGHTS_VARIABLE})."
+        raise MoozyError(f"{error} {choice}", settings=error.settings) from error
+    return folder
 
 
 def local_checkpoint() -> Path | None:
-    located = located_folder() / CHECKPOINT_FILE
+    """Give the published checkpoint if it is on this machine. This uses no network."""
+    if chosen := chosen_folder():
+        return chosen / CHECKPOINT_FILE
+    located = _located_folder() / CHECKPOINT_FILE
     return located if located.is_file() else hub.downloaded(REPOSITORY, [CHECKPOINT_FILE])
 
 
 def local_encoder() -> Path | None:
-    located = located_folder() / ENCODER_FOLDER
+    """Give the published patch encoder's folder if it is on this machine. This uses no network."""
+    if chosen := chosen_folder():
+        return chosen / ENCODER_FOLDER
+    located = _located_folder() / ENCODER_FOLDER
     if (located / CONFIG_FILE).is_file():
         return located
     weights = hub.downloaded(LUNIT_REPOSITORY, WEIGHT_FILES)
@@ -41,15 +64,17 @@ def local_encoder() -> Path | None:
 
 
 def checkpoint(progress: Progress) -> Path:
+    """Give the published checkpoint, and download it first if need be."""
     return local_checkpoint() or hub.fetch(REPOSITORY, [CHECKPOINT_FILE], progress, _OFFLINE_FIX)
 
 
 def encoder(progress: Progress) -> Path:
+    """Give the published patch encoder's folder, and download it first if need be."""
     return local_encoder() or hub_encoder(LUNIT_REPOSITORY, progress, _OFFLINE_FIX)
 
 
 def hub_encoder(repository: str, progress: Progress, offline_fix: str) -> Path:
-    """The folder of a timm model from the hub."""
+    """Give the folder of any timm model from the hub."""
     hub.fetch(repository, [CONFIG_FILE], progress, offline_fix)
     return hub.fetch(repository, WEIGHT_FILES, progress, offline_fix).parent
 
@@ -65,28 +90,43 @@ def copy_to(folder: Path, progress: Progress) -> None:
 
 def locate(folder: Path) -> None:
     """Check the weights in a folder and keep a copy, which ``moozy`` means from now on."""
+    _require_published(folder)
+    files = _laid_out(_located_folder(), folder / CHECKPOINT_FILE, folder / ENCODER_FOLDER)
+    _copy(files, MOVE_THE_CACHE)
+    for outdated in {_located_folder() / ENCODER_FOLDER / name for name in WEIGHT_FILES} - {*files}:
+        outdated.unlink(missing_ok=True)
+
+
+def _require_published(folder: Path) -> None:
+    """Refuse a folder whose three networks are absent, or not of the published sizes."""
     if not (folder / CHECKPOINT_FILE).is_file() or not (folder / ENCODER_FOLDER).is_dir():
         raise MoozyError(
             f"{folder} does not hold {CHECKPOINT_FILE} and the folder {ENCODER_FOLDER}. Make it "
             "on a machine with a network, with 'napari-moozy models --download --to FOLDER'."
         )
     networks = read_checkpoint(folder / CHECKPOINT_FILE)
-    files = _laid_out(located_folder(), folder / CHECKPOINT_FILE, folder / ENCODER_FOLDER)
     parts = (networks.slide_encoder, networks.case_pooling, TimmEncoder(folder / ENCODER_FOLDER))
-    sizes = tuple(sum(each.numel() for each in part.parameters()) for part in parts)
+    sizes = tuple(sum(weights.numel() for weights in part.parameters()) for part in parts)
     if networks.patch_encoder or sizes != _PARAMETERS:
         raise MoozyError(
             f"The weights in {folder} are not those of the published model. Choose that folder as "
             "the model.",
             settings=["model"],
         )
-    _copy(files, MOVE_THE_CACHE)
-    for outdated in {located_folder() / ENCODER_FOLDER / name for name in WEIGHT_FILES} - {*files}:
-        outdated.unlink(missing_ok=True)
+
+
+_require_published_once = cache(_require_published)  # A refusal is not remembered.
+
+
+def _located_folder() -> Path:
+    return cache_folder() / "weights"
 
 
 def _laid_out(folder: Path, checkpoint_file: Path, encoder_folder: Path) -> dict[Path, Path]:
-    """Each file's place in a weights folder. The configuration, which marks it whole, is last."""
+    """Give each file's source by its place in a weights folder.
+
+    The configuration, which marks the folder as whole, comes last.
+    """
     config, weights = encoder_files(encoder_folder)
     return {
         folder / CHECKPOINT_FILE: checkpoint_file,

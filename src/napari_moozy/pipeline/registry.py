@@ -9,6 +9,9 @@ from pathlib import Path
 
 from napari_moozy.options import AnalysisOptions
 
+WEIGHTS_VARIABLE = "NAPARI_MOOZY_WEIGHTS"
+"""This environment variable can name the folder of the published weights, used in place."""
+
 # By a key that only its checkpoints have, each architecture's subclass of ``SlideModel``.
 ARCHITECTURES = {
     "teacher_slide_encoder": "napari_moozy.models.moozy.model:MoozyModel",
