@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from napari_moozy.cli.options import Command, with_flags
-from napari_moozy.cli.terminal import showing_progress, warn
+from napari_moozy.cli.terminal import flag_of, showing_progress, warn
 from napari_moozy.errors import MoozyError
 from napari_moozy.export.formats import EXPORT_FORMATS, ExportFormat
 
@@ -31,7 +31,7 @@ def export(
 ) -> None:
     """Hand on a saved case: a report, annotations, a table or overlays."""
     if not wanted:
-        raise MoozyError(f"Say what to export: --{', --'.join(EXPORT_FORMATS)}.")
+        raise MoozyError(f"Say what to export: {', '.join(map(flag_of, EXPORT_FORMATS))}.")
 
     from napari_moozy.export import writing
     from napari_moozy.export.context import ExportContext

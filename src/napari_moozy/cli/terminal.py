@@ -22,9 +22,14 @@ _FLAGS = {
 }
 
 
+def flag_of(name: str) -> str:
+    """Spell a parameter's name as the flag that typer makes of it."""
+    return "--" + name.replace("_", "-")
+
+
 def explained(error: MoozyError) -> str:
     """Give an error's message, followed by the flags of the settings that it speaks of."""
-    flags = [_FLAGS.get(name, "--" + name.replace("_", "-")) for name in error.settings]
+    flags = [_FLAGS.get(name, flag_of(name)) for name in error.settings]
     return f"{error} See {', '.join(flags)}." if flags else str(error)
 
 

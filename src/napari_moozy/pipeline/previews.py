@@ -94,7 +94,9 @@ def _preview(
     if not samples:
         return None
     maps = encode({str(path): sample for path, sample in samples.items()}).maps
-    kind = next(kind for kind in maps[0] if any(np.isfinite(own[kind]).any() for own in maps))
+    filled = (kind for kind in maps[0] if any(np.isfinite(own[kind]).any() for own in maps))
+    if (kind := next(filled, None)) is None:
+        return None
     grids = {path: slides[path].grid.only(slides[path].first(1)) for path in samples}
     ranks = zip(samples.items(), display_levels(maps, kind), strict=True)
     levels = {path: spread(sample.grid, own, grids[path]) for (path, sample), own in ranks}

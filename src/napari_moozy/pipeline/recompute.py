@@ -86,7 +86,7 @@ def what_if(
         review.choice(slide.source.fingerprint for slide in result.slides),
         float(was @ now / np.linalg.norm(was) / np.linalg.norm(now)),
         float(np.linalg.norm(now - was) / np.linalg.norm(was)),
-        {name: int(mapped(own).sum()) for name, own in maps.items()},
+        {name: int((mapped(own) if own else kept[name]).sum()) for name, own in maps.items()},
         {} if shares is None else dict(zip(maps, shares.tolist(), strict=True)),
         encoding.predictions,
     )
