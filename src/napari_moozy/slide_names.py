@@ -1,17 +1,38 @@
-"""Give each input a name that is its own, on any file system."""
+"""Name slides, and find the file that a written name means.
 
-from collections.abc import Iterable
+Options, cohort tables, pixel-size tables and training tasks all match names here. A name is a stem,
+with or without an extension and folders, in any letter case and with either slash.
+"""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import product
 from pathlib import Path
+from typing import NamedTuple
+
+from napari_moozy.errors import MoozyError
+from napari_moozy.slide_files import FEATURE_SUFFIXES, PICTURE_SUFFIXES, SLIDE_SUFFIXES, identity_of
+
+_KNOWN_ENDING = re.compile(f"(?i)({'|'.join(map(re.escape, SLIDE_SUFFIXES + FEATURE_SUFFIXES))})$")
+# A table may name a file that we cannot open, and from which a slide or its features were made.
+_FOREIGN_ENDING = re.compile(
+    r"(?i)\.(czi|vsi|vms|vmu|avs|afi|svslide|i2?syntax|kfb|sdpc|tmap|mdsx?|ibl|zif|nd2|lif|dicom"
+    r"|tf2|jp2|j2k|bmp|webp|pth?|np[yz]|pkl|safetensors)$"
+)
+_OME = re.compile(r"(?i)\.ome$")
 
 
 def stem_of(path: Path) -> str:
-    """A folder's dots, as in a DICOM series number, start no extension."""
+    """Give a slide's name without its extension. A folder's dots, as in DICOM, start none."""
     is_folder = path.suffix.lower() != ".zarr" and path.is_dir()
     return path.resolve().name if is_folder else path.stem
 
 
 def distinct_names(paths: Iterable[Path]) -> list[str]:
-    """Each file's stem, numbered where an earlier file has it."""
+    """Give each file's stem, numbered where an earlier file has it in any letter case."""
     # A name that is not valid Unicode could not be written to JSON.
     stems = [stem_of(path).encode(errors="replace").decode().replace("\\", "_") for path in paths]
     reserved = {stem.casefold() for stem in stems}
@@ -23,3 +44,146 @@ def distinct_names(paths: Iterable[Path]) -> list[str]:
             name = f"{stem}-{number}"
         names[name.casefold()] = name
     return list(names.values())
+
+
+def folded(text: str) -> str:
+    """Give the form that names are compared in: caseless, and composed, which macOS's are not."""
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+class SlideName(NamedTuple):
+    """This is a name in parts: its folders from the file outwards, its base and its extension."""
+
+    folders: tuple[str, ...]
+    base: str
+    ending: str
+
+    @classmethod
+    def of(cls, written: str, endings: re.Pattern[str] = _KNOWN_ENDING) -> "SlideName":
+        """Split a name at either slash. Only a known extension is one, since IDs hold dots too."""
+        *folders, name = [part for part in re.split(r"[/\\]", written) if part.strip(".")] or [""]
+        base = endings.sub("", name)
+        return cls(tuple(reversed(folders)), base, name[len(base) :])
+
+    @property
+    def stem(self) -> str:
+        """The stem is the folded base without ``.ome``. Names can match only if they share it."""
+        return folded(self.base).removesuffix(".ome")
+
+    @property
+    def is_picture(self) -> bool:
+        """A PNG or JPEG is a picture, which beside a scan of its name is only a preview."""
+        return self.ending.lower() in PICTURE_SUFFIXES
+
+    @property
+    def keys(self) -> list[tuple[str, ...]]:
+        """The keys are the stem alone, then with one folder, with two, and so on."""
+        whole = (self.stem, *map(folded, self.folders))
+        return [whole[: depth + 1] for depth in range(len(whole))]
+
+
+class Candidates(NamedTuple):
+    """These files have a name's stem, and ``depth`` of its folders. No file has more of them."""
+
+    name: SlideName
+    depth: int
+    files: Sequence[Path]
+
+
+class SlideIndex:
+    """This finds files by their written names, in a time that does not grow with their number.
+
+    ``a.svs`` also means ``a.h5`` or ``a.tif``, which may be made from it, but not the preview
+    ``a.png``. With ``same_file`` it means only itself, as for a pixel size, and links are followed.
+    """
+
+    def __init__(self, paths: Iterable[Path], same_file: bool = False) -> None:
+        self._same_file = same_file
+        self.names: dict[Path, SlideName] = {}
+        self._files: dict[tuple[str, tuple[str, ...]], list[Path]] = defaultdict(list)
+        for path in dict.fromkeys(paths):
+            folder = (path.resolve() if same_file else path.absolute()).parent
+            name = SlideName.of(path.name)._replace(folders=folder.parts[:0:-1])
+            self.names[path] = name
+            kind = self._kind(name._replace(ending=name.ending or "/"))  # A folder is a scan too.
+            for entry in product({"", kind}, name.keys):
+                self._files[entry].append(path)
+
+    def candidates(self, written: str, least_depth: int = 0, id_first: bool = False) -> Candidates:
+        """Give the files with a name's stem and the most of its folders, ``least_depth`` or more.
+
+        The folders that disagree may be another machine's. ``a.svs`` may also be the whole ID of
+        ``a.svs.h5``: that reading comes second, or with ``id_first`` before ``a.h5``.
+        """
+        usual = SlideName.of(written)
+        as_id = SlideName(usual.folders, usual.base + usual.ending, "")
+        readings = (as_id, usual) if id_first else (usual, as_id)
+        for name in (*readings, SlideName.of(written, _FOREIGN_ENDING)):
+            for key in reversed(name.keys[least_depth:]):
+                if files := self._files.get((self._kind(name), key)):
+                    return Candidates(name, len(key) - 1, files)
+        return Candidates(usual, 0, [])
+
+    def best(self, candidates: Candidates) -> list[Path]:
+        """Keep the candidates that are spelt most like the name, and scans before previews.
+
+        If several are left, the name is ambiguous.
+        """
+        if len(candidates.files) < 2:
+            return list(candidates.files)
+        fits = {path: self._fit(candidates, self.names[path]) for path in candidates.files}
+        closest = max(fits.values())
+        return [path for path, fit in fits.items() if fit == closest]
+
+    def _kind(self, name: SlideName) -> str:
+        """Say what a name's extension asks of a file. An empty kind asks nothing."""
+        if self._same_file:
+            return name.ending.lower()
+        return "scan" if name.ending and not name.is_picture else ""
+
+    def _fit(self, candidates: Candidates, file: SlideName) -> tuple[bool, ...]:
+        """Score a file by the likenesses that settle a tie, the weightiest first."""
+        name, depth, _ = candidates
+        same_base = folded(name.base) == folded(file.base)
+        same_ending = name.ending.lower() == file.ending.lower()
+        stems = [_OME.sub("", unicodedata.normalize("NFC", one.base)) for one in (name, file)]
+        return (
+            name.folders[:depth] == file.folders[:depth],
+            same_base and same_ending and bool(name.ending or not self._same_file),
+            same_ending and bool(name.ending),
+            stems[0] == stems[1],
+            not file.is_picture,
+            same_base,
+            name.base == file.base,
+            name.ending == file.ending != "",
+        )
+
+
+def path_named(key: str, paths: Sequence[Path], setting: str) -> Path:
+    """Find the one slide that a setting names, as in ``--mpp SLIDE=X``, or refuse the name."""
+    return paths_named([key], paths, setting)[key]
+
+
+def paths_named(keys: Sequence[str], paths: Sequence[Path], setting: str) -> dict[str, Path]:
+    """Find the slide of each key. A key that is a path here means the slide that lies there."""
+    found = {str(path): path for path in paths}
+    if not (keys := [key for key in keys if key not in found]):
+        return found
+    index = SlideIndex(paths, same_file=True)
+    by_identity, by_odd_stem = defaultdict(list), defaultdict(list)
+    existing = set(filter(os.path.exists, keys))
+    for path, name in index.names.items():
+        if existing:
+            by_identity[identity_of(path)].append(path)
+        if (stem := stem_of(path)) != name.base:  # Results show it without any extension.
+            by_odd_stem[stem].append(path)
+    for key in keys:
+        matches = by_identity[identity_of(Path(key))] if key in existing else []
+        if not matches and not (key in existing and SlideName.of(key).folders):
+            matches = list({*index.best(index.candidates(key)), *by_odd_stem[key]})
+        if len(matches) != 1:
+            several = f"Several slides are called {key}. Give the whole path of one."
+            none = f"{key} is not one of the slides. Name the slide by its file name."
+            raise MoozyError(several if matches else none, settings=[setting])
+        found[key] = matches[0]
+    return found

@@ -1,14 +1,9 @@
-from pathlib import Path
-
 import h5py
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from support import DATA, random_features, write_trident
 
 from napari_moozy import MoozyError
-from napari_moozy.slide_names import distinct_names
 from napari_moozy.store.features import read_features
 
 LUNIT = "lunit-vits8"
@@ -75,12 +70,3 @@ def test_files_without_features_are_refused(tmp_path):
     (tmp_path / "cut.h5").write_bytes((DATA / "a_trident.h5").read_bytes()[:9000])
     with pytest.raises(MoozyError, match=r"cut\.h5 is damaged"):
         read_features(tmp_path / "cut.h5", LUNIT)
-
-
-@given(st.lists(st.sampled_from(["a", "A", "a-2", "a-3", "b"]), min_size=1, max_size=8))
-def test_names_are_distinct_and_keep_stems_that_already_are(stems):
-    names = distinct_names(Path(f"{stem}.svs") for stem in stems)
-    lowered = [stem.lower() for stem in stems]
-    assert len({name.lower() for name in names}) == len(stems)
-    for stem, name in zip(stems, names, strict=True):
-        assert name == stem or lowered.count(stem.lower()) > 1

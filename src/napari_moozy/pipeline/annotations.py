@@ -10,8 +10,8 @@ from shapely.affinity import translate
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.heatmaps.annotations import area_of
-from napari_moozy.pipeline.slide_keys import path_named
 from napari_moozy.records import Annotation, PatchGrid, Role
+from napari_moozy.slide_names import path_named
 from napari_moozy.slides.slide import Slide
 from napari_moozy.store.geojson import read_outlines
 

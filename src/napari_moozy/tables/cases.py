@@ -1,22 +1,21 @@
-"""From a table of patients and slides, and a folder of files, to the cases of a cohort."""
+"""Match a table of patients and slides to files, and group those into the cases of a cohort."""
 
 import os
-import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.slide_files import FEATURE_SUFFIXES, PICTURE_SUFFIXES, SLIDE_SUFFIXES
+from napari_moozy.slide_names import SlideIndex, SlideName, folded
 from napari_moozy.tables.cells import Say, listed, rows_listed
 from napari_moozy.tables.read import PATIENT_COLUMNS, SLIDE_COLUMNS, Table, read_table
-
-_SCAN_SUFFIXES = tuple({*SLIDE_SUFFIXES, *FEATURE_SUFFIXES} - {*PICTURE_SUFFIXES})
 
 
 @dataclass(frozen=True)
 class ListedCase:
+    """This is one case of a table, with its files, or the problem that keeps it from a run."""
+
     case_id: str
     files: tuple[Path, ...]
     problem: str | None = None
@@ -24,6 +23,8 @@ class ListedCase:
 
 @dataclass(frozen=True)
 class Listing:
+    """This is a table with each row's case and file. Without patients, each slide is a case."""
+
     table: Table
     case_of_row: list[str]
     file_of_row: list[Path | None]
@@ -32,9 +33,13 @@ class Listing:
 
 
 def list_cases(table_path: Path, folder: Path, candidates: Sequence[Path], say: Say) -> Listing:
-    """What would make the cohort wrong is refused. A file that is missing fails only its case."""
-    table, index = read_table(table_path), _FileIndex(candidates)
-    case_column, slide_column = table.find(*PATIENT_COLUMNS), table.find(*SLIDE_COLUMNS)
+    """Find each case's files among the ``candidates``, which lie below ``folder``.
+
+    What would make the cohort wrong is refused. A file that is missing fails only its case.
+    """
+    table = read_table(table_path)
+    case_column = table.find(*PATIENT_COLUMNS)
+    slide_column = table.find(*SLIDE_COLUMNS)
     if case_column is None:
         say(
             f"{table_path} has no case_id or patient column, so each slide is a case and a "
@@ -49,34 +54,62 @@ def list_cases(table_path: Path, folder: Path, candidates: Sequence[Path], say: 
         say(f"{table_path} has no slide column, so files are found by their patients' names.")
     slides = table.texts(slide_column or table.require(*PATIENT_COLUMNS))
     ids = _case_ids(table, case_column or table.require(*SLIDE_COLUMNS), say)
-    written = Counter(_stem(PureWindowsPath(it).name) for it in set(filter(None, slides)))
-    files = [
-        index.find(it, table.where(row), written) if it else None for row, it in enumerate(slides)
-    ]
+    index = SlideIndex(map(Path.absolute, candidates))
+    files = _files_of_rows(table, slides, index)
+    without_zeros = {name.stem.lstrip("0"): path for path, name in reversed(index.names.items())}
+
+    def hint(slide: str) -> str:
+        """Point at a file such as 007, from whose ID a spreadsheet has dropped the zeros."""
+        near = without_zeros.get(SlideName.of(slide).stem.lstrip("0"))
+        return f" (but {near.name}: check the ID's leading zeros)" if near else ""
+
     if not any(files):
         if (example := next(filter(None, slides), None)) is None:
             raise MoozyError(f"{table_path}: {slide_column} is blank on every row. Fill it in.")
         raise MoozyError(
             f"None of the slides in {table_path} is in {folder}: there is no {example}"
-            f"{index.hint(example)}. Check the folder and the table's slide column."
+            f"{hint(example)}. Check the folder and the table's slide column."
         )
     _require_one_case_a_file(table, ids, files)
-    rows_of: dict[str, list[int]] = {}
+    rows_of = defaultdict(list)
     for row, case_id in enumerate(ids):
-        rows_of.setdefault(case_id, []).append(row)
+        rows_of[case_id].append(row)
     cases = []
     for case_id, rows in rows_of.items():
-        own = tuple(dict.fromkeys(filter(None, (files[row] for row in rows))))
-        absent = [(row, name) for row in rows if (name := slides[row]) and not files[row]]
-        problem = None if own else f"{table_path}, {rows_listed(table, rows)} names no slide."
-        if absent:
-            row, name = absent[0]
-            problem = f"{table.where(row)}: there is no {name} in {folder}{index.hint(name)}."
-        cases.append(ListedCase(case_id, own, problem))
+        found = tuple(dict.fromkeys(filter(None, (files[row] for row in rows))))
+        problem = None if found else f"{table_path}, {rows_listed(table, rows)} names no slide."
+        for row in rows:
+            if (slide := slides[row]) and not files[row]:
+                problem = f"{table.where(row)}: there is no {slide} in {folder}{hint(slide)}."
+                break
+        cases.append(ListedCase(case_id, found, problem))
     return Listing(table, ids, files, cases, case_column is not None)
 
 
+def _files_of_rows(table: Table, slides: list[str | None], index: SlideIndex) -> list[Path | None]:
+    """Find each row's file, and refuse a name that fits several."""
+    names = {slide: SlideName.of(slide) for slide in slides if slide}
+    stems_written = Counter(name.stem for name in names.values())
+    folders_here = {folded(path.parent.name) for path in index.names}
+    file_of: dict[str | None, Path] = {}
+    for slide, name in names.items():
+        # A written folder may be another machine's, but not if it is here or tells rows apart.
+        folder = folded(name.folders[0]) if name.folders else ""
+        is_binding = bool(folder) and (folder in folders_here or stems_written[name.stem] > 1)
+        found = index.best(index.candidates(slide, least_depth=int(is_binding)))
+        if len(found) > 1:
+            choices = " or ".join(map(str, found[:3]))
+            raise MoozyError(
+                f"{table.where(slides.index(slide))}: {slide} could be {choices}. Write its "
+                "extension or its folder too, or move one of them away."
+            )
+        if found:
+            file_of[slide] = found[0]
+    return [file_of.get(slide) for slide in slides]
+
+
 def _case_ids(table: Table, column: str, say: Say) -> list[str]:
+    """Give each row's case, in the commonest of its spellings."""
     texts = table.texts(column)
     if blank := [row for row, text in enumerate(texts) if text is None]:
         raise MoozyError(
@@ -102,51 +135,3 @@ def _require_one_case_a_file(
                 f"{table.path}, {rows_listed(table, [first, row])} give the slide {file.name} to "
                 f"both {ids[first]} and {ids[row]}. Correct one of them."
             )
-
-
-class _FileIndex:
-    def __init__(self, files: Sequence[Path]) -> None:
-        self._by_stem: dict[str, list[Path]] = {}
-        self._by_folder: dict[str, dict[str, list[Path]]] = {}
-        for path in files:
-            self._by_stem.setdefault(_stem(path.name), []).append(path := path.absolute())
-            beside = self._by_folder.setdefault(path.parent.name.casefold(), {})
-            beside.setdefault(_stem(path.name), []).append(path)
-        self._without_zeros = {stem.lstrip("0"): paths[0] for stem, paths in self._by_stem.items()}
-
-    def find(self, written: str, where: str, stems_written: Counter[str]) -> Path | None:
-        """By stem. Among several, the written folders, extension and letter case decide."""
-        *folders, name = PureWindowsPath(written).parts or ("",)  # It splits at either slash.
-        stem, parent = _stem(name), folders[-1].casefold() if folders else None
-        found = self._by_stem.get(stem, [])
-        # A written folder may be another machine's, but not if it is here or tells rows apart.
-        if parent and (parent in self._by_folder or stems_written[stem] > 1):
-            found = self._by_folder.get(parent, {}).get(stem, [])
-        if name.lower().endswith(_SCAN_SUFFIXES):
-            found = [path for path in found if path.suffix.lower() not in PICTURE_SUFFIXES]
-        tests = (
-            lambda it: list(it.parts[-1 - len(folders) : -1]) == folders,
-            lambda it: it.name.casefold() == name.casefold(),
-            lambda it: name in (it.name, it.stem),
-            lambda it: it.suffix.lower() not in PICTURE_SUFFIXES,  # a preview beside its scan
-        )
-        for test in tests:
-            found = [path for path in found if test(path)] or found
-        if len(found) > 1:
-            raise MoozyError(
-                f"{where}: {written} could be {' or '.join(map(str, found[:3]))}. Write its "
-                "extension or its folder too, or move one of them away."
-            )
-        return found[0] if found else None
-
-    def hint(self, name: str) -> str:
-        """Spreadsheets drop the zeros from an ID such as 007."""
-        near = self._without_zeros.get(_stem(name).lstrip("0"))
-        return f" (but {near.name}: check the ID's leading zeros)" if near else ""
-
-
-def _stem(name: str) -> str:
-    """Only a known extension is one: IDs hold dots too."""
-    stem, dot, suffix = unicodedata.normalize("NFC", name).casefold().rpartition(".")
-    is_known = dot + suffix in (*SLIDE_SUFFIXES, *FEATURE_SUFFIXES)
-    return (stem if is_known else stem + dot + suffix).removesuffix(".ome")
