@@ -5,8 +5,8 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from napari_moozy.models.attention import DistanceBias, fused, kernels
+from napari_moozy.models.attention.bias import Packing
 from napari_moozy.models.attention.tiled import TiledAttention
-from napari_moozy.models.layers.packing import Packing
 
 
 def compare():

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from napari_moozy.models.attention import DistanceBias, attend, one_tile, tiled
+from napari_moozy.models.attention.bias import Packing
 from napari_moozy.models.layers import blocks
-from napari_moozy.models.layers.packing import Packing
 from napari_moozy.models.moozy.slide_encoder import SlideEncoder, SlideEncoderConfig, alibi_slopes
 
 
@@ -42,7 +42,7 @@ def test_output_and_gradients_equal_the_dense_formula(
 
     with (
         patch.multiple(tiled, _CPU_SIDE=chunk, _CPU_SCORES=1, NEGLIGIBLE=1e-12),
-        patch.object(one_tile, "_has_kernels", lambda _: cpu_kernels),
+        patch.object(one_tile, "cpu_kernels_work", lambda: cpu_kernels),
     ):
         ours = attend(*inputs, DistanceBias(slopes, positions))
         gradients = torch.autograd.grad(ours, leaves, outward)
@@ -72,9 +72,10 @@ def require_dense(inputs, outward, slopes, positions):
 
 def test_far_tiles_are_skipped_forward_and_backward(monkeypatch):
     monkeypatch.setattr(tiled, "_CPU_SIDE", 20)
+    one_tile.cpu_kernels_work()  # Its trial is not to be counted.
     with (
-        patch.object(tiled, "tile_output", wraps=one_tile.tile_output) as forward,
-        patch.object(tiled, "tile_gradients", wraps=one_tile.tile_gradients) as backward,
+        patch.object(one_tile, "tile_output", wraps=one_tile.tile_output) as forward,
+        patch.object(one_tile, "tile_gradients", wraps=one_tile.tile_gradients) as backward,
     ):
         require_dense(*strip(300))
     heads = [sum(call.args[1].shape[1] for call in it.call_args_list) for it in (forward, backward)]
@@ -111,8 +112,8 @@ def test_tiles_shrink_when_memory_runs_out(monkeypatch):
 
         return guarded
 
-    monkeypatch.setattr(tiled, "tile_output", within(200, one_tile.tile_output))
-    monkeypatch.setattr(tiled, "tile_gradients", within(100, one_tile.tile_gradients))
+    monkeypatch.setattr(one_tile, "tile_output", within(200, one_tile.tile_output))
+    monkeypatch.setattr(one_tile, "tile_gradients", within(100, one_tile.tile_gradients))
     require_dense(*strip(300))
 
 

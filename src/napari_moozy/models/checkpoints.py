@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from napari_moozy.errors import MoozyError, require_file
 from napari_moozy.format_versions import VERSION_KEY, newest_version, require_known_version
 from napari_moozy.models.heads import HeadKind, Task, TaskHeads
+from napari_moozy.models.memory import is_out_of_memory
 
 Parsed = TypeVar("Parsed")
 Config = TypeVar("Config")
@@ -28,12 +29,15 @@ class _HeadsConfig:
 
 
 class LayoutError(Exception):
+    """A checkpoint holds something else than a model expects. ``read_model`` adds its path."""
+
     def __init__(self, problem: str, fix: str = "") -> None:
-        usual = "Give the authors' moozy.pt, a file in its layout, or one from moozy-train"
+        usual = "Give a published checkpoint, a file in its layout, or one from moozy-train"
         super().__init__(f"{problem}. {fix or usual}.")
 
 
 def read_model(path: Path, parse: Callable[[Mapping[str, Any]], Parsed]) -> Parsed:
+    """Load a file's tensors, check its version, and build what ``parse`` makes of them."""
     contents = read_tensors(path)
     contents = contents if isinstance(contents, Mapping) else {}
     require_known_version(path, "model", contents.get(VERSION_KEY, 1))
@@ -44,15 +48,18 @@ def read_model(path: Path, parse: Callable[[Mapping[str, Any]], Parsed]) -> Pars
 
 
 def additions(patch_encoder: str | None, heads: TaskHeads | None) -> dict[str, Any]:
-    """The keys that every model of ours may have."""
+    """Give the keys that any model of ours may add to its own, with the format's version."""
     contents: dict[str, Any] = {} if patch_encoder is None else {"patch_encoder": patch_encoder}
     if heads is not None:
         contents["task_heads"] = heads.state_dict()
         contents["task_heads_config"] = asdict(_HeadsConfig(heads.kind, heads.tasks))
-    return contents and contents | {VERSION_KEY: newest_version("model")}
+    if contents:
+        contents[VERSION_KEY] = newest_version("model")
+    return contents
 
 
 def heads_of(contents: Mapping[str, Any], width: int) -> TaskHeads | None:
+    """Build the task heads for embeddings of this width, if the checkpoint has any."""
     if "task_heads_config" not in contents:
         return None
     config = config_of(_HeadsConfig, contents, "task_heads_config")
@@ -60,7 +67,7 @@ def heads_of(contents: Mapping[str, Any], width: int) -> TaskHeads | None:
 
 
 def read_tensors(path: Path) -> Any:
-    """What ``torch.save`` wrote, if that is only tensors and plain values."""
+    """Load what ``torch.save`` wrote, if that is only tensors and plain values."""
     require_file(path)
     try:
         with warnings.catch_warnings():
@@ -72,12 +79,14 @@ def read_tensors(path: Path) -> Any:
             "not loaded. Get the file again from a source that you trust."
         ) from error
     except Exception as error:  # Damaged archives raise many types.
-        raise MoozyError(
-            f"{path} is damaged, or is not a checkpoint. Download or copy it again."
-        ) from error
+        problem = "is damaged, or is not a checkpoint. Download or copy it again"
+        if isinstance(error, MemoryError) or is_out_of_memory(error):
+            problem = "does not fit in the memory. Close other programs"
+        raise MoozyError(f"{path} {problem}.") from error
 
 
 def config_of(kind: type[Config], contents: Mapping[str, Any], key: str) -> Config:
+    """Validate the settings under ``key`` as a dataclass of this ``kind``."""
     if key not in contents:
         raise LayoutError(f"it holds no {key}")
     try:
@@ -85,19 +94,23 @@ def config_of(kind: type[Config], contents: Mapping[str, Any], key: str) -> Conf
     except ValidationError as error:
         raise LayoutError(f"its {key} is malformed") from error
     # Every other setting shows in the tensors, but a default here could be silently wrong.
-    if any(
-        hasattr(config, name) and name not in contents[key] for name in ("n_heads", "num_heads")
-    ):
+    names = "n_heads", "num_heads"
+    if any(hasattr(config, name) and name not in contents[key] for name in names):
         raise LayoutError(f"its {key} gives no number of heads")
     return config
 
 
 def check_sizes(width: int, heads: int, layers: int) -> None:
+    """Refuse sizes that no transformer has, before anything of that size is built."""
     if not (0 < heads <= min(width, 1024) and width % heads == 0 and 0 < layers <= _MAX_LAYERS):
         raise LayoutError(f"no network has width {width}, {heads} heads and {layers} layers")
 
 
 def filled(build: Callable[[], Network], contents: Mapping[str, Any], key: str) -> Network:
+    """Build a network with the weights under ``key``, frozen, in float32 on the CPU.
+
+    Every tensor must be there, be finite and have its shape, and there may be no others.
+    """
     stored = contents.get(key)
     if not isinstance(stored, Mapping):
         raise LayoutError(f"it holds no {key}")

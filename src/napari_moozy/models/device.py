@@ -1,4 +1,4 @@
-"""Where the networks run, and in what precision."""
+"""Choose where the networks run, and in what precision."""
 
 import os
 from collections.abc import Iterator
@@ -17,20 +17,23 @@ _USE_LESS_MEMORY = "use the CPU, or fewer patches"
 
 @dataclass(frozen=True)
 class Compute:
+    """This names a device (cpu, cuda or mps) and a precision (fp32, bf16 or int8)."""
+
     device: str
     precision: str
 
     @property
     def method(self) -> str:
-        """Results of the two kinds of attention are cached apart, so that they can be compared."""
+        """This names the kind of attention, whose results are cached apart to be compared."""
         return "fused" if self.device == "cuda" and not os.environ.get(OFF_SWITCH) else "portable"
 
     def autocast(self) -> torch.autocast:
+        """Give the context in which a forward pass has this precision."""
         return torch.autocast(self.device, torch.bfloat16, enabled=self.precision == "bf16")
 
     @contextmanager
     def running(self, fix: str = _USE_LESS_MEMORY) -> Iterator[None]:
-        """Around all work of the networks."""
+        """Wrap all work of the networks. A lack of memory becomes an error that offers ``fix``."""
         reuse_freed_blocks()
         # Far patches get weights so small that they are denormal, which CPUs handle slowly.
         torch.set_flush_denormal(True)
@@ -49,12 +52,13 @@ class Compute:
 
 
 def available_devices() -> list[str]:
-    """Fastest first."""
+    """List this machine's devices, fastest first."""
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
     return [name for name, found in present.items() if found] + ["cpu"]
 
 
 def choose_compute(device: str = "auto", precision: str = "auto") -> Compute:
+    """Resolve "auto", and refuse a device or a precision that cannot be used here."""
     available = available_devices()
     if precision == "int8" and device not in ("auto", "cpu"):
         raise MoozyError(
@@ -77,7 +81,10 @@ def choose_compute(device: str = "auto", precision: str = "auto") -> Compute:
 
 
 def compute_as_before(options: AnalysisOptions) -> Compute:
-    """As a case was analysed, so that rounding does not pass for a change; or else the best."""
+    """Compute as a case was analysed, so that rounding does not pass for a change.
+
+    If that device is absent, the best one here is taken.
+    """
     if options.device in available_devices():
         return Compute(options.device, options.precision)
     return choose_compute()

@@ -1,4 +1,4 @@
-"""The losses of classification and survival heads, one value for each case."""
+"""These are the losses of classification and survival heads, with one value for each case."""
 
 from collections.abc import Sequence
 
@@ -15,33 +15,46 @@ _EVENTS_PER_EXTRA_BIN = 24
 
 
 def class_weights(counts: Sequence[int]) -> list[float]:
-    """Inverse frequency."""
+    """Weigh each class by its inverse frequency, for equation 7 of the MOOZY paper."""
     return [sum(counts) / (len(counts) * count) for count in counts]
 
 
 def classification_loss(
     logits: Tensor, labels: Tensor, weights: Tensor, smoothing: float
 ) -> Tensor:
-    """To be divided by the summed weights of the labels, not by their number."""
+    """Give each case's weighted, smoothed cross-entropy: equation 7 of the MOOZY paper.
+
+    ``logits`` are [cases, classes]. Divide the sum by the labels' summed weights, not their number.
+    """
     return cross_entropy(
         logits.float(), labels, weights, reduction="none", label_smoothing=smoothing
     )
 
 
 def hazard_loss(logits: Tensor, bins: Tensor, events: Tensor) -> Tensor:
-    """Survive every bin up to the case's own, and fail in that one if the event occurred."""
+    """Give each case's negative log-likelihood: equations 16 and 17 of the MOOZY paper.
+
+    ``logits`` are [cases, bins]. A case survives every bin up to its own, and fails in that one if
+    the event occurred.
+    """
     logits = logits.float()
     reached = torch.arange(logits.shape[1], device=logits.device) <= bins[:, None]
     return (softplus(logits) * reached).sum(1) - events * logits.gather(1, bins[:, None])[:, 0]
 
 
 def risk(logits: Tensor) -> Tensor:
-    """The cumulative hazard over all bins: higher means an earlier event."""
+    """Give the cumulative hazard over all bins: equation 8 of the MOOZY paper.
+
+    A higher risk means an earlier event.
+    """
     return softplus(logits.float()).sum(-1)
 
 
 def hazard_edges(times: ArrayLike, events: ArrayLike) -> tuple[float, ...]:
-    """Quantiles of the event times, with more bins for more events."""
+    """Cut time into bins at quantiles of the event times.
+
+    More events give more bins, by equation 15 of the MOOZY paper.
+    """
     all_times = np.asarray(times, np.float32).astype(np.float64)
     event_times = all_times[np.asarray(events, bool)]
     count = len(event_times)
@@ -53,5 +66,5 @@ def hazard_edges(times: ArrayLike, events: ArrayLike) -> tuple[float, ...]:
 
 
 def hazard_bins(times: ArrayLike, edges: Sequence[float]) -> Ints:
-    """A time on an edge falls in the earlier bin."""
+    """Give the bin of each time. A time on an edge falls in the earlier bin."""
     return np.searchsorted(np.asarray(edges, np.float32), np.asarray(times, np.float32))

@@ -1,4 +1,4 @@
-"""The heads that turn a case embedding into each task's prediction."""
+"""Heads turn a case embedding into each task's prediction."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,15 +23,19 @@ class Task:
 
     @property
     def outputs(self) -> int:
+        """A head has one output for each class, or for each time bin."""
         return len(self.classes) if self.kind == "classification" else len(self.edges) + 1
 
 
 def hidden_widths(width: int) -> tuple[int, int]:
+    """Give the widths of an MLP head's two hidden layers."""
     first = max(4, round(0.66 * width))
     return first, max(2, round(first / 2))
 
 
 class Head(nn.Module):
+    """A head is linear or an MLP, as in equations 22 and 23 of the MOOZY paper."""
+
     def __init__(self, kind: HeadKind, width: int, outputs: int, dropout: float) -> None:
         super().__init__()
         widths = (width, *(hidden_widths(width) if kind == "mlp" else ()), outputs)
@@ -41,7 +45,7 @@ class Head(nn.Module):
         self.layers = nn.ModuleList(map(nn.Linear, widths, widths[1:]))
 
     def forward(self, embedding: Tensor, dropout: SeededDropout = NO_DROPOUT) -> Tensor:
-        """[batch, width] to logits [batch, outputs]."""
+        """Turn embeddings [batch, width] into logits [batch, outputs]."""
         if self.norm is None:
             return self.layers[0](dropout.drop_units(embedding, self.dropout))
         hidden = self.norm(embedding)
@@ -51,7 +55,7 @@ class Head(nn.Module):
 
 
 class TaskHeads(nn.Module):
-    """One head for each task, kept by position, so that a task can have any name."""
+    """This holds one head for each task, by position, so that a task can have any name."""
 
     def __init__(
         self, tasks: Sequence[Task], kind: HeadKind, width: int, dropout: float = 0.0

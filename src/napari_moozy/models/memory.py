@@ -11,21 +11,21 @@ Result = TypeVar("Result")
 
 @cache
 def reuse_freed_blocks() -> None:
-    """glibc gives large blocks back to the system, and then pays a page fault for each reuse.
+    """Make glibc keep large freed blocks, or it pays a page fault for each reuse.
 
-    Its idea of large rises to the largest that it has freed, up to 32 MiB.
+    Its idea of large rises to the largest block that it has freed, up to 32 MiB.
     """
     np.empty(31 * 2**20, np.uint8)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Only CUDA has an error type for this."""
-    words = ("out of memory", "can't allocate memory", "not enough memory", "ALLOC_FAILED")
-    return isinstance(error, RuntimeError) and any(each in str(error) for each in words)
+    """Tell whether torch ran out of memory. Only CUDA has an error type for that."""
+    phrases = ("out of memory", "can't allocate memory", "not enough memory", "ALLOC_FAILED")
+    return isinstance(error, RuntimeError) and any(phrase in str(error) for phrase in phrases)
 
 
 def shrinking(work: Callable[[int], Result], size: int, least: int = 64) -> tuple[Result, int]:
-    """``work(size)``, with the size halved until it fits. Also gives the size that did."""
+    """Run ``work(size)``, halving the size until it fits. Give the result and that size."""
     while True:
         try:
             return work(size), size

@@ -1,4 +1,4 @@
-"""What a model's task heads say of a case, and the scores that evidence maps explain."""
+"""Give what a model's task heads say of a case, and the scores that evidence maps explain."""
 
 from collections.abc import Iterable, Sequence
 
@@ -6,39 +6,62 @@ import torch
 from torch import Tensor, nn
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.map_kinds import evidence_target
+from napari_moozy.map_kinds import EVIDENCE, evidence_target
 from napari_moozy.models.head_losses import risk
 from napari_moozy.models.heads import Head, Task, TaskHeads
-from napari_moozy.records import Floats, Prediction
+from napari_moozy.models.layers.blocks import Summary
+from napari_moozy.records import CaseEncoding, Floats, Prediction
 
 
 class CasePredictions:
-    """From slide embeddings [1, slides, width]. A slide-level task sees each slide as a case."""
+    """This pools slide embeddings [1, slides, width] into a case, and runs every head on that.
 
-    def __init__(
-        self, heads: TaskHeads | None, pooling: nn.Module, case_embedding: Tensor, slides: Tensor
-    ) -> None:
+    A slide-level task sees each slide as a case.
+    """
+
+    def __init__(self, heads: TaskHeads | None, pooling: nn.Module, slides: Tensor) -> None:
+        self.slides = slides
+        self.case: Summary = pooling(slides)
         self._logits: dict[Task, Tensor] = {}
         if heads is None:
             return
         alone = pooling(slides.transpose(0, 1)).embedding
         for task, head in zip(heads.tasks, heads.heads, strict=True):
-            self._logits[task] = head(case_embedding if task.level == "case" else alone).float()
+            embedding = self.case.embedding if task.level == "case" else alone
+            self._logits[task] = head(embedding).float()
 
-    def listed(self, slide_names: Sequence[str]) -> tuple[Prediction, ...]:
+    def encoding(self, slide_names: Sequence[str]) -> CaseEncoding:
+        """Give the embeddings and predictions as arrays, with no maps yet; or refuse NaN."""
+        if not self.case.embedding.isfinite().all():
+            raise MoozyError(
+                f"The model gave no finite embedding for {', '.join(slide_names)}. Check that "
+                "their features come from the model's patch encoder."
+            )
+        case = as_array(self.case.embedding[0]), as_array(self.case.attention[0])
+        return CaseEncoding(*case, tuple(as_array(self.slides[0])), (), self._listed(slide_names))
+
+    def direction(self, score: Tensor) -> Tensor:
+        """Give a score's gradient on the slide embeddings, from which its map is traced back."""
+        return torch.autograd.grad(score, self.slides, retain_graph=True)[0]
+
+    def _listed(self, slide_names: Sequence[str]) -> tuple[Prediction, ...]:
         predictions = []
         for task, logits in self._logits.items():
-            subjects = [None] if task.level == "case" else slide_names
-            for slide, own in zip(subjects, logits.detach(), strict=True):
+            slides = [None] if task.level == "case" else slide_names
+            for slide, outputs in zip(slides, logits.detach(), strict=True):
                 if task.kind == "survival":
-                    predictions.append(Prediction(task.name, slide, {}, float(risk(own))))
+                    predictions.append(Prediction(task.name, slide, {}, float(risk(outputs))))
                 else:
-                    chances = dict(zip(task.classes, own.softmax(0).tolist(), strict=True))
+                    chances = dict(zip(task.classes, outputs.softmax(0).tolist(), strict=True))
                     predictions.append(Prediction(task.name, slide, chances))
         return tuple(predictions)
 
-    def score(self, target: str) -> Tensor:
-        """A class's log-odds, or the risk. Slides' scores add up, each depending on its own."""
+    def evidence_directions(self, targets: Iterable[str]) -> dict[str, Tensor]:
+        """Give the ``direction`` of each target's score, by the name of its evidence map."""
+        return {EVIDENCE + target: self.direction(self._score(target)) for target in targets}
+
+    def _score(self, target: str) -> Tensor:
+        """Give a class's log-odds, or the risk. Slides' scores are independent, and add up."""
         task = next(task for task in self._logits if target in targets_of(task))
         logits = self._logits[task]
         if task.kind == "survival":
@@ -49,6 +72,7 @@ class CasePredictions:
 
 
 def only_head(task: str, classes: tuple[str, ...], head: Head) -> TaskHeads:
+    """Wrap one case-level head, such as a probe's. With no classes, it predicts survival."""
     heads = TaskHeads((), "linear", 0)
     heads.tasks = (Task(task, "classification" if classes else "survival", "case", classes),)
     heads.heads.append(head)
@@ -56,20 +80,15 @@ def only_head(task: str, classes: tuple[str, ...], head: Head) -> TaskHeads:
 
 
 def all_targets(heads: TaskHeads | None) -> list[str]:
+    """List everything that an evidence map can explain with these heads."""
     return [target for task in (heads.tasks if heads else ()) for target in targets_of(task)]
 
 
 def as_array(tensor: Tensor) -> Floats:
+    """Give a tensor's values as a float32 NumPy array."""
     return tensor.detach().float().cpu().numpy()
 
 
-def require_finite(embedding: Tensor, slides: Iterable[str]) -> None:
-    if not embedding.isfinite().all():
-        raise MoozyError(
-            f"The model gave no finite embedding for {', '.join(slides)}. Check that their "
-            "features come from the model's patch encoder."
-        )
-
-
 def targets_of(task: Task) -> list[str]:
+    """List what an evidence map can explain of a task: each class, or the risk."""
     return [evidence_target(task.name, name) for name in task.classes or [None]]

@@ -1,4 +1,4 @@
-"""What the pipeline asks of a slide model."""
+"""This is what the pipeline asks of a slide model."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -9,6 +9,9 @@ from napari_moozy.models.device import Compute
 from napari_moozy.models.heads import TaskHeads
 from napari_moozy.options import AnalysisOptions
 from napari_moozy.records import PATCH_SIZE, CaseEncoding, Floats, PatchFeatures, Progress
+
+Slides = Mapping[str, PatchFeatures]
+"""These are the patch features of a case's slides, by the slides' names."""
 
 
 class SlideModel(ABC):
@@ -29,11 +32,7 @@ class SlideModel(ABC):
 
     @abstractmethod
     def encode(
-        self,
-        slides: Mapping[str, PatchFeatures],
-        options: AnalysisOptions,
-        compute: Compute,
-        progress: Progress,
+        self, slides: Slides, options: AnalysisOptions, compute: Compute, progress: Progress
     ) -> CaseEncoding:
         """Embed a case, whose slides come by name, and make maps if ``options`` ask for them."""
 

@@ -11,12 +11,14 @@ _LATTICE_TOLERANCE = 0.25
 
 @dataclass(frozen=True, eq=False)
 class Tokens:
+    """These are the patches that a slide encoder is given, and their positions."""
+
     rows: Ints  # of the feature file, in raster order
     positions: Floats  # [tokens, 2], in patch sides
 
 
 def choose_tokens(features: PatchFeatures, max_patches: int | None) -> Tokens:
-    """Every patch but the all-zero ones, which are background; thinned evenly above a cap."""
+    """Take every patch but the all-zero ones, which are background; thin evenly above a cap."""
     positions = patch_positions(features.grid)
     raster = np.lexsort((positions[:, 0], positions[:, 1]))
     rows = raster[np.asarray(features.values.any(axis=1))[raster]]
@@ -26,7 +28,11 @@ def choose_tokens(features: PatchFeatures, max_patches: int | None) -> Tokens:
 
 
 def patch_positions(grid: PatchGrid) -> Floats:
-    """Lattice cells where the patches lie on one lattice, as the authors need; else true places."""
+    """Give each patch's position [patches, 2], in patch sides.
+
+    Patches on one lattice get its cells, as in equation 10 of the MOOZY paper. Others keep their
+    true places.
+    """
     true = (grid.level0_xy - grid.level0_xy.min(axis=0)) / grid.level0_side
     cells = np.floor(true + 0.5)
     on_lattice = np.abs(true - cells).max() <= _LATTICE_TOLERANCE

@@ -1,1 +1,1 @@
-"""Slides to try the product on."""
+"""This package draws or downloads slides to try the product on."""

@@ -1,4 +1,4 @@
-"""A synthetic cohort whose labels follow from the lesions planted in its slides."""
+"""Generate a synthetic cohort, whose labels follow from the lesions planted in its slides."""
 
 import csv
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ _LOG_HAZARD_PER_LESION_SHARE = 9.0
 
 @dataclass(frozen=True)
 class SyntheticPatient:
+    """A patient has slides by name, and was followed for ``days``, to death if ``died``."""
+
     case_id: str
     slides: dict[str, SyntheticSlide]
     days: int
@@ -27,11 +29,16 @@ class SyntheticPatient:
 
     @property
     def slides_with_lesion(self) -> int:
+        """This counts the slides in which a lesion is planted."""
         return sum(slide.lesion_share > 0 for slide in self.slides.values())
 
 
 def synthetic_patient(number: int, sides: tuple[int, ...] = _SIDES) -> SyntheticPatient:
-    """One to three slides, of which none, one or more have a lesion. The largest sets the risk."""
+    """Draw one to three slides, of which up to two have a lesion. The largest sets the risk.
+
+    The same ``number`` always gives the same patient. ``sides`` are the sizes to choose from, in
+    level-0 pixels.
+    """
     random = np.random.default_rng([20260, number])
     involved = int(random.choice([0, 1, 2], p=[0.36, 0.32, 0.32]))
     count = max(involved, int(random.choice([1, 2, 3], p=[0.1, 0.75, 0.15])))
@@ -54,7 +61,10 @@ def synthetic_patient(number: int, sides: tuple[int, ...] = _SIDES) -> Synthetic
 
 
 def write_sample_cohort(folder: Path, progress: Progress) -> tuple[Path, Path]:
-    """Its table, and its folder of small slides. What is already there is kept."""
+    """Write the sample cohort, and give its table and its folder of small slides.
+
+    What is already there is kept.
+    """
     table, slides = folder / "synthetic-patients.csv", folder / "slides"
     patients = [synthetic_patient(number, _SAMPLE_SIDES) for number in _SAMPLE_NUMBERS]
     if not table.exists():
@@ -72,7 +82,7 @@ def write_sample_cohort(folder: Path, progress: Progress) -> tuple[Path, Path]:
 
 
 def write_clinical_table(patients: list[SyntheticPatient], path: Path) -> None:
-    """One row for each slide."""
+    """Write a CSV of labels and survival, with one row for each slide."""
     with path.open("w", newline="") as file:
         table = csv.writer(file)
         header = ("lesion", "spread", "lesion_on_slide", "survival_days", "survival_event")

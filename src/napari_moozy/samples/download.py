@@ -1,4 +1,4 @@
-"""A real slide, downloaded when the user asks for it."""
+"""A real slide is downloaded when the user asks for it."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ SKIN_FILE = "CMU-1-Small-Region.svs"
 
 
 def skin_slide() -> Path:
-    """OpenSlide's CC0 skin slide, from the cache after the first time."""
+    """Give the path of OpenSlide's CC0 skin slide, which is downloaded only the first time."""
     folder = cache_folder() / "samples"
     require_writable(folder, MOVE_THE_CACHE)
     try:

@@ -1,4 +1,4 @@
-"""Generated patients for CARE: one larger slide each, and expression that follows its tissue."""
+"""Generate patients with one larger slide each, and gene expression that follows its tissue."""
 
 import csv
 from collections.abc import Mapping
@@ -18,31 +18,31 @@ _NOISE = 0.15  # on the log scale
 
 
 def profiled_slide(number: int) -> tuple[str, SyntheticSlide]:
-    """The generated patient's slide with the largest lesion, as if that block was sequenced."""
+    """Give a patient's slide with the largest lesion, and its name, as the sequenced block."""
     slides = synthetic_patient(number, _SIDES).slides
     return max(slides.items(), key=lambda item: item[1].lesion_share)
 
 
 def tissue_types(slide: SyntheticSlide, grid: PatchGrid) -> Ints:
-    """Each patch's commonest."""
-    masks, side = _masks(slide), grid.level0_side // _MASK_STEP
+    """Give each patch's commonest tissue: ``STROMA``, ``FAT`` or ``LESION``."""
+    masks = _masks(slide)
+    side = grid.level0_side // _MASK_STEP
     corners = grid.level0_xy // _MASK_STEP
     return np.array([masks[:, y : y + side, x : x + side].sum((1, 2)).argmax() for x, y in corners])
 
 
 def profile(slide: SyntheticSlide, kind: str) -> Floats:
-    """Each tissue type has a signature, and a sample is their mixture, with noise."""
-    panel = np.random.default_rng([20261, _COUNTS[kind]])
-    signatures = np.exp(
-        panel.normal(4, 1, _COUNTS[kind]) + panel.normal(0, 1.5, (3, _COUNTS[kind]))
-    )
+    """Give a slide's "rna" or "protein" values: its tissue types' signatures, mixed, with noise."""
+    genes = _COUNTS[kind]
+    panel = np.random.default_rng([20261, genes])
+    signatures = np.exp(panel.normal(4, 1, genes) + panel.normal(0, 1.5, (3, genes)))
     areas = _masks(slide).sum((1, 2))
-    noise = np.random.default_rng([slide.seed, _COUNTS[kind]]).normal(0, _NOISE, _COUNTS[kind])
+    noise = np.random.default_rng([slide.seed, genes]).normal(0, _NOISE, genes)
     return (areas / areas.sum() @ signatures * np.exp(noise)).astype(np.float32)
 
 
 def write_expression(slides: Mapping[str, SyntheticSlide], kind: str, path: Path) -> None:
-    """By patient. The genes, which are made up, go in rows."""
+    """Write a CSV with a column for each patient in ``slides``, and a row for each made-up gene."""
     columns = np.stack([profile(slide, kind) for slide in slides.values()], axis=1)
     with path.open("w", newline="") as file:
         table = csv.writer(file)
@@ -52,7 +52,5 @@ def write_expression(slides: Mapping[str, SyntheticSlide], kind: str, path: Path
 
 
 def _masks(slide: SyntheticSlide) -> np.ndarray:
-    tissue, fat, lesion = (
-        mask(_MASK_STEP) for mask in (slide.tissue_mask, slide.fat_mask, slide.lesion_mask)
-    )
-    return np.stack([tissue & ~fat & ~lesion, fat & ~lesion, lesion])
+    fat, lesion = slide.fat_mask(_MASK_STEP), slide.lesion_mask(_MASK_STEP)
+    return np.stack([slide.tissue_mask(_MASK_STEP) & ~fat & ~lesion, fat & ~lesion, lesion])

@@ -1,1 +1,4 @@
-"""Slide files in; pixels, tissue and patches out."""
+"""This package opens slide files, and gives their pixels, their tissue and their patches.
+
+``slide.open_slide`` is the way in. Each file format has its reader in ``formats``.
+"""

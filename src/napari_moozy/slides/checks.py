@@ -1,4 +1,4 @@
-"""The checks before a run. The slide's card, ``info`` and the saved case all show these."""
+"""These checks come before a run. The slide's card, ``info`` and the saved case all show them."""
 
 from dataclasses import dataclass, replace
 
@@ -22,7 +22,7 @@ _LEAST_TISSUE_MM2 = 0.1
 
 @dataclass(frozen=True, eq=False)
 class SlideChecks:
-    """As far as the checks got. ``problem`` says why the slide cannot be analysed."""
+    """This holds the results, as far as the checks got. ``problem`` says why they stopped."""
 
     warnings: tuple[str, ...]
     survey: Survey | None = None
@@ -33,13 +33,10 @@ class SlideChecks:
 
     @property
     def passed(self) -> tuple[str, ...]:
-        """The checks that were made and gave no warning, in a word or two each."""
-        outcomes = {
-            "no pen": self.survey is not None and self.survey.pen_mm2 < _LEAST_PEN_MM2,
-            "in focus": self.blurred_share is not None
-            and self.blurred_share <= _MOST_BLURRED_SHARE,
-            "looks like H&E": self.looks_like_he,
-        }
+        """These are the checks that were made and gave no warning, in a word or two each."""
+        is_clean = self.survey is not None and self.survey.pen_mm2 < _LEAST_PEN_MM2
+        is_sharp = self.blurred_share is not None and self.blurred_share <= _MOST_BLURRED_SHARE
+        outcomes = {"no pen": is_clean, "in focus": is_sharp, "looks like H&E": self.looks_like_he}
         return tuple(words for words, has_passed in outcomes.items() if has_passed)
 
 
@@ -49,22 +46,27 @@ def check_slide(
     sensitivity: float = DEFAULT_SENSITIVITY,
     progress: Progress = no_progress,
 ) -> SlideChecks:
+    """Find a slide's tissue and patches, and judge its focus and stain.
+
+    A ``MoozyError`` is not raised, but given back as the ``problem``.
+    """
     checked = SlideChecks(slide.warnings)
     try:
         survey = survey_slide(slide, sensitivity, progress)
         checked = replace(checked, survey=survey)
         grid = patch_grid(slide, survey, magnification)
         checked = replace(checked, grid=grid)
-        if len(sample := _sample(slide, grid, progress)):
-            share, is_he = float(blurred(sample).mean()), bool(looks_like_he(sample))
-            checked = replace(checked, blurred_share=share, looks_like_he=is_he)
+        sample = _sample(slide, grid, progress)
+        if len(sample):
+            share = float(blurred(sample).mean())
+            checked = replace(checked, blurred_share=share, looks_like_he=looks_like_he(sample))
     except MoozyError as error:
         checked = replace(checked, problem=error)
     return replace(checked, warnings=(*checked.warnings, *_doubts(slide, checked)))
 
 
 def _sample(slide: Slide, grid: PatchGrid, progress: Progress) -> Pixels:
-    """A few patches from all over the tissue, at one scale whatever the grid's is."""
+    """Read a few patches from all over the tissue, at one scale whatever the grid's is."""
     side = round(grid.level0_side * (grid.target_magnification or _JUDGED_AT) / _JUDGED_AT)
     furthest = np.maximum(0, np.array([slide.width, slide.height]) - side)
     wider = PatchGrid(np.minimum(grid.level0_xy, furthest), side)
@@ -78,15 +80,16 @@ def _sample(slide: Slide, grid: PatchGrid, progress: Progress) -> Pixels:
 
 
 def _doubts(slide: Slide, checked: SlideChecks) -> list[str]:
-    survey, share, doubts = checked.survey, checked.blurred_share or 0, []
+    survey = checked.survey
+    doubts = []
     if survey and checked.grid and survey.tissue_mm2 < _LEAST_TISSUE_MM2:
         doubts.append(f"It has only {survey.tissue_mm2:.2f} mm² of tissue.")
     if survey and survey.pen_mm2 >= _LEAST_PEN_MM2:
         doubts.append(f"Pen covers {survey.pen_mm2:,.2f} mm², which is left out.")
-    if share > _MOST_BLURRED_SHARE:
-        doubts.append(f"About {share:.0%} of its tissue is out of focus.")
+    if (checked.blurred_share or 0) > _MOST_BLURRED_SHARE:
+        doubts.append(f"About {checked.blurred_share:.0%} of its tissue is out of focus.")
     if checked.looks_like_he is False:
-        doubts.append("Its stain does not look like H&E, the only one that MOOZY knows.")
+        doubts.append("Its stain does not look like H&E, the only one that the models know.")
     if count := len(slide.pyramid.damaged):
         tiles = f"{count:,} damaged tile{'s' if count > 1 else ''}"
         doubts.append(f"The checks met {tiles}, shown white. Copy the file again if you can.")

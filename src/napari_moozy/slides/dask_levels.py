@@ -1,4 +1,4 @@
-"""Dask arrays over pixels that are read one window at a time."""
+"""Make dask arrays over pixels that are read one window at a time."""
 
 import uuid
 from collections.abc import Callable
@@ -17,14 +17,14 @@ _CHUNK_SIDE = 2048
 
 
 def lazy_rgb(read: ReadWindow, height: int, width: int, chunk_side: int = _CHUNK_SIDE) -> da.Array:
-    """A [height, width, 3] dask array."""
+    """Give a [height, width, 3] uint8 dask array whose pixels come from ``read``."""
     whole = _Window(read, uuid.uuid4().hex, range(height), range(width))
     return _WindowedArray.over(whole, chunk_side)
 
 
 @dataclass(frozen=True)
 class _Window:
-    """A rectangle of an image, with the array interface that dask reads through."""
+    """A window is a rectangle of an image, with the array interface that dask reads through."""
 
     read: ReadWindow
     image_id: str
@@ -47,6 +47,7 @@ class _Window:
         return self.read(Box(columns.start, rows.start, columns.stop, rows.stop))
 
     def __getitem__(self, key: tuple[slice, slice, slice]) -> Pixels:
+        """Read a chunk. Given this as its getter, dask never fuses other indices into the call."""
         return self.cropped(key[0], key[1]).pixels()
 
 
@@ -63,14 +64,11 @@ class _WindowedArray(da.Array):
 
     @classmethod
     def over(cls, window: _Window, chunk_side: int = _CHUNK_SIDE) -> "_WindowedArray":
-        plain = da.from_array(
-            window,
-            chunks=(chunk_side, chunk_side, 3),
-            name=f"slide-{window.image_id}-{window.rows}-{window.columns}-{chunk_side}",
-            meta=np.empty((0, 0, 0), np.uint8),
-            getitem=_read_chunk,
-        )
-        array = cls(plain.dask, plain.name, plain.chunks, meta=plain._meta)
+        name = f"slide-{window.image_id}-{window.rows}-{window.columns}-{chunk_side}"
+        meta = np.empty((0, 0, 0), np.uint8)
+        chunks = chunk_side, chunk_side, 3
+        plain = da.from_array(window, chunks, name, meta=meta, getitem=_Window.__getitem__)
+        array = cls(plain.dask, plain.name, plain.chunks, meta=meta)
         array._window, array._window_name, array._chunk_side = window, plain.name, chunk_side
         return array
 
@@ -97,8 +95,3 @@ class _WindowedArray(da.Array):
         if self._is_window:
             return _WindowedArray.over, (self._window, self._chunk_side)
         return super().__reduce__()
-
-
-def _read_chunk(window: _Window, key: tuple[slice, slice, slice]) -> Pixels:
-    # With a getter of its own, dask never fuses strided or fancy indices into this call.
-    return window[key]

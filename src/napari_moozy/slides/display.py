@@ -1,4 +1,4 @@
-"""A slide's levels as a viewer needs them: none far apart, a small last one, and ICC colour."""
+"""Give a viewer the levels that it needs: none far apart, a small last one, and ICC colour."""
 
 import io
 from functools import cached_property
@@ -17,14 +17,17 @@ _LAST_SIDE = 1024
 
 
 class Step(NamedTuple):
-    """A stored level, averaged over squares of ``factor`` pixels."""
+    """A step is a stored level, averaged over squares of ``factor`` pixels."""
 
     level: int
     factor: int
 
 
 class DisplayPyramid:
-    """napari reads its last level whole, and of any other up to one step more than the canvas."""
+    """This adds steps to a pyramid, so that none is over ``largest_step`` times the next.
+
+    napari reads its last level whole, and of any other up to one step more than the canvas.
+    """
 
     def __init__(self, pyramid: Pyramid, largest_step: int, icc: bool = False) -> None:
         self.pyramid = pyramid
@@ -42,12 +45,15 @@ class DisplayPyramid:
             self.steps.append(Step(len(gaps), largest_step * self.steps[-1].factor))
 
     def box(self, step: Step) -> Box:
+        """Give a step's whole extent, in its own pixels."""
         return self.pyramid.reduced_box(*step)
 
     def downsample(self, step: Step) -> float:
+        """Give the side of a step's pixel, in level-0 pixels."""
         return self.pyramid.contents.levels[step.level].downsample * step.factor
 
     def read(self, step: Step, box: Box, progress: Progress = no_progress) -> Pixels:
+        """Read a box of a step's own pixels as [height, width, 3], in sRGB if asked for."""
         if step.factor == 1 and not self.pyramid.is_held(*step):
             pixels = self.pyramid.read(step.level, box).pixels
         else:
@@ -58,11 +64,12 @@ class DisplayPyramid:
 
     @cached_property
     def overview(self) -> Image.Image:
+        """This is the whole of the coarsest step, as a picture."""
         return Image.fromarray(self.read(self.steps[-1], self.box(self.steps[-1])))
 
 
 def icc_transform(pyramid: Pyramid) -> ImageCms.ImageCmsTransform | None:
-    """From the scanner's colours to sRGB; None without a profile that can be used."""
+    """Give the transform from the scanner's colours to sRGB, or None without a usable profile."""
     try:
         profile = ImageCms.ImageCmsProfile(io.BytesIO(pyramid.contents.icc_profile or b""))
         return ImageCms.buildTransform(profile, ImageCms.createProfile("sRGB"), "RGB", "RGB")

@@ -15,7 +15,10 @@ _MAX_PEN_SHARE = 0.4  # The mask of pen has a halo, so this is little of the ink
 
 
 def patch_grid(slide: Slide, survey: Survey, magnification: int) -> PatchGrid:
-    """Whole, non-overlapping patches that are at least a quarter tissue, in raster order."""
+    """Choose the whole, non-overlapping patches that are at least a quarter tissue.
+
+    They come in raster order. A slide that is too coarse, or has no tissue, is refused.
+    """
     base = nominal_magnification(survey.mpp)
     if base is None or base < magnification:
         fix = "Analyse it at 20x" if base == 20 else "Use a scan at 20x or 40x"
@@ -24,9 +27,8 @@ def patch_grid(slide: Slide, survey: Survey, magnification: int) -> PatchGrid:
             f"{fix}, or correct its pixel size if that is wrong."
         )
     side = PATCH_SIZE * base // magnification
-    tissue, pen = (
-        _shares(it, slide.width, slide.height, side) for it in (survey.tissue, survey.pen)
-    )
+    tissue = _shares(survey.tissue, slide.width, slide.height, side)
+    pen = _shares(survey.pen, slide.width, slide.height, side)
     is_tissue = (tissue >= _MIN_TISSUE_SHARE) & (pen <= _MAX_PEN_SHARE)
     require_patch_count(slide.path, int(is_tissue.sum()))
     if not is_tissue.any():
@@ -42,11 +44,10 @@ def patch_grid(slide: Slide, survey: Survey, magnification: int) -> PatchGrid:
 
 
 def _shares(mask: Mask, width: int, height: int, side: int) -> Floats:
+    """Give the share of each patch that a mask covers, [rows, columns]."""
     columns, rows = width // side, height // side
     if not columns or not rows:
         return np.zeros((0, 0), np.float32)
     box = (0, 0, columns * side * mask.shape[1] / width, rows * side * mask.shape[0] / height)
-    share = Image.fromarray(mask.astype(np.float32)).resize(
-        (columns, rows), Image.Resampling.BOX, box
-    )
-    return np.asarray(share)
+    image = Image.fromarray(mask.astype(np.float32))
+    return np.asarray(image.resize((columns, rows), Image.Resampling.BOX, box))

@@ -1,6 +1,5 @@
 """Read a grid's patches in blocks, ahead of the caller."""
 
-import math
 from collections.abc import Generator
 from functools import partial
 from typing import NamedTuple
@@ -13,19 +12,23 @@ from napari_moozy.records import PATCH_SIZE, Ints, Mask, PatchGrid, Pixels
 from napari_moozy.slides.formats.contents import Box
 from napari_moozy.slides.slide import Slide
 
-# Neighbouring patches share tiles, so a block decodes each tile once, not up to four times.
 _BLOCK_PATCHES = 8
+"""This is a block's side. Neighbours share tiles, which a block decodes once, not four times."""
 
 
 class Patches(NamedTuple):
+    """This holds the pixels of some rows of a grid."""
+
     rows: Ints  # of the grid
     pixels: Pixels  # [patches, size, size, 3]
     damaged: Mask  # those that touch a tile that could not be decoded
 
     def part(self, of_patches: slice) -> "Patches":
+        """Give a slice of these patches."""
         return Patches(self.rows[of_patches], self.pixels[of_patches], self.damaged[of_patches])
 
     def joined(self, other: "Patches") -> "Patches":
+        """Give these patches, followed by the others."""
         pairs = zip(self, other, strict=True)
         return Patches._make(np.concatenate([mine, theirs]) for mine, theirs in pairs)
 
@@ -39,21 +42,20 @@ def read_patches(
 
 
 def read_block(slide: Slide, grid: PatchGrid, rows: Ints, size: int = PATCH_SIZE) -> Patches:
-    """Patches that lie close together, from the coarsest level that is fine enough."""
+    """Read patches that lie close together, from the coarsest level that is fine enough."""
     level = slide.level_for(grid.level0_side / size)
     whole = slide.pyramid.contents.levels[level].box
     corners = grid.level0_xy[rows]
     exact = np.hstack([corners, corners + grid.level0_side]) / slide.downsamples[level]
     exact = np.clip(exact, 0, whole[2:] * 2)
-    boxes = [Box(*map(math.floor, it[:2]), *map(math.ceil, it[2:])) for it in exact.tolist()]
+    boxes = [Box.around(edges) for edges in exact.tolist()]
     block = Box(*np.min(boxes, axis=0)[:2].tolist(), *np.max(boxes, axis=0)[2:].tolist())
     window = slide.pyramid.read(level, block)
     pixels = np.empty((len(rows), size, size, 3), np.uint8)
     for index, box in enumerate(boxes):
-        pixels[index] = _resampled(
-            window.pixels[box.within(block)], exact[index] - box[:2] * 2, size
-        )
-    damaged = [any(not it.overlap(box).is_empty for it in window.damaged) for box in boxes]
+        crop = window.pixels[box.within(block)]
+        pixels[index] = _resampled(crop, exact[index] - box[:2] * 2, size)
+    damaged = [any(not tile.overlap(box).is_empty for tile in window.damaged) for box in boxes]
     return Patches(rows, pixels, np.array(damaged))
 
 
@@ -67,11 +69,8 @@ def _blocks(grid: PatchGrid, rows: Ints) -> list[Ints]:
 
 
 def _resampled(crop: Pixels, exact_box: np.ndarray, size: int) -> Pixels:
-    """A patch's edges fall between a level's pixels where the downsample is not whole."""
+    """Resize a patch, whose edges fall between a level's pixels if the downsample is not whole."""
     if crop.shape[:2] == (size, size):
         return crop
-    left, top, right, bottom = exact_box
     image = Image.fromarray(crop)
-    return np.asarray(
-        image.resize((size, size), Image.Resampling.BICUBIC, (left, top, right, bottom))
-    )
+    return np.asarray(image.resize((size, size), Image.Resampling.BICUBIC, tuple(exact_box)))

@@ -1,4 +1,4 @@
-"""Pixel size: which value to believe, and the magnification that it stands for."""
+"""Decide which pixel size to believe, and the magnification that it stands for."""
 
 import math
 import re
@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 from napari_moozy.errors import MoozyError
 
-# Outside this range lie print defaults (72 dpi is 352.8) and unit slips, not scanners.
 MIN_MPP, MAX_MPP = 0.05, 20.0
+"""Outside this range lie print defaults (72 dpi is 352.8) and unit slips, not scanners."""
 GIVEN = "user"
-# The keys are stored in cases; the words are free to change.
 SOURCE_WORDS = {
     GIVEN: "as given",
     "file": "from the file",
     "magnification": "inferred from the magnification",
 }
+"""These say where a pixel size came from. Cases store the keys; the words are free to change."""
 _MAGNIFICATION_UNDER_MPP = ((0.16, 80), (0.2, 60), (0.3, 40), (0.6, 20), (1.2, 10), (2.4, 5))
 MPP_AT_1X = 10.0
 _CAMERA_SPREAD = 1.6  # Scanners differ by up to this factor at one magnification.
@@ -26,7 +26,7 @@ _NUMBER = re.compile(r"\s*([+-]?\d*[.,]?\d+(?:e[+-]?\d+)?)\s*(?:x|[uµμ]m)?\s*"
 
 @dataclass(frozen=True)
 class PixelSize:
-    """Microns per level-0 pixel, where that came from, and any doubts about it."""
+    """This holds the microns per level-0 pixel, where that came from, and any doubts about it."""
 
     mpp: float | None
     source: str | None = None
@@ -35,11 +35,12 @@ class PixelSize:
 
     @property
     def unit_and_source(self) -> str:
+        """These words follow the number, as in "µm/px, from the file"."""
         return f"µm/px, {SOURCE_WORDS[self.source]}" if self.source else "µm/px"
 
 
 class Statement(NamedTuple):
-    """What one place in a file says."""
+    """A statement is what one place in a file says of the pixel size and the objective."""
 
     mpp_x: float | None
     mpp_y: float | None
@@ -47,11 +48,12 @@ class Statement(NamedTuple):
 
 
 def nominal_magnification(mpp: float) -> int | None:
-    """The objective that a pixel size stands for; None below 5x."""
+    """Give the objective that a pixel size stands for, or None below 5x."""
     return next((power for limit, power in _MAGNIFICATION_UNDER_MPP if mpp < limit), None)
 
 
 def given_pixel_size(mpp: float, stated: PixelSize, path: Path) -> PixelSize:
+    """Accept a user's pixel size if it is likely, and warn if the file says otherwise."""
     if not MIN_MPP <= mpp <= MAX_MPP:
         raise MoozyError(
             f"{mpp:g} µm/px is not a likely pixel size for {path}. Give one from {MIN_MPP:g} to "
@@ -71,32 +73,30 @@ def stated_pixel_size(mpp_x: object, mpp_y: object, objective: object) -> PixelS
 
 
 def judged_pixel_size(statements: Sequence[Statement]) -> PixelSize:
-    """The first size that makes sense, with a warning for whatever disagrees with it."""
-    power = next((each.objective for each in statements if each.objective), None)
+    """Take the first size that makes sense, with a warning for whatever disagrees with it."""
+    power = next((power for _, _, power in statements if power), None)
     sizes = [(x, y) for x, y, _ in statements if x and y]
     sensible = [size for size in sizes if min(size) >= MIN_MPP and max(size) <= MAX_MPP]
     if not sizes:
         return _from_objective(power, "The file states no pixel size.")
     if not sensible:
         nonsense = max(sizes[0], key=lambda side: abs(math.log(abs(side))))
-        return _from_objective(
-            power, f"The file states {nonsense:.4g} µm/px, which no scanner gives."
-        )
+        reason = f"The file states {nonsense:.4g} µm/px, which no scanner gives."
+        return _from_objective(power, reason)
     (x, y), *others = sensible
     if not math.isclose(x, y, rel_tol=0.02):
         unequal = f"The pixels are not square ({x:.4g} × {y:.4g} µm)."
         return PixelSize(None, None, (unequal,), is_square=False)
-    rivals = [f"{it:.4g} µm/px" for it, _ in others if not math.isclose(x, it, rel_tol=0.1)]
+    rivals = [f"{mpp:.4g} µm/px" for mpp, _ in others if not math.isclose(x, mpp, rel_tol=0.1)]
     if power and not 1 / _CAMERA_SPREAD < x * power / MPP_AT_1X < _CAMERA_SPREAD:
         rivals.append(f"{power:g}x")
-    doubts = (
-        f"The file also says {it}, which disagrees. Its {x:.4g} µm/px is used." for it in rivals
-    )
+    used = f"Its {x:.4g} µm/px is used."
+    doubts = (f"The file also says {rival}, which disagrees. {used}" for rival in rivals)
     return PixelSize(x, "file", tuple(doubts))
 
 
 def positive(value: object) -> float | None:
-    """A number as any locale writes it, with or without its unit."""
+    """Parse a positive number as any locale writes it, with or without its unit; or give None."""
     match = _NUMBER.fullmatch(str(value))
     number = float(match[1].replace(",", ".")) if match else 0
     return number if 0 < number < math.inf else None

@@ -1,4 +1,4 @@
-"""A slide's stored levels, and reductions of them in bounded memory."""
+"""Read a slide's stored levels, and reductions of them, in bounded memory."""
 
 import logging
 import math
@@ -19,7 +19,10 @@ _BLOCK_SIDE = 2048
 
 
 class Pyramid:
-    """Any thread or forked process may read it. Pickled, it opens its file again."""
+    """A pyramid holds a slide's levels, and remembers the damaged tiles that it has met.
+
+    Any thread or forked process may read it. Pickled, it opens its file again.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path, self._absolute_path = path, path.absolute()
@@ -33,34 +36,38 @@ class Pyramid:
 
     @property
     def overview_factor(self) -> int:
-        """The smallest power of two that makes the coarsest level small enough to hold whole."""
+        """This least power of two makes the coarsest level small enough to hold whole."""
         side = max(self.contents.levels[-1].box.shape)
         return 2 ** max(0, math.ceil(math.log2(side / _LARGEST_WHOLE_SIDE)))
 
     def read(self, level: int, box: Box) -> Window:
+        """Read a box of a level's own pixels, with the damaged tiles in it."""
         window = self.contents.levels[level].read(box)
         self.damaged.update((level, tile) for tile in window.damaged)
         return window
 
     def pixels(self, level: int, box: Box) -> Pixels:
-        """For callers that do not look at the damage themselves, it is logged."""
-        known, window = len(self.damaged), self.read(level, box)
+        """Read a box and log any new damage, for callers that do not look at it themselves."""
+        known = len(self.damaged)
+        window = self.read(level, box)
         if new := len(self.damaged) - known:
             text = "%s: %d damaged tile(s) of level %d read as white."
             logging.getLogger("napari_moozy").warning(text, self.path, new, level)
         return window.pixels
 
     def reduced_box(self, level: int, factor: int) -> Box:
+        """Give the whole extent of a level that is reduced by ``factor``, rounded up."""
         height, width = self.contents.levels[level].box.shape
         return Box(0, 0, math.ceil(width / factor), math.ceil(height / factor))
 
     def reduced(
         self, level: int, factor: int, box: Box, progress: Progress = no_progress
     ) -> Pixels:
-        """``box`` of a level that is averaged over squares of ``factor`` pixels."""
+        """Read a level averaged over squares of ``factor`` pixels. ``box`` is in those squares."""
         if not self.is_held(level, factor):
             return self._reduce(level, factor, box, progress)
-        whole, more = self.reduced_box(level, self.overview_factor), factor // self.overview_factor
+        whole = self.reduced_box(level, self.overview_factor)
+        more = factor // self.overview_factor
         with self._one_overview:  # Worth keeping: it may take a pass over a huge level.
             if self._overview is None:
                 self._overview = self._reduce(level, self.overview_factor, whole, progress)
@@ -68,19 +75,20 @@ class Pyramid:
         return np.array(Image.fromarray(part).reduce(more)) if more > 1 else part.copy()
 
     def is_held(self, level: int, factor: int) -> bool:
-        """Whether that reduction comes from the overview, which is read only once."""
+        """Tell whether a reduction comes from the overview, which is read only once."""
         return level == len(self.contents.levels) - 1 and factor >= self.overview_factor
 
     def forget_overview(self) -> None:
+        """Free the overview's memory. It is read again when it is next needed."""
         with self._one_overview:
             self._overview = None
 
     def _mended(self, level: int, box: Box) -> Pixels:
-        """A damaged tile is made from the next finer level, or its tissue would be missed."""
+        """Read a box, with damaged tiles made from a finer level, or tissue would be missed."""
         pixels, damaged = self.read(level, box)
-        own, finer = self.contents.levels[level], self.contents.levels[level - 1]
+        coarse, finer = self.contents.levels[level], self.contents.levels[level - 1]
         for part in (tile.overlap(box) for tile in damaged if level):
-            scaled = (round(side * own.downsample / finer.downsample) for side in part)
+            scaled = (round(side * coarse.downsample / finer.downsample) for side in part)
             source = Box(*scaled).overlap(finer.box)
             if not source.is_empty and max(source.shape) <= _LARGEST_WHOLE_SIDE:
                 image = Image.fromarray(self.read(level - 1, source).pixels)

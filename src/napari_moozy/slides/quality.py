@@ -5,8 +5,8 @@ from scipy import ndimage
 
 from napari_moozy.records import Floats, Mask, Pixels
 
-# Gaussian widths, in pixels of about 0.5 µm. Anything finer is mostly noise and JPEG blocks.
 _SCALES_PX = (1.0, 2.0, 4.0)
+"""These are Gaussian widths, in pixels of about 0.5 µm. Finer detail is noise and JPEG blocks."""
 _MIN_SHARPNESS = 0.52  # sharp tissue has 0.6 to 1; a blur of 2.5 px leaves 0.4 to 0.5
 _MIN_COARSE_DETAIL = 0.5  # in 8-bit levels; with less there is nothing to focus on
 _MIN_OCCUPIED_SHARE = 0.05
@@ -22,12 +22,12 @@ _MIN_EOSIN_SHARE = 0.05
 
 
 def blurred(patches: Pixels) -> Mask:
-    """Which of the [n, height, width, 3] patches, at about 0.5 µm/px, are out of focus."""
+    """Tell which of the [n, height, width, 3] patches, at about 0.5 µm/px, are out of focus."""
     return np.array([_is_blurred(patch) for patch in patches], bool)
 
 
 def looks_like_he(patches: Pixels) -> bool:
-    """Whether the [n, height, width, 3] patches, taken together, are pink and purple on white."""
+    """Tell whether the [n, height, width, 3] patches, together, are pink and purple on white."""
     red, green, blue = _stained_absorbance(patches)
     if not green.size:
         return False
@@ -51,7 +51,7 @@ def _is_blurred(patch: Pixels) -> bool:
 
 
 def _stained_absorbance(patches: Pixels) -> Floats:
-    """[3, n]: the absorbance of a sample of the pixels that are not glass."""
+    """Give the absorbance [3, n] of a sample of the pixels that are not glass."""
     pixels = np.asarray(patches).reshape(-1, 3)
     if len(pixels) > _MAX_SAMPLED_PIXELS:
         pixels = pixels[np.random.default_rng(0).integers(len(pixels), size=_MAX_SAMPLED_PIXELS)]

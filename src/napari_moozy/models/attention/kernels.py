@@ -1,4 +1,4 @@
-"""Triton kernels for distance-biased attention, in FlashAttention's scheme (Dao, 2023).
+"""These Triton kernels compute distance-biased attention, in FlashAttention's scheme (Dao, 2023).
 
 Triton, not FlexAttention, because its interpreter and its compiler both run with no GPU, so every
 test run checks these. A program takes one block of tokens of one head of one sequence. Tokens are
@@ -7,12 +7,11 @@ contiguous [batch, heads, tokens, width], and places are [batch, 2, tokens].
 
 import triton
 import triton.language as tl
+from triton.language import constexpr, tensor
 
 
 @triton.jit
-def _offsets(
-    rows: tl.tensor, tokens: tl.tensor, width: tl.constexpr, padded: tl.constexpr
-) -> tl.tensor:
+def _offsets(rows: tensor, tokens: tensor, width: constexpr, padded: constexpr) -> tensor:
     columns = tl.arange(0, padded)
     offsets = (tl.program_id(1).to(tl.int64) * tokens + rows[:, None]) * width + columns[None, :]
     return offsets, (rows[:, None] < tokens) & (columns[None, :] < width)
@@ -20,39 +19,34 @@ def _offsets(
 
 @triton.jit
 def _load(
-    array: tl.tensor, rows: tl.tensor, tokens: tl.tensor, width: tl.constexpr, padded: tl.constexpr
-) -> tl.tensor:
+    array: tensor, rows: tensor, tokens: tensor, width: constexpr, padded: constexpr
+) -> tensor:
     offsets, inside = _offsets(rows, tokens, width, padded)
     return tl.load(array + offsets, inside, 0.0)
 
 
 @triton.jit
 def _store(
-    array: tl.tensor,
-    block: tl.tensor,
-    rows: tl.tensor,
-    tokens: tl.tensor,
-    width: tl.constexpr,
-    padded: tl.constexpr,
+    array: tensor, block: tensor, rows: tensor, tokens: tensor, width: constexpr, padded: constexpr
 ) -> None:
     offsets, inside = _offsets(rows, tokens, width, padded)
     tl.store(array + offsets, block.to(array.dtype.element_ty), inside)
 
 
 @triton.jit
-def _of_rows(array: tl.tensor, rows: tl.tensor, tokens: tl.tensor) -> tl.tensor:
+def _of_rows(array: tensor, rows: tensor, tokens: tensor) -> tensor:
     return tl.load(array + tl.program_id(1).to(tl.int64) * tokens + rows, rows < tokens, 0.0)
 
 
 @triton.jit
-def _product(left: tl.tensor, right: tl.tensor) -> tl.tensor:
+def _product(left: tensor, right: tensor) -> tensor:
     return tl.dot(left.to(right.dtype), right, input_precision="ieee")
 
 
 @triton.jit
 def _distances(
-    xy: tl.tensor, rows: tl.tensor, columns: tl.tensor, tokens: tl.tensor, leading: tl.tensor
-) -> tl.tensor:
+    xy: tensor, rows: tensor, columns: tensor, tokens: tensor, leading: tensor
+) -> tensor:
     x, y = tl.load(xy + rows, rows < tokens, 0.0), tl.load(xy + tokens + rows, rows < tokens, 0.0)
     dx = x[:, None] - tl.load(xy + columns, columns < tokens, 0.0)[None, :]
     dy = y[:, None] - tl.load(xy + tokens + columns, columns < tokens, 0.0)[None, :]
@@ -61,36 +55,37 @@ def _distances(
 
 
 @triton.jit
-def _own(
-    xy: tl.tensor, slopes: tl.tensor, lengths: tl.tensor, heads: tl.tensor, tokens: tl.tensor
-) -> tl.tensor:
-    """This program's places, slope, and count of tokens that are not padding."""
+def _of_program(
+    xy: tensor, slopes: tensor, lengths: tensor, heads: tensor, tokens: tensor
+) -> tensor:
+    """Give this program's places, slope, and count of tokens that are not padding."""
     sequence, head = tl.program_id(1) // heads, tl.program_id(1) % heads
     return xy + sequence * 2 * tokens, tl.load(slopes + head), tl.load(lengths + sequence)
 
 
-# Slides of every size share one compiled kernel.
 _kernel = triton.jit(do_not_specialize=["heads", "tokens", "leading"])
+"""This compiles a kernel once for slides of every size."""
 
 
 @_kernel
 def forward(
-    query: tl.tensor,
-    key: tl.tensor,
-    value: tl.tensor,
-    output: tl.tensor,
-    log_sums: tl.tensor,
-    xy: tl.tensor,
-    slopes: tl.tensor,
-    lengths: tl.tensor,
-    heads: tl.tensor,
-    tokens: tl.tensor,
-    leading: tl.tensor,
-    width: tl.constexpr,
-    padded: tl.constexpr,
-    block: tl.constexpr,
+    query: tensor,
+    key: tensor,
+    value: tensor,
+    output: tensor,
+    log_sums: tensor,
+    xy: tensor,
+    slopes: tensor,
+    lengths: tensor,
+    heads: tensor,
+    tokens: tensor,
+    leading: tensor,
+    width: constexpr,
+    padded: constexpr,
+    block: constexpr,
 ) -> None:
-    xy, slope, length = _own(xy, slopes, lengths, heads, tokens)
+    """Write a block of queries' output and log sums, by a running softmax over the keys."""
+    xy, slope, length = _of_program(xy, slopes, lengths, heads, tokens)
     rows = tl.program_id(0) * block + tl.arange(0, block)
     queries = _load(query, rows, tokens, width, padded)
     peaks, sums = tl.full([block], -float("inf"), tl.float32), tl.zeros([block], tl.float32)
@@ -107,32 +102,32 @@ def forward(
         mixed = mixed * fading[:, None] + _product(weights, values)
         sums, peaks = sums * fading + tl.sum(weights, 1), higher
     _store(output, mixed / sums[:, None], rows, tokens, width, padded)
-    own = tl.program_id(1).to(tl.int64) * tokens + rows
-    tl.store(log_sums + own, peaks + tl.log(sums), rows < tokens)
+    places = tl.program_id(1).to(tl.int64) * tokens + rows
+    tl.store(log_sums + places, peaks + tl.log(sums), rows < tokens)
 
 
 @_kernel
 def backward_keys(
-    query: tl.tensor,
-    key: tl.tensor,
-    value: tl.tensor,
-    d_output: tl.tensor,
-    log_sums: tl.tensor,
-    offsets: tl.tensor,
-    d_key: tl.tensor,
-    d_value: tl.tensor,
-    xy: tl.tensor,
-    slopes: tl.tensor,
-    lengths: tl.tensor,
-    heads: tl.tensor,
-    tokens: tl.tensor,
-    leading: tl.tensor,
-    width: tl.constexpr,
-    padded: tl.constexpr,
-    block: tl.constexpr,
+    query: tensor,
+    key: tensor,
+    value: tensor,
+    d_output: tensor,
+    log_sums: tensor,
+    offsets: tensor,
+    d_key: tensor,
+    d_value: tensor,
+    xy: tensor,
+    slopes: tensor,
+    lengths: tensor,
+    heads: tensor,
+    tokens: tensor,
+    leading: tensor,
+    width: constexpr,
+    padded: constexpr,
+    block: constexpr,
 ) -> None:
-    """Scores are [keys, queries] here, which spares transposing them."""
-    xy, slope, length = _own(xy, slopes, lengths, heads, tokens)
+    """Write a block's gradients on keys and values. Scores are [keys, queries], untransposed."""
+    xy, slope, length = _of_program(xy, slopes, lengths, heads, tokens)
     columns = tl.program_id(0) * block + tl.arange(0, block)
     keys = _load(key, columns, tokens, width, padded)
     values = _load(value, columns, tokens, width, padded)
@@ -154,30 +149,33 @@ def backward_keys(
 
 @_kernel
 def backward_queries(
-    query: tl.tensor,
-    key: tl.tensor,
-    value: tl.tensor,
-    d_output: tl.tensor,
-    log_sums: tl.tensor,
-    offsets: tl.tensor,
-    d_query: tl.tensor,
-    d_slopes: tl.tensor,
-    xy: tl.tensor,
-    slopes: tl.tensor,
-    lengths: tl.tensor,
-    heads: tl.tensor,
-    tokens: tl.tensor,
-    leading: tl.tensor,
-    width: tl.constexpr,
-    padded: tl.constexpr,
-    block: tl.constexpr,
+    query: tensor,
+    key: tensor,
+    value: tensor,
+    d_output: tensor,
+    log_sums: tensor,
+    offsets: tensor,
+    d_query: tensor,
+    d_slopes: tensor,
+    xy: tensor,
+    slopes: tensor,
+    lengths: tensor,
+    heads: tensor,
+    tokens: tensor,
+    leading: tensor,
+    width: constexpr,
+    padded: constexpr,
+    block: constexpr,
 ) -> None:
-    """``d_slopes`` gets each query's part, so that the sum repeats exactly."""
-    xy, slope, length = _own(xy, slopes, lengths, heads, tokens)
+    """Write a block's gradients on queries, and each query's part of that on the slope.
+
+    The parts are summed outside, so that the sum repeats exactly.
+    """
+    xy, slope, length = _of_program(xy, slopes, lengths, heads, tokens)
     rows = tl.program_id(0) * block + tl.arange(0, block)
     queries = _load(query, rows, tokens, width, padded)
     d_outputs = _load(d_output, rows, tokens, width, padded)
-    own_sums, own_offsets = _of_rows(log_sums, rows, tokens), _of_rows(offsets, rows, tokens)
+    row_sums, row_offsets = _of_rows(log_sums, rows, tokens), _of_rows(offsets, rows, tokens)
     d_queries, d_slope = tl.zeros([block, padded], tl.float32), tl.zeros([block], tl.float32)
     for start in range(0, length, block):
         columns = start + tl.arange(0, block)
@@ -186,8 +184,8 @@ def backward_queries(
         distances = _distances(xy, rows, columns, tokens, leading)
         scores = _product(queries, tl.trans(keys)) * width**-0.5 + slope * distances
         are_real = (rows[:, None] < length) & (columns[None, :] < length)
-        weights = tl.where(are_real, tl.exp(scores - own_sums[:, None]), 0)
-        d_scores = weights * (_product(d_outputs, tl.trans(values)) - own_offsets[:, None])
+        weights = tl.where(are_real, tl.exp(scores - row_sums[:, None]), 0)
+        d_scores = weights * (_product(d_outputs, tl.trans(values)) - row_offsets[:, None])
         d_queries += _product(d_scores, keys)
         d_slope += tl.sum(d_scores * distances, 1)
     _store(d_query, d_queries * width**-0.5, rows, tokens, width, padded)

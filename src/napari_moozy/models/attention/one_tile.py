@@ -1,25 +1,31 @@
-"""Attention within one tile, over [batch, heads, tokens, width]. The bias is used up."""
+"""Compute attention within one tile, over [batch, heads, tokens, width]. The bias is used up.
+
+On a CPU, this calls the two private operators behind ``scaled_dot_product_attention``, which itself
+keeps the log sums back. If torch drops or changes either, plain tensor operations take over.
+"""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cache
 
 import torch
 from torch import Tensor
 
-# The kernels behind scaled_dot_product_attention, which itself keeps the log sums back.
+from napari_moozy.models.trials import passes_trial
+
 _aten = torch.ops.aten
 
 
-class Gradients(NamedTuple):
-    query: Tensor | None
-    key: Tensor | None
-    value: Tensor
-    bias: Tensor | None = None
+@cache
+def cpu_kernels_work() -> bool:
+    """Tell whether torch's private operators exist, and agree with the plain path."""
+    return passes_trial("torch's CPU attention kernel", _trial, 1e-4)
 
 
-def tile_output(query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
-    """As if there were no other keys, with each query's log sum of weights."""
-    if _has_kernels(query):
+def tile_output(
+    query: Tensor, key: Tensor, value: Tensor, bias: Tensor, use_kernel: bool
+) -> tuple[Tensor, Tensor]:
+    """Give the output as if there were no other keys, and each query's log sum of weights."""
+    if use_kernel:
         return _aten._scaled_dot_product_flash_attention_for_cpu(query, key, value, attn_mask=bias)
     scores = _scores(query, key, bias)
     peaks = scores.amax(-1, keepdim=True)
@@ -28,35 +34,38 @@ def tile_output(query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> tupl
 
 
 def tile_gradients(
-    of_queries: Sequence[Tensor],
-    key: Tensor,
-    value: Tensor,
-    bias: Tensor,
-    for_weights: bool,
-    for_bias: bool,
-) -> Gradients:
-    """This tile's part of them. The queries' output and log sums are over all keys."""
+    of_queries: Sequence[Tensor], key: Tensor, value: Tensor, bias: Tensor, use_kernel: bool
+) -> Sequence[Tensor]:
+    """Give this tile's part of the gradients on the query, the key, the value and the bias.
+
+    ``of_queries`` holds the query, its output and log sums over all keys, and the output's
+    gradient. The kernel leaves out the gradient on the bias.
+    """
     query, output, log_sums, d_output = of_queries
-    if for_weights and not for_bias and _has_kernels(query):
-        d_output, output, log_sums = (each.contiguous() for each in (d_output, output, log_sums))
+    if use_kernel:
+        d_output, output, log_sums = (part.contiguous() for part in (d_output, output, log_sums))
         kernel = _aten._scaled_dot_product_flash_attention_for_cpu_backward
-        return Gradients(
-            *kernel(d_output, query, key, value, output, log_sums, 0.0, False, attn_mask=bias)
-        )
-    weights = _scores(query, key, bias).sub_(log_sums[..., None]).exp_()
-    d_value = weights.mT @ d_output
-    if not (for_weights or for_bias):
-        return Gradients(None, None, d_value)
+        return kernel(d_output, query, key, value, output, log_sums, 0.0, False, attn_mask=bias)
+    weights = tile_weights(query, key, bias, log_sums)
     d_scores = (d_output @ value.mT).sub_((d_output * output).sum(-1, keepdim=True)).mul_(weights)
     scale = query.shape[-1] ** -0.5
-    return Gradients(d_scores @ key * scale, d_scores.mT @ query * scale, d_value, d_scores)
+    return d_scores @ key * scale, d_scores.mT @ query * scale, weights.mT @ d_output, d_scores
 
 
-def _has_kernels(query: Tensor) -> bool:
-    return query.device.type == "cpu"
+def tile_weights(query: Tensor, key: Tensor, bias: Tensor, log_sums: Tensor) -> Tensor:
+    """Give the attention weights [batch, heads, queries, keys], from log sums over all keys."""
+    return _scores(query, key, bias).sub_(log_sums[..., None]).exp_()
 
 
 def _scores(query: Tensor, key: Tensor, bias: Tensor) -> Tensor:
     scale = query.shape[-1] ** -0.5
     bias.flatten(0, 1).baddbmm_(query.flatten(0, 1), key.flatten(0, 1).mT, alpha=scale)
     return bias
+
+
+def _trial(use_kernel: bool) -> list[Tensor]:
+    random = torch.Generator().manual_seed(0)
+    query, key, value, d_output, bias = torch.randn(5, 1, 2, 8, 8, generator=random)
+    output, log_sums = tile_output(query, key, value, bias.clone(), use_kernel)
+    gradients = tile_gradients((query, output, log_sums, d_output), key, value, bias, use_kernel)
+    return [output, log_sums, *gradients[:3]]

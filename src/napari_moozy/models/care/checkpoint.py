@@ -1,4 +1,4 @@
-"""A CARE ``model.pt``. The layout is ours."""
+"""Read and write a CARE ``model.pt``, whose layout is ours."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -19,6 +19,8 @@ _MOST_CANDIDATES = 16
 
 @dataclass(frozen=True)
 class CareNetworks:
+    """These are the contents of a CARE checkpoint. A case is the mean of its slides."""
+
     slide_encoder: CareEncoder
     patch_encoder: str
     patch_size: int
@@ -27,10 +29,12 @@ class CareNetworks:
 
     @property
     def parts(self) -> list[nn.Module]:
+        """These are the modules that have weights, for moving them to a device or hooking them."""
         return [self.slide_encoder, *([self.heads] if self.heads else [])]
 
 
 def care_contents(networks: CareNetworks) -> dict[str, Any]:
+    """Give what ``torch.save`` needs to write a CARE model."""
     return {
         CARE_KEY: networks.slide_encoder.state_dict(),
         _CONFIG_KEY: asdict(networks.slide_encoder.config),
@@ -40,6 +44,7 @@ def care_contents(networks: CareNetworks) -> dict[str, Any]:
 
 
 def care_networks(contents: Mapping[str, Any]) -> CareNetworks:
+    """Build frozen networks from what ``torch.load`` gave, or raise a ``LayoutError``."""
     if CARE_KEY not in contents:
         raise LayoutError("it is no CARE model", "Give one that a care recipe made")
     config = checkpoints.config_of(CareConfig, contents, _CONFIG_KEY)
@@ -47,9 +52,8 @@ def care_networks(contents: Mapping[str, Any]) -> CareNetworks:
         checkpoints.check_sizes(config.d_model, config.n_heads, layers)
     # The tensors do not show these, so a default or a wild value would be silently wrong.
     is_sound = config.window > 0 and 0 < config.candidates <= _MOST_CANDIDATES
-    if asdict(config).keys() - contents[_CONFIG_KEY].keys() or not (
-        is_sound and 0 <= config.prior_share <= 1
-    ):
+    is_whole = asdict(config).keys() <= contents[_CONFIG_KEY].keys()
+    if not (is_whole and is_sound and 0 <= config.prior_share <= 1):
         raise LayoutError(f"its {_CONFIG_KEY} is malformed")
     name, size = contents.get("patch_encoder"), contents.get("patch_size")
     if not (isinstance(name, str) and isinstance(size, int)):

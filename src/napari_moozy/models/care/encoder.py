@@ -1,6 +1,6 @@
-"""CARE's slide encoder: adaptive regions, attention within each, and their weighted sum."""
+"""CARE's slide encoder finds adaptive regions, attends within each, and sums them by weight."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from napari_moozy.models.attention.groups import Groups
 from napari_moozy.models.care.region_generator import RegionGenerator
-from napari_moozy.models.care.stack import GroupStack
+from napari_moozy.models.care.stack import GroupStack, OnBlock
 from napari_moozy.models.care.subregions import subregions
 from napari_moozy.models.layers.blocks import BlockSettings
 from napari_moozy.models.layers.dropout import Draw, SeededDropout
@@ -20,7 +20,7 @@ _LEAST_WEIGHT = 1e-6
 
 @dataclass(frozen=True)
 class CareConfig:
-    """The defaults are the paper's table 6, with feed-forward widths fitted to its size."""
+    """The defaults are the supplement's table 6, with feed-forward widths fitted to its size."""
 
     feat_dim: int = 768
     d_model: int = 512
@@ -37,7 +37,7 @@ class CareConfig:
 
 
 class Encoded(NamedTuple):
-    """Of slides laid end to end. Regions are numbered on from one slide to the next."""
+    """This is the output for slides laid end to end. Regions are numbered on across slides."""
 
     embeddings: Tensor  # [slides, width]
     structuring_loss: Tensor  # [slides]
@@ -51,17 +51,25 @@ class Encoded(NamedTuple):
 
 
 class CareEncoder(nn.Module):
+    """This runs the paper's three steps, and gives its region structuring loss (RSL).
+
+    The adaptive region generator (ARG) assigns patches to regions. Adaptive region self-attention
+    (ARSA) embeds each region. Semantic and prior fusion (SPF) weighs a region by a blend of its
+    gated attention and its share of the patches. RSL is the squared gap between the patches' mean
+    expected rank and ``target_rank``.
+    """
+
     def __init__(self, config: CareConfig) -> None:
         super().__init__()
-        self.config, width = config, config.d_model
+        self.config = config
+        width = config.d_model
         block = BlockSettings(
             width, config.n_heads, config.window_feedforward, False, None, config.dropout, 0.0
         )
         self.input_proj = nn.Linear(config.feat_dim, width)
         self.generator = RegionGenerator(block, config.window_layers)
-        self.regions = GroupStack(
-            replace(block, feedforward=config.region_feedforward), config.region_layers
-        )
+        region_block = replace(block, feedforward=config.region_feedforward)
+        self.regions = GroupStack(region_block, config.region_layers)
         self.content, self.gate = nn.Linear(width, width), nn.Linear(width, width)
         self.score = nn.Linear(width, 1)
 
@@ -70,14 +78,18 @@ class CareEncoder(nn.Module):
         slides: Crops,
         draw: Draw | None = None,
         mask: tuple[Tensor, Tensor] | None = None,
-        on_block: Callable[[], None] = lambda: None,
+        on_block: OnBlock = lambda: None,
         attention: bool = False,
     ) -> Encoded:
-        """Positions are grid cells. ``mask`` is a boolean for each patch, and their token."""
-        config, lengths, device = self.config, slides.lengths, slides.features.device
-        fixed = subregions(
-            slides.positions.cpu().numpy(), lengths, config.window, config.candidates
-        )
+        """Embed slides, whose positions are grid cells.
+
+        ``mask`` holds a boolean for each patch, and the token that replaces the masked ones.
+        """
+        config = self.config
+        lengths = slides.lengths
+        device = slides.features.device
+        cells = slides.positions.cpu().numpy()
+        fixed = subregions(cells, lengths, config.window, config.candidates)
         patches = self.input_proj(slides.features)
         dropout = _dropout(draw, lengths, fixed.windows, device).at(0)
         assigned = self.generator(patches, fixed, dropout, on_block)
@@ -89,27 +101,20 @@ class CareEncoder(nn.Module):
         # A factor of one, through which the main loss reaches the generator past the argmax.
         weight = assigned.weight.clamp(min=_LEAST_WEIGHT)[:, None]
         dropout = _dropout(draw, lengths, slide_of_region.bincount().tolist(), device).at(1)
-        stacked = self.regions(
-            patches * (weight / weight.detach()), region, dropout, on_block, attention
-        )
+        patches = patches * (weight / weight.detach())
+        summaries, tokens, attended = self.regions(patches, region, dropout, on_block, attention)
 
-        summaries, of_regions = stacked.summaries, Groups(slide_of_region)
+        of_regions = Groups(slide_of_region)
         scores = self.score(self.content(summaries).tanh() * self.gate(summaries).sigmoid())
         semantic = of_regions.softmax(scores[:, 0])
         sizes = region.bincount().to(semantic.dtype)
         prior = sizes / of_regions.spread(of_regions.sum(sizes))
         weights = torch.lerp(semantic, prior, config.prior_share)
         mean_rank = Groups(_numbered(lengths, device)).mean(assigned.expected_rank)
+        embeddings = of_regions.sum(weights[:, None] * summaries)
+        loss = (mean_rank - config.target_rank).square()
         return Encoded(
-            of_regions.sum(weights[:, None] * summaries),
-            (mean_rank - config.target_rank).square(),
-            summaries,
-            prior,
-            semantic,
-            weights,
-            region,
-            stacked.tokens,
-            stacked.attention,
+            embeddings, loss, summaries, prior, semantic, weights, region, tokens, attended
         )
 
 
@@ -120,6 +125,6 @@ def _numbered(counts: Sequence[int], device: torch.device) -> Tensor:
 def _dropout(
     draw: Draw | None, patches: Sequence[int], groups: Sequence[int], device: torch.device
 ) -> SeededDropout:
-    """For all the slides' patches, and then all their CLS tokens."""
+    """Make the dropout for all the slides' patches, and then all their CLS tokens."""
     both = draw and Draw(draw.seed, [*draw.keys, *(key + 1 for key in draw.keys)])
     return SeededDropout.of(both, [*patches, *groups], device)

@@ -1,4 +1,4 @@
-"""The fixed windows of a slide, and those that each patch may join. Nothing here is learned."""
+"""Cut a slide into fixed windows, and find those that each patch may join. Nothing is learned."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,6 +14,8 @@ _DISTANCES_AT_ONCE = 2**20
 
 
 class Subregions(NamedTuple):
+    """These are the paper's subregions, called windows here, and each patch's K candidates."""
+
     window: Ints  # [patches]: its own, numbered in raster order
     candidates: Ints  # [patches, K]: the windows that it may join
     inclusion: Floats  # [patches, K]: how near it is to each, from 0 to 1
@@ -22,21 +24,26 @@ class Subregions(NamedTuple):
 
 
 def cells_of(grid: PatchGrid) -> Floats:
+    """Give each patch's grid cell [patches, 2]: its level-0 corner, floor-divided by its side."""
     return (grid.level0_xy // grid.level0_side).astype(np.float32)
 
 
 def choose_cells(features: PatchFeatures, max_patches: int | None) -> Tokens:
-    """The patches that MOOZY would see, at CARE's positions."""
+    """Choose the patches as for any slide encoder, with their grid cells as positions."""
     tokens = choose_tokens(features, max_patches)
     return replace(tokens, positions=cells_of(features.grid)[tokens.rows])
 
 
 def subregions(cells: Floats, lengths: Sequence[int], side: int, count: int) -> Subregions:
-    """For slides laid end to end, whose windows are numbered on from one to the next."""
+    """Find the windows of ``side`` cells, and each patch's ``count`` nearest by soft inclusion.
+
+    Soft inclusion is one minus a patch's distance to the window's corner over the farthest patch's.
+    Slides lie end to end, and their windows are numbered on from one to the next.
+    """
     slides = []
     windows: list[int] = []
-    for own in np.split(cells, np.cumsum(lengths)[:-1]):
-        window, candidates, *others = _of_slide(own - own.min(axis=0), side, count)
+    for slide in np.split(cells, np.cumsum(lengths)[:-1]):
+        window, candidates, *others = _of_slide(slide - slide.min(axis=0), side, count)
         first = sum(windows)
         slides.append((window + first, candidates + first, *others))
         windows.append(int(window.max()) + 1)
@@ -46,7 +53,8 @@ def subregions(cells: Floats, lengths: Sequence[int], side: int, count: int) -> 
 
 def _of_slide(cells: Floats, side: int, count: int) -> tuple[Ints, Ints, Floats, Mask]:
     x, y = (cells // side).astype(np.int64).T
-    numbers, window = np.unique(y * (across := x.max() + 1) + x, return_inverse=True)
+    across = x.max() + 1
+    numbers, window = np.unique(y * across + x, return_inverse=True)
     anchors = side * np.stack([numbers % across, numbers // across], axis=1)
     step = max(1, _DISTANCES_AT_ONCE // len(anchors))
     chunks = [slice(start, start + step) for start in range(0, len(cells), step)]
@@ -57,9 +65,10 @@ def _of_slide(cells: Floats, side: int, count: int) -> tuple[Ints, Ints, Floats,
     candidates, inclusion = np.zeros((len(cells), count), np.int64), np.zeros((len(cells), count))
     for rows in chunks:
         nearness = 1 - cdist(cells[rows], anchors) / farthest
+        every = np.arange(len(nearness))
         for place in range(min(count, len(anchors))):
             candidates[rows, place] = best = nearness.argmax(axis=1)  # Ties go to the lowest.
-            inclusion[rows, place] = nearness[(every := np.arange(len(best))), best]
+            inclusion[rows, place] = nearness[every, best]
             nearness[every, best] = -1
     is_offered = np.tile(np.arange(count) < len(anchors), (len(cells), 1))
     return window, candidates, inclusion.astype(np.float32), is_offered

@@ -1,4 +1,4 @@
-"""The transformer block that both networks are made of. Names follow the authors' checkpoint."""
+"""Every network here is made of this transformer block. Its parts have the checkpoints' names."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -17,12 +17,19 @@ from napari_moozy.models.memory import is_out_of_memory
 Result = TypeVar("Result")
 Reach = DistanceBias | Groups | None  # how far each token attends
 _CPU_ROWS, _GPU_ROWS = 1024, 16384
-# From here on, attention is most of the work, and the feed-forward layer half of the memory.
+"""The feed-forward layer takes so many tokens at a time.
+
+In pieces, its wide activations stay small and are reused by the allocator. Whole, a CPU spends a
+third of its time on page faults.
+"""
 _RECOMPUTED_FROM_TOKENS = 20_000
+"""From here on, attention is most of the work, and the feed-forward layer half of the memory."""
 
 
 @dataclass(frozen=True)
 class BlockSettings:
+    """These are the sizes and the dropout rates of a block."""
+
     width: int
     heads: int
     feedforward: int
@@ -34,7 +41,7 @@ class BlockSettings:
 
 
 class Summary(NamedTuple):
-    """What a network makes of a set of inputs, read from its first token."""
+    """A summary is what a network makes of a set of inputs, read from its first token."""
 
     embedding: Tensor  # [batch, width]
     attention: Tensor  # [batch, inputs]: the last block's, mean over heads
@@ -42,24 +49,25 @@ class Summary(NamedTuple):
 
 
 class LayerScale(nn.Module):
+    """This gives each channel of a residual branch a learned gain."""
+
     def __init__(self, width: int, gain: float) -> None:
         super().__init__()
         self.gamma = nn.Parameter(torch.full((width,), gain))
 
     def forward(self, tokens: Tensor) -> Tensor:
+        """Scale tokens [..., width]."""
         return tokens * self.gamma
 
 
 class Block(nn.Module):
-    """Pre-norm attention and feed-forward, over [batch, tokens, width]."""
+    """A block applies pre-norm attention and a feed-forward layer to [batch, tokens, width]."""
 
     def __init__(self, settings: BlockSettings) -> None:
         super().__init__()
-        width, gain, head_width = (
-            settings.width,
-            settings.layer_scale,
-            settings.width // settings.heads,
-        )
+        width = settings.width
+        gain = settings.layer_scale
+        head_width = width // settings.heads
         self.settings = settings
         self.recompute = False  # Keep only the input, and compute the rest again for the gradient.
         self.norm1 = nn.LayerNorm(width)
@@ -79,13 +87,13 @@ class Block(nn.Module):
     def forward(
         self, tokens: Tensor, bias: Reach, dropout: SeededDropout, rows: Tensor | None = None
     ) -> Tensor:
-        """With ``rows``, only those tokens come out."""
+        """Update the tokens. With ``rows``, only those come out."""
         if self.recompute and torch.is_grad_enabled():
             return checkpoint(self._forward, tokens, bias, dropout, rows, use_reentrant=False)
         return self._forward(tokens, bias, dropout, rows)
 
     def first_token(self, tokens: Tensor, dropout: SeededDropout) -> tuple[Tensor, Tensor]:
-        """The first token's output [batch, width] and its attention [batch, tokens].
+        """Give the first token's output [batch, width] and its attention [batch, tokens].
 
         That is all a last block has to give, and that token's row has no distance bias.
         """
@@ -94,7 +102,7 @@ class Block(nn.Module):
         return self._update(tokens[:, :1], attended, dropout)[:, 0], weights.mean(1)[:, 0]
 
     def scores_from(self, tokens: Tensor, queries: slice, asker: Tensor) -> Tensor:
-        """[tokens, heads], of one sequence: each token's score under the query that asks of it."""
+        """Give each token's score [tokens, heads] under the query that ``asker`` names for it."""
         query, key, _ = self._project(tokens, queries)
         return (query[0, :, asker] * key[0]).sum(-1).T * key.shape[-1] ** -0.5
 
@@ -105,8 +113,6 @@ class Block(nn.Module):
         if rows is not None:
             tokens, attended = tokens.index_select(1, rows), attended.index_select(2, rows)
             dropout = dropout.rows(rows)
-        # In pieces, the feed-forward layer's wide activations stay small and are reused by the
-        # allocator; whole, a CPU spends a third of its time on page faults.
         step = _CPU_ROWS if tokens.device.type == "cpu" else _GPU_ROWS
         dropouts = (dropout.rows(slice(at, at + step)) for at in range(0, tokens.shape[1], step))
         pieces = zip(tokens.split(step, 1), attended.split(step, 2), dropouts, strict=True)
@@ -126,7 +132,7 @@ class Block(nn.Module):
     def _plain_attention(
         self, query: Tensor, key: Tensor, value: Tensor, dropout: SeededDropout
     ) -> tuple[Tensor, Tensor]:
-        """For few queries: one token's, or a case's slides'."""
+        """Attend with all scores in memory, for few queries: one token's, or a case's slides'."""
         scores = query @ key.mT * query.shape[-1] ** -0.5
         weights = scores.softmax(-1, dtype=torch.promote_types(scores.dtype, torch.float32))
         by_query = weights.transpose(1, 2).flatten(2)
@@ -152,13 +158,13 @@ class Block(nn.Module):
 
 
 def recomputing_if_needed(work: Callable[[], Result], network: nn.Module) -> Result:
-    """If memory runs out, ``work`` runs again with blocks that keep only their inputs."""
+    """Run ``work``; and if memory runs out, again with blocks that keep only their inputs."""
     try:
         return work()
     except RuntimeError as error:
         if not is_out_of_memory(error):
             raise
-    blocks = [it for it in network.modules() if isinstance(it, Block) and not it.recompute]
+    blocks = [part for part in network.modules() if isinstance(part, Block) and not part.recompute]
     try:
         for block in blocks:
             block.recompute = True
@@ -169,7 +175,7 @@ def recomputing_if_needed(work: Callable[[], Result], network: nn.Module) -> Res
 
 
 def stack_of_blocks(settings: BlockSettings, count: int) -> nn.ModuleList:
-    """Stochastic depth rises from nothing in the first block to ``layer_drop`` in the last."""
+    """Make blocks whose stochastic depth rises from nothing to ``layer_drop`` in the last."""
     rates = (settings.layer_drop * index / max(1, count - 1) for index in range(count))
     return nn.ModuleList(Block(replace(settings, layer_drop=rate)) for rate in rates)
 
@@ -194,8 +200,10 @@ def summarise(
 
 
 def learned_tokens(count: int, width: int) -> nn.Parameter | None:
+    """Make a parameter [1, count, width] of zeros, or give None for no tokens."""
     return nn.Parameter(torch.zeros(1, count, width)) if count else None
 
 
 def joined(*tokens: Tensor | None) -> Tensor:
-    return torch.cat([each for each in tokens if each is not None], dim=1)
+    """Concatenate those sequences [1, n, width] that are not None."""
+    return torch.cat([part for part in tokens if part is not None], dim=1)

@@ -18,6 +18,7 @@ from napari_moozy.models.layers.blocks import Block
 
 @contextmanager
 def held_linear(*networks: nn.Module) -> Iterator[None]:
+    """Hold the networks linear, as this module describes, for passes made inside the block."""
     with ExitStack() as hooks:
         for module in (module for network in networks for module in network.modules()):
             if isinstance(module, nn.LayerNorm):

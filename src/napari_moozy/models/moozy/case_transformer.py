@@ -1,23 +1,16 @@
-"""MOOZY's case transformer: a patient's slide embeddings in, one embedding out."""
+"""MOOZY's case transformer turns a patient's slide embeddings into one embedding."""
 
 from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from napari_moozy.models.layers.blocks import (
-    BlockSettings,
-    Summary,
-    joined,
-    learned_tokens,
-    stack_of_blocks,
-    summarise,
-)
+from napari_moozy.models.layers import blocks
 from napari_moozy.models.layers.dropout import Draw
 
 
 @dataclass(frozen=True)
 class CaseTransformerConfig:
-    """Named as in the checkpoint. The defaults are the published model's."""
+    """These settings have the checkpoint's names. The defaults are the published model's."""
 
     d_model: int = 768
     num_layers: int = 3
@@ -31,27 +24,22 @@ class CaseTransformerConfig:
 
 
 class CaseTransformer(nn.Module):
+    """A learned case token attends to the slides: equation 6 of the MOOZY paper."""
+
     def __init__(self, config: CaseTransformerConfig) -> None:
         super().__init__()
         width = config.d_model
         gain = config.layerscale_init if config.layerscale_init > 0 else None
-        settings = BlockSettings(
-            width,
-            config.num_heads,
-            config.dim_feedforward,
-            config.qk_norm,
-            gain,
-            config.dropout,
-            config.layer_drop,
-            attention_dropout=config.dropout,
-        )
+        shape = width, config.num_heads, config.dim_feedforward, config.qk_norm, gain
+        rates = config.dropout, config.layer_drop
+        settings = blocks.BlockSettings(*shape, *rates, attention_dropout=config.dropout)
         self.config = config
-        self.case_token = learned_tokens(1, width)
-        self.register_tokens = learned_tokens(config.num_registers, width)
-        self.blocks = stack_of_blocks(settings, config.num_layers)
+        self.case_token = blocks.learned_tokens(1, width)
+        self.register_tokens = blocks.learned_tokens(config.num_registers, width)
+        self.blocks = blocks.stack_of_blocks(settings, config.num_layers)
         self.norm = nn.LayerNorm(width)
 
-    def forward(self, slide_embeddings: Tensor, draw: Draw | None = None) -> Summary:
-        """``slide_embeddings`` [batch, slides, d_model], in any order."""
-        leading = joined(self.case_token, self.register_tokens)
-        return summarise(self.blocks, self.norm, leading, slide_embeddings, None, draw)
+    def forward(self, slide_embeddings: Tensor, draw: Draw | None = None) -> blocks.Summary:
+        """Embed cases from ``slide_embeddings`` [batch, slides, d_model], in any order."""
+        leading = blocks.joined(self.case_token, self.register_tokens)
+        return blocks.summarise(self.blocks, self.norm, leading, slide_embeddings, None, draw)

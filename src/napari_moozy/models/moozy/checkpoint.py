@@ -1,4 +1,4 @@
-"""The authors' checkpoint layout for MOOZY, read unchanged."""
+"""Read and write MOOZY's checkpoints, in its authors' layout."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -7,15 +7,8 @@ from typing import Any
 
 from torch import nn
 
-from napari_moozy.models.checkpoints import (
-    LayoutError,
-    additions,
-    check_sizes,
-    config_of,
-    filled,
-    heads_of,
-    read_model,
-)
+from napari_moozy.models import checkpoints
+from napari_moozy.models.checkpoints import LayoutError
 from napari_moozy.models.heads import TaskHeads
 from napari_moozy.models.layers.pooling import MeanPooling
 from napari_moozy.models.moozy.case_transformer import CaseTransformer, CaseTransformerConfig
@@ -24,7 +17,7 @@ from napari_moozy.models.moozy.slide_encoder import SlideEncoder, SlideEncoderCo
 
 @dataclass(frozen=True)
 class Networks:
-    """The contents of a checkpoint."""
+    """These are the contents of a MOOZY checkpoint. A Stage 1 model pools by the mean."""
 
     slide_encoder: SlideEncoder
     case_pooling: CaseTransformer | MeanPooling
@@ -33,11 +26,12 @@ class Networks:
 
     @property
     def parts(self) -> list[nn.Module]:
+        """These are all the modules, for moving them to a device or hooking them."""
         return [self.slide_encoder, self.case_pooling, *([self.heads] if self.heads else [])]
 
 
 def checkpoint_contents(networks: Networks) -> dict[str, Any]:
-    """What ``torch.save`` needs to write the authors' layout."""
+    """Give what ``torch.save`` needs to write the authors' layout."""
     encoder, pooling = networks.slide_encoder, networks.case_pooling
     contents: dict[str, Any] = {"teacher_slide_encoder": encoder.state_dict()}
     if isinstance(pooling, CaseTransformer):
@@ -46,32 +40,35 @@ def checkpoint_contents(networks: Networks) -> dict[str, Any]:
         contents["case_transformer_config"] = asdict(pooling.config)
     else:
         contents["meta"] = asdict(encoder.config)
-    return contents | additions(networks.patch_encoder, networks.heads)
+    return contents | checkpoints.additions(networks.patch_encoder, networks.heads)
 
 
 def read_checkpoint(path: Path) -> Networks:
     """Load a Stage 2 or Stage 1 file, frozen, on the CPU."""
-    return read_model(path, moozy_networks)
+    return checkpoints.read_model(path, moozy_networks)
 
 
 def moozy_networks(contents: Mapping[str, Any]) -> Networks:
+    """Build frozen networks from what ``torch.load`` gave, or raise a ``LayoutError``."""
     if "teacher_slide_encoder" not in contents:
-        raise LayoutError("it holds no teacher_slide_encoder")
+        fix = "Give the authors' moozy.pt, a file in its layout, or one from moozy-train"
+        raise LayoutError("it holds no teacher_slide_encoder", fix)
     patch_encoder = contents.get("patch_encoder")
     if not isinstance(patch_encoder, str | None):
         raise LayoutError("its patch_encoder is not a name")
 
     is_stage1 = "meta" in contents and not any(str(key).startswith("case_") for key in contents)
-    slide = config_of(SlideEncoderConfig, contents, "meta" if is_stage1 else "slide_encoder_config")
-    check_sizes(slide.d_model, slide.n_heads, slide.n_layers)
-    encoder = filled(lambda: SlideEncoder(slide), contents, "teacher_slide_encoder")
-    heads = heads_of(contents, slide.d_model)
+    config_key = "meta" if is_stage1 else "slide_encoder_config"
+    slide = checkpoints.config_of(SlideEncoderConfig, contents, config_key)
+    checkpoints.check_sizes(slide.d_model, slide.n_heads, slide.n_layers)
+    encoder = checkpoints.filled(lambda: SlideEncoder(slide), contents, "teacher_slide_encoder")
+    heads = checkpoints.heads_of(contents, slide.d_model)
     if is_stage1:
         return Networks(encoder, MeanPooling(), patch_encoder, heads)
 
-    case = config_of(CaseTransformerConfig, contents, "case_transformer_config")
-    check_sizes(case.d_model, case.num_heads, case.num_layers)
+    case = checkpoints.config_of(CaseTransformerConfig, contents, "case_transformer_config")
+    checkpoints.check_sizes(case.d_model, case.num_heads, case.num_layers)
     if case.d_model != slide.d_model:
         raise LayoutError("its two networks differ in width")
-    transformer = filled(lambda: CaseTransformer(case), contents, "case_transformer")
+    transformer = checkpoints.filled(lambda: CaseTransformer(case), contents, "case_transformer")
     return Networks(encoder, transformer, patch_encoder, heads)

@@ -1,20 +1,43 @@
-"""Whether gradient-times-input relevance would mean anything."""
+"""Relevance is gradient times input: equations 25 and 26 of the MOOZY paper.
 
+The paper explains a slide's embedding. Relevance to the case puts the case's embedding in its
+place, and so takes the gradient through the case transformer too.
+"""
+
+import torch
 from torch import Tensor, nn
 
-# Rounding leaves about 1e-7, and gains that vary by a thousandth give about 1e-3.
 _MIN_RESPONSE = 1e-4
+"""Rounding leaves about 1e-7, and gains that vary by a thousandth give about 1e-3."""
+
+
+def attribution_target(embedding: Tensor) -> Tensor:
+    """Give half an embedding's squared norm, which relevance explains (equation 25)."""
+    return embedding.square().sum() / 2
+
+
+def gradient_times_input(
+    features: Tensor, embedding: Tensor, direction: Tensor, signed: bool, keep_graph: bool
+) -> Tensor:
+    """Give each patch's relevance [patches]: equation 26 of the MOOZY paper.
+
+    That is the L1 norm of the patch's features times the target's gradient on them. ``features``
+    [1, patches, feat_dim] made the slide's ``embedding`` [1, d_model], and ``direction`` is the
+    target's gradient on that embedding. A ``signed`` map, for evidence, sums the products instead.
+    """
+    (gradient,) = torch.autograd.grad(embedding, features, direction, retain_graph=keep_graph)
+    products = features.detach()[0] * gradient[0]
+    return (products if signed else products.abs()).sum(-1)
 
 
 def responds(norm: nn.LayerNorm, before_norm: Tensor, direction: Tensor) -> bool:
-    """Whether a gradient ``direction`` on a LayerNorm's output gets through to its input.
+    """Tell whether a gradient ``direction`` on a LayerNorm's output gets through to its input.
 
     A LayerNorm ignores its input's mean and length. Under equal gains and no bias, the gradient of
     the output's squared norm lies wholly along those, and what comes through is rounding noise.
     """
-    inputs, gain, outward = (
-        each.detach().cpu().double().flatten() for each in (before_norm, norm.weight, direction)
-    )
+    parts = before_norm, norm.weight, direction
+    inputs, gain, outward = (part.detach().cpu().double().flatten() for part in parts)
     gradient = gain * outward
     radial = nn.functional.normalize(inputs - inputs.mean(), dim=0)
     through = gradient - gradient.mean() - radial * (gradient @ radial)

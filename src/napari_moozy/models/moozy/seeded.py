@@ -1,4 +1,4 @@
-"""Untrained networks with repeatable weights, for tests and benchmarks."""
+"""Make untrained networks with repeatable weights, for tests and benchmarks."""
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ def seeded_networks(
     seed: int,
     patch_encoder: str | None = None,
 ) -> Networks:
+    """Build frozen networks of these sizes, whose weights depend only on ``seed``."""
     encoder, transformer = SlideEncoder(slide), CaseTransformer(case)
     random = np.random.RandomState(seed)  # NumPy promises that this stream never changes.
     for network in (encoder, transformer):

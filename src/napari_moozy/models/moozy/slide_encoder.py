@@ -1,4 +1,4 @@
-"""MOOZY's slide encoder: patch features and their positions in, one embedding out."""
+"""MOOZY's slide encoder turns patch features and their positions into one embedding."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,22 +7,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from napari_moozy.models.attention import DistanceBias
-from napari_moozy.models.layers.blocks import (
-    BlockSettings,
-    Summary,
-    joined,
-    learned_tokens,
-    stack_of_blocks,
-    summarise,
-)
-from napari_moozy.models.layers.dropout import Draw, SeededDropout
-from napari_moozy.models.layers.packing import Crops, Packing
+from napari_moozy.models.attention.bias import DistanceBias, Packing
+from napari_moozy.models.layers import blocks
+from napari_moozy.models.layers.dropout import NO_DROPOUT, Draw, SeededDropout
+from napari_moozy.models.layers.packing import Crops
 
 
 @dataclass(frozen=True)
 class SlideEncoderConfig:
-    """Named as in the checkpoint. The defaults are the published model's."""
+    """These settings have the checkpoint's names. The defaults are the published model's."""
 
     feat_dim: int = 384
     d_model: int = 768
@@ -40,7 +33,7 @@ class SlideEncoderConfig:
 
 
 def alibi_slopes(heads: int) -> Tensor:
-    """The slopes of a new model, [heads]."""
+    """Give a new model's ALiBi slopes [heads], with the minus sign of the paper's equation 2."""
     power = 2 ** (heads.bit_length() - 1)
     exponents = [8 * i / power for i in range(1, power + 1)]
     exponents += [4 * j / power for j in range(1, 2 * (heads - power), 2)]
@@ -48,32 +41,29 @@ def alibi_slopes(heads: int) -> Tensor:
 
 
 class Slopes(nn.Module):
+    """This holds the ALiBi slopes [heads, 1], under the name that the checkpoint has for them."""
+
     def __init__(self, heads: int, learnable: bool) -> None:
         super().__init__()
         self.slopes = nn.Parameter(alibi_slopes(heads)[:, None], requires_grad=learnable)
 
 
 class SlideEncoder(nn.Module):
+    """A transformer with the ALiBi bias embeds a slide: equations 2 and 5 of the MOOZY paper."""
+
     def __init__(self, config: SlideEncoderConfig) -> None:
         super().__init__()
         width = config.d_model
         gain = config.layerscale_init if config.layerscale_enabled else None
-        settings = BlockSettings(
-            width,
-            config.n_heads,
-            config.dim_feedforward,
-            config.qk_norm,
-            gain,
-            config.dropout,
-            config.layer_drop,
-        )
+        shape = width, config.n_heads, config.dim_feedforward, config.qk_norm, gain
+        settings = blocks.BlockSettings(*shape, config.dropout, config.layer_drop)
         self.config = config
-        self.cls_token = learned_tokens(1, width)
-        self.register_tokens = learned_tokens(config.num_registers, width)
-        self.mask_token = learned_tokens(1, width)
+        self.cls_token = blocks.learned_tokens(1, width)
+        self.register_tokens = blocks.learned_tokens(config.num_registers, width)
+        self.mask_token = blocks.learned_tokens(1, width)
         self.input_proj = nn.Sequential(nn.Linear(config.feat_dim, width), nn.GELU())
         self.pos_bias = Slopes(config.n_heads, config.learnable_alibi)
-        self.blocks = stack_of_blocks(settings, config.n_layers)
+        self.blocks = blocks.stack_of_blocks(settings, config.n_layers)
         self.norm = nn.LayerNorm(width)
         for block in self.blocks:
             block.pos_bias = self.pos_bias  # The checkpoint repeats the slopes under every block.
@@ -84,60 +74,57 @@ class SlideEncoder(nn.Module):
         positions: Tensor,
         on_chunk: Callable[[int], None] | None = None,
         draw: Draw | None = None,
-    ) -> Summary:
-        """``features`` [batch, patches, feat_dim]; ``positions`` [batch, patches, 2] in sides.
+    ) -> blocks.Summary:
+        """Embed slides from their ``features`` [batch, patches, feat_dim].
 
-        With a ``draw``, the batch is one slide, and dropout is on.
+        ``positions`` [batch, patches, 2] are in patch sides. With a ``draw``, the batch is one
+        slide, and dropout is on.
         """
-        leading = joined(self.cls_token, self.register_tokens)
+        leading = blocks.joined(self.cls_token, self.register_tokens)
         bias = DistanceBias(self.pos_bias.slopes[:, 0], positions, on_chunk=on_chunk)
-        return summarise(self.blocks, self.norm, leading, self.input_proj(features), bias, draw)
+        patches = self.input_proj(features)
+        return blocks.summarise(self.blocks, self.norm, leading, patches, bias, draw)
 
     def patch_tokens(
         self, features: Tensor, positions: Tensor, on_chunk: Callable[[int], None] | None = None
     ) -> Tensor:
-        """The output at every patch, [batch, patches, d_model], which ``forward`` never needs."""
-        leading = joined(self.cls_token, self.register_tokens).expand(len(features), -1, -1)
+        """Give the output [batch, patches, d_model] at every patch, which ``forward`` skips."""
+        leading = blocks.joined(self.cls_token, self.register_tokens).expand(len(features), -1, -1)
         bias = DistanceBias(self.pos_bias.slopes[:, 0], positions, on_chunk=on_chunk)
         tokens = torch.cat([leading, self.input_proj(features)], dim=1)
-        dropout = SeededDropout.of(None, [tokens.shape[1]], tokens.device)
-        for index, block in enumerate(self.blocks):
-            tokens = block(tokens, bias, dropout.at(index))
+        for block in self.blocks:
+            tokens = block(tokens, bias, NO_DROPOUT)
         return self.norm(tokens[:, leading.shape[1] :])
 
     def encode_crops(
         self, crops: Crops, masked: Tensor, wanted: Tensor, draw: Draw | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Each crop's CLS token [crops, d_model], and the ``wanted`` patches' tokens.
+        """Give each crop's CLS token [crops, d_model], and the ``wanted`` patches' tokens.
 
         ``masked`` and ``wanted`` are boolean, [patches]. The mask token replaces the masked.
         """
         assert self.mask_token is not None
-        leading, device = joined(self.cls_token, self.register_tokens)[0], masked.device
+        device = masked.device
+        leading = blocks.joined(self.cls_token, self.register_tokens)[0]
         lengths = [len(leading) + length for length in crops.lengths]
         patches = torch.where(masked[:, None], self.mask_token[0], self.input_proj(crops.features))
-        tokens = torch.cat(
-            [part for own in patches.split(crops.lengths) for part in (leading, own)]
-        )
+        parts = [part for crop in patches.split(crops.lengths) for part in (leading, crop)]
+        tokens = torch.cat(parts)[None]
 
-        packing = Packing(lengths, device)
         positions = pad_sequence(list(crops.positions.split(crops.lengths)), batch_first=True)
-        bias = DistanceBias(self.pos_bias.slopes[:, 0], positions, packing)
+        bias = DistanceBias(self.pos_bias.slopes[:, 0], positions, Packing(lengths, device))
         places = torch.cat([torch.arange(length) for length in lengths]).to(device)
-        cls_rows, patch_rows = (
-            (places == 0).nonzero()[:, 0],
-            (places >= len(leading)).nonzero()[:, 0],
-        )
+        cls_rows = (places == 0).nonzero()[:, 0]
+        patch_rows = (places >= len(leading)).nonzero()[:, 0]
         rows = torch.cat([cls_rows, patch_rows[wanted]])
 
-        tokens, dropout = tokens[None], SeededDropout.of(draw, lengths, device)
+        dropout = SeededDropout.of(draw, lengths, device)
         for index, block in enumerate(self.blocks):
-            tokens = block(
-                tokens, bias, dropout.at(index), rows if block is self.blocks[-1] else None
-            )
+            kept = rows if block is self.blocks[-1] else None
+            tokens = block(tokens, bias, dropout.at(index), kept)
         output = self.norm(tokens[0])
         return output[: len(lengths)], output[len(lengths) :]
 
     def queries_per_pass(self, patches: int) -> int:
-        """What ``on_chunk`` is told in all, over one forward or one backward pass."""
+        """Count what ``on_chunk`` is told in all, over one forward or one backward pass."""
         return (self.config.n_layers - 1) * (1 + self.config.num_registers + patches)

@@ -1,4 +1,4 @@
-"""The demo's patch encoder: stain and texture statistics, with no learned weights."""
+"""The demo's patch encoder gives stain and texture statistics, and has no learned weights."""
 
 import torch
 from torch import Tensor, nn
@@ -6,27 +6,30 @@ from torch.nn.functional import avg_pool2d
 
 from napari_moozy.records import Pixels
 
-# Feature files and the cache go by this name, so any change to the numbers needs a new one.
 DESCRIPTOR_NAME = "demo-descriptor-1"
-DESCRIPTOR_WIDTH = 48
+"""Feature files and the cache go by this name, so any change to the numbers needs a new one."""
 
-# Optical densities of haematoxylin, eosin and what is left (Ruifrok and Johnston, 2001).
 _STAIN_RGB = ((0.65, 0.70, 0.29), (0.07, 0.99, 0.11), (0.27, 0.57, 0.78))
+"""These are the optical densities of haematoxylin, eosin and what is left.
+
+They are from Ruifrok and Johnston, 2001.
+"""
 _DENSITY_STEPS = (0.04, 0.1, 0.2, 0.35, 0.55, 0.8, 1.1, 1.5)
 _SCALES = 4
 
 
 class StainDescriptor(nn.Module):
-    """For each stain: how much there is, how coarse and directed it is, and how it is spread."""
+    """This measures each stain: how much there is, how coarse and directed, and how spread."""
 
     cpu_batch = 64
 
     @staticmethod
     def prepare(patches: Pixels, device: str) -> Tensor:
+        """Turn uint8 patches [n, side, side, 3] into the network's input, on the device."""
         return torch.from_numpy(patches).to(device).permute(0, 3, 1, 2)
 
     def forward(self, patches: Tensor) -> Tensor:
-        """uint8 [n, 3, side, side] to [n, 48], each roughly from -1 to 1."""
+        """Turn uint8 [n, 3, side, side] into features [n, 48], each roughly from -1 to 1."""
         density = -(avg_pool2d(patches.float(), 2).add(1) / 256).log()
         unmix = torch.linalg.inv(torch.tensor(_STAIN_RGB))[:, :2].to(density.device)
         stains = torch.einsum("nchw,cs->nshw", density, unmix).float().clamp(min=0).contiguous()
@@ -35,12 +38,12 @@ class StainDescriptor(nn.Module):
 
 
 def _amount(stains: Tensor) -> list[Tensor]:
-    """The share of the patch above each density."""
+    """Measure the share of the patch above each density."""
     return [2 * _mean(stains > step).sqrt() - 1 for step in _DENSITY_STEPS]
 
 
 def _texture(stains: Tensor) -> list[Tensor]:
-    """At each scale: edge strength, how far edges share one direction, and dense spots."""
+    """Measure at each scale: edge strength, how far edges share one direction, and dense spots."""
     parts = []
     for _ in range(_SCALES):
         dx = stains[..., 1:, 1:] - stains[..., 1:, :-1]
@@ -54,14 +57,10 @@ def _texture(stains: Tensor) -> list[Tensor]:
 
 
 def _spread(stains: Tensor) -> list[Tensor]:
-    """How the stain varies among the patch's sixteen parts."""
+    """Measure how the stain varies among the patch's sixteen parts."""
     parts = avg_pool2d(stains, stains.shape[-1] // 4).flatten(2)
-    return [
-        3 * parts.mean(-1) - 1,
-        8 * parts.std(-1) - 1,
-        2 * parts.amax(-1) - 1,
-        4 * parts.amin(-1) - 1,
-    ]
+    scaled = 3 * parts.mean(-1), 8 * parts.std(-1), 2 * parts.amax(-1), 4 * parts.amin(-1)
+    return [statistic - 1 for statistic in scaled]
 
 
 def _mean(maps: Tensor) -> Tensor:

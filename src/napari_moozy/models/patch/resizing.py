@@ -1,4 +1,4 @@
-"""timm's preprocessing as matrix products, so that a GPU can do it on raw pixels."""
+"""Express timm's preprocessing as matrix products, so that a GPU can do it on raw pixels."""
 
 from typing import Any
 
@@ -13,6 +13,8 @@ _MOST_LEVELS_OFF = 2.5  # On each axis, a tie may be rounded the other way.
 
 
 class DevicePreprocessing:
+    """This resizes, crops and normalises patches on a device, as a timm transform does."""
+
     def __init__(self, transform: Any, device: torch.device | str) -> None:
         *geometry, _, self._normalise = transform.transforms
         # Resizing and cropping are linear, so what they make of each column of pixels is a matrix.
@@ -26,19 +28,19 @@ class DevicePreprocessing:
 
     @classmethod
     def of(cls, transform: Any, device: torch.device | str) -> "DevicePreprocessing | None":
-        """None where that would not give what the transform gives."""
+        """Imitate a transform, or give None if a trial on noise shows another result."""
         noise = np.random.default_rng(0).integers(0, 256, (PATCH_SIZE, PATCH_SIZE, 3), np.uint8)
         try:
-            own = cls(transform, device)
-            ours = own(torch.from_numpy(noise)[None].to(device))[0].cpu()
+            candidate = cls(transform, device)
+            ours = candidate(torch.from_numpy(noise)[None].to(device))[0].cpu()
             errors = (ours - transform(Image.fromarray(noise))).abs().amax((1, 2))
-            levels = errors * 255 * torch.as_tensor(own._normalise.std)
+            levels = errors * 255 * torch.as_tensor(candidate._normalise.std)
         except (AttributeError, RuntimeError, TypeError, ValueError):
             return None
-        return own if levels.max() < _MOST_LEVELS_OFF else None
+        return candidate if levels.max() < _MOST_LEVELS_OFF else None
 
     def __call__(self, patches: Tensor) -> Tensor:
-        """uint8 [n, side, side, 3] to the network's input. Like Pillow, it rounds each axis."""
+        """Turn uint8 [n, side, side, 3] into the network's input, rounding as Pillow does."""
         with torch.autocast(patches.device.type, enabled=False):
             across = _levels(patches.permute(0, 3, 1, 2).float() @ self._matrix)
             return self._normalise(_levels(self._matrix.T @ across).div_(255))

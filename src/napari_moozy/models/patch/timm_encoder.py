@@ -1,4 +1,4 @@
-"""Patch encoders from timm, with the preprocessing that each one's configuration asks for."""
+"""Load patch encoders from timm, with the preprocessing that each one's configuration asks for."""
 
 import ctypes
 import os
@@ -21,7 +21,7 @@ WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")  # in the order that t
 
 
 class TimmEncoder(nn.Module):
-    """A timm model saved in a folder, without its classifier."""
+    """This runs a timm model that is saved in a folder, without its classifier."""
 
     cpu_batch = 1  # Fastest when a batch's activations fit in the CPU's cache.
 
@@ -42,22 +42,25 @@ class TimmEncoder(nn.Module):
         self._on_device: dict[str, DevicePreprocessing | None] = {"cpu": None}
 
     def prepare(self, patches: Pixels, device: str) -> Tensor:
-        """uint8 [n, side, side, 3] to the network's input. A GPU is sent the raw pixels."""
+        """Turn uint8 [n, side, side, 3] into the network's input. A GPU is sent the raw pixels."""
         if device not in self._on_device:
             self._on_device[device] = DevicePreprocessing.of(self._transform, device)
-        if (preprocess := self._on_device[device]) is None:
-            return torch.stack([self._transform(Image.fromarray(it)) for it in patches]).to(device)
+        preprocess = self._on_device[device]
+        if preprocess is None:
+            images = [self._transform(Image.fromarray(patch)) for patch in patches]
+            return torch.stack(images).to(device)
         pixels = torch.from_numpy(patches)
         if device == "cuda":
             return preprocess(pixels.pin_memory().to(device, non_blocking=True))
         return preprocess(pixels.to(device))
 
     def forward(self, images: Tensor) -> Tensor:
+        """Turn what ``prepare`` gave into features [n, width]."""
         return self.network(images)
 
 
 def encoder_files(folder: Path) -> tuple[Path, Path]:
-    """The configuration and the weights that timm will load from a folder."""
+    """Give the configuration and the weights that timm will load from a folder."""
     weights = [folder / name for name in WEIGHT_FILES if (folder / name).is_file()]
     if not weights or not (folder / CONFIG_FILE).is_file():
         raise MoozyError(
@@ -68,7 +71,7 @@ def encoder_files(folder: Path) -> tuple[Path, Path]:
 
 
 def hub_repository(name: str) -> str:
-    """The Hugging Face repository behind ``hf-hub:ID`` or a name from timm's registry."""
+    """Name the Hugging Face repository behind ``hf-hub:ID`` or a name from timm's registry."""
     if name.startswith("hf-hub:"):
         return name.removeprefix("hf-hub:")
     try:
@@ -85,9 +88,11 @@ def hub_repository(name: str) -> str:
 
 
 def _import_timm() -> Any:
-    """Late, because it takes seconds and feature files do not need it."""
-    # timm imports Triton, whose own LLVM crashes the process if Mesa's is already loaded, as it is
-    # in a napari window. Loading Triton first with its own symbols in front avoids that.
+    """Import timm late, because it takes seconds and feature files do not need it.
+
+    timm imports Triton, whose own LLVM crashes the process if Mesa's is already loaded, as it is in
+    a napari window. Loading Triton first with its own symbols in front avoids that.
+    """
     has_llvm = sys.platform == "linux" and hasattr(ctypes.CDLL(None), "LLVMContextCreate")
     if has_llvm and (triton := find_spec("triton")) and triton.origin:
         for library in Path(triton.origin).parent.glob("_C/libtriton*.so"):

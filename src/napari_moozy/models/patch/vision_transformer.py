@@ -10,7 +10,7 @@ _TRIAL_TOLERANCE = 1e-4
 
 
 class _ClassTokenBlock(nn.Module):
-    """A last block that computes only the token that is read out."""
+    """This last block computes only the token that is read out."""
 
     def __init__(self, block: Any) -> None:
         super().__init__()
@@ -28,7 +28,10 @@ class _ClassTokenBlock(nn.Module):
 
 
 def shorten_last_block(network: Any) -> None:
-    """Where that changes nothing, which a small trial shows: timm has many kinds of block."""
+    """Make the last block compute only the class token, where that changes nothing.
+
+    timm has many kinds of block, so a small trial decides.
+    """
     is_plain = type(network).__name__ == "VisionTransformer"
     if not (is_plain and network.global_pool == "token" and not network.attn_pool):
         return

@@ -1,4 +1,4 @@
-"""Seeded, synthetic H&E slides of any size, with a planted lesion whose mask is known."""
+"""Draw seeded, synthetic H&E slides of any size, with a planted lesion whose mask is known."""
 
 from .slide import SyntheticSlide
 from .tiff import write_slide

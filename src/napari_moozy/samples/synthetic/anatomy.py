@@ -1,4 +1,4 @@
-"""The low-power picture of one window: lobules, ducts, vessels, tumour nests and fat cells.
+"""Draw one window at low power: its lobules, ducts, vessels, tumour nests and fat cells.
 
 Fields named `_um` are depths inside a structure's border, negative outside it.
 """
@@ -21,7 +21,7 @@ _INVASIVE_FRONT_UM = 130.0
 
 @dataclass(frozen=True)
 class Anatomy:
-    """Fields on one grid, from which both the background and the nuclei are drawn."""
+    """These fields lie on one grid. Both the background and the nuclei are drawn from them."""
 
     grid: Grid
     tissue_um: Floats
@@ -40,6 +40,7 @@ class Anatomy:
     fibre_y: Floats
 
     def cropped(self, part: Grid) -> "Anatomy":
+        """Give the same fields on a part of their grid."""
         where = self.grid.locate(part)
         fields = {name: field[where] for name, field in vars(self).items() if name != "grid"}
         return Anatomy(grid=part, **fields)
@@ -98,9 +99,8 @@ def survey(layout: Layout, grid: Grid) -> Anatomy:
     venules = Sites(noise, "venule", *wobbly, 170)
     radius_um = (5 + 8 * venules.draw("radius") ** 2) * (venules.draw("present") < 0.4)
     venule_um = ellipse_depth_um(venules, *wobbly, radius_um, 3.5)
-    venule_um = np.minimum(
-        venule_um, -np.maximum(np.maximum(gland_um, nest_um), fine(fat_um) + 45) - 3
-    )
+    occupied_um = np.maximum(np.maximum(gland_um, nest_um), fine(fat_um) + 45)
+    venule_um = np.minimum(venule_um, -occupied_um - 3)
     vessel_wall_um = np.maximum(fine(artery_um), venule_um)
     vessel_um = np.maximum(fine(artery_um) - 13 + 0.6 * lining_um, venule_um - 2.5)
 
@@ -131,7 +131,7 @@ def survey(layout: Layout, grid: Grid) -> Anatomy:
 
 
 def fat_cell_um(layout: Layout, x_um: Floats, y_um: Floats) -> Floats:
-    """Depth inside the nearest fat cell, for points already bent by `bend_fat`."""
+    """Give the depth inside the nearest fat cell, for points already bent by `bend_fat`."""
     sites = Sites(layout.noise, "fat cell", x_um, y_um, _FAT_CELL_UM)
     cells = pack(sites, x_um, y_um, rounding_um=2.2)
     depth_um = layout.fat_um(sites.x_um, sites.y_um) + sites.draw("stray", -30, 30)
@@ -157,7 +157,7 @@ def _is_stroma(layout: Layout, sites: Sites, chance: float, clearance_um: float)
 
 
 def _acini_um(noise: Noise, grid: Grid, lobule_um: Floats, x_um: Floats, y_um: Floats) -> Floats:
-    """Small round glands, packed into the lobules."""
+    """Pack small round glands into the lobules."""
     depth_um = np.full(grid.shape, _FAR_UM, np.float32)
     near = lobule_um > -30
     if not near.any():
@@ -177,11 +177,12 @@ def _acini_um(noise: Noise, grid: Grid, lobule_um: Floats, x_um: Floats, y_um: F
 def _nests_um(
     layout: Layout, grid: Grid, lesion_um: Floats, artery_um: Floats, x_um: Floats, y_um: Floats
 ) -> tuple[Floats, Floats]:
-    """Tumour nests, from solid sheets to thin cords, and the small lumina punched in them."""
+    """Draw tumour nests, from solid sheets to thin cords, and the small lumina punched in them."""
     if lesion_um.max() < _FAR_UM:
         absent = np.full(grid.shape, _FAR_UM, np.float32)
         return absent, absent
-    noise, front_um = layout.noise, min(_INVASIVE_FRONT_UM, 0.25 * layout.lesion_radius_um)
+    noise = layout.noise
+    front_um = min(_INVASIVE_FRONT_UM, 0.25 * layout.lesion_radius_um)
     solidity = noise.smooth("solidity", x_um, y_um, 620)
     islands = np.abs(noise.smooth("nests", x_um, y_um, 125))
     nest_um = 21 * islands + 4.5 * noise.smooth("buds", x_um, y_um, 46) + 3.2 * solidity - 8

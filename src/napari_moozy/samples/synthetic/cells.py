@@ -1,6 +1,6 @@
-"""Where each cell lies, and the size, shape and darkness of its nucleus."""
+"""Decide where each cell lies, and the size, shape and darkness of its nucleus."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -9,13 +9,12 @@ from .anatomy import Anatomy
 from .lattice import Sites
 from .noise import Floats, Mask, Noise, ramp
 
-# How far away a cell can still decide whether another is kept, or be painted over it.
 INFLUENCE_UM = 56.0
+"""A cell this far away can still decide whether another is kept, or be painted over it."""
 
 
-@dataclass(frozen=True)
-class Cells:
-    """Elliptical bodies of one kind. Each array has one entry for each body."""
+class Cells(NamedTuple):
+    """These are elliptical bodies of one kind. Each array has one entry for each body."""
 
     x_um: Floats
     y_um: Floats
@@ -27,23 +26,19 @@ class Cells:
     lumpiness: Floats
 
 
-class _Candidates:
-    """Possible cells on a jittered lattice, from which each kind of cell picks its own."""
+class _Candidates(Sites):
+    """These are possible cells on a jittered lattice, from which each kind picks its own."""
 
     def __init__(self, noise: Noise, anatomy: Anatomy, name: str, spacing_um: float) -> None:
-        self._noise, self._anatomy, self._name = noise, anatomy, name
-        sites = Sites(noise, name, *anatomy.grid.points_um(), spacing_um)
-        self.x_um, self.y_um, self._identity = sites.x_um, sites.y_um, sites.identity
-
-    def draw(self, trait: str, low: float = 0.0, high: float = 1.0) -> Floats:
-        return low + (high - low) * self._noise.uniform(f"{self._name} {trait}", self._identity)
+        super().__init__(noise, name, *anatomy.grid.points_um(), spacing_um)
+        self._anatomy = anatomy
 
     def read(self, field: Floats) -> Floats:
         return self._anatomy.grid.sample(field, self.x_um, self.y_um)
 
     def keep(self, chosen: Mask) -> None:
         self.x_um, self.y_um = self.x_um[chosen], self.y_um[chosen]
-        self._identity = self._identity[chosen]
+        self.identity = self.identity[chosen]
 
     def keep_in_stroma(self) -> None:
         anatomy = self._anatomy
@@ -89,21 +84,14 @@ class _Candidates:
         clearing: float = 0.0,
         lumpiness: float = 0.05,
     ) -> Cells:
-        darkness = self.draw("density")
-        return Cells(
-            self.x_um,
-            self.y_um,
-            radius_um,
-            self.draw("stretch", *stretch),
-            angle,
-            density[0] + (density[1] - density[0]) * darkness,
-            clearing * (1.2 - darkness),
-            self.draw("lumpiness", -lumpiness, lumpiness),
-        )
+        shape = radius_um, self.draw("stretch", *stretch), angle
+        stain = self.draw("density", *density), clearing * (1.2 - self.draw("density"))
+        lumps = self.draw("lumpiness", -lumpiness, lumpiness)
+        return Cells(self.x_um, self.y_um, *shape, *stain, lumps)
 
 
 def nuclei(noise: Noise, anatomy: Anatomy) -> list[Cells]:
-    """Every nucleus in the window."""
+    """Place every nucleus in the window, by kind of cell."""
     kinds = [_fibroblasts, _lymphocytes, _mural_cells]
     if anatomy.gland_um.max() > -3:
         kinds += [_luminal_cells, _myoepithelium]
@@ -113,12 +101,11 @@ def nuclei(noise: Noise, anatomy: Anatomy) -> list[Cells]:
 
 
 def red_cells(noise: Noise, anatomy: Anatomy) -> Cells:
-    """Erythrocytes, which fill some vessels and have washed out of others."""
+    """Place erythrocytes, which fill some vessels and have washed out of others."""
     blood = _Candidates(noise, anatomy, "red cell", 4.6)
     blood.keep(blood.read(anatomy.vessel_um) > 1.2)
-    blood.keep(
-        blood.draw("present") < 0.65 + 0.4 * noise.smooth("clot", blood.x_um, blood.y_um, 90)
-    )
+    chance = 0.65 + 0.4 * noise.smooth("clot", blood.x_um, blood.y_um, 90)
+    blood.keep(blood.draw("present") < chance)
     radius_um, angle = blood.draw("radius", 2, 2.8), blood.draw("angle", 0, np.pi)
     return blood.cells(radius_um, angle, stretch=(1, 1.8), density=(0.7, 1.1), clearing=0.3)
 
@@ -136,13 +123,12 @@ def _myoepithelium(noise: Noise, anatomy: Anatomy) -> Cells:
     basal = _Candidates(noise, anatomy, "myoepithelial", 6)
     angle = basal.snap(anatomy.gland_um, target_um=1.6, catchment_um=3)
     angle = angle[basal.space_out(basal.draw("room", 3.4, 5))] + np.pi / 2
-    return basal.cells(
-        basal.draw("radius", 1.6, 2.2), angle, stretch=(1.3, 2.4), density=(0.8, 1.3)
-    )
+    radius_um = basal.draw("radius", 1.6, 2.2)
+    return basal.cells(radius_um, angle, stretch=(1.3, 2.4), density=(0.8, 1.3))
 
 
 def _mural_cells(noise: Noise, anatomy: Anatomy) -> Cells:
-    """Endothelium and smooth muscle, lying along the vessel's wall."""
+    """Lay endothelium and smooth muscle along the vessel's wall."""
     wall = _Candidates(noise, anatomy, "mural", 8.5)
     wall.keep((wall.read(anatomy.vessel_wall_um) > -0.5) & (wall.read(anatomy.vessel_um) < 0.5))
     slope_x, slope_y = anatomy.grid.slope(anatomy.vessel_wall_um)

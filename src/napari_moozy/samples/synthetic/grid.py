@@ -1,16 +1,15 @@
-"""Sampling grids anchored to the slide's origin, so that overlapping windows share their nodes."""
+"""Sampling grids are anchored to the slide's origin, so that overlapping windows share nodes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from .noise import Floats
 
 
-@dataclass(frozen=True)
-class Grid:
-    """Nodes at every `step_px`-th level-0 pixel. `left` and `top` count nodes, not pixels."""
+class Grid(NamedTuple):
+    """A grid has a node at every `step_px`-th level-0 pixel. `left` and `top` count nodes."""
 
     left: int
     top: int
@@ -21,44 +20,40 @@ class Grid:
 
     @property
     def step_um(self) -> float:
+        """This is the distance between neighbouring nodes."""
         return self.step_px * self.mpp
 
     @property
     def shape(self) -> tuple[int, int]:
+        """A field on this grid is [rows, columns]."""
         return self.rows, self.columns
 
     def points_um(self) -> tuple[Floats, Floats]:
-        """The nodes' positions, as a row of x and a column of y."""
+        """Give the nodes' positions, as a row of x and a column of y."""
         x_um = np.arange(self.left, self.left + self.columns) * self.step_um
         y_um = np.arange(self.top, self.top + self.rows) * self.step_um
         return x_um.astype(np.float32)[None, :], y_um.astype(np.float32)[:, None]
 
     def padded(self) -> "Grid":
-        """One more node all round, which the optical blur uses up."""
-        return Grid(
-            self.left - 1, self.top - 1, self.columns + 2, self.rows + 2, self.step_px, self.mpp
-        )
+        """Add one node all round, which the optical blur uses up."""
+        left, top = self.left - 1, self.top - 1
+        return Grid(left, top, self.columns + 2, self.rows + 2, self.step_px, self.mpp)
 
     def split(self, side: int) -> Iterator[tuple["Grid", tuple[slice, slice]]]:
-        """Squares of at most `side` nodes, each with its place in a field on this grid."""
+        """Yield squares of at most `side` nodes, each with its place in a field on this grid."""
         for row in range(0, self.rows, side):
             for column in range(0, self.columns, side):
-                part = replace(
-                    self,
-                    left=self.left + column,
-                    top=self.top + row,
-                    columns=min(side, self.columns - column),
-                    rows=min(side, self.rows - row),
-                )
+                size = min(side, self.columns - column), min(side, self.rows - row)
+                part = Grid(self.left + column, self.top + row, *size, self.step_px, self.mpp)
                 yield part, self.locate(part)
 
     def locate(self, part: "Grid") -> tuple[slice, slice]:
-        """Where a part of this grid lies in a field on it."""
+        """Give the rows and columns of a part of this grid, in a field on it."""
         row, column = part.top - self.top, part.left - self.left
         return slice(row, row + part.rows), slice(column, column + part.columns)
 
     def coarser(self, factor: int, margin_um: float = 0.0) -> "Grid":
-        """A grid with nodes `factor` times as far apart, which surrounds this one."""
+        """Give a grid that surrounds this one, with nodes `factor` times as far apart."""
         spare = int(np.ceil(margin_um / (self.step_um * factor)))
         left, top = self.left // factor - spare, self.top // factor - spare
         right = (self.left + self.columns - 1) // factor + 2 + spare
@@ -92,5 +87,5 @@ class Grid:
         return upper + (lower - upper) * y
 
     def slope(self, field: Floats) -> tuple[Floats, Floats]:
-        """A field's change per micrometre along x and along y."""
+        """Give a field's change per micrometre along x and along y."""
         return np.gradient(field, self.step_um, axis=1), np.gradient(field, self.step_um, axis=0)

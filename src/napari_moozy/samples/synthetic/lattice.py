@@ -1,6 +1,6 @@
-"""Objects scattered one to a square of an endless lattice, and the shapes they make."""
+"""Scatter objects, one to a square of an endless lattice, and give the shapes that they make."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from .noise import Floats, Ints, Noise, ramp
 
 
 class Sites:
-    """One randomly placed site in each lattice square that holds or adjoins the given points."""
+    """One site lies at random in each lattice square that holds or adjoins the given points."""
 
     def __init__(
         self, noise: Noise, name: str, x_um: Floats, y_um: Floats, spacing_um: float
@@ -17,9 +17,8 @@ class Sites:
         columns, rows = self._square(x_um), self._square(y_um)
         self._left, self._top = int(columns.min()) - 1, int(rows.min()) - 1
         self._columns = int(columns.max()) + 2 - self._left
-        row, column = np.divmod(
-            np.arange((int(rows.max()) + 2 - self._top) * self._columns), self._columns
-        )
+        count = (int(rows.max()) + 2 - self._top) * self._columns
+        row, column = np.divmod(np.arange(count), self._columns)
         row, column = row + self._top, column + self._left
         self.identity: Ints = (row << 32) + column
         self.x_um: Floats = (column.astype(np.float32) + self.draw("x", 0.08, 0.92)) * spacing_um
@@ -29,20 +28,18 @@ class Sites:
         return np.floor(position_um / self.spacing_um).astype(np.intp)
 
     def draw(self, trait: str, low: float = 0.0, high: float = 1.0) -> Floats:
-        """A uniform number for each site."""
+        """Draw a uniform number for each site, which depends only on the site and the trait."""
         return low + (high - low) * self._noise.uniform(f"{self._name} {trait}", self.identity)
 
     def around(self, x_um: Floats, y_um: Floats) -> list[Ints]:
-        """For each point, the indices of the nine sites around it."""
+        """Give, for each point, the indices of the nine sites around it."""
         home = (self._square(y_um) - self._top) * self._columns + (self._square(x_um) - self._left)
-        return [
-            home + (down * self._columns + right) for down in (-1, 0, 1) for right in (-1, 0, 1)
-        ]
+        steps = -1, 0, 1
+        return [home + (down * self._columns + right) for down in steps for right in steps]
 
 
-@dataclass(frozen=True)
-class Packing:
-    """For each point, its Voronoi cell and how far it is from that cell's site and wall."""
+class Packing(NamedTuple):
+    """This holds each point's Voronoi cell, and its distance from that cell's site and wall."""
 
     site: Ints
     to_site_um: Floats
@@ -72,7 +69,7 @@ def pack(sites: Sites, x_um: Floats, y_um: Floats, rounding_um: float) -> Packin
 def ellipse_depth_um(
     sites: Sites, x_um: Floats, y_um: Floats, radius_um: Floats, max_stretch: float
 ) -> Floats:
-    """Depth within the nearest of the sites' ellipses; negative outside. Radius 0 means none."""
+    """Give the depth within the nearest of the sites' ellipses. A radius of 0 means none."""
     floor_um = -0.3 * sites.spacing_um
     depth_um = np.full(np.broadcast_shapes(x_um.shape, y_um.shape), floor_um, np.float32)
     angle = sites.draw("angle", 0, np.pi)

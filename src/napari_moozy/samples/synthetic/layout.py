@@ -1,11 +1,10 @@
-"""The gross picture: where there is tissue, and which of it is fat or lesion.
+"""Draw the gross picture: where there is tissue, and which of it is fat or lesion.
 
 Each region is a depth field: roughly the distance inside its border, and negative outside.
 """
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -17,8 +16,7 @@ _ABSENT_UM = -1000.0
 _SURVEY_POINTS = 160
 
 
-@dataclass(frozen=True)
-class _Fragment:
+class _Fragment(NamedTuple):
     x_um: float
     y_um: float
     half_width_um: float
@@ -38,7 +36,7 @@ class _Fragment:
 
 
 def _resection(noise: Noise, width_um: float, height_um: float) -> list[_Fragment]:
-    """One large piece, and a crumb in a corner."""
+    """Lay out one large piece, and a crumb in a corner."""
     side = 1 if noise.number("crumb side") < 0.5 else -1
     crumb_um = 0.05 * min(width_um, height_um)
     tilt = noise.number("tilt", -0.2, 0.2)
@@ -49,7 +47,7 @@ def _resection(noise: Noise, width_um: float, height_um: float) -> list[_Fragmen
 
 
 def _cores(noise: Noise, width_um: float, height_um: float) -> list[_Fragment]:
-    """Needle cores that lie side by side along the slide's longer axis."""
+    """Lay needle cores side by side, along the slide's longer axis."""
     short_um, long_um = sorted((width_um, height_um))
     count = min(max(round(short_um / 850), 2), 5)
     lane_um = 0.94 * short_um / count
@@ -69,7 +67,7 @@ def _cores(noise: Noise, width_um: float, height_um: float) -> list[_Fragment]:
 
 
 class Layout:
-    """Depth fields for one slide, with thresholds set to give the shares asked for."""
+    """This gives one slide's depth fields, with thresholds set to give the shares asked for."""
 
     def __init__(
         self,
@@ -83,9 +81,8 @@ class Layout:
         self.noise = noise
         self._width_um, self._height_um = width_um, height_um
         self._size_um = min(width_um, height_um)
-        self._fragments = (_cores if specimen == "cores" else _resection)(
-            noise, width_um, height_um
-        )
+        cut = _cores if specimen == "cores" else _resection
+        self._fragments = cut(noise, width_um, height_um)
         main = self._fragments[0]
         self._girth_um = min(main.half_width_um, main.half_height_um)
 
@@ -103,21 +100,23 @@ class Layout:
         self._fat_level = _level(self._fat_score(x_um, y_um), fat_share)
 
     def tissue_um(self, x_um: Floats, y_um: Floats) -> Floats:
+        """Give each point's depth inside the tissue."""
         noise, size_um = self.noise, self._size_um
         bent = noise.warp("outline", x_um, y_um, 0.55 * size_um, 0.03 * size_um)
         depth_um = np.maximum.reduce([piece.depth_um(*bent) for piece in self._fragments])
         depth_um += 0.075 * self._girth_um * noise.fractal("bays", x_um, y_um, 0.13 * size_um)
         depth_um += min(11, 0.01 * size_um) * noise.fractal("fraying", x_um, y_um, 80)
         # Thin the tissue out towards the border rather than cutting it off in a straight line.
-        to_border_um = np.minimum(
-            np.minimum(x_um, self._width_um - x_um), np.minimum(y_um, self._height_um - y_um)
-        )
+        to_side_um = np.minimum(x_um, self._width_um - x_um)
+        to_border_um = np.minimum(to_side_um, np.minimum(y_um, self._height_um - y_um))
         return depth_um - 3 * np.maximum(0.04 * size_um - to_border_um, 0)
 
     def lesion_um(self, x_um: Floats, y_um: Floats) -> Floats:
+        """Give each point's depth inside the lesion, which may reach beyond the tissue."""
         return _depth_um(self._lesion_score(x_um, y_um), self._lesion_level)
 
     def fat_um(self, x_um: Floats, y_um: Floats) -> Floats:
+        """Give each point's depth inside the fat, which may reach beyond the tissue."""
         return _depth_um(self._fat_score(x_um, y_um), self._fat_level)
 
     def _lesion_score(self, x_um: Floats, y_um: Floats) -> Floats:
@@ -136,7 +135,7 @@ class Layout:
 
 
 def _level(scores: Floats, share: float) -> float:
-    """The score that the given share of the points exceed."""
+    """Give the score that the given share of the points exceed."""
     return math.inf if share == 0 else float(np.quantile(scores, 1 - share))
 
 

@@ -1,10 +1,9 @@
-"""Randomness that is a function of position, so that every window agrees with its neighbours."""
+"""Randomness is here a function of position, so that every window agrees with its neighbours."""
 
 import hashlib
 import math
-from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +28,7 @@ def ramp(values: Floats, zero_at: float, one_at: float) -> Floats:
 
 @cache
 def _texture(kind: str) -> Floats:
-    """A periodic Gaussian field of unit variance. Slides share it, and read different parts."""
+    """Make a periodic Gaussian field of unit variance. Each slide reads its own part of it."""
     along = fft.rfftfreq(_TEXELS)[None, :]
     across = fft.fftfreq(_TEXELS)[:, None]
     cycles = np.hypot(along, across) * _TEXELS_PER_FEATURE
@@ -47,9 +46,8 @@ def _texture(kind: str) -> Floats:
     return (field / field.std()).astype(np.float32)
 
 
-@dataclass(frozen=True)
-class Noise:
-    """Independent random streams, each picked by a name. Fields have mean 0 and variance 1."""
+class Noise(NamedTuple):
+    """This gives independent random streams by name. Fields have mean 0 and variance 1."""
 
     seed: int
 
@@ -58,11 +56,11 @@ class Noise:
         return int.from_bytes(digest, "little")
 
     def number(self, name: str, low: float = 0.0, high: float = 1.0) -> float:
-        """One uniform number for the whole slide."""
+        """Draw one uniform number for the whole slide."""
         return low + (high - low) * self._key(name) / 2**64
 
     def uniform(self, name: str, identity: Ints) -> Floats:
-        """One number in [0, 1) for each identity, by the SplitMix64 finaliser."""
+        """Draw one number in [0, 1) for each identity, by the SplitMix64 finaliser."""
         bits = identity.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
         bits += np.uint64(self._key(name))
         for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
@@ -70,24 +68,22 @@ class Noise:
         return (bits >> np.uint64(40)).astype(np.float32) / 2**24
 
     def smooth(self, name: str, x_um: Floats, y_um: Floats, feature_um: float) -> Floats:
-        """Rounded hills of one size."""
+        """Sample a field of rounded hills of one size."""
         return self._read("smooth", name, x_um, y_um, feature_um)
 
     def fractal(self, name: str, x_um: Floats, y_um: Floats, feature_um: float) -> Floats:
-        """Hills with ragged outlines."""
+        """Sample a field of hills with ragged outlines."""
         return self._read("fractal", name, x_um, y_um, feature_um)
 
     def warp(
         self, name: str, x_um: Floats, y_um: Floats, feature_um: float, shift_um: float
     ) -> tuple[Floats, Floats]:
         """Displace points smoothly, which makes geometric shapes look grown."""
-        return (
-            x_um + shift_um * self.smooth(f"{name} x", x_um, y_um, feature_um),
-            y_um + shift_um * self.smooth(f"{name} y", x_um, y_um, feature_um),
-        )
+        right, down = (self.smooth(f"{name} {axis}", x_um, y_um, feature_um) for axis in "xy")
+        return x_um + shift_um * right, y_um + shift_um * down
 
     def grain(self, name: str, x_um: Floats, y_um: Floats, coarseness: float = 1.0) -> Floats:
-        """Speckle about a micrometre across, for a row of x and a column of y."""
+        """Sample speckle about a micrometre across, for a row of x and a column of y."""
         texel_um = _GRAIN_TEXEL_UM * coarseness
         key = self._key(name)
         columns = np.floor(x_um.ravel() / texel_um).astype(np.intp) + key % _TEXELS
@@ -95,7 +91,7 @@ class Noise:
         return _texture("grain").take(rows % _TEXELS, 0).take(columns % _TEXELS, 1)
 
     def fibres(self, along_um: Floats, across_um: Floats) -> Floats:
-        """Long streaks. The nearest texel will do, as the optical blur comes later."""
+        """Sample long streaks. The nearest texel will do, as the optical blur comes later."""
         columns = (along_um * (1 / _FIBRE_TEXEL_UM)).astype(np.int32) & (_TEXELS - 1)
         rows = (across_um * (1 / _FIBRE_TEXEL_UM)).astype(np.int32) + self._key("fibre") % _TEXELS
         return _texture("fibre").take((rows & (_TEXELS - 1)) * _TEXELS + columns)

@@ -1,32 +1,34 @@
-"""The high-power picture: how much of each stain lies on every pixel of a window."""
+"""Draw the high-power picture: how much of each stain lies on every pixel of a window."""
 
 import numpy as np
+
+from napari_moozy.records import Pixels
 
 from .anatomy import Anatomy, bend_fat, fat_cell_um, survey
 from .cells import INFLUENCE_UM, Cells, nuclei, red_cells
 from .grid import Grid
 from .layout import Layout
 from .noise import Floats, Noise, ramp
-from .stain import Image, Stain
+from .stain import Stain
 from .stamp import stamp
 
 _ANATOMY_STEP_UM = 2.0
-_PART_PX = (
-    342  # Small enough for the processor's cache, and for most parts to skip most structures.
-)
+_PART_PX = 342
+"""A part is small enough for the processor's cache, and for most parts to skip most structures."""
 _FIBRE_DIRECTIONS = 12
 _FRAYING_UM = 12.0
 
 
 def touches_tissue(layout: Layout, pixels: Grid) -> bool:
-    """False only if the window is bare glass. It reads the very nodes that painting would."""
+    """Give False only for a window of bare glass. It reads the very nodes that painting would."""
     nodes = pixels.padded().coarser(_anatomy_factor(pixels)).coarser(4)
     return bool(layout.tissue_um(*nodes.points_um()).max() > -_FRAYING_UM - 1)
 
 
-def paint(layout: Layout, stain: Stain, pixels: Grid, image: Image) -> None:
+def paint(layout: Layout, stain: Stain, pixels: Grid, image: Pixels) -> None:
     """Draw a window's tissue on an image that is already the colour of glass."""
-    noise, factor = layout.noise, _anatomy_factor(pixels)
+    noise = layout.noise
+    factor = _anatomy_factor(pixels)
     anatomy = survey(layout, pixels.padded().coarser(factor, INFLUENCE_UM))
     all_nuclei, blood = nuclei(noise, anatomy), red_cells(noise, anatomy)
     for part, where in pixels.split(_PART_PX):
@@ -48,7 +50,7 @@ def _anatomy_factor(pixels: Grid) -> int:
 
 
 class _Section:
-    """Starts as fibrous stroma from edge to edge; each structure is then laid over it."""
+    """A section starts as fibrous stroma from edge to edge. Each structure is laid over it."""
 
     def __init__(self, noise: Noise, anatomy: Anatomy, pixels: Grid) -> None:
         self._noise, self._anatomy, self._pixels = noise, anatomy, pixels
@@ -57,9 +59,8 @@ class _Section:
         self._clumps = noise.grain("clumps", *pixels.points_um(), coarseness=2)
         self._fibres = self._weave()
         self._lipid: Floats | None = None
-        self._solid = ramp(
-            self._full(anatomy.tissue_um) + np.clip(4 * self._fibres, -11, 11), -0.8, 0.8
-        )
+        frayed_um = self._full(anatomy.tissue_um) + np.clip(4 * self._fibres, -11, 11)
+        self._solid = ramp(frayed_um, -0.8, 0.8)
 
         # Stroma is loose and pale within lobules, and bluish where it reacts to the tumour.
         loose = ramp(anatomy.lobule_um, -22, 2)
@@ -88,10 +89,10 @@ class _Section:
         self._eosin += share * (eosin - self._eosin)
 
     def _weave(self) -> Floats:
-        """Wavy fibres that follow the direction field.
+        """Draw wavy fibres that follow the direction field.
 
-        Turning one texture smoothly would smear it far from the origin, so each pixel blends
-        the two nearest of a few fixed directions.
+        Turning one texture smoothly would smear it far from the origin, so each pixel blends the
+        two nearest of a few fixed directions.
         """
         anatomy, noise = self._anatomy, self._noise
         crimped = noise.warp("crimp", *self._nodes, 12, 0.85)
@@ -176,7 +177,7 @@ class _Section:
         self._eosin += coverage * (0.3 - self._eosin)
 
     def finish(self, red: Cells) -> tuple[Floats, Floats, Floats]:
-        """Amounts of haematoxylin, eosin and red cells."""
+        """Give the amounts of haematoxylin, eosin and red cells."""
         _, blood = stamp([red], self._pixels)
         if self._lipid is not None:  # Last, so that no nucleus floats inside a fat cell.
             self._cover(self._lipid, 0.002, 0.018)

@@ -1,4 +1,4 @@
-"""A synthetic slide: a handful of parameters from which any window can be drawn."""
+"""A synthetic slide is a handful of parameters, from which any window can be drawn."""
 
 import math
 from collections.abc import Callable
@@ -9,11 +9,13 @@ from typing import get_args
 
 import numpy as np
 
+from napari_moozy.records import Pixels
+
 from .grid import Grid
 from .layout import Layout, Specimen
 from .noise import Floats, Mask, Noise
 from .paint import paint, touches_tissue
-from .stain import Image, Stain
+from .stain import Stain
 
 _BLOCK_UM = 512
 _MAX_BLOCK_PX = 1024
@@ -24,10 +26,10 @@ _MASK_POINTS_AT_ONCE = 2**17
 
 @dataclass(frozen=True)
 class SyntheticSlide:
-    """A synthetic H&E section resembling breast tissue, with a planted carcinoma-like lesion.
+    """This H&E section resembles breast tissue, and has a planted carcinoma-like lesion.
 
-    `width` and `height` are in level-0 pixels, and `mpp` is micrometres per pixel. The shares
-    are approximate fractions of the tissue's area. `specimen` is "resection" or "cores".
+    `width` and `height` are in level-0 pixels, and `mpp` is micrometres per pixel. The shares are
+    approximate fractions of the tissue's area. `specimen` is "resection" or "cores".
     """
 
     width: int
@@ -52,10 +54,8 @@ class SyntheticSlide:
 
     @cached_property
     def _layout(self) -> Layout:
-        width_um, height_um = float(self.width * self.mpp), float(self.height * self.mpp)
-        return Layout(
-            Noise(self.seed), width_um, height_um, self.specimen, self.lesion_share, self.fat_share
-        )
+        size_um = float(self.width * self.mpp), float(self.height * self.mpp)
+        return Layout(Noise(self.seed), *size_um, self.specimen, self.lesion_share, self.fat_share)
 
     @cached_property
     def _stain(self) -> Stain:
@@ -63,15 +63,15 @@ class SyntheticSlide:
 
     @property
     def glass_rgb(self) -> tuple[int, ...]:
-        """The colour of every pixel that has no tissue."""
+        """Every pixel that has no tissue has this colour."""
         return self._stain.glass
 
     def is_glass(self, x: int, y: int, width: int, height: int) -> bool:
-        """True only if the window is all glass. Far cheaper than rendering it."""
+        """Give True only if a level-0 window is all glass. This is far cheaper than rendering."""
         return not touches_tissue(self._layout, self._pixels(x, y, width, height))
 
-    def render(self, x: int, y: int, width: int, height: int) -> Image:
-        """A window in level-0 pixels, as RGB of shape [height, width, 3]. Outside is glass."""
+    def render(self, x: int, y: int, width: int, height: int) -> Pixels:
+        """Draw a window in level-0 pixels as RGB [height, width, 3]. Outside the slide is glass."""
         _require_whole("x", x)
         _require_whole("y", y)
         _require_whole("width", width, 1)
@@ -88,15 +88,15 @@ class SyntheticSlide:
         return image
 
     def tissue_mask(self, downsample: float) -> Mask:
-        """Where there is tissue, fat and lumina included. The shape is rounded up."""
+        """Mask the tissue, fat and lumina included. The shape is rounded up."""
         return self._mask(downsample, self._layout.tissue_um)
 
     def lesion_mask(self, downsample: float) -> Mask:
-        """Where the lesion is: its nests and the stroma between them."""
+        """Mask the lesion: its nests and the stroma between them."""
         return self._mask(downsample, self._layout.lesion_um) & self.tissue_mask(downsample)
 
     def fat_mask(self, downsample: float) -> Mask:
-        """Where fat cells may lie, with the septa and ducts among them."""
+        """Mask where fat cells may lie, with the septa and ducts among them."""
         return self._mask(downsample, self._layout.fat_um) & self.tissue_mask(downsample)
 
     def _pixels(self, x: int, y: int, width: int, height: int) -> Grid:

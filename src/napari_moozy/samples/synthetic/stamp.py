@@ -11,7 +11,7 @@ _MAX_BULGE = 1.15
 
 
 def stamp(kinds: list[Cells], pixels: Grid) -> tuple[Floats, Floats]:
-    """Each pixel's coverage by any body, and its density of stain.
+    """Give each pixel's coverage by any body, and its density of stain.
 
     Overlaps take the maximum, which unlike a sum of floats does not depend on the order.
     """
@@ -29,9 +29,8 @@ def stamp(kinds: list[Cells], pixels: Grid) -> tuple[Floats, Floats]:
             offsets = np.arange(-reach, reach + 1)
             columns = column[chosen, None, None] + offsets[None, None, :]
             rows = row[chosen, None, None] + offsets[None, :, None]
-            cover, stain = _sprites(
-                cells, chosen, columns + pixels.left, rows + pixels.top, pixels.mpp
-            )
+            places = columns + pixels.left, rows + pixels.top
+            cover, stain = _sprites(cells, chosen, *places, pixels.mpp)
             inked = (cover > 0) & ((columns >= 0) & (columns < pixels.columns))
             inked &= (rows >= 0) & (rows < pixels.rows)
             index = (rows * pixels.columns + columns)[inked]
@@ -43,23 +42,23 @@ def stamp(kinds: list[Cells], pixels: Grid) -> tuple[Floats, Floats]:
 def _sprites(
     cells: Cells, chosen: Ints, columns: Ints, rows: Ints, mpp: float
 ) -> tuple[Floats, Floats]:
-    def each(values: Floats) -> Floats:
+    def per_cell(values: Floats) -> Floats:
         return values[chosen, None, None].astype(np.float32)
 
-    right_um = (columns * mpp - each(cells.x_um)).astype(np.float32)
-    down_um = (rows * mpp - each(cells.y_um)).astype(np.float32)
-    radius_um, root_stretch = each(cells.radius_um), np.sqrt(each(cells.stretch))
-    cos, sin = np.cos(each(cells.angle)), np.sin(each(cells.angle))
+    right_um = (columns * mpp - per_cell(cells.x_um)).astype(np.float32)
+    down_um = (rows * mpp - per_cell(cells.y_um)).astype(np.float32)
+    radius_um, root_stretch = per_cell(cells.radius_um), np.sqrt(per_cell(cells.stretch))
+    cos, sin = np.cos(per_cell(cells.angle)), np.sin(per_cell(cells.angle))
     per_length, per_width = 1 / (radius_um * root_stretch), root_stretch / radius_um
     along = right_um * (cos * per_length) + down_um * (sin * per_length)
     across = down_um * (cos * per_width) - right_um * (sin * per_width)
     # Bending and tapering turn ellipses into beans, pears and commas.
-    lumpiness = each(cells.lumpiness)
+    lumpiness = per_cell(cells.lumpiness)
     across += 3 * lumpiness * (along**2 - 0.3)
     across *= 1 + 2 * lumpiness * along
     squared = along**2 + across**2
     cover = ramp((1 - np.sqrt(squared)) / per_width, -_EDGE_UM / 2, _EDGE_UM / 2)
     # Cleared chromatin leaves a dark membrane and shows the nucleolus.
     nucleolus = ramp((along - 3 * lumpiness) ** 2 + (across - 0.15) ** 2, 0.1, 0.02)
-    shade = 1 + each(cells.clearing) * (2 * nucleolus - ramp(squared, 0.9, 0.4))
-    return cover, cover * shade * each(cells.density)
+    shade = 1 + per_cell(cells.clearing) * (2 * nucleolus - ramp(squared, 0.9, 0.4))
+    return cover, cover * shade * per_cell(cells.density)

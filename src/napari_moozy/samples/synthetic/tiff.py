@@ -11,8 +11,9 @@ import numpy as np
 import PIL.Image
 import tifffile
 
+from napari_moozy.records import Pixels
+
 from .slide import SyntheticSlide
-from .stain import Image
 
 _TILE_PX = 256
 _LEVEL_FACTOR = 4
@@ -57,7 +58,7 @@ def write_slide(slide: SyntheticSlide, path: str | os.PathLike[str], quality: in
 
 
 class _Pyramid:
-    """Renders depth first, so each level holds one block, and spools the encoded tiles to disk."""
+    """This renders depth first, so each level holds one block, and spools encoded tiles to disk."""
 
     def __init__(self, slide: SyntheticSlide, quality: int, spool: IO[bytes]) -> None:
         self._slide, self._quality, self._spool = slide, quality, spool
@@ -78,7 +79,7 @@ class _Pyramid:
                 self._spool.seek(offset)
             yield self._spool.read(length) if length else self._glass_tile
 
-    def _block(self, level: int, row: int, column: int) -> Image | None:
+    def _block(self, level: int, row: int, column: int) -> Pixels | None:
         """Spool the 4 × 4 tiles that reduce to one tile of the next level. None means glass."""
         top, left = row * _BLOCK_PX, column * _BLOCK_PX
         height = min(self.shapes[level][0] - top, _BLOCK_PX)
@@ -100,11 +101,10 @@ class _Pyramid:
             self._spans[level][position] = self._spool.tell(), self._spool.write(self._encode(tile))
         return block
 
-    def _encode(self, tile: Image) -> bytes:
+    def _encode(self, tile: Pixels) -> bytes:
         pixels = np.ascontiguousarray(tile)
-        return bytes(
-            imagecodecs.jpeg8_encode(pixels, level=self._quality, subsampling="420", optimize=True)
-        )
+        jpeg = imagecodecs.jpeg8_encode(pixels, self._quality, subsampling="420", optimize=True)
+        return bytes(jpeg)
 
 
 def _divide_up(shape: tuple[int, int], divisor: int) -> tuple[int, int]:

@@ -19,7 +19,7 @@ _RGB_NAMES = (("r", "red"), ("g", "green"), ("b", "blue"))
 
 @dataclass(frozen=True)
 class Coding:
-    """How samples stand for colours."""
+    """A coding says how stored samples stand for colours."""
 
     space: str = "rgb"  # or channels, inverted, ycbcr, cmyk, palette
     white: float = 255
@@ -27,7 +27,7 @@ class Coding:
     palette: Pixels | None = None
 
     def rgb(self, samples: NDArray[Any]) -> Pixels:
-        """[height, width, samples] to [height, width, 3]."""
+        """Turn [height, width, samples] into uint8 [height, width, 3]."""
         if self.palette is not None:
             return self.palette[np.minimum(samples[..., 0], len(self.palette) - 1)]
         values = _eight_bits(samples, self.white)
@@ -46,11 +46,13 @@ class Coding:
 
 
 def converted(values: Pixels, mode: str) -> Pixels:
+    """Convert pixels to RGB from one of Pillow's modes, such as "YCbCr"."""
     height, width, _ = values.shape
     return np.array(Image.frombytes(mode, (width, height), values.tobytes()).convert("RGB"))
 
 
 def on_white(rgb: Pixels, alpha: Pixels, kind: str = "straight") -> Pixels:
+    """Lay pixels over white. Their ``kind`` of alpha is straight or premultiplied."""
     if alpha.min(initial=255) == 255:
         return rgb
     shown = rgb.astype(np.uint16)
@@ -60,7 +62,7 @@ def on_white(rgb: Pixels, alpha: Pixels, kind: str = "straight") -> Pixels:
 
 
 def white_level(samples: NDArray[Any]) -> float:
-    """The top of the range that is in use: 12-bit cameras store into 16 bits without scaling."""
+    """Guess the top of the range in use: 12-bit cameras store into 16 bits without scaling."""
     most = np.iinfo(samples.dtype).max if samples.dtype.kind in "iu" else np.inf
     step = 1 + 3 * (samples.size // _MOST_SAMPLES // 3)  # It comes round to every colour.
     values = samples.ravel()[::step].astype(float)
@@ -73,19 +75,21 @@ def white_level(samples: NDArray[Any]) -> float:
 
 
 def depth_note(white: float, dtype: np.dtype[Any]) -> tuple[str, ...]:
+    """Give a note if the white level was guessed to be other than the type's largest value."""
     if dtype.kind == "b" or (dtype.kind in "iu" and white == np.iinfo(dtype).max):
         return ()
     return (f"Its samples are {dtype.name}; {white:,g} was taken as white from their values.",)
 
 
 def rgb_order(channel_names: Sequence[str]) -> list[int] | None:
-    """Which channels are red, green and blue, if there are three and their names say so."""
+    """Say which channels are red, green and blue, if there are three and their names tell."""
     words = [re.sub(r"[\W_]|channel", "", name.casefold()) for name in channel_names]
     order = [index for names in _RGB_NAMES for index, word in enumerate(words) if word in names]
     return order if len(words) == len({words[index][0] for index in order}) == 3 else None
 
 
 def channels_text(count: int) -> str:
+    """Describe an image whose channels are no colours, to follow "The slide is"."""
     if count == 1:
         return GREY
     hint = " (if they are red, green and blue, export it as RGB)" if count == 3 else ""

@@ -1,6 +1,6 @@
-"""What OME-TIFF and OME-Zarr share."""
+"""OME-TIFF and OME-Zarr share these units and notes."""
 
-from napari_moozy.slides.formats.contents import one_plane_note
+from napari_moozy.slides.formats.messages import one_plane_note
 
 _UM_PER_UNIT = {
     **dict.fromkeys(("µm", "μm", "um", "micrometer", "micrometre", "micron"), 1.0),
@@ -14,15 +14,14 @@ _UM_PER_UNIT = {
 
 
 def microns(length: float | None, unit: str | None) -> float | None:
-    """None for a unit that is absent or no length, such as "pixel"."""
+    """Convert a length to microns, or give None if its unit is absent or no length ("pixel")."""
     scale = _UM_PER_UNIT.get(unit or "")
     return None if length is None or scale is None else length * scale
 
 
 def series_notes(planes: int, times: int) -> tuple[str, ...]:
-    """The middle plane at the first time is the one that is read."""
-    of_planes = (one_plane_note(planes, planes // 2),) if planes > 1 else ()
-    of_times = (
-        (f"The file holds {times} time points. Only the first is used.",) if times > 1 else ()
-    )
-    return of_planes + of_times
+    """Give the notes that only the middle plane, at the first time, is read."""
+    notes = one_plane_note(planes, planes // 2)
+    if times > 1:
+        notes += (f"The file holds {times} time points. Only the first is used.",)
+    return notes

@@ -1,11 +1,10 @@
-"""OME-Zarr folders, of versions 0.1 to 0.5, also as bioformats2raw lays them out."""
+"""Read OME-Zarr folders of versions 0.1 to 0.5, also as bioformats2raw lays them out."""
 
 import math
 import re
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import zarr
@@ -14,24 +13,8 @@ from zarr.storage import LocalStore
 from napari_moozy.errors import MoozyError
 from napari_moozy.limits import require_decodable, require_dimensions
 from napari_moozy.records import Pixels
-from napari_moozy.slides.formats.colour import (
-    Coding,
-    channels_text,
-    depth_note,
-    rgb_order,
-    white_level,
-)
-from napari_moozy.slides.formats.contents import (
-    Box,
-    Contents,
-    Level,
-    downsample_of,
-    gone,
-    is_named_aside,
-    other_images_note,
-    out_of_memory,
-    read_around_damage,
-)
+from napari_moozy.slides.formats import colour, contents, messages
+from napari_moozy.slides.formats.contents import Box, Contents, Level
 from napari_moozy.slides.formats.ome import microns, series_notes
 from napari_moozy.slides.pixel_size import PixelSize, stated_pixel_size
 
@@ -39,8 +22,7 @@ _UNNAMED = re.compile(r"(ch(annel)?|c)?[\s:_\d]*", re.IGNORECASE)
 _PROBE_SIDE = 2048
 
 
-@dataclass(frozen=True)
-class _Image:
+class _Image(NamedTuple):
     name: str
     multiscale: dict[str, Any]
     channel_names: list[str]
@@ -54,46 +36,44 @@ class _Image:
         return self.extent("x", level), self.extent("y", level)
 
     def samples(self, array: Any, box: Box) -> np.ndarray:
-        """[height, width, up to three channels] of the middle plane at the first time."""
-        wanted = {"y": slice(box.top, box.bottom), "x": slice(box.left, box.right)}
-        wanted["c"] = slice(0, 3)
+        """Read [height, width, up to three channels] of the middle plane at the first time."""
+        wanted = {"y": slice(box.top, box.bottom), "x": slice(box.left, box.right), "c": slice(3)}
         key = tuple(
             wanted.get(axis, length // 2 if axis == "z" else 0)
             for axis, length in zip(self.axes, array.shape, strict=True)
         )
         kept = [axis for axis in self.axes if axis in wanted]
-        values = array[key].transpose([kept.index(it) for it in "yxc" if it in kept])
-        order = rgb_order(self.channel_names)
+        values = array[key].transpose([kept.index(axis) for axis in "yxc" if axis in kept])
+        order = colour.rgb_order(self.channel_names)
         return np.atleast_3d(values)[..., order if order and self.extent("c") == 3 else slice(None)]
 
 
 def open_ome_zarr(path: Path) -> Contents:
+    """Open the largest image in the folder that is no label."""
     root = zarr.open_group(LocalStore(path.absolute(), read_only=True), mode="r")
-    groups = [root] if "multiscales" in _facts(root) else [it for _, it in root.groups()]
+    groups = [root] if "multiscales" in _facts(root) else list(root.group_values())
     images = [_image(group) for group in groups if "multiscales" in _facts(group)]
     if not images:
         raise MoozyError(f"{path} is a Zarr folder with no OME-Zarr image. Give the image's own.")
-    images = [it for it in images if not is_named_aside(it.name)] or images
-    image = max(images, key=lambda it: math.prod(it.size()))
+    images = [image for image in images if not contents.is_named_aside(image.name)] or images
+    image = max(images, key=lambda image: math.prod(image.size()))
     require_dimensions(path, *image.size())
     for array in image.arrays:
         require_decodable(path, math.prod(array.chunks) * array.dtype.itemsize)
 
-    dtype, channels, planes = image.arrays[0].dtype, image.extent("c"), image.extent("z")
-    white = 255 if dtype == np.uint8 else white_level(_middle(image))
+    dtype = image.arrays[0].dtype
+    channels = image.extent("c")
+    white = 255 if dtype == np.uint8 else colour.white_level(_middle(image))
     # The format has no mark for RGB, so three channels are that unless they are named otherwise.
     is_unnamed = channels == 3 and all(map(_UNNAMED.fullmatch, image.channel_names))
-    is_rgb = is_unnamed or (channels == 3 and rgb_order(image.channel_names) is not None)
-    notes = (*other_images_note(len(images) - 1), *depth_note(white, dtype))
+    is_rgb = is_unnamed or (channels == 3 and colour.rgb_order(image.channel_names) is not None)
+    notes = (*messages.other_images_note(len(images) - 1), *colour.depth_note(white, dtype))
     if is_unnamed:
         notes += ("Its three channels have no names, and are taken as red, green and blue.",)
-    return Contents(
-        [_level(image, number, white, is_rgb, path) for number in range(len(image.arrays))],
-        _pixel_size(image),
-        "zarr",
-        (*notes, *series_notes(planes, image.extent("t"))),
-        None if is_rgb else channels_text(channels),
-    )
+    notes += series_notes(image.extent("z"), image.extent("t"))
+    levels = [_level(image, number, white, is_rgb, path) for number in range(len(image.arrays))]
+    not_colour = None if is_rgb else colour.channels_text(channels)
+    return Contents(levels, _pixel_size(image), "zarr", notes, not_colour)
 
 
 def _facts(group: Any) -> dict[str, Any]:
@@ -107,8 +87,9 @@ def _image(group: Any) -> _Image:
     arrays = [group[dataset["path"]] for dataset in multiscale["datasets"]]
     axes = multiscale.get("axes") or "tczyx"[-arrays[0].ndim :]
     names = [(axis if isinstance(axis, str) else axis["name"]).lower() for axis in axes]
-    channels = [str(it.get("label") or "") for it in facts.get("omero", {}).get("channels", [])]
-    return _Image(str(multiscale.get("name") or ""), multiscale, channels, names, arrays)
+    channels = facts.get("omero", {}).get("channels", [])
+    labels = [str(channel.get("label") or "") for channel in channels]
+    return _Image(str(multiscale.get("name") or ""), multiscale, labels, names, arrays)
 
 
 def _middle(image: _Image) -> np.ndarray:
@@ -127,31 +108,27 @@ def _level(image: _Image, number: int, white: float, is_rgb: bool, path: Path) -
 
     def read(box: Box) -> Pixels | None:
         if not folder.is_dir():
-            raise gone(path)
+            raise messages.gone(path)
         try:
-            return Coding(white=white).rgb(image.samples(array, box))
-        except OSError as error:
-            if error.errno:
-                raise gone(path) from error
-        except MemoryError as error:
-            raise out_of_memory(path) from error
-        except Exception:  # Each codec has an error type of its own.
-            pass
-        return None
+            return colour.Coding(white=white).rgb(image.samples(array, box))
+        except Exception as error:
+            if isinstance(error, OSError) and error.errno:
+                raise messages.gone(path) from error
+            messages.raise_unless_damage(path, error)
+            return None
 
     width, height = (array.chunks[image.axes.index(axis)] for axis in "xy")
-    around = partial(read_around_damage, read, tile_width=width, tile_height=height)
-    return Level(*image.size(number), downsample_of(image.size(), image.size(number)), around)
+    around = partial(contents.read_around_damage, read, tile_width=width, tile_height=height)
+    size = image.size(number)
+    return Level(*size, contents.downsample_of(image.size(), size), around)
 
 
 def _pixel_size(image: _Image) -> PixelSize:
-    multiscale = image.multiscale
-    steps = [
-        *multiscale["datasets"][0].get("coordinateTransformations", []),
-        *multiscale.get("coordinateTransformations", []),
-    ]
+    holders = image.multiscale["datasets"][0], image.multiscale
+    steps = [step for holder in holders for step in holder.get("coordinateTransformations", [])]
     scales = [step["scale"] for step in steps if "scale" in step]
-    units = [it.get("unit") if isinstance(it, dict) else None for it in multiscale.get("axes", [])]
+    axes = image.multiscale.get("axes", [])
+    units = [axis.get("unit") if isinstance(axis, dict) else None for axis in axes]
     if not (scales and units):
         return stated_pixel_size(None, None, None)
     x, y = (

@@ -12,6 +12,7 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.limits import MAX_UNREDUCED_PIXELS, require_dimensions
 from napari_moozy.slide_files import files_of, is_dicom, is_zarr
 from napari_moozy.slides.formats.contents import Contents
+from napari_moozy.slides.formats.messages import raise_unless_damage
 
 
 class Format(NamedTuple):
@@ -52,9 +53,8 @@ def read_contents(path: Path) -> Contents:
     """Open a slide of any format, and refuse one that is unreadable or over the size limits."""
     try:
         contents = resolve_name(f"{__package__}.{_format_of(path).reader}")(path)
-    except MoozyError:
-        raise
-    except Exception as error:  # A damaged header can make the parsers raise anything.
+    except Exception as error:
+        raise_unless_damage(path, error)
         raise _not_a_slide(path) from error
     for level in contents.levels:
         require_dimensions(path, level.width, level.height)

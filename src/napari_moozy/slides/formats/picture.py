@@ -1,7 +1,8 @@
-"""Plain PNG and JPEG pictures. They have no tiles, so they are decoded once, on opening."""
+"""Read plain PNG and JPEG pictures. They have no tiles, so they are decoded once, on opening."""
 
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 from PIL import JpegImagePlugin, PngImagePlugin
 from PIL.ImageFile import ImageFile
@@ -30,13 +31,9 @@ def open_picture(path: Path) -> Contents:
     whole = Box(0, 0, *image.size)
     level = Level(*image.size, 1.0, lambda box: Window(pixels[box.within(whole)].copy()))
     mpp_x, mpp_y = (_UM_PER_INCH / dpi if dpi else None for dpi in image.info.get("dpi", (0, 0)))
-    return Contents(
-        [level],
-        stated_pixel_size(mpp_x, mpp_y, None),
-        "pillow",
-        not_colour=GREY if image.mode in ("1", "L", "LA", "I", "I;16") else None,
-        icc_profile=image.info.get("icc_profile"),
-    )
+    pixel_size = stated_pixel_size(mpp_x, mpp_y, None)
+    not_colour = GREY if image.mode in ("1", "L", "LA", "I", "I;16") else None
+    return Contents([level], pixel_size, "pillow", (), not_colour, image.info.get("icc_profile"))
 
 
 def _undecoded(path: Path) -> ImageFile:
@@ -54,8 +51,6 @@ def _rgb(image: ImageFile, path: Path) -> Pixels:
     if image.has_transparency_data:
         return Coding(alpha="straight").rgb(np.asarray(image.convert("RGBA")))
     if image.tile[0].args == "RGB;16B":  # Pillow keeps the high bytes, so 12 bits would be dark.
-        import imagecodecs
-
         deep = imagecodecs.png_decode(path.read_bytes())
         return Coding(white=white_level(deep)).rgb(deep)
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))

@@ -1,7 +1,8 @@
-"""Slides that OpenSlide must piece together: DICOM, MRXS, and TIFFs whose tiles overlap."""
+"""Read the slides that OpenSlide must piece together: DICOM, MRXS, and TIFFs with overlaps."""
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,17 +14,10 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.limits import require_decodable
 from napari_moozy.records import Pixels
 from napari_moozy.slide_files import DicomHeader, dicom_header, files_of
+from napari_moozy.slides.formats import contents
 from napari_moozy.slides.formats.colour import Coding
-from napari_moozy.slides.formats.contents import (
-    Box,
-    Contents,
-    Level,
-    downsample_of,
-    gone,
-    incomplete,
-    one_plane_note,
-    read_around_damage,
-)
+from napari_moozy.slides.formats.contents import Box, Contents, Level
+from napari_moozy.slides.formats.messages import gone, incomplete, one_plane_note
 from napari_moozy.slides.pixel_size import stated_pixel_size
 
 _END_OF_FRAMES = b"\xfe\xff\xdd\xe0\0\0\0\0"
@@ -37,19 +31,22 @@ def open_dicom(path: Path) -> Contents:
     """Open the DICOM series that a file belongs to, or the only one in a folder."""
     files = files_of(path)
     headers = [dicom_header(file) for file in files]
-    notes = _require_finest_level(files[0], any(it and it.is_original for it in headers))
+    has_original = any(header and header.is_original for header in headers)
+    notes = _require_finest_level(files[0], has_original)
     for file, header in zip(files, headers, strict=True):
         if header is None or not _has_all_frames(file, header):
             raise incomplete(file)
-    if headers[0] and (planes := headers[0].focal_planes) > 1:
-        notes += (one_plane_note(planes, 0),)
+    notes += one_plane_note(headers[0].focal_planes if headers[0] else 1, 0)
     return replace(open_stitched(files[0]), notes=notes)
 
 
 def _require_finest_level(path: Path, has_original: bool) -> tuple[str, ...]:
-    """OpenSlide passes over a file that it cannot read, and a coarser level becomes the finest."""
-    beside = (it for it in path.parent.glob("*") if it.suffix.lower() == ".dcm")
-    unreadable = next((it for it in beside if it.name[0] != "." and not dicom_header(it)), None)
+    """Refuse a series whose finest level may be a damaged file, or give a note of that file.
+
+    OpenSlide passes over a file that it cannot read, and a coarser level becomes the finest.
+    """
+    beside = path.parent.glob("[!.]*.[dD][cC][mM]")
+    unreadable = next((file for file in beside if not dicom_header(file)), None)
     if unreadable and not has_original:
         raise MoozyError(
             f"{unreadable} is damaged or incomplete, and may be the finest level of {path.name}. "
@@ -59,6 +56,7 @@ def _require_finest_level(path: Path, has_original: bool) -> tuple[str, ...]:
 
 
 def open_mirax(path: Path) -> Contents:
+    """Open an MRXS slide, after checking that every data file lies in its folder."""
     folder = path.with_suffix("")
     if not (folder / "Slidedat.ini").is_file():
         raise MoozyError(
@@ -72,34 +70,37 @@ def open_mirax(path: Path) -> Contents:
     return open_stitched(path)
 
 
+def open_overlapping_tiff(path: Path) -> Contents | None:
+    """Stitch a Ventana or Trestle TIFF, or give None if OpenSlide cannot."""
+    with suppress(openslide.OpenSlideError):
+        if openslide.OpenSlide.detect_format(path) in ("ventana", "trestle"):
+            return open_stitched(path)
+    return None
+
+
 def open_stitched(path: Path) -> Contents:
+    """Open a slide through OpenSlide."""
     handle = _Handle(path.absolute())
     slide = handle.slide()
-    facts, sizes = slide.properties, slide.level_dimensions
+    facts = slide.properties
+    sizes = slide.level_dimensions
     levels = []
     for number, size in enumerate(sizes):
-        tile = [
-            round(float(facts.get(f"openslide.level[{number}].tile-{side}", _USUAL_TILE)))
-            for side in ("width", "height")
-        ]
-        require_decodable(path, 4 * tile[0] * tile[1])
+        keys = (f"openslide.level[{number}].tile-{side}" for side in ("width", "height"))
+        width, height = (round(float(facts.get(key, _USUAL_TILE))) for key in keys)
+        require_decodable(path, 4 * width * height)
         read = partial(handle.read, number)
-        around = partial(read_around_damage, read, tile_width=tile[0], tile_height=tile[1])
-        levels.append(Level(*size, downsample_of(sizes[0], size), around))
+        around = partial(contents.read_around_damage, read, tile_width=width, tile_height=height)
+        levels.append(Level(*size, contents.downsample_of(sizes[0], size), around))
     stated = (facts.get(f"openslide.{key}") for key in ("mpp-x", "mpp-y", "objective-power"))
+    pixel_size = stated_pixel_size(*stated)
     x, y = (int(facts.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
-    profile = slide.color_profile
-    return Contents(
-        levels,
-        stated_pixel_size(*stated),
-        "openslide",
-        icc_profile=profile.tobytes() if profile else None,
-        scan_origin_xy=(x, y),
-    )
+    profile = slide.color_profile.tobytes() if slide.color_profile else None
+    return Contents(levels, pixel_size, "openslide", icc_profile=profile, scan_origin_xy=(x, y))
 
 
 class _Handle:
-    """Opens again after an error, which spoils a handle for good, and in a forked process."""
+    """A handle opens again after an error, which spoils it for good, and in a forked process."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -118,11 +119,11 @@ class _Handle:
             self._opened = None
         # Another thread may have spoilt the shared handle, so only one of our own can tell.
         try:
-            own = openslide.OpenSlide(self._path)
+            private = openslide.OpenSlide(self._path)
         except openslide.OpenSlideError as error:
             raise gone(self._path) from error
         try:
-            return _region(own, level, box)
+            return _region(private, level, box)
         except openslide.OpenSlideError:
             return None
 

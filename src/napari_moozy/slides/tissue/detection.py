@@ -41,7 +41,7 @@ _SHORTEST_RULED_LINE_UM = 3000.0
 
 
 def find_tissue(rgb: Pixels, mpp: float, sensitivity: float = DEFAULT_SENSITIVITY) -> Mask:
-    """A boolean mask of the tissue in ``rgb``, whose pixels are ``mpp`` microns wide.
+    """Give a boolean mask of the tissue in ``rgb``, whose pixels are ``mpp`` microns wide.
 
     A higher ``sensitivity``, from 0 to 1, adds paler and smaller things and removes nothing.
     """
@@ -49,12 +49,14 @@ def find_tissue(rgb: Pixels, mpp: float, sensitivity: float = DEFAULT_SENSITIVIT
 
 
 def tissue_and_pen(rgb: Pixels, mpp: float, sensitivity: float) -> tuple[Mask, Mask]:
+    """Give the masks of the tissue and of the pen marks, each of the size of ``rgb``."""
     overview = Overview.of(rgb, mpp)
     if not isinstance(sensitivity, Real) or not 0 <= sensitivity <= 1:
         raise MoozyError(f"The tissue sensitivity must be from 0 to 1, not {sensitivity!r}.")
     # Only thresholds depend on this, never what is left out: that keeps the mask monotonic.
     strictness = _SENSITIVITY_SPAN ** (1 - 2 * float(sensitivity))
-    ridges, pinkness = _ridges(overview), _pinkness(overview)
+    ridges = _ridges(overview)
+    pinkness = _pinkness(overview)
     stain = _stain(overview, ridges, pinkness)
     pen = ink(overview)
     allowed = ~(pen | _fill_or_smear(overview) | _ruled_lines(overview, stain > 1))
@@ -67,25 +69,25 @@ def tissue_and_pen(rgb: Pixels, mpp: float, sensitivity: float) -> tuple[Mask, M
 
 
 def _ridges(overview: Overview) -> Pixels:
-    """How much darker in green each pixel is than both its sides."""
+    """Measure how much darker in green each pixel is than both its sides."""
     return ndimage.black_tophat(overview.channels[1], max(3, overview.window(_MEMBRANE_UM)))
 
 
 def _pinkness(overview: Overview) -> Floats:
-    """Eosin and haematoxylin both absorb green most; dust and shadows absorb all colours alike."""
+    """Measure the excess of green absorbance, which both stains have and dust and shadows lack."""
     red, green, blue = overview.absorbance
     pinkness = green - (red + blue) / 2
     return pinkness * (np.abs(pinkness) > _MIN_PINK_SHARE * green)
 
 
 def _least_pinkness(overview: Overview, pinkness: Floats) -> float:
-    """The default threshold, raised above the noise of the glass, which is as often green."""
+    """Raise the default threshold above the noise of the glass, which is as often green."""
     deviation = -float(np.percentile(_on_glass(overview, pinkness), 16))
     return max(_MIN_PINKNESS, _NOISE_MARGIN * deviation)
 
 
 def _stain(overview: Overview, ridges: Pixels, pinkness: Floats) -> Floats:
-    """How stained each pixel is, in multiples of the default threshold."""
+    """Measure how stained each pixel is, in multiples of the default threshold."""
     red, green, _ = overview.absorbance
     # Other stains count where they show cells, so that such a slide gets as far as the stain check.
     cellular = overview.mean(ridges >= _MIN_CELL_CONTRAST, 2 * _FAT_CELL_UM) > 0.3
@@ -97,16 +99,16 @@ def _stain(overview: Overview, ridges: Pixels, pinkness: Floats) -> Floats:
 
 
 def _bulk(overview: Overview, stain: Floats) -> Mask:
-    """Stain too wide to be a membrane, and the ringing that resampling leaves around it."""
+    """Find stain too wide to be a membrane, and the ringing that resampling leaves around it."""
     wide = overview.wider_than(stain > 1, max(_MEMBRANE_UM, 3 * overview.mpp))
     return overview.grown(wide, _MEMBRANE_UM / 2)
 
 
 def _membranes(overview: Overview, ridges: Pixels, pinkness: Floats, among: Mask) -> Floats:
-    """The density of thin lines with a trace of pink, in multiples of the default threshold.
+    """Measure the density of thin lines with a trace of pink, in multiples of the threshold.
 
-    Fat can be within one grey level of glass on average, so only its net gives it away. JPEG
-    keeps the net's brightness but only traces of its colour, which are gathered from further off.
+    Fat can be within one grey level of glass on average, so only its net gives it away. JPEG keeps
+    the net's brightness but only traces of its colour, which are gathered from further off.
     """
     lines = overview.mean(among & (ridges >= _line_contrast(overview, ridges)), _FAT_CELL_UM)
     # Green traces count against pink ones, so that noise cancels.
@@ -116,7 +118,7 @@ def _membranes(overview: Overview, ridges: Pixels, pinkness: Floats, among: Mask
 
 
 def _line_contrast(overview: Overview, ridges: Pixels) -> float:
-    """The least contrast that stands out from the noise of the quietest glass."""
+    """Give the least contrast that stands out from the noise of the quietest glass."""
     grain = _on_glass(overview, overview.mean(ridges, _TRACE_REACH_UM))
     noise = float(np.percentile(grain, 10))
     # One level more, as the ridges are whole numbers.
@@ -124,13 +126,13 @@ def _line_contrast(overview: Overview, ridges: Pixels) -> float:
 
 
 def _on_glass(overview: Overview, values: Floats) -> Floats:
-    """A sample of ``values`` from where it is as bright as glass, or one zero if nowhere is."""
+    """Sample ``values`` where it is as bright as glass, or give one zero if nowhere is."""
     sample = values[::3, ::3][np.abs(overview.absorbance[1, ::3, ::3]) < _MAX_GLASS_ABSORBANCE]
     return sample if sample.size else np.zeros(1, np.float32)
 
 
 def _fat(overview: Overview, membranes: Floats, strictness: float) -> Mask:
-    """Sheets of membranes. A lone fibre is too narrow."""
+    """Find sheets of membranes. A lone fibre is too narrow."""
     net = overview.mean(membranes > strictness, _FAT_CELL_UM) > 0.5
     sheets = overview.wider_than(net, max(2 * _FAT_CELL_UM, 5 * overview.mpp))
     smallest_um2 = max(_SMALLEST_FAT_UM2, _SMALLEST_FAT_PX * overview.mpp**2)
@@ -139,7 +141,7 @@ def _fat(overview: Overview, membranes: Floats, strictness: float) -> Mask:
 
 
 def _fill_or_smear(overview: Overview) -> Mask:
-    """Black or grey areas and smears of green ink, which must not be filled as lumina are."""
+    """Find black or grey areas and smears of green ink, which must not be filled as lumina are."""
     red, green, blue = overview.absorbance
     grey = overview.colourless & (green > _MIN_FILL_ABSORBANCE)
     smear = ~overview.colourless & (red > green + _MIN_SMEAR_ABSORBANCE) & (blue > 0.8 * green)
@@ -147,14 +149,13 @@ def _fill_or_smear(overview: Overview) -> Mask:
 
 
 def _ruled_lines(overview: Overview, stained: Mask) -> Mask:
-    """Long thin lines along the frame's axes: coverslip edges, whose fringes can be any colour."""
+    """Find coverslip edges: long thin lines along the frame's axes, with fringes of any colour."""
     thin = stained & ~overview.wider_than(stained, _WIDEST_RULED_LINE_UM)
     alone = overview.mean(stained, 6 * _WIDEST_RULED_LINE_UM) < 0.2
     band = overview.grown(thin & alone, _GAP_UM)
     length = overview.window(_SHORTEST_RULED_LINE_UM)
-    across, down = (
-        ndimage.grey_opening(band, size, mode="constant") for size in ((1, length), (length, 1))
-    )
+    across = ndimage.grey_opening(band, (1, length), mode="constant")
+    down = ndimage.grey_opening(band, (length, 1), mode="constant")
     return overview.grown(across | down, _GAP_UM)
 
 

@@ -1,4 +1,4 @@
-"""The outline of a mask, as line segments."""
+"""Trace the outline of a mask as line segments."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +8,7 @@ from napari_moozy.records import Mask
 
 
 def outline_segments(mask: Mask, width: float, height: float) -> NDArray[np.float64]:
-    """[segments, 2 ends, xy], for a mask that spans ``width`` by ``height``."""
+    """Give the outline [segments, 2 ends, xy] of a mask that spans ``width`` by ``height``."""
     scale = np.array([width / mask.shape[1], height / mask.shape[0]])
     segments = [np.empty((0, 2, 2))]
     for contour in find_contours(np.pad(mask, 1), 0.5):

@@ -1,4 +1,4 @@
-"""A slide at low power, in absorbance against its own glass."""
+"""An overview shows a slide at low power, in absorbance against its own glass."""
 
 import math
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.records import Floats, Mask, Pixels
 
 _WORKING_MPP = 16.0  # still resolves the net of fat cells
-# Longest and shortest: whatever pixel size is stated, the time is bounded and detail remains.
 _WORKING_SIDES_PX = (2200, 900)
+"""These limits bound the time and keep the detail, whatever pixel size is stated."""
 
 # In 8-bit levels.
 _DARKEST_GLASS = 150
@@ -27,7 +27,7 @@ _MAX_FILL_TINT = 3
 
 @dataclass(frozen=True, eq=False)
 class Overview:
-    """An overview at a working size, with filters whose sizes are in microns."""
+    """This holds an overview at a working size, with filters whose sizes are in microns."""
 
     rgb: Pixels
     mpp: float
@@ -36,6 +36,7 @@ class Overview:
 
     @classmethod
     def of(cls, rgb: Pixels, mpp: float) -> Self:
+        """Check an RGB image whose pixels are ``mpp`` microns wide, and reduce it for the work."""
         rgb = np.asarray(rgb)
         if rgb.ndim != 3 or rgb.shape[2] != 3 or rgb.dtype != np.uint8 or not rgb.size:
             raise MoozyError(
@@ -50,40 +51,45 @@ class Overview:
 
     @cached_property
     def channels(self) -> Pixels:
-        """[3, height, width], on which arithmetic between colours is several times faster."""
+        """These are the pixels as [3, height, width], on which sums of colours are much faster."""
         return np.ascontiguousarray(np.moveaxis(self.rgb, 2, 0))
 
     @cached_property
     def absorbance(self) -> Floats:
-        """[3, height, width]: the natural log of the glass's brightness over each pixel's."""
+        """Absorbance [3, height, width] is the natural log of the glass's light over a pixel's."""
         levels = np.arange(256, dtype=np.float32).clip(4)
         pairs = zip(_glass_colour(self.rgb), self.channels, strict=True)
         return np.stack([np.log(white / levels)[channel] for white, channel in pairs])
 
     @cached_property
     def colourless(self) -> Mask:
-        """True greys, as a scanner paints them. Against tinted glass they would seem coloured."""
+        """This masks the true greys of a scanner's fill, which tinted glass makes seem coloured."""
         return np.ptp(self.channels, axis=0) <= _MAX_FILL_TINT
 
     def full_size(self, mask: Mask) -> Mask:
+        """Enlarge a mask from the working size to that of the original image."""
         height, width = self.full_shape
         return mask.repeat(self.reduction, 1).repeat(self.reduction, 0)[:height, :width]
 
     def window(self, width_um: float) -> int:
-        """The nearest odd number of pixels, up to what covers the image from any pixel."""
+        """Give a width as an odd number of pixels, up to what covers the image from any pixel."""
         return 2 * int(min(width_um / self.mpp / 2, max(self.rgb.shape))) + 1
 
     def mean(self, values: Floats | Mask | Pixels, width_um: float) -> Floats:
+        """Average values over a square around each pixel."""
         return ndimage.uniform_filter(values.astype(np.float32), max(3, self.window(width_um)))
 
     def grown(self, mask: Mask, reach_um: float) -> Mask:
+        """Dilate a mask by ``reach_um`` on every side."""
         size = max(3, self.window(2 * reach_um))
         return ndimage.maximum_filter(mask, size) if mask.any() else mask
 
     def wider_than(self, mask: Mask, width_um: float) -> Mask:
+        """Keep the parts of a mask in which a square of this width fits."""
         return ndimage.grey_opening(mask, self.window(width_um)) if mask.any() else mask
 
     def larger_than(self, mask: Mask, area_um2: float) -> Mask:
+        """Keep the connected parts of a mask that have at least this area."""
         if not mask.any():
             return mask
         labels, _ = ndimage.label(mask)
@@ -91,7 +97,10 @@ class Overview:
 
 
 def working_side(longer_side_um: float) -> int:
-    """The size to read a slide's overview at. A small slide's is up to twice as fine."""
+    """Give the longer side in pixels to read an overview at.
+
+    A small slide's is up to twice as fine.
+    """
     longest, shortest = _WORKING_SIDES_PX
     side = longer_side_um / _WORKING_MPP
     return math.ceil(min(longest, max(side, min(shortest, 2 * side))))
@@ -102,7 +111,7 @@ def _reduced(rgb: Pixels, factor: int) -> Pixels:
 
 
 def _glass_colour(rgb: Pixels) -> Floats:
-    """The brightest even, nearly neutral colour, other than the pure white of missing tiles."""
+    """Find the brightest even, nearly neutral colour, other than the white of missing tiles."""
     small = _reduced(rgb, max(4, max(rgb.shape) // 256))
     even = ndimage.morphological_gradient(small[..., 1], 3) <= _MAX_GLASS_RIPPLE
     colours = small[even].astype(np.float32)

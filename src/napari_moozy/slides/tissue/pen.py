@@ -1,4 +1,7 @@
-"""Find marker ink on an overview image, by the colours it absorbs and the shape of its strokes."""
+"""Find marker ink on an overview image, by the colours it absorbs and the shape of its strokes.
+
+The numbers in the rules for each colour are absorbances, or ratios between them.
+"""
 
 import numpy as np
 from scipy import ndimage
@@ -21,14 +24,13 @@ _MAX_INK_GRAIN = 0.006  # in absorbance
 
 
 def ink(overview: Overview) -> Mask:
-    """The green, blue, red and black marks, at the overview's working size."""
+    """Mask the green, blue, red and black marks, at the overview's working size."""
     marks = _green_or_blue(overview) | _black(overview) | _red(overview)
     return overview.grown(marks, _HALO_UM)
 
 
-# The numbers in the three rules below are absorbances, or ratios between them.
 def _green_or_blue(overview: Overview) -> Mask:
-    """Both inks absorb more red than green, which neither stain does."""
+    """Find green and blue ink. Both absorb more red than green, which neither stain does."""
     red, green, blue = overview.absorbance
     green_ink = (red > green + 0.08) & (blue > 0.8 * green)
     blue_ink = red > green + 0.2  # haematoxylin alone comes close to red == green
@@ -40,7 +42,7 @@ def _green_or_blue(overview: Overview) -> Mask:
 
 
 def _black(overview: Overview) -> Mask:
-    """Black ink dims every colour, whereas the densest haematoxylin lets blue through."""
+    """Find black ink. It dims every colour, whereas the densest haematoxylin lets blue through."""
     least, most = overview.absorbance.min(axis=0), overview.absorbance.max(axis=0)
     sure = _marks(overview, (least > 0.9) & (least > 0.6 * most))
     if not sure.any():
@@ -51,7 +53,7 @@ def _black(overview: Overview) -> Mask:
 
 
 def _scanner_fill(overview: Overview, dark: Mask) -> Mask:
-    """The parts of ``dark`` that run along the frame, are too wide for a pen, or are tiles."""
+    """Keep the parts of ``dark`` that run along the frame, are too wide for a pen, or are tiles."""
     labels, count = ndimage.label(dark)
     frame = np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])
     longest_contact = min(_WIDEST_STROKE_UM / overview.mpp, min(dark.shape) / 2)
@@ -65,7 +67,7 @@ def _scanner_fill(overview: Overview, dark: Mask) -> Mask:
 
 
 def _red(overview: Overview) -> Mask:
-    """Red ink has the colour of blood, so it must also be a long stroke or have no grain."""
+    """Find red ink. It is coloured like blood, so it must be a long stroke or have no grain."""
     red, green, blue = overview.absorbance
     reddish = (green > 0.2) & (blue > 0.58 * green) & (red < 0.45 * green)
     strong = reddish & (green > 0.8)
@@ -81,14 +83,14 @@ def _red(overview: Overview) -> Mask:
 
 
 def _without_grain(overview: Overview) -> Mask:
-    """Where most pixels equal the median of their neighbours, as on any slope or plateau."""
+    """Find where most pixels equal the median of their neighbours, as on a slope or plateau."""
     green = overview.absorbance[1]
     grain = np.abs(green - ndimage.median_filter(green, 3))
     return overview.mean(grain < _MAX_INK_GRAIN, _NARROWEST_STROKE_UM * 2.5) > 0.5
 
 
 def _strokes(overview: Overview, mask: Mask) -> Mask:
-    """The long parts of ``mask``. Area over width squared is length over width, even if curved."""
+    """Keep the long parts of ``mask``. Area over width squared measures that, even if curved."""
     # Closed, or the gaps in a pool of blood would leave a maze of narrow strokes.
     labels, count = ndimage.label(ndimage.grey_closing(mask, overview.window(_BLOOD_GAP_UM)))
     is_stroke = np.zeros(count + 1, bool)
@@ -100,7 +102,7 @@ def _strokes(overview: Overview, mask: Mask) -> Mask:
 
 
 def _mostly(mask: Mask, other: Mask) -> Mask:
-    """The parts of ``mask`` that lie mostly within ``other``."""
+    """Keep the parts of ``mask`` that lie mostly within ``other``."""
     labels, _ = ndimage.label(mask)
     inside = np.bincount(labels.ravel(), other.ravel())
     return mask & (inside > 0.7 * np.bincount(labels.ravel()))[labels]
@@ -111,12 +113,12 @@ def _broad(overview: Overview, inky: Mask) -> Mask:
 
 
 def _marks(overview: Overview, inky: Mask) -> Mask:
-    """The parts of ``inky`` that are the size of a pen's mark."""
+    """Keep the parts of ``inky`` that are the size of a pen's mark."""
     return overview.larger_than(_broad(overview, inky), _SMALLEST_MARK_UM2)
 
 
 def _followed(overview: Overview, sure: Mask, faint: Mask, reach_um: float) -> Mask:
-    """``sure``, with the ``faint`` ink that joins it within ``reach_um``."""
+    """Add to ``sure`` the ``faint`` ink that joins it within ``reach_um``."""
     if not sure.any():
         return sure
     near = _broad(overview, faint) & overview.grown(sure, reach_um)

@@ -18,6 +18,8 @@ _DARK_FIELD = "light on a dark ground, as in fluorescence"
 
 @dataclass(frozen=True, eq=False)
 class Survey:
+    """A survey holds the masks and areas of a slide's tissue and pen. ``mpp`` is the slide's."""
+
     mpp: float
     tissue: Mask  # It spans the whole slide, as the next does.
     pen: Mask
@@ -28,7 +30,8 @@ class Survey:
 def survey_slide(
     slide: Slide, sensitivity: float = DEFAULT_SENSITIVITY, progress: Progress = no_progress
 ) -> Survey:
-    require_brightfield(slide, progress)
+    """Find the tissue and pen on a brightfield slide whose pixel size is known."""
+    _require_brightfield(slide, progress)
     mpp = _require_mpp(slide)
     longer_side_um = max(slide.width, slide.height) * mpp
     side = working_side(longer_side_um)
@@ -39,17 +42,18 @@ def survey_slide(
     return Survey(mpp, tissue, pen, float(tissue.mean()) * slide_mm2, float(pen.mean()) * slide_mm2)
 
 
-def require_brightfield(slide: Slide, progress: Progress = no_progress) -> None:
+def _require_brightfield(slide: Slide, progress: Progress) -> None:
+    """Refuse a slide that is grey or fluorescent, by its header or by its looks."""
     what = slide.pyramid.contents.not_colour or _by_looks(slide.thumbnail(_GLANCE_SIDE, progress))
     if what is not None:
         raise MoozyError(
-            f"{slide.path} is {what}, not a colour scan of H&E. It can be viewed, but MOOZY "
-            "knows only H&E. Leave it out."
+            f"{slide.path} is {what}, not a colour scan of H&E. It can be viewed, but the models "
+            "know only H&E. Leave it out."
         )
 
 
 def _by_looks(rgb: Pixels) -> str | None:
-    """Fluorescence and grey images are often saved as RGB."""
+    """Describe fluorescence or a grey image that was saved as RGB, or give None for any other."""
     lightest, darkest = rgb.max(axis=2), rgb.min(axis=2)
     # Black scanner fill is dark too, but then some glass or pale tissue is light in all colours.
     if np.mean(lightest < 60) > 0.3 and np.mean(darkest > 200) < 0.02 and lightest.max() > 20:

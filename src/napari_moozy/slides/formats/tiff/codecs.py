@@ -1,21 +1,19 @@
 """Decode one tile or strip of a TIFF. The stream knows its colours better than the tags do."""
 
 import struct
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
-from tifffile import COMPRESSION, PHOTOMETRIC
+from tifffile import PHOTOMETRIC
 
 from napari_moozy.slides.formats.colour import converted
-
-Decode = Callable[[bytes, int], NDArray[Any]]
-"""A segment's bytes and number, to [height, width, samples]. It may raise anything."""
+from napari_moozy.slides.formats.tiff.tifffile_compat import Decode, generic_decoder
 
 JPEG_2000 = {33003, 33004, 33005, 34712}
 JPEG = {6, 7, 33007, 34892}
+_NEW_JPEG, _APERIO_YCBCR = 7, 33003
 _START_OF_FRAME, _START_OF_SCAN = {0xC0, 0xC1, 0xC2, 0xC3, 0xC9, 0xCA}, 0xDA
 _J2K_START, _J2K_CODING_STYLE = b"\xff\x4f\xff\x51", b"\xff\x52"
 
@@ -26,26 +24,23 @@ class _JpegFacts(NamedTuple):
 
 
 def decodes_to_rgb(page: Any) -> bool:
-    """Whether YCbCr samples are already RGB as they leave the decoder."""
+    """Tell whether YCbCr samples are already RGB as they leave the decoder."""
     return page.keyframe.compression in JPEG | JPEG_2000 and page.keyframe.planarconfig == 1
 
 
 def decoder_for(page: Any) -> Decode:
-    """Call this while the file is open."""
+    """Give the decoder of a page's tiles or strips. Call this while the file is open."""
     key = page.keyframe
-    tables, header, generic = page.jpegtables, key.jpegheader, key.decode
+    tables = page.jpegtables
+    plain = generic_decoder(page)
     tile_pixels = (key.tilelength * key.tilewidth) or key.rowsperstrip * key.imagewidth
     is_plain_colour = key.shaped[-1] == 3 and key.bitspersample == 8
     tagged = "RGB" if key.photometric == PHOTOMETRIC.RGB else "YCbCr"
     space_in_tables = _jpeg_facts(tables).space if tables else None
+    is_ycbcr = key.compression == _APERIO_YCBCR or tagged == "YCbCr"
     blanked = bytes(min(2**20, 512 + tile_pixels // 40))  # more zeros than a flat tile is coded in
 
-    def plain(data: bytes, index: int) -> NDArray[Any]:
-        return generic(data, index, jpegtables=tables, jpegheader=header)[0][0]
-
     def jpeg(data: bytes, index: int) -> NDArray[Any]:
-        if header:  # NDPI: a run of one long stream, with no header or end of its own.
-            return plain(data, index)
         facts = _jpeg_facts(data)
         # The decoder makes pixels of anything, also of a stream that is cut short or blanked.
         end = data.rfind(b"\xff\xd9")
@@ -62,18 +57,20 @@ def decoder_for(page: Any) -> Decode:
             raise ValueError("not of the tile's size")
         # Not through tifffile, which refuses this wherever the tags suggest subsampling.
         samples = np.atleast_3d(imagecodecs.jpeg2k_decode(data))
-        is_ycbcr = key.compression == COMPRESSION.APERIO_JP2000_YCBC or tagged == "YCbCr"
         if is_plain_colour and is_ycbcr and _is_left_unconverted(data):
             return converted(samples, "YCbCr")
         return samples
 
-    if key.compression == COMPRESSION.JPEG:
+    # An NDPI tile is a run of one long stream, with no header or end of its own to check.
+    if key.compression == _NEW_JPEG and not key.jpegheader:
         return jpeg
     return jpeg_2000 if key.compression in JPEG_2000 else plain
 
 
 def _jpeg_facts(data: bytes) -> _JpegFacts:
-    at, pixels, signs = 2, 0, set()
+    at = 2
+    pixels = 0
+    signs = set()
     while at + 4 <= len(data) and data[at] == 0xFF and data[at + 1] != _START_OF_SCAN:
         marker, length = data[at + 1], int.from_bytes(data[at + 2 : at + 4])
         body = data[at + 4 : at + 2 + length]
@@ -92,7 +89,10 @@ def _jpeg_facts(data: bytes) -> _JpegFacts:
 
 
 def _is_left_unconverted(data: bytes) -> bool:
-    """The decoder makes RGB of a JP2 box, of subsampled chroma and of its own transform."""
+    """Tell whether a JPEG 2000 stream leaves the decoder in the colours that it is stored in.
+
+    The decoder makes RGB of a JP2 box, of subsampled chroma and of its own transform.
+    """
     if not data.startswith(_J2K_START):
         return False
     subsampling = data[43:45] + data[46:48] + data[49:51]

@@ -1,4 +1,4 @@
-"""One level of a TIFF pyramid as RGB, from the pages that hold its channels."""
+"""Read one level of a TIFF pyramid as RGB, from the pages that hold its channels."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,7 +24,10 @@ _SPACES = {
 
 
 def coding_of(page: Any) -> Coding | None:
-    """None for a colour space that no scanner writes. The white level is still to be set."""
+    """Give a page's coding, or None for a colour space that no scanner writes.
+
+    The white level is still to be set.
+    """
     space = _SPACES.get(page.photometric)
     if space == "palette":
         colours = np.asarray(page.colormap).T
@@ -39,23 +42,25 @@ def coding_of(page: Any) -> Coding | None:
 
 
 def white_of(page: Any, planes: Sequence[Plane]) -> float:
-    """From the depth if that is 8 bits or an odd one, and else from a sample of the values."""
+    """Find the white level: from the depth if that is 8 bits or an odd one, or else from values."""
     dtype, bits = planes[0].dtype, page.bitspersample
     if dtype.kind in "bu" and isinstance(bits, int) and bits not in (16, 32, 64):
         return 2**bits - 1
     colours = slice(None, -1 if page.extrasamples and page.photometric == PHOTOMETRIC.RGB else None)
-    windows = (it.read(box).values for it in planes for box in it.stored_tiles(_TILES_PROBED))
-    samples = [values[::3, ::3, colours].ravel() for values in windows]
+    windows = (plane.read(box) for plane in planes for box in plane.stored_tiles(_TILES_PROBED))
+    samples = [window.values[::3, ::3, colours].ravel() for window in windows]
     return white_level(np.concatenate([np.empty(0, dtype), *samples]))
 
 
 def read_level(planes: Sequence[Plane], coding: Coding, box: Box) -> Window:
+    """Read a box as RGB, with white where tiles are absent or damaged."""
     inside = box.overlap(Box(0, 0, planes[0].width, planes[0].height))
     if inside != box:  # A stated size can pass the stored one by a pixel of rounding.
-        pixels, part = blank(box), None if inside.is_empty else read_level(planes, coding, inside)
-        if part is not None:
-            pixels[inside.within(box)] = part.pixels
-        return Window(pixels, part.damaged if part else ())
+        pixels = blank(box)
+        if inside.is_empty:
+            return Window(pixels)
+        pixels[inside.within(box)], damaged = read_level(planes, coding, inside)
+        return Window(pixels, damaged)
     reads = [plane.read(box) for plane in planes]
     values = reads[0].values
     if len(reads) > 1:

@@ -3,20 +3,23 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from napari_moozy.slides.formats.contents import downsample_of, is_named_aside, whole_downsample
 
 _MAX_PAGES = 20_000
-_PAGE_NAME, _NDPI_LENS = 285, 65421
+_PAGE_NAME, NDPI_LENS = 285, 65421
 _REDUCED, _MASK, _MACRO = 1, 4, 8
 
 
-@dataclass(frozen=True)
-class Resolution:
-    """The pages of one size: channels or focal planes. Padding is left out of ``size``."""
+class Resolution(NamedTuple):
+    """A resolution holds the pages of one size, which are its channels or focal planes.
+
+    Padding is left out of ``size``.
+    """
 
     pages: list[Any]
     size: tuple[int, int]
@@ -24,12 +27,14 @@ class Resolution:
 
 
 def description(page: Any) -> str:
-    """In whatever encoding it was written."""
+    """Give a page's description as text, in whatever encoding it was written."""
     value = page.tags.valueof(270, "")
     return (value.decode("latin-1") if isinstance(value, bytes) else str(value)).replace("\0", "")
 
 
 def all_pages(tiff: Any) -> list[Any]:
+    """List the pages that hold an image, each followed by its children (SubIFDs)."""
+
     def walk() -> Iterator[Any]:
         for page in tiff.pages:
             yield page.aspage()
@@ -39,14 +44,14 @@ def all_pages(tiff: Any) -> list[Any]:
 
 
 def slide_pages(pages: Sequence[Any], is_aperio: bool) -> list[Any]:
-    """All but labels, photographs of the slide and masks."""
+    """Leave out labels, photographs of the slide and masks."""
     kept = [page for page in pages if not _is_aside(page)]
     # Newer Aperio scanners do not name their labels, but tile only the slide.
     return ([page for page in kept if page.is_tiled] if is_aperio else []) or kept
 
 
 def pyramid(pages: Sequence[Any]) -> list[Resolution]:
-    """The largest image and its reductions, finest first."""
+    """Give the largest image and its reductions, finest first."""
     base = max(pages, key=lambda page: math.prod(_size(page)))
     by_size: dict[tuple[int, int], list[Any]] = {}
     for page in pages:
@@ -61,7 +66,7 @@ def pyramid(pages: Sequence[Any]) -> list[Resolution]:
 
 
 def padded_pyramid(pages: Sequence[Any], factors: Sequence[int]) -> list[Resolution]:
-    """Philips pads each level to whole tiles, so only its stated factors give the true sizes."""
+    """Size the levels by their stated factors, since Philips pads each one to whole tiles."""
     width, height = _size(pages[0])
     return [
         Resolution([page], (max(1, width // factor), max(1, height // factor)), float(factor))
@@ -74,7 +79,7 @@ def _size(page: Any) -> tuple[int, int]:
 
 
 def _is_aside(page: Any) -> bool:
-    if page.subfiletype & (_MASK | _MACRO) or (page.tags.valueof(_NDPI_LENS) or 0) < 0:
+    if page.subfiletype & (_MASK | _MACRO) or (page.tags.valueof(NDPI_LENS) or 0) < 0:
         return True
     text = description(page)
     if page.parent.is_svs:  # The second line names the image; later ones can hold any text.
@@ -87,7 +92,8 @@ def _is_aside(page: Any) -> bool:
 
 
 def _as_level(pages: list[Any], base: Any) -> Resolution | None:
-    page, full, size = pages[0], _size(base), _size(pages[0])
+    page = pages[0]
+    full, size = _size(base), _size(page)
     is_marked = page.subfiletype & _REDUCED or page.is_subifd or page.parent.is_ndpi
     if base.is_tiled and not (page.is_tiled or is_marked):
         return None
@@ -95,7 +101,8 @@ def _as_level(pages: list[Any], base: Any) -> Resolution | None:
         return Resolution(pages, size, float(factor))
     if not page.is_tiled:
         return None
-    if len(padded := _padded_factors(page, full)) == 1:
+    padded = _padded_factors(page, full)
+    if len(padded) == 1:
         return padded_pyramid([base, page], [1, *padded])[1]
     downsample = downsample_of(full, size)
     fits = all(abs(a / downsample - b) < 2 for a, b in zip(full, size, strict=True))
@@ -103,11 +110,8 @@ def _as_level(pages: list[Any], base: Any) -> Resolution | None:
 
 
 def _padded_factors(page: Any, full: tuple[int, int]) -> list[int]:
-    """The powers of two that give the page's size, once that is rounded up to whole tiles."""
-    tile = page.tilewidth, page.tilelength
-    return [
-        factor
-        for factor in (2**power for power in range(1, 13))
-        if tuple(math.ceil(a / factor / b) * b for a, b in zip(full, tile, strict=True))
-        == _size(page)
-    ]
+    """List the powers of two that give the page's size, once that is rounded up to whole tiles."""
+    tile = np.array([page.tilewidth, page.tilelength])
+    factors = (2**power for power in range(1, 13))
+    sizes = {factor: np.ceil(np.divide(full, factor) / tile) * tile for factor in factors}
+    return [factor for factor, size in sizes.items() if tuple(size) == _size(page)]

@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -15,7 +15,8 @@ from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from napari_moozy.limits import MAX_DECODED_BYTES, require_decodable, require_dimensions
-from napari_moozy.slides.formats.contents import Box, gone, incomplete, out_of_memory
+from napari_moozy.slides.formats.contents import Box
+from napari_moozy.slides.formats.messages import gone, incomplete, raise_unless_damage
 from napari_moozy.slides.formats.tiff.codecs import decoder_for
 
 _MAX_THREADS = 8
@@ -25,13 +26,15 @@ _STRIP_ROWS_KEPT = 4096  # Neighbouring windows need the same strips.
 
 
 class Samples(NamedTuple):
+    """These are a window's stored values, with the tiles that are absent or cannot be decoded."""
+
     values: NDArray[Any]  # [height, width, samples], zero in the boxes below
     missing: list[Box]
     damaged: list[Box]
 
 
 class _Decoded:
-    """Recently decoded segments."""
+    """This keeps recently decoded segments, up to a budget, for any thread."""
 
     def __init__(self, budget_bytes: int) -> None:
         self._segments: LRUCache[object, NDArray[Any]] = LRUCache(budget_bytes, lambda a: a.nbytes)
@@ -52,23 +55,28 @@ _TILES = _Decoded(_SHARED_CACHE_BYTES)
 
 @lru_cache(maxsize=2)
 def _strips_of(plane: object, budget_bytes: int) -> _Decoded:
-    """Strips can be huge, so only the pages that were read last keep theirs."""
+    """Give a page's cache of strips. They can be huge, so only the pages read last keep theirs."""
     return _Decoded(budget_bytes)
 
 
 class Plane:
+    """A plane reads one page, from the offsets of its segments: its tiles or strips.
+
+    Make it while tifffile has the file open. It refuses a page that is incomplete or too large.
+    """
+
     def __init__(self, path: Path, page: Any) -> None:
         key = page.keyframe
-        self._path, self._file_bytes = path.absolute(), page.parent.filehandle.size
+        self._path = path.absolute()
+        self._file_bytes = page.parent.filehandle.size
         self._separate, depth, self.height, self.width, self._together = map(int, key.shaped)
         self.dtype: np.dtype[Any] = np.dtype(key.dtype.char)
         require_dimensions(path, self.width, self.height)
         self._stored_dtype = self.dtype.newbyteorder(page.parent.byteorder)
         self._offsets = np.array(page.dataoffsets, np.uint64)
         self._byte_counts = np.array(page.databytecounts, np.uint64)
-        if (self._offsets + self._byte_counts)[self._byte_counts > 0].max(initial=0) > (
-            self._file_bytes
-        ):
+        ends = (self._offsets + self._byte_counts)[self._byte_counts > 0]
+        if ends.max(initial=0) > self._file_bytes:
             raise incomplete(path)
 
         self._is_raw = bool(not key.is_tiled and key.is_final and self._byte_counts.all())
@@ -77,7 +85,8 @@ class Plane:
         self._columns = math.ceil(self.width / self._tile_width)
         self._per_sample = self._columns * math.ceil(self.height / self._tile_height)
         self._per_sample *= math.ceil(depth / key.tiledepth)
-        if (absent := self._separate * self._per_sample - len(self._offsets)) > 0:
+        absent = self._separate * self._per_sample - len(self._offsets)
+        if absent > 0:
             if not page.parent.is_philips or absent > self._columns:  # It omits a last, blank row.
                 raise incomplete(path)
             self._offsets = np.pad(self._offsets, (0, absent))
@@ -89,8 +98,10 @@ class Plane:
             return
         segment_bytes = key.tiledepth * self._tile_height * self._row_bytes(self._tile_width)
         require_decodable(path, segment_bytes * self._separate)
-        self._decode, self._identity = decoder_for(page), object()
-        self._strip_budget, self._one_reader = 0, None
+        self._decode = decoder_for(page)
+        self._identity = object()
+        self._strip_budget = 0
+        self._one_reader: AbstractContextManager[object] = nullcontext()
         if self._tile_width == self.width and segment_bytes * self._per_sample > 2**24:
             band = (_STRIP_ROWS_KEPT + 2 * self._tile_height) * self._row_bytes(self.width)
             self._strip_budget = min(MAX_DECODED_BYTES, band * self._separate)
@@ -100,16 +111,12 @@ class Plane:
     def _decoded(self) -> _Decoded:
         return _strips_of(self._identity, self._strip_budget) if self._strip_budget else _TILES
 
-    @property
-    def samples(self) -> int:
-        return self._separate * self._together
-
     def stored_tiles(self, count: int) -> list[Box]:
-        """A few tiles that hold something, from all over the page."""
+        """Choose up to ``count`` tiles that hold something, from all over the page."""
         stored = np.flatnonzero(self._byte_counts[: self._per_sample])
-        chosen = stored[
-            np.unique(np.linspace(0, len(stored) - 1, count * bool(len(stored)), dtype=int))
-        ]
+        if not len(stored):
+            return []
+        chosen = stored[np.unique(np.linspace(0, len(stored) - 1, count, dtype=int))]
         whole = Box(0, 0, self.width, self.height)
         tile = Box(0, 0, self._tile_width, min(self._tile_height, 1024))
         corners = (divmod(int(index), self._columns) for index in chosen)
@@ -117,10 +124,9 @@ class Plane:
         return [box.overlap(whole) for box in boxes if not box.overlap(whole).is_empty]
 
     def read(self, box: Box) -> Samples:
+        """Read the stored values of a box that lies within the page."""
         if self._is_raw:
             return Samples(self._read_raw(box), [], [])
-        if self._one_reader is None:
-            return self._read_segments(box)
         with self._one_reader:
             return self._read_segments(box)
 
@@ -138,7 +144,7 @@ class Plane:
             raise gone(self._path) from error
 
     def _read_raw(self, box: Box) -> NDArray[Any]:
-        """Uncompressed rows need no decoding, so a strip of any size is read only in part."""
+        """Read uncompressed rows. They need no decoding, so a strip of any size is read in part."""
         values = np.empty((self._separate, *box.shape, self._together), self._stored_dtype)
         with self._opened() as file:
             for sample, row in np.ndindex(values.shape[:2]):
@@ -148,7 +154,7 @@ class Plane:
         return np.concatenate(values, axis=-1, dtype=self.dtype)
 
     def _read_segments(self, box: Box) -> Samples:
-        read = Samples(np.zeros((*box.shape, self.samples), self.dtype), [], [])
+        read = Samples(np.zeros((*box.shape, self._separate * self._together), self.dtype), [], [])
         tiles = list(box.cells(self._tile_width, self._tile_height))
         worth = len(tiles) * self._tile_width * self._tile_height // _PIXELS_PER_THREAD
         threads = min(_MAX_THREADS, os.cpu_count() or 1, len(tiles), worth)
@@ -167,11 +173,9 @@ class Plane:
     def _paste(self, tiles: Sequence[Box], box: Box, into: Samples) -> None:
         with self._opened() as file:
             for tile in tiles:
-                first = (
-                    tile.top // self._tile_height * self._columns + tile.left // self._tile_width
-                )
+                row, column = tile.top // self._tile_height, tile.left // self._tile_width
                 for sample in range(self._separate):
-                    index = sample * self._per_sample + first
+                    index = sample * self._per_sample + row * self._columns + column
                     if not (self._byte_counts[index] and self._offsets[index]):
                         into.missing.append(tile)
                     elif (segment := self._segment(file, index, tile)) is None:
@@ -189,9 +193,8 @@ class Plane:
         data = file.read(int(self._byte_counts[index]))
         try:
             segment = self._decode(data, index)
-        except MemoryError as error:
-            raise out_of_memory(self._path) from error
-        except Exception:  # Each codec has an error type of its own.
+        except Exception as error:
+            raise_unless_damage(self._path, error)
             return None
         rows, columns = tile.overlap(Box(0, 0, self.width, self.height)).shape
         if segment.ndim != 3 or segment[:rows, :columns].shape != (rows, columns, self._together):

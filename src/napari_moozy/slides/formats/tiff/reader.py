@@ -1,30 +1,20 @@
-"""TIFF-based slides. tifffile parses them, and tiles are decoded here, one by one.
+"""Open TIFF-based slides. tifffile parses them, and their tiles are decoded here, one by one.
 
 Reading through a whole-image store would hide which tiles are absent and which are damaged.
 """
 
-import logging
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import tifffile
-from tifffile import PHOTOMETRIC
+from tifffile import PHOTOMETRIC, TIFF
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.slides.formats.colour import channels_text, depth_note
-from napari_moozy.slides.formats.contents import (
-    Contents,
-    Level,
-    incomplete,
-    is_section_sized,
-    one_plane_note,
-    other_images_note,
-)
+from napari_moozy.slides.formats.contents import Contents, Level, is_section_sized
+from napari_moozy.slides.formats.messages import incomplete, one_plane_note, other_images_note
 from napari_moozy.slides.formats.tiff import pages as tiff_pages
 from napari_moozy.slides.formats.tiff import vendors
 from napari_moozy.slides.formats.tiff.codecs import JPEG, JPEG_2000
@@ -33,6 +23,7 @@ from napari_moozy.slides.formats.tiff.likeness import LARGEST_LABEL_SIDE, is_red
 from napari_moozy.slides.formats.tiff.ome_tiff import OmeImage, ome_image
 from napari_moozy.slides.formats.tiff.pages import Resolution
 from napari_moozy.slides.formats.tiff.plane import Plane
+from napari_moozy.slides.formats.tiff.tifffile_compat import parsed
 from napari_moozy.slides.formats.tiff.truncation import ends_early
 from napari_moozy.slides.pixel_size import judged_pixel_size
 
@@ -43,39 +34,23 @@ _UNPLACED = "Only its largest scanned region is used, and pixels count from that
 
 def is_slide(path: Path) -> bool:
     """Tell a scanner's file, or one colour plane that is tiled, pyramidal or large, by its tags."""
-    with _parsed(path) as tiff:
-        if tiff.is_svs or tiff.is_ndpi or tiff.is_scn or tiff.is_qpi or tiff.is_philips:
-            return True
-        if tiff.is_bif or tiff.pages.first.software.startswith("MedScan"):
+    with parsed(path) as tiff:
+        is_scan = tiff.is_svs or tiff.is_ndpi or tiff.is_scn or tiff.is_qpi or tiff.is_philips
+        if is_scan or _has_overlapping_tiles(tiff):
             return True
         series = max(tiff.series, key=lambda series: series.size)
         page = series.keyframe
+        planes = series.size // page.size * page.imagedepth
         ome = ome_image(tiff, path) if tiff.is_ome else None
         is_colour = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
-        if ome and ome.channels_are_rgb:
-            is_colour, planes = True, series.size // page.size // 3
-        else:
-            planes = series.size // page.size * page.imagedepth
+        is_one_picture = planes == 3 if ome and ome.channels_are_rgb else is_colour and planes == 1
         is_large = is_section_sized(page.imagewidth, page.imagelength)
-        return is_colour and planes == 1 and (page.is_tiled or series.is_pyramidal or is_large)
-
-
-@contextmanager
-def _parsed(path: Path) -> Iterator[Any]:
-    # tifffile logs what we report in our own words; a handler keeps that off standard error.
-    logger = logging.getLogger("tifffile")
-    if not logger.handlers:
-        logger.addHandler(logging.NullHandler())
-    with (
-        warnings.catch_warnings(action="ignore"),
-        path.open("rb") as file,
-        tifffile.TiffFile(file, _multifile=False) as tiff,
-    ):
-        yield tiff
+        return is_one_picture and (page.is_tiled or series.is_pyramidal or is_large)
 
 
 def open_tiff(path: Path) -> Contents:
-    with _parsed(path) as tiff:
+    """Open any TIFF-based slide. tiffslide and OpenSlide are loaded only for what needs them."""
+    with parsed(path) as tiff:
         pages = tiff_pages.all_pages(tiff)
         if ends_early(tiff, pages):
             raise incomplete(path)
@@ -83,16 +58,16 @@ def open_tiff(path: Path) -> Contents:
             from napari_moozy.slides.formats.tiff.leica import open_leica
 
             return open_leica(path) or _noting(_UNPLACED, _contents(tiff, pages, path))
-        if tiff.is_bif or pages[0].software.startswith("MedScan"):
-            import openslide
+        if _has_overlapping_tiles(tiff):
+            from napari_moozy.slides.formats.stitched import open_overlapping_tiff
 
-            from napari_moozy.slides.formats.stitched import open_stitched
-
-            with suppress(openslide.OpenSlideError):
-                if openslide.OpenSlide.detect_format(path) in ("ventana", "trestle"):
-                    return open_stitched(path)
-            return _noting(_UNSTITCHED, _contents(tiff, pages, path))
+            return open_overlapping_tiff(path) or _noting(_UNSTITCHED, _contents(tiff, pages, path))
         return _contents(tiff, pages, path)
+
+
+def _has_overlapping_tiles(tiff: Any) -> bool:
+    """Tell a file from Ventana's or Trestle's scanners."""
+    return tiff.is_bif or tiff.pages.first.software.startswith("MedScan")
 
 
 def _noting(note: str, contents: Contents) -> Contents:
@@ -109,59 +84,53 @@ def _contents(tiff: Any, pages: list[Any], path: Path) -> Contents:
     tiled = [page for page in pages if page.is_tiled]
     found = tiff_pages.padded_pyramid(tiled, factors) if factors else tiff_pages.pyramid(pages)
     if ome is not None:  # Another scan of the same size is no plane of this one.
-        own = [page for page in found[0].pages if page.offset not in ome.other_pages]
-        found[0] = replace(found[0], pages=own)
+        twins = [page for page in found[0].pages if page.offset not in ome.other_pages]
+        found[0] = found[0]._replace(pages=twins)
     chosen, notes = _chosen_pages(found[0].pages, ome)
-    found = [it for it in found if len(it.pages) == len(found[0].pages) or chosen == [0]]
+    found = [level for level in found if len(level.pages) == len(found[0].pages) or chosen == [0]]
     base = found[0].pages[chosen[0]]
     _require_decoder(base, path)
 
     planes = [[Plane(path, level.pages[index]) for index in chosen[:3]] for level in found]
     white = white_of(base, planes[0])
-    levels = [
-        _level(it, chosen[0], own, white, path) for it, own in zip(found, planes, strict=True)
-    ]
+    pairs = zip(found, planes, strict=True)
+    levels = [_level(level, chosen[0], channels, white, path) for level, channels in pairs]
     levels, used = _true_levels(found, levels, ome)
-    others = (it for it in pages if it.offset not in used and it.is_tiled and not it.is_subifd)
+    others = (page for page in tiled if page.offset not in used and not page.is_subifd)
     notes += other_images_note(len({page.shape for page in others}))
     if base.bitspersample in (16, 32, 64):
         notes += depth_note(white, planes[0][0].dtype)
     statements = [*([ome.statement] if ome else []), *vendors.statements(tiff, base)]
-    return Contents(
-        levels,
-        judged_pixel_size(statements),
-        "tifffile",
-        notes,
-        _not_colour(base, len(chosen), ome),
-        base.iccprofile or pages[0].iccprofile,
-    )
+    not_colour = _not_colour(base, len(chosen), ome)
+    profile = base.iccprofile or pages[0].iccprofile
+    return Contents(levels, judged_pixel_size(statements), "tifffile", notes, not_colour, profile)
 
 
 def _true_levels(
     found: Sequence[Resolution], levels: Sequence[Level], ome: OmeImage | None
 ) -> tuple[list[Level], set[int]]:
-    """Without labels and other scans whose size happens to fit; and the offsets of their pages."""
+    """Drop labels and other scans whose size happens to fit. Also give the kept pages' offsets."""
     kept: list[Level] = []
     used: set[int] = set()
-    for each, level in zip(found, levels, strict=True):
-        is_foreign = ome is not None and each.pages[0].offset in ome.other_pages
-        is_doubtful = kept and (is_foreign or max(each.size) <= LARGEST_LABEL_SIDE)
+    for stored, level in zip(found, levels, strict=True):
+        is_foreign = ome is not None and stored.pages[0].offset in ome.other_pages
+        is_doubtful = kept and (is_foreign or max(stored.size) <= LARGEST_LABEL_SIDE)
         if not is_doubtful or is_reduction(level, kept[-1]):
             kept.append(level)
-            used |= {page.offset for page in each.pages}
+            used |= {page.offset for page in stored.pages}
     return kept, used
 
 
 def _chosen_pages(twins: Sequence[Any], ome: OmeImage | None) -> tuple[list[int], tuple[str, ...]]:
-    """Among the pages of the full size: one focal plane, or each of its channels."""
+    """Choose one focal plane, or each of its channels, among the pages of the full size."""
     if ome is not None:
         offsets = [page.offset for page in twins]
         return [offsets.index(offset) for offset in ome.channel_pages], ome.notes
     if twins[0].samplesperpixel == 1 and twins[0].colormap is None:
         return list(range(len(twins))), ()
     focus = [abs(page.tags.valueof(_NDPI_FOCUS, 0)) for page in twins]
-    chosen, planes = focus.index(min(focus)), len(twins) * twins[0].imagedepth
-    return [chosen], (one_plane_note(planes, chosen),) if planes > 1 else ()
+    chosen = focus.index(min(focus))
+    return [chosen], one_plane_note(len(twins) * twins[0].imagedepth, chosen)
 
 
 def _level(found: Resolution, index: int, planes: list[Plane], white: float, path: Path) -> Level:
@@ -182,11 +151,10 @@ def _not_colour(page: Any, pages: int, ome: OmeImage | None) -> str | None:
 
 
 def _require_decoder(page: Any, path: Path) -> None:
-    """Or else every tile would pass for damaged."""
+    """Refuse a compression that cannot be read, or else every tile would pass for damaged."""
     is_subsampled = page.is_subsampled and page.compression not in JPEG | JPEG_2000
-    if is_subsampled or (
-        page.compression != 1 and page.compression not in tifffile.TIFF.DECOMPRESSORS
-    ):
+    has_decoder = page.compression == 1 or page.compression in TIFF.DECOMPRESSORS
+    if is_subsampled or not has_decoder:
         name = getattr(page.compression, "name", page.compression)
         raise MoozyError(
             f"{path} is compressed in a way that cannot be read ({name}). Export it again with "

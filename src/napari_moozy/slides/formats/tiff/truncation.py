@@ -9,6 +9,7 @@ _BLANK_BYTES = 256
 
 
 def ends_early(tiff: Any, pages: Sequence[Any]) -> bool:
+    """Tell whether a page, a tag or some pixels lie beyond the end, or in a blank tail."""
     size = tiff.filehandle.size
     children = [offset for page in pages for offset in page.subifds or ()]
     if not pages or max([_next_page_offset(tiff), *children]) >= size:
@@ -18,7 +19,7 @@ def ends_early(tiff: Any, pages: Sequence[Any]) -> bool:
         return True
     # A copy that reserved the file's length first leaves zeros where data or pages should be.
     # One blank tile at the end is only a bad tile, so the zeros must reach over two.
-    starts = sorted(int(it) for page in pages for it in page.dataoffsets[-2:])
+    starts = sorted(int(start) for page in pages for start in page.dataoffsets[-2:])
     if pages[-1].compression == 1 or not _is_blank(tiff, size - _BLANK_BYTES):
         return False
     has_blank_tiles = len(starts) > 1 and all(_is_blank(tiff, start) for start in starts[-2:])
@@ -36,8 +37,9 @@ def _data_end(page: Any) -> int:
 
 
 def _has_lost_a_tag(tiff: Any, page: Any) -> bool:
-    """tifffile passes over a tag whose value lies beyond the end, as a cut OME-XML does."""
-    layout, file = tiff.tiff, tiff.filehandle
+    """Tell whether tifffile passed over a tag whose value lies beyond the end, as a cut XML's."""
+    layout = tiff.tiff
+    file = tiff.filehandle
     file.seek(page.offset)
     (count,) = struct.unpack(layout.tagnoformat, file.read(layout.tagnosize))
     entries = file.read(count * layout.tagsize)
@@ -47,7 +49,7 @@ def _has_lost_a_tag(tiff: Any, page: Any) -> bool:
 
 
 def _next_page_offset(tiff: Any) -> int:
-    """Where the last readable page says that another follows; 0 in a whole file."""
+    """Give where the last readable page says that another follows, which is 0 in a whole file."""
     if tiff.pages.next_page_offset is None:
         return 0
     tiff.filehandle.seek(tiff.pages.next_page_offset)
