@@ -65,7 +65,7 @@ def test_each_patch_shows_its_place(tmp_path, mpp, magnification, downsamples, s
 @pytest.mark.parametrize(
     ("pixels", "mpp", "magnification", "message"),
     [
-        (stained(600, 600), None, 20, "no usable pixel size.*--mpp"),
+        (stained(600, 600), None, 20, "no usable pixel size.*microns per pixel"),
         (stained(600, 600), 0.5, 40, "too coarse"),
         (stained(600, 600), 1.0, 20, "too coarse"),
         (stained(600, 600, (0, 0, 0, 0)), 0.5, 20, "No tissue"),
@@ -76,3 +76,4 @@ def test_a_slide_without_patches_says_why(tmp_path, pixels, mpp, magnification, 
     with pytest.raises(MoozyError, match=message) as error:
         grid_of(write_tiff(tmp_path / "s.tif", pixels, mpp), magnification)
     assert "s.tif" in str(error.value)
+    assert ("mpp" in error.value.settings) == ("no usable pixel size" in message)
