@@ -1,6 +1,7 @@
 name: napari-moozy
 display_name: MOOZY
-categories: [Visualization]
+icon: napari_moozy.viewer:icon.svg
+categories: [Visualization, IO, Annotation, Measurement, Image Processing, Dataset]
 contributions:
   commands:
     - id: napari-moozy.read_slide
@@ -10,16 +11,16 @@ contributions:
       title: Open a saved MOOZY case
       python_name: napari_moozy.viewer.reader:case_reader
     - id: napari-moozy.case_panel
-      title: Case
+      title: Analyse and review a case
       python_name: napari_moozy.viewer.panels.case.panel:CasePanel
     - id: napari-moozy.embedding_panel
-      title: Embedding
+      title: Plot a case's patches
       python_name: napari_moozy.viewer.panels.embedding:EmbeddingPanel
     - id: napari-moozy.cohort_panel
-      title: Cohort
+      title: Map and evaluate a cohort
       python_name: napari_moozy.viewer.panels.cohort.panel:CohortPanel
     - id: napari-moozy.train_panel
-      title: Train
+      title: Train a model
       python_name: napari_moozy.viewer.panels.train.panel:TrainPanel
     - id: napari-moozy.synthetic_sample
       title: Open the synthetic case
@@ -51,3 +52,37 @@ contributions:
     - command: napari-moozy.skin_sample
       key: cmu-1-small-region
       display_name: Skin H&E from OpenSlide (downloads 2 MB)
+  menus:
+    napari/layers/annotate:
+      - command: napari-moozy.case_panel
+    napari/layers/visualize:
+      - command: napari-moozy.embedding_panel
+    napari/layers/classify:
+      - command: napari-moozy.cohort_panel
+      - command: napari-moozy.train_panel
+  configurations:
+    analysis:
+      title: Analysis
+      properties:
+        model:
+          title: Model
+          description: A model's name, or the path of a checkpoint or a training run.
+          type: string
+          default: moozy
+        device:
+          title: Device
+          description: Where the model runs. auto is CUDA or MPS if present, or else the CPU.
+          type: string
+          enum: [auto, cpu, cuda, mps]
+          default: auto
+        precision:
+          title: Precision
+          description: auto is bf16 on CUDA, or else fp32. int8 runs on the CPU, and is less exact.
+          type: string
+          enum: [auto, fp32, bf16, int8]
+          default: auto
+        weights_folder:
+          title: Weights folder
+          description: A copy of the published weights, to use in place of downloading them.
+          type: string
+          default: ""

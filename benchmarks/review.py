@@ -82,22 +82,23 @@ class Stopwatch(QObject):
 
 
 def report(folder: Path, repeats: int) -> None:
-    viewer, controller = open_window()
-    docks, state, watch = viewer.window.dock_widgets, controller.state, Stopwatch()
+    workspace, watch = open_window(), Stopwatch()
+    viewer, session, camera = workspace.viewer, workspace.session, workspace.camera
+    docks = viewer.window.dock_widgets
     case, plot = docks["Case (napari-moozy)"], docks["Embedding (napari-moozy)"].plot
 
     def is_idle() -> bool:
-        return controller.tasks.is_idle
+        return session.jobs.is_idle
 
     def is_shown() -> bool:
         return (
             "slide-2 heatmap" in viewer.layers
             and plot.points is not None
-            and bool(state.tour.places)
+            and bool(session.heatmap.tour.places)
         )
 
     watch.run(lambda: None, is_idle)
-    _, seconds = watch.run(lambda: controller.open([folder / "case"]), is_shown)
+    _, seconds = watch.run(lambda: session.open([folder / "case"]), is_shown)
     print(
         f"Reopening, to heatmaps, hotspots and UMAP: {seconds:.2f} s; 3 s: {verdict(seconds < 3)}"
     )
@@ -105,12 +106,10 @@ def report(folder: Path, repeats: int) -> None:
 
     circle = np.exp(1j * np.linspace(0, 2 * np.pi, 200))
     actions: dict[str, Callable[[int], Any]] = {
-        "A redraw alone": lambda n: controller.camera.magnify(
-            controller.camera.magnification * 1.001
-        ),
+        "A redraw alone": lambda n: camera.magnify(camera.magnification * 1.001),
         "Lasso": lambda n: plot.lasso([(it.real + n / 9, it.imag) for it in circle]),
-        "Find similar": lambda n: controller.explorer.find_similar(state.entries[0].path, n),
-        "Change of heatmap": lambda n: case.heatmap.controls.kind.setCurrentIndex(n % 3),
+        "Find similar": lambda n: session.search.find_similar(session.case.entries[0].path, n),
+        "Change of heatmap": lambda n: case.heatmap.form["kind"].native.setCurrentIndex(n % 3),
     }
     for name, action in actions.items():
         holds = [

@@ -1,6 +1,7 @@
 """Jobs that a child process can import."""
 
 import os
+import threading
 import time
 
 
@@ -19,7 +20,24 @@ def hang(progress):
     time.sleep(600)
 
 
-def telling(progress, tell):
-    tell("first")
-    tell([2])
+def telling(first, second, tell):
+    tell(first)
+    tell(second)
     return "done"
+
+
+def fail():
+    return {}["key"]
+
+
+class _Unreadable:
+    def __reduce__(self):
+        return divmod, (1, 0)
+
+
+def give_what_cannot_be_read():
+    return _Unreadable()
+
+
+def give_what_cannot_be_sent():
+    return [bytes(200_000), threading.Lock()]

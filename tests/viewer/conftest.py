@@ -1,106 +1,37 @@
-from contextlib import ExitStack, contextmanager, suppress
-from types import SimpleNamespace
+import threading
 
-import numpy as np
 import pytest
-from qtpy.QtCore import QPoint, Qt
-from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QFileDialog, QMessageBox
 
-from napari_moozy.viewer.app import show_panels
+from napari_moozy.viewer.background.process import WorkerCall
 
 
 @pytest.fixture
-def answers(monkeypatch):
-    """What the user picks in the next dialogs."""
-    picked = SimpleNamespace(files=[], leave=True)
-    buttons = QMessageBox.StandardButton
-    monkeypatch.setattr(
-        QFileDialog, "getOpenFileNames", lambda *a, **k: (list(map(str, picked.files)), "")
-    )
+def hold_worker(monkeypatch):
+    """Hold each worker's job at the first step that passes a test, until the job is stopped.
 
-    def first(*arguments, **options):
-        return str(picked.files[0]) if picked.files else ""
+    It gives an event that is set once a job is held, so that no test needs to outrun the worker.
+    """
 
-    monkeypatch.setattr(QFileDialog, "getExistingDirectory", first)
-    for name in ("getOpenFileName", "getSaveFileName"):
-        monkeypatch.setattr(QFileDialog, name, lambda *a, **k: (first(), ""))
-    monkeypatch.setattr(
-        QMessageBox, "question", lambda *a: buttons.Yes if picked.leave else buttons.No
-    )
-    return picked
+    def hold(is_the_step=lambda what: True):
+        call, held = WorkerCall.__call__, threading.Event()
+
+        def call_and_hold(self, progress):
+            def holding(what, done, total):
+                progress(what, done, total)
+                while is_the_step(what):
+                    held.set()
+                    threading.Event().wait(0.01)
+                    progress(what, done, total)  # It raises once the job is stopped.
+
+            return call(self, holding)
+
+        monkeypatch.setattr(WorkerCall, "__call__", call_and_hold)
+        return held
+
+    return hold
 
 
 @pytest.fixture
-def open_window(qtbot, answers):
-    with ExitStack() as windows:
-        yield lambda: windows.enter_context(opened_window(qtbot, answers))
-
-
-@pytest.fixture
-def window(open_window):
-    return open_window()
-
-
-@contextmanager
-def opened_window(qtbot, answers):
-    import napari
-
-    viewer = napari.Viewer()
-    controller = show_panels(viewer)
-    controller.parent().resize(1600, 1000)
-    docks = viewer.window.dock_widgets
-    case, embedding = (docks[f"{name} (napari-moozy)"] for name in ("Case", "Embedding"))
-
-    def wait_until(condition):
-        if not condition():
-            with qtbot.waitSignal(controller.changed, timeout=240_000, check_params_cb=condition):
-                pass
-
-    def settle():
-        qtbot.wait(20)
-        wait_until(lambda: controller.tasks.is_idle)
-        qtbot.wait(20)
-
-    def pick(button, *files):
-        answers.files = files
-        button.click()
-        settle()
-
-    def press(key):
-        QTest.keyClick(controller.parent().windowHandle(), key)
-        settle()
-
-    def on_canvas(slide, xy):
-        world, camera = viewer.layers[slide].data_to_world(xy[::-1]), viewer.scene.camera
-        y, x = np.subtract(world, camera.center[1:]) * camera.zoom + np.divide(
-            viewer.canvas.size, 2
-        )
-        return QPoint(round(x), round(y))
-
-    def drag(widget, points):
-        QTest.mousePress(widget, Qt.MouseButton.LeftButton, pos=points[0])
-        for point in points[1:]:
-            qtbot.wait(25)  # napari drops moves that come faster.
-            QTest.mouseMove(widget, point)
-        QTest.mouseRelease(widget, Qt.MouseButton.LeftButton, pos=points[-1])
-        settle()
-
-    canvas = case.navigator.parentWidget()
-    yield SimpleNamespace(
-        press=press,
-        drag=drag,
-        drag_over=lambda slide, *xy: drag(canvas, [on_canvas(slide, it) for it in xy]),
-        point_at=lambda slide, xy: QTest.mouseMove(canvas, on_canvas(slide, xy)),
-        viewer=viewer,
-        controller=controller,
-        state=controller.state,
-        case=case,
-        embedding=embedding,
-        wait_until=wait_until,
-        settle=settle,
-        pick=pick,
-    )
-    with suppress(RuntimeError):  # The test may have closed it.
-        controller.tasks.stop_all()
-        viewer.close()
+def no_projection(monkeypatch):
+    """Spare the test the UMAP's process, for it does not look at the plot."""
+    monkeypatch.setattr("napari_moozy.viewer.session.search.Search.project", lambda self: None)

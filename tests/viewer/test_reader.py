@@ -3,12 +3,14 @@
 import dask.array as da
 import numpy as np
 import pytest
+import tifffile
 from napari.components import ViewerModel
 from npe2 import PluginManager
-from support import SMALL, random_features, write_trident
+from PIL import Image
+from support import SMALL, random_features, stained, write_trident
 
 from napari_moozy import analyze_case
-from napari_moozy.viewer.reader import case_reader
+from napari_moozy.viewer.reader import case_reader, slide_reader
 
 
 @pytest.fixture(autouse=True)
@@ -44,3 +46,14 @@ def test_a_case_of_feature_files_opens_without_pictures(tmp_path):
     _, heatmap, captions = ViewerModel().open(tmp_path / "case", plugin="napari-moozy")
     assert np.isfinite(heatmap.data).sum() == 50
     assert captions.text.values == "f (not to scale)"
+
+
+def test_ordinary_pictures_and_stacks_are_left_to_napari(slide_path, tmp_path):
+    Image.fromarray(stained(300, 200)).save(tmp_path / "icon.png")
+    Image.fromarray(stained(640, 480)).save(tmp_path / "photo.jpg")
+    tifffile.imwrite(tmp_path / "stack.tif", np.zeros((5, 64, 64), np.uint16))
+    Image.fromarray(np.tile(stained(500, 500), (10, 10, 1))).save(tmp_path / "section.jpg")
+    files = [tmp_path / name for name in ("icon.png", "photo.jpg", "stack.tif", "section.jpg")]
+    claimed = [path.name for path in (*files, slide_path) if slide_reader(str(path))]
+    assert claimed == ["section.jpg", "slide.tif"]
+    assert slide_reader([str(slide_path), str(files[0])]) is None

@@ -1,1 +1,1 @@
-"""The napari plugin: Qt-free state and layers, drawn by thin panels."""
+"""The napari plugin. A ``session`` holds the state, and the ``canvas`` and ``panels`` draw it."""

@@ -1,67 +1,64 @@
-"""napari with the MOOZY panels open."""
+"""Open napari with the MOOZY panels."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import napari
-from qtpy.QtCore import QSize, Qt, QTimer
+from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import QDockWidget
 
-from napari_moozy.viewer.controller import Controller
+from napari_moozy.viewer.background.main_thread import follow
+from napari_moozy.viewer.napari_compat import PLUGIN, built_in_dock, main_window, panel_dock
+from napari_moozy.viewer.workspace import Workspace
 
-_PLUGIN = "napari-moozy"
 _PANEL_WIDTHS = [370, 330]
 
 
-def show_panels(viewer: Any) -> Controller:
-    """The case on the right, and the embedding on the left."""
-    controller = Controller.of(viewer)
-    window = controller.parent()
-    is_first_time = f"Embedding ({_PLUGIN})" not in viewer.window.dock_widgets
-    case, _ = viewer.window.add_plugin_dock_widget(_PLUGIN, "Case")
-    embedding, _ = viewer.window.add_plugin_dock_widget(_PLUGIN, "Embedding")
+def show_panels(viewer: Any) -> Workspace:
+    """Show the Case panel on the right, and the Embedding panel on the left."""
+    window, is_first_time = main_window(viewer), panel_dock(viewer, "Embedding") is None
+    case, embedding = _dock(viewer, "Case"), _dock(viewer, "Embedding")
     if is_first_time:
         window.addDockWidget(Qt.DockWidgetArea.LeftDockWidgetArea, embedding)
+        embedding.show()
+        window.layout().activate()  # Until the new docks are laid out, sizes do not stick.
         window.resizeDocks([case, embedding], _PANEL_WIDTHS, Qt.Orientation.Horizontal)
-        # Once the window has laid the new docks out; until then, sizes do not stick.
-        height = [window.height() // 2]
-        resize = partial(window.resizeDocks, [embedding], height, Qt.Orientation.Vertical)
-        QTimer(embedding, singleShot=True, timeout=resize).start(100)
-    return controller
+        window.resizeDocks([embedding], [window.height() // 2], Qt.Orientation.Vertical)
+    return Workspace.of(viewer)
 
 
-def open_window() -> tuple[Any, Controller]:
+def open_window() -> Workspace:
+    """Open a window with all four panels, arranged for reading slides."""
     viewer = napari.Viewer(title="MOOZY")
-    window = Controller.of(viewer).parent()
+    window = main_window(viewer)
     # The panels do the work of napari's layer controls; the Window menu brings those back.
-    docks = {dock.objectName(): dock for dock in window.findChildren(QDockWidget)}
-    docks["layer controls"].hide()
+    built_in_dock(viewer, "layer controls").hide()
     window.resize(window.screen().availableSize().boundedTo(QSize(1760, 1000)))
-    controller = show_panels(viewer)
-    case, cohort, train = (
-        viewer.window.add_plugin_dock_widget(_PLUGIN, name)[0]
-        for name in ("Case", "Cohort", "Train")
-    )
+    workspace = show_panels(viewer)
+    case, cohort, embedding = (_dock(viewer, name) for name in ("Case", "Cohort", "Embedding"))
     window.tabifyDockWidget(case, cohort)
-    window.tabifyDockWidget(cohort, train)
-    controller.cohort.opened.connect(cohort.raise_)
-    controller.probe_applied.connect(case.raise_)
+    window.tabifyDockWidget(cohort, _dock(viewer, "Train"))
+    window.tabifyDockWidget(built_in_dock(viewer, "layer list"), embedding)
     case.raise_()
-    embedding, _ = viewer.window.add_plugin_dock_widget(_PLUGIN, "Embedding")
-    window.tabifyDockWidget(docks["layer list"], embedding)
-    controller.case_shown.connect(embedding.raise_)
-    return viewer, controller
+    session = workspace.session
+    follow(cohort, session.cohort.opened, cohort.raise_)
+    follow(case, session.analysis.probe_applied, case.raise_)
+    follow(embedding, session.case.shown, embedding.raise_)
+    return workspace
 
 
 def run_viewer(paths: Sequence[Path]) -> None:
-    _viewer, controller = open_window()
-    controller.open(paths)
+    """Open the window on slides, a saved case or a cohort, and run until it is closed."""
+    open_window().session.open(paths)
     napari.run()
 
 
 def run_demo() -> None:
-    _viewer, controller = open_window()
-    controller.open_sample(analyse=True)
+    """Open the window, analyse the synthetic sample, and run until it is closed."""
+    open_window().session.files.open_sample(analyse=True)
     napari.run()
+
+
+def _dock(viewer: Any, name: str) -> QDockWidget:
+    return panel_dock(viewer, name) or viewer.window.add_plugin_dock_widget(PLUGIN, name)[0]

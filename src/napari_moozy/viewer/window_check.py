@@ -1,4 +1,4 @@
-"""Whether a window can be opened. This module itself imports no Qt."""
+"""Find out whether a window can be opened. This module itself imports no Qt."""
 
 import os
 import subprocess
@@ -11,7 +11,7 @@ _TRIAL = "from qtpy.QtWidgets import QApplication; QApplication([])"
 
 
 def window_problem() -> str | None:
-    """Why the viewer cannot start here, if it cannot."""
+    """Say why the viewer cannot start here, if it cannot."""
     if not (find_spec("napari") and find_spec("qtpy")):
         return "The viewer is not installed: install napari-moozy with its [app] extra."
     if not sys.platform.startswith("linux"):
@@ -28,5 +28,6 @@ def window_problem() -> str | None:
 
 
 def require_window() -> None:
+    """Refuse to go on where the viewer cannot start."""
     if problem := window_problem():
         raise MoozyError(f"{problem} 'napari-moozy analyze' works without a window.")

@@ -1,4 +1,4 @@
-"""Run a job in a process of its own, with its progress and its outcome passed back.
+"""Call a function in a worker process, with its progress and its outcome passed back.
 
 There it cannot hold the GUI's interpreter lock, Cancel always ends it, its memory is given back,
 and running out of memory does not take the window along. multiprocessing would run the user's
@@ -12,34 +12,67 @@ import subprocess
 import sys
 import threading
 import time
-import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import IO, Any, TypeVar
+from functools import partial
+from inspect import signature
+from pkgutil import resolve_name
+from typing import IO, Any, Literal, NamedTuple
 
-from napari_moozy.errors import MoozyError
+from napari_moozy.errors import MoozyError, UnexpectedError
 from napari_moozy.records import Progress
 
-Result = TypeVar("Result")
 _POLL_S = 0.1
 _TIME_TO_TIDY_S = 3.0
+_ENDED_SUDDENLY = (
+    "The computation ended suddenly, most likely for lack of memory. Close other programs and try "
+    "again; the patches done so far are kept."
+)
 
 
-def in_process(
-    job: Callable[..., Result], progress: Progress, hear: Callable[[Any], None] | None = None
-) -> Result:
-    """``progress`` is called ten times a second, and stops the process by raising.
+class _Message(NamedTuple):
+    kind: Literal["progress", "callback", "result", "error"]
+    content: Any
 
-    The job is given its own. With ``hear``, it is also given a function that passes values there.
+
+class WorkerCall:
+    """This is a job whose work is one call in a worker process.
+
+    The function is named as ``"module:function"``, so that the window never imports what it needs,
+    such as torch. It gets ``progress`` if it takes that. ``callbacks`` are keyword arguments too,
+    whose calls are passed back to the job's thread.
     """
-    command = [sys.executable, "-P", "-m", __name__]
-    child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    assert child.stdin is not None
-    messages: queue.Queue[tuple[str, Any]] = queue.Queue()
-    threading.Thread(target=_listen, args=(child.stdout, messages), daemon=True).start()
-    latest = ("Starting", 0, 0)
-    try:
-        _send(child.stdin, (job, hear is not None))
+
+    def __init__(
+        self,
+        function: str,
+        *arguments: object,
+        callbacks: Mapping[str, Callable[[Any], object]] | None = None,
+        **keywords: object,
+    ) -> None:
+        self._callbacks = callbacks or {}
+        self._request = function, arguments, keywords, list(self._callbacks)
+
+    def __call__(self, progress: Progress) -> Any:
+        """Wait for the result. ``progress`` is called ten times a second, and stops by raising."""
+        command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
+        child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        assert child.stdin is not None
+        messages: queue.Queue[_Message] = queue.Queue()
+        threading.Thread(target=_listen, args=(child.stdout, messages), daemon=True).start()
+        try:
+            _send(child.stdin, self._request)
+            return self._follow(messages, child.stdin, progress)
+        finally:
+            with suppress(OSError):
+                child.stdin.close()  # The work stops at its next report, and saves what it has.
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(_TIME_TO_TIDY_S)
+            child.kill()
+            child.wait()
+
+    def _follow(self, messages: queue.Queue[_Message], pipe: IO[bytes], progress: Progress) -> Any:
+        latest = ("Starting", 0, 0)
         while True:
             progress(*latest)
             try:
@@ -50,38 +83,35 @@ def in_process(
                 raise content
             if kind == "result":
                 return content
-            if kind == "told" and hear:
-                hear(content)
-                continue
-            latest = content
-            _send(child.stdin, "go on")
-    finally:
-        with suppress(OSError):
-            child.stdin.close()  # The job stops at its next report, and saves what it has.
-        with suppress(subprocess.TimeoutExpired):
-            child.wait(_TIME_TO_TIDY_S)
-        child.kill()
-        child.wait()
+            if kind == "callback":
+                name, value = content
+                self._callbacks[name](value)
+            else:
+                latest = content
+                _send(pipe, "go on")
 
 
 def _send(pipe: IO[bytes], message: object) -> None:
+    whole = pickle.dumps(message)  # What cannot be pickled must leave nothing in the pipe.
     with suppress(OSError):  # The other end has gone, which whoever reads will find.
-        pickle.dump(message, pipe)
+        pipe.write(whole)
         pipe.flush()
 
 
-def _listen(pipe: IO[bytes], messages: "queue.Queue[tuple[str, Any]]") -> None:
-    with pipe, suppress(EOFError, pickle.UnpicklingError):
-        while True:
-            messages.put(pickle.load(pipe))
-    problem = (
-        "The computation ended suddenly, most likely for lack of memory. Close other programs "
-        "and try again; the patches done so far are kept."
-    )
-    messages.put(("error", MoozyError(problem)))
+def _listen(pipe: IO[bytes], messages: queue.Queue[_Message]) -> None:
+    """Pass the worker's messages on. However reading ends, the last one is an error."""
+    try:
+        with pipe:
+            while True:
+                messages.put(pickle.load(pipe))
+    except (EOFError, pickle.UnpicklingError):
+        messages.put(_Message("error", MoozyError(_ENDED_SUDDENLY)))
+    except BaseException as error:  # A result may not fit in memory, or fail to unpickle.
+        messages.put(_Message("error", UnexpectedError.of(error)))
 
 
-def _serve() -> None:
+def serve() -> None:
+    """Be the worker: read one request from standard input, and answer on standard output."""
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a library prints must stay out of the pipe.
     reported, reported_at = "", 0.0
@@ -91,24 +121,22 @@ def _serve() -> None:
         if what == reported and time.monotonic() - reported_at < _POLL_S:
             return
         reported, reported_at = what, time.monotonic()
-        _send(answers, ("progress", (what, done, total)))
+        _send(answers, _Message("progress", (what, done, total)))
         try:
             pickle.load(sys.stdin.buffer)
         except EOFError:
             sys.exit()
 
-    def tell(value: object) -> None:
-        _send(answers, ("told", value))
+    def call_back(name: str, value: object) -> None:
+        _send(answers, _Message("callback", (name, value)))
 
     try:
-        job, is_heard = pickle.load(sys.stdin.buffer)
-        _send(answers, ("result", job(progress, tell) if is_heard else job(progress)))
-    except MoozyError as error:
-        _send(answers, ("error", error))
+        name, arguments, keywords, callbacks = pickle.load(sys.stdin.buffer)
+        function = resolve_name(name)
+        keywords |= {keyword: partial(call_back, keyword) for keyword in callbacks}
+        if "progress" in signature(function).parameters:
+            keywords["progress"] = progress
+        _send(answers, _Message("result", function(*arguments, **keywords)))
     except Exception as error:
-        traceback.print_exc()
-        _send(answers, ("error", RuntimeError(f"{type(error).__name__}: {error}")))
-
-
-if __name__ == "__main__":
-    _serve()
+        failure = error if isinstance(error, MoozyError) else UnexpectedError.of(error)
+        _send(answers, _Message("error", failure))

@@ -24,33 +24,39 @@ class Camera:
 
     @property
     def magnification(self) -> float:
+        """This is the objective that the zoom stands for."""
         return self._camera.zoom * MPP_AT_1X
 
     @property
     def view_yx(self) -> np.ndarray:
-        """The top-left and bottom-right corners of what is shown."""
+        """These are the top-left and bottom-right corners of what is shown."""
         half = np.array(self._viewer.canvas.size) / self._camera.zoom / 2
         return np.add(self._camera.center[-2:], [-half, half])
 
     @property
     def current(self) -> Placement | None:
+        """This is the slide in the middle of the view."""
         return self.nearest(self._camera.center[-2:])
 
     def nearest(self, world_yx: ArrayLike) -> Placement | None:
+        """Find the slide that lies at, or nearest to, a point of the canvas."""
         x = np.asarray(world_yx)[-1]
-        return min(
-            self._canvas.placements,
-            key=lambda it: max(it.left_um - x, x - it.left_um - it.size_um[0]),
-            default=None,
-        )
+
+        def distance(slide: Placement) -> float:
+            return max(slide.left_um - x, x - slide.left_um - slide.size_um[0])
+
+        return min(self._canvas.placements, key=distance, default=None)
 
     def magnify(self, objective: float) -> None:
+        """Zoom as if to this objective."""
         self._camera.zoom = objective / MPP_AT_1X
 
     def centre_on(self, world_yx: ArrayLike) -> None:
+        """Move the middle of the view to a point of the canvas."""
         self._camera.center = tuple(np.asarray(world_yx))
 
     def go_to(self, path: Path, square: Square) -> None:
+        """Frame a place on a slide, and show it at reading power."""
         if placement := self._canvas.placement_of(path):
             self._canvas.restore()
             self._canvas.frame(path, square)
@@ -58,10 +64,11 @@ class Camera:
             self.magnify(_READING_OBJECTIVE)
 
     def show_case(self) -> None:
+        """Show all the slides."""
         self._viewer.reset_view()
 
     def show_slide(self, places_on: int = 0) -> None:
-        """The whole of the current slide, or of a later or earlier one."""
+        """Show the whole of the current slide, or of a later or earlier one."""
         placements = self._canvas.placements
         if (current := self.current) is not None:
             placement = placements[(placements.index(current) + places_on) % len(placements)]

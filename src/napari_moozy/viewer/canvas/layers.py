@@ -16,7 +16,7 @@ _LINE_PIXELS = 2.5
 
 
 class OwnedLayers:
-    """One that the user deletes comes back with the next change."""
+    """This keeps layers by their role and slide. One that the user deletes comes back."""
 
     def __init__(self, viewer: ViewerModel) -> None:
         self._viewer = viewer
@@ -25,13 +25,15 @@ class OwnedLayers:
         viewer.scene.camera.events.zoom.connect(self._keep_lines_thin)
 
     def __contains__(self, layer: Any) -> bool:
-        return any(layer is own for own in self._layers.values())
+        return any(layer is ours for ours in self._layers.values())
 
     def of_role(self, *roles: str) -> Iterator[Any]:
+        """Give those with any of these roles that are still in the viewer."""
         layers = (layer for (role, _), layer in self._layers.items() if role in roles)
         return (layer for layer in layers if layer in self._viewer.layers)
 
     def holds(self, key: Key, source: object) -> bool:
+        """Tell whether a layer is in the viewer, and was made from this source."""
         is_there = key in self._layers and self._layers[key] in self._viewer.layers
         return is_there and self._sources[key] == source
 
@@ -40,18 +42,19 @@ class OwnedLayers:
         if self.holds(key, source):
             _update(self._layers[key], wanted, with_data=source is None)
             return
-        self.remove(key)
+        self._remove(key)
         layer = getattr(self._viewer, f"add_{wanted.layer_type}")(wanted.data, **wanted.settings)
         layer.editable = False
         self._layers[key], self._sources[key] = layer, source
         self._keep_lines_thin()
         self._stack()
 
-    def keep_only(self, role: str, wanted: Collection[Key] = ()) -> None:
-        for key in [key for key in self._layers if key[0] == role and key not in wanted]:
-            self.remove(key)
+    def keep_only(self, role: str, slides: Collection[Path] = ()) -> None:
+        """Remove the layers of a role, except those for these slides."""
+        for key in [key for key in self._layers if key[0] == role and key[1] not in slides]:
+            self._remove(key)
 
-    def remove(self, key: Key) -> None:
+    def _remove(self, key: Key) -> None:
         layer = self._layers.pop(key, None)
         self._sources.pop(key, None)
         if layer is not None and layer in self._viewer.layers:
@@ -65,35 +68,34 @@ class OwnedLayers:
                 layer.edge_width = width
 
     def _stack(self) -> None:
-        """Slides, then heatmaps, then lines and the user's own drawings, whichever came first."""
+        """Put slides lowest, then heatmaps, and above them lines and the user's own drawings."""
         layers, start = self._viewer.layers, 0
         for role in ("slide", "heatmap"):
-            own = list(self.of_role(role))
-            for layer in own:
-                if layers.index(layer) >= start + len(own):
+            of_role = list(self.of_role(role))
+            for layer in of_role:
+                if layers.index(layer) >= start + len(of_role):
                     layers.move(layers.index(layer), start)
-            start += len(own)
+            start += len(of_role)
 
 
 def smooth_new_layer(event: Any) -> None:
+    """Let a slide's layer draw drafts, once napari has added it to a viewer."""
     if event.value.metadata.pop(STREAMED, False):
         draw_smoothly(event.value)
 
 
 def _update(layer: Any, wanted: LayerData, with_data: bool) -> None:
-    """Only what differs: napari redraws after each assignment."""
+    """Assign only what differs: napari redraws after each assignment."""
     settings = wanted.settings
     if with_data and not _same(layer.data, wanted.data):
         layer.data = wanted.data
         if isinstance(settings.get("edge_color"), np.ndarray) and len(wanted.data):
             layer.edge_color = settings["edge_color"]
-    if (
-        isinstance(colours := settings.get("colormap"), dict)
-        and layer.colormap.name != colours["name"]
-    ):
+    colours = settings.get("colormap")
+    if isinstance(colours, dict) and layer.colormap.name != colours["name"]:
         layer.colormap = colours
-    for name in (name for name in _UPDATED if name in settings):
-        if not np.array_equal(getattr(layer, name), settings[name]):
+    for name in _UPDATED:
+        if name in settings and not np.array_equal(getattr(layer, name), settings[name]):
             setattr(layer, name, settings[name])
 
 

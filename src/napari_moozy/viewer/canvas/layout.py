@@ -15,6 +15,8 @@ _GAP_SHARE = 0.05
 
 @dataclass(frozen=True, eq=False)
 class Placement:
+    """A placement says where one attached file is drawn, and converts points both ways."""
+
     entry: Entry
     name: str
     mpp: float
@@ -24,22 +26,23 @@ class Placement:
 
     @property
     def size_um(self) -> tuple[float, float]:
-        """Width and height."""
+        """This is the width and the height of what is drawn."""
         return self.level0_box[2] * self.mpp, self.level0_box[3] * self.mpp
 
     def world_yx(self, level0_xy: ArrayLike) -> NDArray[np.float64]:
-        """Where a level-0 point lies. A pixel's corner is whole, so its centre is at + 0.5."""
+        """Put level-0 points on the canvas. A pixel's corner is whole, and its centre at + 0.5."""
         # napari puts the centre of a layer's first pixel, not its corner, at the layer's origin.
         xy = (np.asarray(level0_xy) - self.level0_box[:2] - 0.5) * self.mpp + (self.left_um, 0)
         return xy[..., ::-1]
 
     def level0_xy(self, world_yx: ArrayLike) -> NDArray[np.float64]:
+        """Find where points of the canvas lie on the slide."""
         xy = np.asarray(world_yx)[..., ::-1]
         return (xy - (self.left_um, 0)) / self.mpp + self.level0_box[:2] + 0.5
 
 
 def place(entries: Sequence[Entry], names: Sequence[str]) -> list[Placement]:
-    """Left to right, top edges level. Entries with nothing to draw are left out."""
+    """Lay entries out from left to right, top edges level, skipping those with nothing to draw."""
     drawn = [
         (entry, name, _mpp(entry), box)
         for entry, name in zip(entries, names, strict=True)

@@ -1,6 +1,6 @@
 """What a click or a drag on the slides does while a tool is chosen."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,37 +10,32 @@ import shapely
 from napari_moozy.heatmaps.annotations import area_of
 from napari_moozy.viewer.canvas.camera import Camera
 from napari_moozy.viewer.canvas.case_canvas import CaseCanvas
-from napari_moozy.viewer.session.review import Reviewer
-from napari_moozy.viewer.session.search import Explorer
-from napari_moozy.viewer.session.state import CaseState
+from napari_moozy.viewer.session.review import Reviewing
+from napari_moozy.viewer.session.search import Search
 
 _STEP_PIXELS = 4
 
 
 class Pointer:
+    """This turns clicks and drags into searches, selections and regions."""
+
     def __init__(
-        self,
-        viewer: Any,
-        state: CaseState,
-        canvas: CaseCanvas,
-        camera: Camera,
-        explorer: Explorer,
-        reviewer: Reviewer,
-        say: Callable[[str], object],
+        self, viewer: Any, canvas: CaseCanvas, camera: Camera, search: Search, review: Reviewing
     ) -> None:
-        self._state, self._canvas, self._camera = state, canvas, camera
-        self._explorer, self._reviewer, self._say = explorer, reviewer, say
+        self._canvas, self._camera = canvas, camera
+        self._search, self._review = search, review
         viewer.mouse_drag_callbacks.append(self._pressed)
 
     def patch_under(self, world_yx: Any) -> tuple[Path, int] | None:
+        """Give the slide's path and the row of the analysed patch at a point of the canvas."""
         if (placement := self._camera.nearest(world_yx)) is None:
             return None
         path = placement.entry.path
-        row = self._explorer.patch_at(path, placement.level0_xy(np.asarray(world_yx)[-2:]))
+        row = self._search.patch_at(path, placement.level0_xy(np.asarray(world_yx)[-2:]))
         return None if row is None else (path, row)
 
     def _pressed(self, viewer: Any, event: Any) -> Iterator[None]:
-        tool, camera = self._state.tool, viewer.scene.camera
+        tool, camera = self._review.tool, viewer.scene.camera
         if tool is None or event.button != 1:
             return
         is_drawing, points = tool != "similar", [np.array(event.position[-2:])]
@@ -60,14 +55,16 @@ class Pointer:
         if is_drawing:
             self._canvas.sketch(np.empty(0))
             self._drawn(tool, points)
-        elif not has_moved and self._state.with_maps:
+        elif not has_moved and self._search.case.with_maps:
             patch = self.patch_under(points[0])
-            self._say("" if patch else "No patch was analysed there. Click on tissue.")
+            self._review.status.say(
+                "" if patch else "No patch was analysed there. Click on tissue."
+            )
             if patch:
-                self._explorer.find_similar(*patch)
+                self._search.find_similar(*patch)
 
     def _drawn(self, tool: str, points: list[np.ndarray]) -> None:
-        if len(points) < 3 or self._state.tool != tool:  # A stray click, or Escape meanwhile.
+        if len(points) < 3 or self._review.tool != tool:  # A stray click, or Escape meanwhile.
             return
         areas = {}
         for placement in self._canvas.placements:
@@ -76,8 +73,8 @@ class Pointer:
             area = area_of(drawn.intersection(shapely.box(left, top, left + width, top + height)))
             if area.area >= 1:
                 areas[placement.entry.path] = area
-        self._state.choose(tool=None)
+        self._review.tool = None
         if tool == "select":
-            self._explorer.select_areas(areas)
+            self._search.select_areas(areas)
         else:
-            self._reviewer.draw("include" if tool == "include" else "exclude", areas)
+            self._review.draw("include" if tool == "include" else "exclude", areas)

@@ -6,21 +6,25 @@ setting, and drafts go only to the layer's own drawing: any other reader gets th
 
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
+from napari.utils.notifications import show_warning
 from PIL import Image
+from superqt.utils import ensure_main_thread
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Pixels
 from napari_moozy.slides.dask_levels import lazy_rgb
 from napari_moozy.slides.display import DisplayPyramid, Step
 from napari_moozy.slides.formats.contents import Box
+from napari_moozy.viewer.napari_compat import wrap_refresh
 
 _CHUNK_SIDE = 256  # napari widens each view to whole chunks.
 _WAIT_S = 0.02
@@ -40,7 +44,7 @@ class _OutdatedError(Exception):
 
 
 class Stream:
-    """One slide's views. Only the latest that was asked for is worth decoding."""
+    """A stream decodes one slide's views, but only ever the latest that was asked for."""
 
     def __init__(self, display: DisplayPyramid) -> None:
         self._display = display
@@ -52,6 +56,7 @@ class Stream:
         return Stream, (self._display,)
 
     def arrays(self) -> list[da.Array]:
+        """Give the levels of the pyramid, for napari to read its views from."""
         return [
             lazy_rgb(partial(self._read, step), *self._display.box(step).shape, _CHUNK_SIDE)
             for step in self._display.steps
@@ -85,7 +90,7 @@ class Stream:
         self._arrived = view, self._display.read(*view, give_way)
 
     def _draft(self, view: _View, arrived: tuple[_View, Pixels] | None) -> Pixels:
-        """The overview enlarged, under what the last view still covers."""
+        """Enlarge the overview, and lay it under what the last view still covers."""
         display = self._display
         last = display.steps[-1]
         draft = np.empty((*view.box.shape, 3), np.uint8)
@@ -116,23 +121,21 @@ def _announce(on_arrival: Callable[[MoozyError | None], None], decoding: Future[
 
 def draw_smoothly(layer: Any) -> None:
     """Let a layer of a stream's arrays draw drafts. This needs Qt's event loop."""
-    from napari.utils.notifications import show_warning
-    from superqt.utils import ensure_main_thread
-
-    plain_refresh, alive = type(layer).refresh, weakref.ref(layer)
+    alive = weakref.ref(layer)
 
     @ensure_main_thread
     def on_arrival(error: MoozyError | None) -> None:
         if error is not None:
             show_warning(str(error))
-        elif alive() is not None:
-            refresh(extent=False, thumbnail=False)
+        elif (shown := alive()) is not None:
+            shown.refresh(extent=False, thumbnail=False)
 
-    def refresh(*arguments: Any, **options: Any) -> None:
+    @contextmanager
+    def with_drafts() -> Iterator[None]:
         token = _ON_ARRIVAL.set(on_arrival)
         try:
-            plain_refresh(alive(), *arguments, **options)
+            yield
         finally:
             _ON_ARRIVAL.reset(token)
 
-    layer.refresh = refresh
+    wrap_refresh(layer, with_drafts)

@@ -19,6 +19,8 @@ _LEAST_LASSO_PIXELS = 5
 
 
 class EmbeddingPlot(FigureCanvasQTAgg):
+    """This shows points that were drawn on its figure, and tells what the mouse does to them."""
+
     clicked = Signal(int)  # a point
     hovered = Signal(int)  # a point, or -1
     lassoed = Signal(object)  # a mask of the points
@@ -37,6 +39,7 @@ class EmbeddingPlot(FigureCanvasQTAgg):
         self.mpl_connect("figure_leave_event", lambda _: self.hovered.emit(-1))
 
     def clear_points(self) -> None:
+        """Empty the figure."""
         if self._lasso is not None:
             self._lasso.disconnect_events()
         self.figure.clear()
@@ -44,15 +47,14 @@ class EmbeddingPlot(FigureCanvasQTAgg):
         self.draw_idle()
 
     def take(self, points: Points, xy: Floats) -> None:
-        """Points that were just drawn on this figure."""
+        """Make points that were just drawn on this figure answer to the mouse."""
         self.points, self._xy = points, xy
         (self._ring,) = points.axes.plot([], [], "o", ms=11, mfc="none", mec="black")
-        self._lasso = LassoSelector(
-            points.axes, self.lasso, props={"color": "black", "lw": int(self._shows_lasso)}
-        )
+        line = {"color": "black", "lw": int(self._shows_lasso)}
+        self._lasso = LassoSelector(points.axes, self.lasso, props=line)
 
     def show_preview(self, picture: QPixmap | None) -> None:
-        """In the top corner that is further from the pointer."""
+        """Show a picture in the top corner that is further from the pointer, or hide it."""
         if picture is not None:
             self.preview.setPixmap(picture)
             self.preview.adjustSize()
@@ -67,13 +69,11 @@ class EmbeddingPlot(FigureCanvasQTAgg):
         return point if distances[point] <= _REACH_PIXELS * self.device_pixel_ratio else -1
 
     def _moved(self, event: Any) -> None:
-        is_resting = (
-            self.points is not None and event.inaxes is self.points.axes and not event.button
-        )
+        is_resting = self.points and event.inaxes is self.points.axes and not event.button
         self.hovered.emit(self._nearest(event.x, event.y) if is_resting else -1)
 
     def lasso(self, vertices: list[tuple[float, float]]) -> None:
-        """One that hardly moved is a click."""
+        """Select the points inside a drawn outline. One that hardly moved is a click."""
         assert self.points is not None
         on_screen = self.points.axes.transData.transform(vertices)
         if np.ptp(on_screen, axis=0).max() >= _LEAST_LASSO_PIXELS:

@@ -9,19 +9,22 @@ from qtpy.QtWidgets import QListView, QListWidget, QListWidgetItem
 
 from napari_moozy.records import Pixels, Progress, Square
 from napari_moozy.slides.slide import Slide
-from napari_moozy.viewer.background.threads import Tasks
-from napari_moozy.viewer.controller import Controller
+from napari_moozy.viewer.background.main_thread import jobs_of
+from napari_moozy.viewer.canvas.camera import Camera
 from napari_moozy.viewer.panels.widgets import as_tip, pixmap
-from napari_moozy.viewer.session.state import Tile
+from napari_moozy.viewer.session.case import OpenCase
+from napari_moozy.viewer.session.search import Tile
 
 _LOOK = "QListWidget { font-size: 11px } QListWidget::item:selected { border: 2px solid #00c853 }"
 
 
 class Gallery(QListWidget):
-    def __init__(self, controller: Controller, side: int) -> None:
+    """This pictures tiles, reading them in the background."""
+
+    def __init__(self, case: OpenCase, camera: Camera, side: int) -> None:
         super().__init__(viewMode=QListView.ViewMode.IconMode, styleSheet=_LOOK)
-        self._controller, self._side = controller, side
-        self.loading = Tasks(self)
+        self._case, self._camera, self._side = case, camera, side
+        self.loading = jobs_of(self)
         self.tiles: list[Tile] = []
         self._pictured: list[tuple[Path, Square, bool]] = []
         self.setIconSize(QSize(side, side))
@@ -36,11 +39,10 @@ class Gallery(QListWidget):
         self.itemClicked.connect(lambda _: self._go(self.currentRow()))
 
     def show_tiles(self, tiles: Sequence[Tile]) -> None:
-        entries = (self._controller.state.entry(tile.path) for tile in tiles)
-        slides = [entry.slide if entry else None for entry in entries]
-        wanted = [
-            (it.path, it.square, own is not None) for it, own in zip(tiles, slides, strict=True)
-        ]
+        """Show these tiles. Pictures are read again only if the places have changed."""
+        opened = {entry.path: entry.slide for entry in self._case.entries}
+        slides = [opened.get(tile.path) for tile in tiles]
+        wanted = [(tile.path, tile.square, opened.get(tile.path) is not None) for tile in tiles]
         self.tiles = list(tiles)
         if wanted != self._pictured:
             self._pictured = wanted
@@ -70,13 +72,14 @@ class Gallery(QListWidget):
     def _show_pictures(self, pictures: list[Pixels | None]) -> None:
         for index, pixels in enumerate(pictures):
             if pixels is not None:
-                icon = QIcon(picture := pixmap(pixels))
+                picture = pixmap(pixels)
+                icon = QIcon(picture)
                 icon.addPixmap(picture, QIcon.Mode.Selected)  # or Qt would tint the stain
                 self.item(index).setIcon(icon)
 
     def _go(self, index: int) -> None:
         if index >= 0:
-            self._controller.camera.go_to(self.tiles[index].path, self.tiles[index].square)
+            self._camera.go_to(self.tiles[index].path, self.tiles[index].square)
 
     def focusInEvent(self, event: object) -> None:
-        """Qt would choose the first picture, and so move the view."""
+        """Do nothing, where Qt would choose the first picture and so move the view."""

@@ -4,10 +4,9 @@ import html
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
-import numpy as np
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QImage, QPixmap
 from qtpy.QtWidgets import (
     QFileDialog,
@@ -24,7 +23,8 @@ from qtpy.QtWidgets import (
 )
 
 from napari_moozy.records import Pixels
-from napari_moozy.viewer.session.state import CaseState
+from napari_moozy.viewer.background.main_thread import follow, keep_refreshed
+from napari_moozy.viewer.session.events import Status
 
 Widget = TypeVar("Widget", bound=QWidget)
 _OWN_TIP = "own_tip"
@@ -32,7 +32,7 @@ ERROR_COLOUR, WARNING_COLOUR = "#e5484d", "#c27c0e"  # legible in both of napari
 
 
 class Note(QLabel):
-    """Wrapped text that is never read as markup, and takes no room when empty."""
+    """A note is wrapped text that is never read as markup, and takes no room when empty."""
 
     def __init__(self, text: str = "", colour: str | None = None) -> None:
         super().__init__()
@@ -45,6 +45,7 @@ class Note(QLabel):
         self.say(text, colour)
 
     def say(self, text: str, colour: str | None = None) -> None:
+        """Show a text, or hide the note if it is empty."""
         self.setText(text)
         if (style := f"color: {colour}" if colour else "") != self.styleSheet():  # It is slow.
             self.setStyleSheet(style)
@@ -52,25 +53,47 @@ class Note(QLabel):
             self.setVisible(bool(text))
 
 
-class RunBar(QWidget):
-    """What a run is doing, and its Cancel button."""
+class MessageLine(Note):
+    """This shows a status's latest message."""
 
-    def __init__(self, cancel: Callable[[], object]) -> None:
+    def __init__(self, status: Status) -> None:
+        super().__init__()
+        self._status = status
+        follow(self, status.events.message, self._show_message)
+
+    def _show_message(self) -> None:
+        text, is_error = self._status.message
+        self.say(text, ERROR_COLOUR if is_error else None)
+
+
+class RunBar(QWidget):
+    """This shows what a run is doing, beside its Cancel button."""
+
+    def __init__(self, status: Status, cancel: Callable[[], object]) -> None:
         super().__init__()
         self.status, self.bar = Note(), QProgressBar(textVisible=False)
         self.cancel = button("Cancel", cancel)
-        layout = QVBoxLayout(self, spacing=4)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self.status)
-        layout.addLayout(row(self.bar, self.cancel, stretch=self.bar))
+        column(self, self.status, row(self.bar, self.cancel, stretch=self.bar))
+        keep_refreshed(self, lambda: self._show_progress(*status.progress), status.events.progress)
 
-    def show_progress(self, text: str, done: int, total: int) -> None:
+    def _show_progress(self, text: str, done: int, total: int) -> None:
         self.bar.setRange(0, total)
         self.bar.setValue(done)
         self.status.say(text)
 
 
+class Panel(QWidget):
+    """This is the base of the widgets that napari docks."""
+
+    preferred_width = 370
+
+    def sizeHint(self) -> QSize:
+        """Ask for much height, since napari lets a docked widget grow no taller than its hint."""
+        return QSize(self.preferred_width, 2000)
+
+
 def scrolling(page: QWidget) -> QScrollArea:
+    """Put a tab's page in an area that scrolls up and down."""
     area = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
     area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     page.layout().setContentsMargins(4, 6, 4, 4)
@@ -78,9 +101,14 @@ def scrolling(page: QWidget) -> QScrollArea:
     return area
 
 
+def file_name(name: str) -> str:
+    """Make a name safe to suggest for a file."""
+    return re.sub(r"[^\w .-]", "_", name)
+
+
 def ask_new_file(parent: QWidget, title: str, name: str, *endings: str) -> Path | None:
-    """With the first ending added if the user typed none of them."""
-    suggested = re.sub(r"[^\w .-]", "_", name) + endings[0]
+    """Ask where to save a file. It gets the first ending if the user typed none of them."""
+    suggested = file_name(name) + endings[0]
     kinds = " ".join(f"*{ending}" for ending in endings)
     chosen, _ = QFileDialog.getSaveFileName(parent, title, suggested, filter=kinds)
     if not chosen or chosen.lower().endswith(endings):
@@ -93,61 +121,66 @@ def ask_new_file(parent: QWidget, title: str, name: str, *endings: str) -> Path 
 
 
 def heading(text: str) -> QLabel:
-    label = QLabel(text)
-    label.setStyleSheet("font-weight: bold; padding-top: 6px")
-    return label
+    """Make a bold line."""
+    return QLabel(text, styleSheet="font-weight: bold; padding-top: 6px")
 
 
 def button(text: str, action: Callable[[], object], tip: str = "") -> QPushButton:
-    widget = QPushButton(text)
-    widget.setToolTip(tip)
-    widget.setAccessibleName(tip or text)
+    """Make a button that calls an action."""
+    widget = QPushButton(text, toolTip=tip, accessibleName=tip or text)
     widget.clicked.connect(lambda: action())
     return widget
 
 
 def toggle(text: str, action: Callable[[bool], object], tip: str = "") -> QPushButton:
-    """A button that stays down. Only the user's clicks call ``action``."""
+    """Make a button that stays down. Only the user's clicks call ``action``."""
     widget = QPushButton(text, checkable=True, toolTip=tip)
     widget.setStyleSheet("QPushButton:checked { background: #00875a; color: white }")
     widget.clicked.connect(lambda: action(widget.isChecked()))
     return widget
 
 
-def tool_toggle(text: str, state: CaseState, tool: str, tip: str) -> QPushButton:
-    return toggle(text, lambda is_on: state.choose(tool=tool if is_on else None), tip)
-
-
-def allow(widget: QWidget, unless: str | None) -> None:
-    """A control that cannot be used says why."""
-    if widget.property(_OWN_TIP) is None:
-        widget.setProperty(_OWN_TIP, widget.toolTip())
-    widget.setEnabled(not unless)
-    widget.setToolTip(as_tip(unless) if unless else widget.property(_OWN_TIP))
+def allow(*widgets: QWidget, unless: str | None) -> None:
+    """Enable controls, or else disable them with a tip that says why."""
+    for widget in widgets:
+        if widget.property(_OWN_TIP) is None:
+            widget.setProperty(_OWN_TIP, widget.toolTip())
+        widget.setEnabled(not unless)
+        widget.setToolTip(as_tip(unless) if unless else widget.property(_OWN_TIP))
 
 
 def as_tip(text: str) -> str:
-    """Qt guesses whether a tip is markup, so it is always given some."""
+    """Escape a text as markup, since Qt would otherwise guess whether a tip is some."""
     return f"<qt>{html.escape(text, quote=False).replace(chr(10), '<br>')}</qt>"
 
 
 def narrow(widget: Widget) -> Widget:
-    """Long contents must not widen the panel."""
+    """Keep a widget's long contents from widening the panel."""
     widget.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
     return widget
 
 
 def pixmap(pixels: Pixels) -> QPixmap:
+    """Convert an RGB array for Qt."""
     height, width, _ = pixels.shape
-    data = np.ascontiguousarray(pixels).tobytes()
-    return QPixmap.fromImage(
-        QImage(data, width, height, 3 * width, QImage.Format.Format_RGB888).copy()
-    )
+    data = pixels.tobytes()  # It must outlive the image, which does not copy it.
+    image = QImage(data, width, height, 3 * width, QImage.Format.Format_RGB888)
+    return QPixmap.fromImage(image.copy())
 
 
 def row(*widgets: QWidget, stretch: QWidget | None = None, spacing: int = 4) -> QHBoxLayout:
-    layout = QHBoxLayout()
-    layout.setSpacing(spacing)
+    """Lay widgets out side by side. ``stretch`` is the one that takes the spare width."""
+    layout = QHBoxLayout(spacing=spacing)
     for widget in widgets:
         layout.addWidget(widget, int(widget is stretch))
+    return layout
+
+
+def column(owner: QWidget, *parts: Any, stretch: QWidget | None = None) -> QVBoxLayout:
+    """Stack widgets and rows in their owner. ``stretch`` is the one that takes the spare height."""
+    layout, margin = QVBoxLayout(owner, spacing=5), 4 if isinstance(owner, Panel) else 0
+    layout.setContentsMargins(margin, margin, margin, margin)
+    for part in parts:
+        add = layout.addWidget if isinstance(part, QWidget) else layout.addLayout
+        add(part, int(part is stretch))
     return layout

@@ -1,108 +1,164 @@
-"""The open cohort, and where the open case stands in it."""
+"""The open cohort: its map, where the open case stands in it, and the evaluation of a probe."""
 
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from qtpy.QtCore import QObject, Signal
+from psygnal import Signal
 
+from napari_moozy.cohort.map import CohortMap, Colouring, colouring, lay_out
 from napari_moozy.cohort.similar_cases import CaseIndex
 from napari_moozy.errors import MoozyError
 from napari_moozy.options import AnalysisOptions
+from napari_moozy.pipeline.registry import SAMPLE_MODEL
 from napari_moozy.records import Floats, Neighbours, Progress
 from napari_moozy.store.cache import cache_folder
 from napari_moozy.store.case import CaseResult
-from napari_moozy.viewer.background.process import in_process
-from napari_moozy.viewer.background.threads import OPENING, Tasks
-from napari_moozy.viewer.session import cohort_jobs
-from napari_moozy.viewer.session.cohort_jobs import CohortMap, Colouring
-from napari_moozy.viewer.session.state import CaseState
-from napari_moozy.viewer.session.time_estimate import Pace
+from napari_moozy.store.cohort import load_cohort
+from napari_moozy.store.probe import Probe, save_probe
+from napari_moozy.viewer.background.process import WorkerCall
+from napari_moozy.viewer.background.threads import Jobs
+from napari_moozy.viewer.session.case import OpenCase
+from napari_moozy.viewer.session.events import BUSY, EXPORT, OPENING, RUN, Evented, Status
 
-RUN, MAP, _PLACING = "run", "map", "placing"
-METHODS = ("PCA", "UMAP", "t-SNE")
-_MOST_SAID = 3
+if TYPE_CHECKING:  # It imports scikit-learn, which would slow the window's start.
+    from napari_moozy.cohort.evaluation.scores import Evaluation
+
+MAP, _PLACING = "map", "placing"
+_MOST_REMARKS = 3
 
 
-class CohortSession(QObject):
-    changed = Signal()
+@dataclass(frozen=True, eq=False)
+class PlaceInCohort:
+    """This holds the open case's most similar cases and its points on the map, or why not."""
+
+    neighbours: Neighbours | None = None
+    xy: tuple[Floats, ...] = ()  # of the case, or of its slides
+    absence: str = ""
+
+
+class Evaluated(NamedTuple):
+    """This is all that an evaluation gave."""
+
+    evaluation: "Evaluation"
+    probe: Probe  # fitted to every labelled case
+    remarks: list[str]
+    plots_png: bytes
+
+
+@dataclass(eq=False)
+class OpenCohort(Evented):
+    """This part has jobs and a status of its own, so that a cohort runs on as cases change."""
+
+    case: OpenCase
+    jobs: Jobs
+    status: Status = field(default_factory=Status)
+    index: CaseIndex | None = None
+    of_slides: bool = False  # The map has a point for each slide, not for each case.
+    method: str = "PCA"
+    column: str | None = None  # that colours the points
+    map: CohortMap | None = None
+    colouring: Colouring | None = None
+    place: PlaceInCohort = field(default_factory=PlaceInCohort)
+    evaluated: Evaluated | None = None
+    _placed_for: object = None
+
     opened = Signal()
-    progressed = Signal(str, int, int)
-    said = Signal(str, bool)  # a message, and whether it is an error
 
-    def __init__(self, state: CaseState, parent: QObject) -> None:
-        super().__init__(parent)
-        self._state, self.tasks = state, Tasks(self)
-        self.index: CaseIndex | None = None
-        self.of_slides, self.method = False, METHODS[0]
-        self.column: str | None = None
-        self.map: CohortMap | None = None
-        self.colouring: Colouring | None = None
-        self.neighbours: Neighbours | None = None
-        self.own_xy: list[Floats] = []  # of the open case, or of its slides
-        self.no_neighbours = ""
-        self._placed_for: tuple[object, ...] = ()
-        self.tasks.changed.connect(self.changed)
-        self.tasks.failed.connect(self._failed)
-        state.changed.connect(self._place)
+    def __post_init__(self) -> None:
+        self.jobs.failed.connect(self.status.fail)
+        self.case.events.connect(self._place)
+
+    @property
+    def busy(self) -> str | None:
+        """This tells the user to wait, while the cohort is analysed or evaluated."""
+        return BUSY if self.jobs.is_running(RUN) else None
+
+    @property
+    def columns(self) -> list[str]:
+        """These are the columns of labels in the cohort's table."""
+        return self.index.cohort.columns if self.index else []
+
+    @property
+    def no_labels(self) -> str | None:
+        """This says why there is no column of labels, if that is so."""
+        if self.index is None:
+            return "Open a cohort first."
+        return None if self.columns else "The cohort's table has no labels."
 
     def open(self, folder: Path) -> None:
-        self.tasks.start(OPENING, partial(cohort_jobs.open_cohort, folder), self._opened)
+        """Open a cohort folder, or its ``cohort.json``."""
+        self.jobs.start(OPENING, lambda _: CaseIndex(load_cohort(folder.resolve())), self._opened)
 
     def make(self, table: Path, slides: Path, folder: Path) -> None:
-        """With the model and the patches that the Case panel is set to."""
-        self._make(table, slides, folder, self._state.model, self._state.patching)
+        """Analyse a table's cases with the case's options, or carry a cohort on with its own."""
+        self._make(table, slides, folder, self.case.options)
 
     def make_sample(self) -> None:
+        """Draw and analyse the synthetic cohort, in the cache."""
         folder = cache_folder() / "sample-cohort-1"
-        self._make(None, folder, folder / "cohort", "demo", AnalysisOptions())
+        self._make(None, folder, folder / "cohort", AnalysisOptions(SAMPLE_MODEL))
 
-    def choose(self, **choices: object) -> None:
-        """Set ``of_slides``, ``method`` or ``column``."""
-        for name, value in choices.items():
-            setattr(self, name, value)
+    def cancel(self) -> None:
+        """Stop the run."""
+        self.jobs.stop(RUN)
+        self.status.say("Cancelled. The cases that are done are kept.")
+
+    def show_map(self, of_slides: bool, method: str, column: str | None) -> None:
+        """Lay the cohort out and colour it. A layout that is already shown is kept."""
+        self.of_slides, self.method, self.column = of_slides, method, column
         if self.index is None:
             return
-        cohort, of_slides, method, column = (
-            self.index.cohort,
-            self.of_slides,
-            self.method,
-            self.column,
-        )
-        kept = (
-            self.map
-            if self.map and (self.map.of_slides, self.map.method) == (of_slides, method)
-            else None
-        )
+        cohort, shown = self.index.cohort, self.map
 
         def work(progress: Progress) -> tuple[CohortMap, Colouring]:
-            laid_out = kept or cohort_jobs.lay_out(cohort, of_slides, method, progress)
-            return laid_out, cohort_jobs.colouring(cohort, of_slides, column)
+            def project(vectors: Floats) -> Floats:
+                function = "napari_moozy.heatmaps.projection:project_cohort"
+                return WorkerCall(function, vectors, method)(progress)
 
-        self.tasks.start(MAP, work, self._mapped)
+            colours = colouring(cohort, of_slides, column)
+            if shown and (shown.of_slides, shown.method) == (of_slides, method):
+                return shown, colours
+            return lay_out(cohort, of_slides, method, project), colours
 
-    def reporter(self) -> Progress:
-        self.said.emit("", False)
-        pace = Pace()
-        return lambda what, done, total: self.progressed.emit(
-            pace.text(what, done, total), done, total
-        )
+        self.jobs.start(MAP, work, self._mapped)
 
-    def _make(
-        self, table: Path | None, slides: Path, folder: Path, model: str, patching: AnalysisOptions
-    ) -> None:
-        job = partial(cohort_jobs.make_cohort, table, slides, folder, model, patching)
-        self.tasks.start(
-            RUN, partial(in_process, job), partial(self._made, folder), self.reporter()
-        )
+    def evaluate(self, compared: Path | None, **settings: Any) -> None:
+        """Test a probe, with fields of ``EvaluationSettings``, perhaps on another cohort too."""
+        assert self.index is not None
+        self.evaluated = None
+        function = "napari_moozy.viewer.background.use_cases:evaluate_cohort"
+        call = WorkerCall(function, self.index.cohort.folder, compared, **settings)
+        self.jobs.start(RUN, call, self._take_evaluation, self.status.begin_run())
 
-    def _made(self, folder: Path, said: list[str]) -> None:
-        self.said.emit(" ".join(said[:_MOST_SAID]), False)
+    def save_probe(self, path: Path) -> None:
+        """Write the probe that was evaluated."""
+        assert self.evaluated is not None
+        work = partial(save_probe, self.evaluated.probe, path)
+        self.jobs.start(path, lambda _: work(), lambda _: self.status.say(f"Wrote {path}"))
+
+    def write_report(self, path: Path) -> None:
+        """Write the evaluation's report, as HTML or as a PDF."""
+        assert self.evaluated is not None
+        function = "napari_moozy.cohort.evaluation.report:write_evaluation_report"
+        call = WorkerCall(function, self.evaluated.evaluation, path)
+        self.jobs.start(EXPORT, call, lambda _: self.status.say(f"Wrote {path}"))
+
+    def _make(self, table: Path | None, slides: Path, folder: Path, how: AnalysisOptions) -> None:
+        function = "napari_moozy.viewer.background.use_cases:make_cohort"
+        call = WorkerCall(function, table, slides, folder, how)
+        self.jobs.start(RUN, call, partial(self._made, folder), self.status.begin_run())
+
+    def _made(self, folder: Path, remarks: list[str]) -> None:
+        self.status.say(" ".join(remarks[:_MOST_REMARKS]))
         self.open(folder)
 
     def _opened(self, index: CaseIndex) -> None:
-        self.tasks.stop(RUN)
-        self.index, self.map, self.colouring = index, None, None
-        self.choose(column=next(iter(index.cohort.columns), None))
+        self.jobs.stop(RUN)
+        self.map = self.colouring = self.evaluated = None
+        self.index = index
+        self.show_map(self.of_slides, self.method, next(iter(self.columns), None))
         self._place()
         self.opened.emit()
 
@@ -110,37 +166,31 @@ class CohortSession(QObject):
         self.map, self.colouring = mapped
         self._place()
 
-    def _failed(self, message: str) -> None:
-        self.said.emit(message, True)
+    def _take_evaluation(self, outcome: tuple["Evaluation", Probe, list[str], bytes]) -> None:
+        self.evaluated = Evaluated(*outcome)
 
     def _place(self) -> None:
-        state = self._state
-        result = None if state.no_result else state.reviewed
-        wanted = self.index, self.map, self.column, result and result.key, state.name
-        if self.index is None or wanted == self._placed_for:
+        if self.index is None:
             return
-        self._placed_for, self.neighbours, self.own_xy = wanted, None, []
-        self.no_neighbours = "" if result else "Open or analyse a case to find its like."
-        self.tasks.stop(_PLACING)
-        if result is not None:
-            work = partial(_placed, self.index, self.map, self.column, result)
-            self.tasks.start(_PLACING, lambda _: work(), self._show_place)
-        self.changed.emit()
+        result = None if self.case.no_result else self.case.reviewed
+        wanted = self.index, self.map, self.column, result and result.key, self.case.name
+        if wanted == self._placed_for:
+            return
+        self._placed_for = wanted
+        self.jobs.stop(_PLACING)
+        if result is None:
+            self.place = PlaceInCohort(absence="Open or analyse a case to find its like.")
+        else:
+            self.place = PlaceInCohort()
+            work = partial(_place_of, result, self.index, self.map, self.column)
+            self.jobs.start(_PLACING, lambda _: work(), partial(setattr, self, "place"))
 
-    def _show_place(self, placed: tuple[Neighbours | None, list[Floats], str]) -> None:
-        self.neighbours, self.own_xy, self.no_neighbours = placed
 
-
-def _placed(
-    index: CaseIndex, laid_out: CohortMap | None, column: str | None, result: CaseResult
-) -> tuple[Neighbours | None, list[Floats], str]:
-    from napari_moozy.heatmaps.projection import place_among
-
+def _place_of(
+    result: CaseResult, index: CaseIndex, laid_out: CohortMap | None, column: str | None
+) -> PlaceInCohort:
     try:
         neighbours = index.nearest(result, column)
     except MoozyError as error:
-        return None, [], str(error)
-    if laid_out is None:
-        return neighbours, [], ""
-    own = [it.embedding for it in result.slides] if laid_out.of_slides else [result.embedding]
-    return neighbours, [place_among(laid_out.embeddings, laid_out.xy, it) for it in own], ""
+        return PlaceInCohort(absence=str(error))
+    return PlaceInCohort(neighbours, laid_out.points_of(result) if laid_out else ())

@@ -1,4 +1,4 @@
-"""The files attached to a case, opened and looked over. Slow: call these from a worker."""
+"""Open and check the files that are attached to a case. This is slow, so call it from a job."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from napari_moozy.slides.slide import Slide, open_slide
 from napari_moozy.slides.tissue.outline import outline_segments
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.features import read_grid
-from napari_moozy.store.finding import load_and_find
+from napari_moozy.store.finding import load_and_find, moved_to
 from napari_moozy.store.fingerprint import fingerprint, first_match
 
 _THUMBNAIL_SIDE = 192
@@ -26,7 +26,7 @@ _OPENED_AT_ONCE = 4
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """One attached file. A feature file, or a slide that was not found, has only a grid."""
+    """An entry is one attached file. A feature file, or a missing slide, has only a grid."""
 
     path: Path
     given_mpp: float | None = None
@@ -47,17 +47,14 @@ class Entry:
 
     @property
     def mpp(self) -> float | None:
+        """This is the pixel size in microns, if it is known."""
         if self.slide is not None:
             return self.slide.mpp
         return None if self.grid is None else self.grid.mpp
 
-    @property
-    def is_ready(self) -> bool:
-        return self.grid is not None and not (self.problem or self.opening)
-
 
 def open_entry(entry: Entry, analysed: Source | None, progress: Progress) -> Entry:
-    """Enough to show a file. What is wrong with it goes into ``problem``."""
+    """Open a file far enough to show it. What is wrong with it goes into ``problem``."""
     changed = analysed is not None and first_match(analysed, [entry.path]) is None
     known = None if changed or analysed is None else analysed.fingerprint
     done = Entry(entry.path, entry.given_mpp, identity_of(entry.path), known, changed=changed)
@@ -74,12 +71,12 @@ def open_entry(entry: Entry, analysed: Source | None, progress: Progress) -> Ent
         return _refused(done, error)
 
 
-def check_entry(entry: Entry, patching: AnalysisOptions, progress: Progress) -> Entry:
+def check_entry(entry: Entry, options: AnalysisOptions, progress: Progress) -> Entry:
     """Check an open file and plan its patches."""
     entry = replace(entry, opening=False)
     try:
         if entry.slide is not None:
-            entry = _checked(replace(entry, outline=None), patching, progress)
+            entry = _checked(replace(entry, outline=None), options, progress)
         return replace(entry, fingerprint=entry.fingerprint or fingerprint(entry.path, progress))
     except MoozyError as error:
         return _refused(entry, error)
@@ -96,14 +93,15 @@ def _pictured(entry: Entry, slide: Slide, progress: Progress) -> Entry:
     return replace(entry, slide=slide, thumbnail=thumbnail, has_icc_profile=has_profile)
 
 
-def _checked(entry: Entry, patching: AnalysisOptions, progress: Progress) -> Entry:
+def _checked(entry: Entry, options: AnalysisOptions, progress: Progress) -> Entry:
     slide = entry.slide
     assert slide is not None
-    checked = check_slide(slide, patching.magnification, patching.tissue_sensitivity, progress)
-    problem = _refused(entry, checked.problem).problem if checked.problem else None
+    checked = check_slide(slide, options.magnification, options.tissue_sensitivity, progress)
+    entry = replace(entry, grid=checked.grid, warnings=checked.warnings)
     if checked.problem and "mpp" in checked.problem.settings:
-        problem = "Enter the pixel size: about 0.5 for 20x, 0.25 for 40x."
-    entry = replace(entry, grid=checked.grid, warnings=checked.warnings, problem=problem)
+        entry = replace(entry, problem="Enter the pixel size: about 0.5 for 20x, 0.25 for 40x.")
+    elif checked.problem:
+        entry = _refused(entry, checked.problem)
     if (survey := checked.survey) is None:
         return entry
     outline = outline_segments(survey.tissue, slide.width, slide.height)
@@ -111,20 +109,28 @@ def _checked(entry: Entry, patching: AnalysisOptions, progress: Progress) -> Ent
 
 
 def restore(folder: Path, trust_size: bool = False) -> tuple[CaseResult, list[Entry]]:
-    """A saved case, pointing at where its files are now, and an entry for each of them."""
+    """Load a saved case, pointing at where its files are now, and an entry for each of them."""
     result, found = load_and_find(folder, trust_size)
     with ThreadPoolExecutor(_OPENED_AT_ONCE) as pool:
-        return result, list(pool.map(restored_entry, result.slides, found))
+        return result, list(pool.map(_restored_entry, result.slides, found))
 
 
-def restored_entry(result: SlideResult, found: bool) -> Entry:
+def found_again(slide: SlideResult, path: Path, progress: Progress) -> tuple[SlideResult, Entry]:
+    """Take ``path`` as where a missing file went, or refuse it if it is another file."""
+    progress(f"Checking {path.name}", 0, 0)
+    if first_match(slide.source, [path]) is None:
+        raise MoozyError(
+            f"{path.name} is not the file that was analysed as {slide.name}. Choose that file, or "
+            "remove the slide and analyse the case again."
+        )
+    moved = moved_to(slide, path)
+    return moved, _restored_entry(moved, found=True)
+
+
+def _restored_entry(result: SlideResult, found: bool) -> Entry:
     source, grid = result.source, result.features.grid
-    entry = Entry(
-        source.path,
-        grid.mpp if source.mpp_source == GIVEN else None,
-        fingerprint=source.fingerprint,
-        grid=grid,
-    )
+    given_mpp = grid.mpp if source.mpp_source == GIVEN else None
+    entry = Entry(source.path, given_mpp, fingerprint=source.fingerprint, grid=grid)
     if not found:
         problem = f"Not found, or changed since the analysis. It was in {source.path.parent}."
         return replace(entry, problem=problem, missing=True)

@@ -1,72 +1,128 @@
-"""Keep the overlay and the hotspots up with the state, in the background."""
+"""Which heatmap is shown, and how. The overlay and the hotspots follow in the background."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any, NamedTuple
 
 from napari_moozy.export.context import Place, places_of
-from napari_moozy.records import Preview
+from napari_moozy.map_kinds import CLUSTERS
+from napari_moozy.records import FEATURES, Projection, SlideResult
 from napari_moozy.store.case import CaseResult
-from napari_moozy.viewer.background.threads import ANALYSIS, Tasks
-from napari_moozy.viewer.canvas.case_canvas import CaseCanvas
-from napari_moozy.viewer.session.overlay import Display, Painted, PaintedPreview, paint
-from napari_moozy.viewer.session.state import CaseState, Tour
+from napari_moozy.viewer.background.threads import Jobs
+from napari_moozy.viewer.session.case import OpenCase, is_same_analysis
+from napari_moozy.viewer.session.events import Evented
+from napari_moozy.viewer.session.overlay import (
+    DerivedMap,
+    HeatmapStyle,
+    Overlay,
+    PreviewOverlay,
+    compute_overlay,
+)
 
-HEATMAPS, HOTSPOTS = "heatmaps", "hotspots"
+OVERLAY, HOTSPOTS = "overlay", "hotspots"
 
 
-class Painter:
-    def __init__(self, state: CaseState, tasks: Tasks, canvas: CaseCanvas) -> None:
-        self._state, self._tasks, self._canvas = state, tasks, canvas
-        self._painted_for: tuple[object, ...] = ()
-        self._toured_for: tuple[object, ...] = ()
-        state.result_changed.connect(self.update)
-        state.display_changed.connect(self.update)
-        tasks.changed.connect(self._drop_stale_preview)
+class Tour(NamedTuple):
+    """A tour holds the hotspots, and the slides that their indices count by."""
 
-    def paint_preview(self, preview: Preview) -> None:
-        """Called from the analysis's own task."""
-        self._tasks.on_gui_thread(partial(self._show_preview, PaintedPreview.of(preview)))
+    slides: Sequence[SlideResult] = ()
+    places: Sequence[Place] = ()
 
-    def _show_preview(self, painted: PaintedPreview | None) -> None:
-        self._state.preview = painted
-        self._canvas.show_heatmaps()
-        self._state.changed.emit()
 
-    def _drop_stale_preview(self) -> None:
-        if self._state.preview and not self._tasks.is_running(ANALYSIS):
-            self._show_preview(None)
+@dataclass(eq=False)
+class Heatmap(Evented):
+    """This part keeps the overlay and the tour of hotspots up with the result and the style."""
 
-    def update(self) -> None:
-        """One painting at a time, however fast a slider moves; the latest wish comes next."""
-        state, result, display = self._state, self._state.with_maps, self._state.display
-        self._canvas.show_heatmaps()
+    case: OpenCase
+    jobs: Jobs
+    style: HeatmapStyle = field(default_factory=HeatmapStyle)
+    derived: dict[str, DerivedMap] = field(default_factory=dict)  # maps that the reader asked for
+    projection_source: str = FEATURES  # what the plot and its clusters are of
+    overlay: Overlay | None = None
+    preview: PreviewOverlay | None = None  # shown in place of all else, during a run
+    tour: Tour = field(default_factory=Tour)
+    _overlay_for: object = None
+    _tour_for: object = None
+
+    def __post_init__(self) -> None:
+        self.case.events.result.connect(self._result_changed)
+        for event in (self.events.style, self.events.derived, self.events.projection_source):
+            event.connect(self._update)
+
+    @property
+    def projection(self) -> Projection | None:
+        """This is the chosen projection, once it has been computed."""
+        result = self.case.with_maps
+        return result.projections.get(self.projection_source) if result else None
+
+    @property
+    def derived_kinds(self) -> list[str]:
+        """These name the maps that can be shown in place of the result's own."""
+        return [CLUSTERS, *self.derived] if self.projection else list(self.derived)
+
+    def restyle(self, **changes: Any) -> None:
+        """Set fields of the style."""
+        self.style = replace(self.style, **changes)
+
+    def show_map(self, kind: str) -> None:
+        """Show one of the result's maps, or a derived one in place of it."""
+        if kind in self.derived_kinds:
+            self.restyle(instead=kind)
+        else:
+            self.restyle(kind=kind, instead=None)
+
+    def show_derived(self, kind: str, values: DerivedMap) -> None:
+        """Keep a map that the reader asked for, and show it."""
+        self.derived = self.derived | {kind: values}
+        self.restyle(instead=kind, visible=True)
+
+    def drop_derived(self, kind: str) -> None:
+        """Forget a derived map, and go back to the result's own if it was being shown."""
+        if self.style.instead == kind:
+            self.restyle(instead=None)
+        self.derived = {name: values for name, values in self.derived.items() if name != kind}
+
+    def _result_changed(self, result: CaseResult | None, earlier: CaseResult | None) -> None:
+        style, kinds = self.style, result.kinds if result else []
+        if result is not None and style.kind not in kinds:
+            style = replace(style, kind=next(iter(kinds or result.slides[0].maps), ""))
+        if not is_same_analysis(result, earlier):
+            self.jobs.stop(OVERLAY)
+            self.jobs.stop(HOTSPOTS)
+            self.overlay, self.tour = None, Tour()
+            self._overlay_for = self._tour_for = None
+            self.style = replace(style, instead=None)
+            self.derived, self.projection_source = {}, FEATURES
+        else:
+            self.style = style
+        self._update()
+
+    def _update(self) -> None:
+        """Compute one overlay at a time, however fast a slider moves. The latest wish is next."""
+        result, style = self.case.with_maps, self.style
         if result is None:
-            self._painted_for = self._toured_for = ()
             return
-        derived, projection = state.derived.get(display.shown), state.projection
-        wish = (
-            result.slides,
-            replace(display, opacity=1, visible=True, fades=True),
-            id(derived),
-            projection,
-        )
-        if wish != self._painted_for and not self._tasks.is_running(HEATMAPS):
-            self._painted_for = wish
-            self._tasks.start(
-                HEATMAPS, lambda _: paint(result, display, derived, projection), self._show
-            )
-        if (tour := (result.slides, display.kind, display.within_slide)) != self._toured_for:
-            self._toured_for, reviewed = tour, replace(result, review=state.review)
-            work = partial(_places, reviewed, display)
-            self._tasks.start(HOTSPOTS, lambda _: work(), partial(self._set_tour, result))
+        derived, projection = self.derived.get(style.shown), self.projection
+        colours_only = replace(style, opacity=1, visible=True, fades=True)
+        wish = result.slides, colours_only, derived, projection
+        if wish != self._overlay_for and not self.jobs.is_running(OVERLAY):
+            self._overlay_for = wish
+            work = partial(compute_overlay, result, style, derived, projection)
+            self.jobs.start(OVERLAY, lambda _: work(), self._show_overlay)
+        tour = result.slides, style.kind, style.within_slide
+        if tour != self._tour_for:
+            self._tour_for = tour
+            reviewed = replace(result, review=self.case.review)
+            self.jobs.start(HOTSPOTS, lambda _: _tour_of(reviewed, style), self._show_tour)
 
-    def _show(self, painted: Painted) -> None:
-        self._state.painted = painted
-        self.update()
+    def _show_overlay(self, overlay: Overlay) -> None:
+        self.overlay = overlay
+        self._update()
 
-    def _set_tour(self, result: CaseResult, places: list[Place]) -> None:
-        self._state.tour = Tour(result.slides, places)
+    def _show_tour(self, tour: Tour) -> None:
+        self.tour = tour
 
 
-def _places(result: CaseResult, display: Display) -> list[Place]:
-    return places_of(result, display.levels(result))
+def _tour_of(result: CaseResult, style: HeatmapStyle) -> Tour:
+    return Tour(result.slides, places_of(result, style.levels(result)))

@@ -1,4 +1,4 @@
-"""What the overlay shows: a map of the result, or one that the reader derived from it."""
+"""Compute what the overlay shows: a map of the result, or one that the reader derived from it."""
 
 import math
 from collections.abc import Mapping
@@ -8,109 +8,105 @@ from pathlib import Path
 import numpy as np
 
 from napari_moozy.export.adaptive_regions import region_outlines
-from napari_moozy.heatmaps import legend
+from napari_moozy.heatmaps.legend import OPACITY
 from napari_moozy.heatmaps.raster import Raster, rasterise
 from napari_moozy.heatmaps.scaling import display_levels
-from napari_moozy.map_kinds import CLUSTERS, SELECTION, map_kind
+from napari_moozy.map_kinds import CLUSTERS, Scale, map_kind
 from napari_moozy.records import Floats, Preview, Projection
 from napari_moozy.store.case import CaseResult
 
-BySlide = Mapping[str, Floats]  # a value for each patch, by slide name
+
+@dataclass(frozen=True, eq=False)
+class DerivedMap:
+    """This is a map that the viewer made, with a value for each patch, by the slide's name."""
+
+    by_slide: Mapping[str, Floats]
 
 
 @dataclass(frozen=True)
-class Display:
-    kind: str = "case_relevance"
+class HeatmapStyle:
+    """This says which map is shown, and how it is scaled and drawn."""
+
+    kind: str = ""  # one of the result's maps, which also decides the hotspots
     instead: str | None = None  # a derived map, shown in place of that one
     within_slide: bool = False
-    threshold: float = 0.0  # ranks up to this are hidden
+    threshold: float = 0.0  # Ranks up to this are hidden.
     smoothing: float = 0.0  # in patch sides
-    opacity: float = legend.OPACITY
+    opacity: float = OPACITY
     visible: bool = True
     fades: bool = True  # at high power, where one patch's colour would drown the stain
 
     @property
     def shown(self) -> str:
+        """This names the map that the overlay shows."""
         return self.instead or self.kind
 
     def levels(self, result: CaseResult) -> list[Floats]:
-        return display_levels([it.maps for it in result.slides], self.kind, self.within_slide)
+        """Put the result's chosen map on the colour scale, slide by slide."""
+        return display_levels([slide.maps for slide in result.slides], self.kind, self.within_slide)
 
 
 @dataclass(frozen=True, eq=False)
-class Painted:
-    """By the slides' paths."""
+class Overlay:
+    """An overlay is one map, ready to draw. Each of its parts goes by the slide's path."""
 
     kind: str
     rasters: dict[Path, Raster]
-    levels: dict[Path, Floats]
-    raw: dict[Path, Floats]
+    values: dict[Path, tuple[Floats, Floats]]  # each patch's level on the scale, and its raw value
     outlines: dict[Path, list[tuple[np.ndarray, str]]]  # of the model's regions, with colours
 
     def reading(self, path: Path, row: int) -> str:
-        """One patch's value, in words."""
-        level, raw = self.levels[path][row], self.raw[path][row]
-        words = map_kind(self.kind)
-        if self.kind == SELECTION:
+        """Give one patch's value in words."""
+        levels, raw_values = self.values.get(path, ((), ()))
+        if row >= len(levels):
+            return "no patch"
+        level, raw, kind = levels[row], raw_values[row], map_kind(self.kind)
+        if kind.scale is Scale.MASK:
             return "not selected" if np.isnan(level) else "selected"
         if np.isnan(level):
             return "no value"
-        if self.kind == CLUSTERS:
+        if kind.scale is Scale.GROUPS:
             return f"cluster {raw + 1:.0f}"
-        if words.is_signed:
-            return f"{words.high if raw > 0 else words.low}, {raw:+.2g}"
+        if kind.is_signed:
+            return f"{kind.high if raw > 0 else kind.low}, {raw:+.2g}"
         side, share = ("top", 1 - level) if level > 0.5 else ("bottom", level)
         return f"{side} {max(0.01, share):.0%} (value {raw:.3g})"
 
 
-@dataclass(frozen=True, eq=False)
-class PaintedPreview:
-    kind: str
-    rasters: dict[Path, Raster]
-    preview: Preview
+class PreviewOverlay:
+    """This is a preview, ready to draw, and blurred by as much as it is rough."""
 
-    @classmethod
-    def of(cls, preview: Preview) -> "PaintedPreview":
-        smoothing = math.sqrt(preview.total / preview.seen) / 3  # Blur shows how rough it is.
-        rasters = {
-            path: rasterise(grid, preview.levels[path], smoothing)
+    def __init__(self, preview: Preview) -> None:
+        seen, total = preview.seen, preview.total
+        self.kind, self.model = preview.kind, preview.model
+        self.notice = f"PREVIEW from {seen:,} of {total:,} patches. The final heatmap may differ."
+        self.rasters = {
+            path: rasterise(grid, preview.levels[path], math.sqrt(total / seen) / 3)
             for path, grid in preview.grids.items()
         }
-        return cls(preview.kind, rasters, preview)
-
-    @property
-    def notice(self) -> str:
-        seen, total = self.preview.seen, self.preview.total
-        return f"PREVIEW from {seen:,} of {total:,} patches. The final heatmap may differ."
 
 
-def paint(
-    result: CaseResult, display: Display, derived: BySlide | None, projection: Projection | None
-) -> Painted:
-    kind, slides = display.shown, result.slides
-    if kind == CLUSTERS and projection is not None:
-        raw = projection.by_patch(projection.cluster, slides)
-        levels = display_levels([{kind: it} for it in raw], kind)
+def compute_overlay(
+    result: CaseResult,
+    style: HeatmapStyle,
+    derived: DerivedMap | None = None,
+    projection: Projection | None = None,
+) -> Overlay:
+    """Scale and rasterise the map that a style asks for. It is slow, so call it from a job."""
+    name, slides = style.shown, result.slides
+    if name == CLUSTERS and projection is not None:
+        raw_maps = projection.by_patch(projection.cluster, slides)
     elif derived is not None:
-        raw = [derived[slide.name] for slide in slides]
-        levels = display_levels([{kind: it} for it in raw], kind, display.within_slide)
+        raw_maps = [derived.by_slide[slide.name] for slide in slides]
     else:
-        kind, raw, levels = (
-            display.kind,
-            [it.maps[display.kind] for it in slides],
-            display.levels(result),
-        )
-    words = map_kind(kind)
-    smoothing, threshold = (display.smoothing, display.threshold) if words.is_graded else (0, 0)
-    paths = [slide.source.path for slide in slides]
-    rasters = [
-        rasterise(slide.features.grid, own, smoothing, threshold, words.is_signed)
-        for slide, own in zip(slides, levels, strict=True)
-    ]
-    return Painted(
-        kind,
-        dict(zip(paths, rasters, strict=True)),
-        dict(zip(paths, levels, strict=True)),
-        dict(zip(paths, raw, strict=True)),
-        {slide.source.path: region_outlines(slide) for slide in slides},
-    )
+        name = style.kind
+        raw_maps = [slide.maps[name] for slide in slides]
+    scaled = display_levels([{name: raw} for raw in raw_maps], name, style.within_slide)
+    kind, overlay = map_kind(name), Overlay(name, {}, {}, {})
+    smoothing, threshold = (style.smoothing, style.threshold) if kind.is_graded else (0, 0)
+    for slide, levels, raw in zip(slides, scaled, raw_maps, strict=True):
+        path, grid = slide.source.path, slide.features.grid
+        overlay.rasters[path] = rasterise(grid, levels, smoothing, threshold, kind.is_signed)
+        overlay.values[path] = levels, raw
+        overlay.outlines[path] = region_outlines(slide)
+    return overlay

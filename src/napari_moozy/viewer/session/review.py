@@ -1,154 +1,161 @@
-"""Verdicts, notes, regions and what-if. Each change goes to the case's folder as it is made."""
+"""Verdicts, notes and regions. Each change goes to the case's folder as it is made."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import shapely
-from qtpy.QtCore import QObject, QTimer, Signal
+from psygnal import Signal
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.map_kinds import WHAT_IF
 from napari_moozy.pipeline.annotations import import_annotations, new_annotation
-from napari_moozy.records import Annotation, Maps, Progress, Role, Square, WhatIf
+from napari_moozy.records import Annotation, Role
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.destination import require_still_there
-from napari_moozy.store.review import Review, read_review, save_review
-from napari_moozy.viewer.background.threads import ANALYSIS, Tasks
-from napari_moozy.viewer.session import jobs
-from napari_moozy.viewer.session.state import CaseState
+from napari_moozy.store.review import Mark, Review, read_review, save_review
+from napari_moozy.viewer.background.threads import Jobs
+from napari_moozy.viewer.session.case import OpenCase, is_same_analysis
+from napari_moozy.viewer.session.events import Evented, Status
 
-_TYPING_PAUSE_MS = 400
+Tool = Literal["similar", "select", "include", "exclude"]
 
 
-class Reviewer(QObject):
-    said = Signal(str, bool)  # a message, and whether it is an error
+@dataclass(eq=False)
+class Reviewing(Evented):
+    """This part changes the case's review, and keeps its stored copy up to date."""
 
-    def __init__(self, state: CaseState, tasks: Tasks, parent: QObject) -> None:
-        super().__init__(parent)
-        self._state, self._tasks = state, tasks
-        self._stored: tuple[Path | None, Review] = None, Review()
-        self._pause = QTimer(self, singleShot=True, interval=_TYPING_PAUSE_MS, timeout=self.store)
+    case: OpenCase
+    jobs: Jobs
+    status: Status
+    tool: Tool | None = None  # what a click or a drag on the slides does
+    _stored: Review = field(default_factory=Review)  # as it was last read or written
+    _stored_in: Path | None = None
+
+    note_typed = Signal()  # Whoever has a clock calls ``store`` once the typing pauses.
+
+    def __post_init__(self) -> None:
+        self.case.started.connect(self._begin)
+        self.case.events.result.connect(self._result_changed)
 
     @property
     def is_stored(self) -> bool:
-        return self._state.review == self._stored[1]
+        """Nothing of the review would be lost by leaving the case."""
+        return self.case.review == self._stored
 
-    def begin(self) -> None:
-        """For a case that was just opened or started."""
-        self._stored = self._state.folder, self._state.review
+    @property
+    def choice(self) -> tuple[str, ...]:
+        """This stands for the regions and ticks that decide which patches count."""
+        return self.case.review.choice(entry.fingerprint for entry in self.case.entries)
 
-    def of_this_case(self) -> Review:
-        """Without what is about slides that have left, which may be another patient's."""
-        state, result = self._state, self._state.result
-        analysed = [slide.source.fingerprint for slide in result.slides] if result else []
-        review = state.review.only({*analysed, *(entry.fingerprint for entry in state.entries)})
-        is_own = review.what_if and result and review.what_if.original == result.key
-        return review if is_own else replace(review, what_if=None)
+    def take_tool(self, tool: Tool | None, is_taken: bool = True) -> None:
+        """Take up a tool, or put it down."""
+        self.tool = tool if is_taken else None
 
-    def follow(self, result: CaseResult) -> None:
-        """A new analysis that shares no slide with the last is another case."""
-        state, slides = self._state, {slide.source.fingerprint for slide in result.slides}
-        if state.result and not slides & {it.source.fingerprint for it in state.result.slides}:
-            self.store()
-            if state.folder is not None:
-                state.folder, state.case_id = None, ""
-            state.set_review(replace(state.review.only(slides), what_if=None))
-
-    def saved(self, review: Review) -> None:
-        """The case was saved with this review, unless its folder already had one."""
-        if (folder := self._state.folder) is not None and folder != self._stored[0]:
-            self._state.set_review(self.of_this_case())
-            with suppress(MoozyError):  # Storing reports it.
-                known = (it for it in (review, self._stored[1]) if it == read_review(folder))
-                self._stored = folder, next(known, Review())
-        self.store()
-
-    def store(self) -> None:
-        """On the GUI thread: the file is tiny, and nothing can then close before it is written."""
-        self._pause.stop()
-        state, (folder, before) = self._state, self._stored
-        if (
-            state.folder is None
-            or state.result is None
-            or (state.folder == folder and self.is_stored)
-        ):
-            return
-        try:
-            require_still_there(state.folder, [it.source.fingerprint for it in state.result.slides])
-            before = before if state.folder == folder else Review()
-            self._stored = state.folder, save_review(state.folder, before, state.review)
-        except MoozyError as error:
-            self.said.emit(f"The review is not saved. {error}", True)
-        else:
-            state.set_review(self._stored[1])
-
-    def mark(self, slide: str, square: Square, **changes: Any) -> None:
-        """Set the ``verdict`` or the ``note``."""
-        review = self._state.review
-        self._state.set_review(review.with_mark(replace(review.mark_at(slide, square), **changes)))
-        if "note" in changes:
-            self._pause.start()
+    def mark(self, mark: Mark) -> None:
+        """Record a place's verdict and note. A verdict is stored at once."""
+        before = self.case.review.mark_at(mark.slide, mark.square)
+        self.case.review = self.case.review.with_mark(mark)
+        if mark.verdict == before.verdict:
+            self.note_typed.emit()
         else:
             self.store()
 
     def draw(self, role: Role, areas: Mapping[Path, shapely.Geometry]) -> None:
-        entries = [entry for entry in self._state.entries if entry.path in areas]
-        if not entries or not all(entry.fingerprint for entry in entries):
-            self.said.emit("Draw a closed outline over a slide that has finished opening.", False)
-            return
-        self._add(
-            [new_annotation(it.fingerprint or "", role, "", areas[it.path]) for it in entries]
-        )
+        """Add regions, which are in level-0 pixels and by the slide's path."""
+        entries = [entry for entry in self.case.entries if entry.path in areas]
+        drawn = [(entry.fingerprint, areas[entry.path]) for entry in entries]
+        if drawn and all(slide for slide, _ in drawn):
+            self._add([new_annotation(slide or "", role, "", area) for slide, area in drawn])
+        else:
+            self.status.say("Draw a closed outline over a slide that has finished opening.")
 
     def import_file(self, file: Path, role: Role, path: Path) -> None:
-        entry = self._state.entry(path)
+        """Add a GeoJSON file's outlines as regions of the slide at ``path``."""
+        entry = self.case.entry(path)
         if entry is None or entry.fingerprint is None or entry.grid is None:
-            self.said.emit(f"Let {path.name} finish opening first.", False)
+            self.status.say(f"Let {path.name} finish opening first.")
             return
         work = partial(import_annotations, file, role, entry.fingerprint, entry.slide, entry.grid)
-        self.said.emit("", False)
-        self._tasks.start(file, lambda _: work(), self._imported)
+        self.status.say("")
+        self.jobs.start(file, lambda _: work(), self._imported)
 
-    def remove_region(self, annotation_id: str) -> None:
-        self._change(
-            annotations=tuple(it for it in self._state.review.annotations if it.id != annotation_id)
-        )
+    def remove_annotation(self, annotation_id: str) -> None:
+        """Remove one region."""
+        others = (other for other in self.case.review.annotations if other.id != annotation_id)
+        self.change(annotations=tuple(others))
 
-    def tick(self, slide: str, is_ticked: bool) -> None:
-        others = tuple(it for it in self._state.review.unticked if it != slide)
-        self._change(unticked=others if is_ticked else (*others, slide))
+    def tick(self, fingerprint: str, is_ticked: bool) -> None:
+        """Keep a slide in the next what-if, or leave it out."""
+        others = tuple(slide for slide in self.case.review.unticked if slide != fingerprint)
+        self.change(unticked=others if is_ticked else (*others, fingerprint))
 
-    def recompute(self, progress: Progress) -> None:
-        state = self._state
-        assert state.result is not None
-        self.said.emit("", False)
-        work = partial(jobs.what_if, state.result, state.review, state.model)
-        self._tasks.start(ANALYSIS, work, self._recomputed, progress)
+    def change(self, **changes: Any) -> None:
+        """Set fields of the review, and store it."""
+        self.case.review = replace(self.case.review, **changes)
+        self.store()
+
+    def store(self) -> None:
+        """Write the review now. The file is tiny, and so nothing can close before it is written."""
+        case, folder = self.case, self.case.folder
+        if folder is None or case.result is None or (folder == self._stored_in and self.is_stored):
+            return
+        before = self._stored if folder == self._stored_in else Review()
+        try:
+            require_still_there(folder, _fingerprints(case.result))
+            self._stored = save_review(folder, before, case.review)
+        except MoozyError as error:
+            self.status.fail(f"The review is not saved. {error}")
+        else:
+            self._stored_in, case.review = folder, self._stored
+
+    def of_this_case(self) -> Review:
+        """Give the review without slides that have left, which may be another patient's."""
+        case, result = self.case, self.case.result
+        attached = {entry.fingerprint for entry in case.entries}
+        review = case.review.only(attached | _fingerprints(result))
+        is_own = review.what_if and result and review.what_if.original == result.key
+        return review if is_own else replace(review, what_if=None)
+
+    def prepare_for(self, result: CaseResult) -> None:
+        """Call this before a new analysis is taken. With no slide of the last, it is a new case."""
+        case, slides = self.case, _fingerprints(result)
+        if case.result and not slides & _fingerprints(case.result):
+            self.store()
+            if case.folder is not None:
+                case.folder, case.case_id = None, ""
+            case.review = replace(case.review.only(slides), what_if=None)
+
+    def saved(self, review: Review) -> None:
+        """Call this once the case was saved with this review. Its folder may have had another."""
+        folder = self.case.folder
+        if folder is not None and folder != self._stored_in:
+            self.case.review = self.of_this_case()
+            with suppress(MoozyError):  # Storing reports it.
+                found = read_review(folder)
+                self._stored = found if found and found in (review, self._stored) else Review()
+                self._stored_in = folder
+        self.store()
+
+    def _begin(self) -> None:
+        self._stored, self._stored_in = self.case.review, self.case.folder
+        self.tool = None
+
+    def _result_changed(self, result: CaseResult | None, earlier: CaseResult | None) -> None:
+        if not is_same_analysis(result, earlier):
+            self.tool = None
 
     def _imported(self, imported: tuple[list[Annotation], list[str]]) -> None:
         annotations, changes = imported
+        self.status.say(" ".join([f"Imported {len(annotations)} region(s).", *changes]))
         self._add(annotations)
-        self.said.emit(" ".join([f"Imported {len(annotations)} region(s).", *changes]), False)
 
-    def _add(self, annotations: list[Annotation]) -> None:
-        by_id = {
-            annotation.id: annotation
-            for annotation in (*self._state.review.annotations, *annotations)
-        }
-        self._change(annotations=tuple(by_id.values()))
+    def _add(self, annotations: Sequence[Annotation]) -> None:
+        every = (*self.case.review.annotations, *annotations)
+        self.change(annotations=tuple({annotation.id: annotation for annotation in every}.values()))
 
-    def _recomputed(self, computed: tuple[WhatIf, dict[str, Maps]]) -> None:
-        outcome, maps = computed
-        self._change(what_if=outcome)
-        if outcome.shares:
-            self._state.derive(
-                WHAT_IF, {name: next(iter(own.values())) for name, own in maps.items()}
-            )
 
-    def _change(self, **changes: Any) -> None:
-        self._state.set_review(replace(self._state.review, **changes))
-        self.store()
+def _fingerprints(result: CaseResult | None) -> set[str]:
+    return {slide.source.fingerprint for slide in result.slides} if result else set()

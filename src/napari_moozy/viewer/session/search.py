@@ -1,34 +1,78 @@
-"""Ask things of an analysed case: what is like this patch, where these points lie."""
+"""Ask things of an analysed case: what is like this patch, and where these points lie."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 
+from napari_moozy.errors import MoozyError
 from napari_moozy.heatmaps.annotations import patches_in
 from napari_moozy.heatmaps.similarity import Patch, cosines, most_alike
 from napari_moozy.map_kinds import SELECTION, SIMILARITY
-from napari_moozy.records import FEATURES, Floats, Mask, SlideResult
-from napari_moozy.store.case import CaseResult
-from napari_moozy.viewer.background.threads import Tasks
-from napari_moozy.viewer.session import jobs
-from napari_moozy.viewer.session.overlay import BySlide
-from napari_moozy.viewer.session.state import CaseState, Tile
+from napari_moozy.records import FEATURES, TOKENS, Floats, Mask, Projection, SlideResult, Square
+from napari_moozy.store.case import CaseResult, add_projections
+from napari_moozy.viewer.background.process import WorkerCall
+from napari_moozy.viewer.background.threads import Jobs
+from napari_moozy.viewer.session.case import OpenCase, is_same_analysis
+from napari_moozy.viewer.session.events import Evented
+from napari_moozy.viewer.session.heatmap import Heatmap
+from napari_moozy.viewer.session.overlay import DerivedMap
 
-PROJECTION, SIMILAR = "umap", "similar"
+_PROJECTION, _SIMILAR = "projection", "similar"
 _ALIKE_SHOWN = 23
 
 
-class Explorer:
-    def __init__(self, state: CaseState, tasks: Tasks) -> None:
-        self._state, self._tasks = state, tasks
+class Tile(NamedTuple):
+    """A tile is a place to picture in a gallery."""
+
+    path: Path
+    slide_name: str
+    square: Square
+    caption: str
+    detail: str
+
+    @classmethod
+    def of(cls, slides: Sequence[SlideResult], patch: Patch, caption: str) -> "Tile":
+        """Make the tile of one patch."""
+        slide = slides[patch.slide_index]
+        square = slide.features.grid.square(patch.row)
+        return cls(slide.source.path, slide.name, square, caption, slide.name)
+
+
+@dataclass(eq=False)
+class Search(Evented):
+    """This part finds similar patches, makes projections, and selects patches in them."""
+
+    case: OpenCase
+    jobs: Jobs
+    heatmap: Heatmap
+    alike: tuple[Tile, ...] = ()  # the chosen patch, and then its like
+
+    def __post_init__(self) -> None:
+        self.case.events.result.connect(self._result_changed)
+
+    @property
+    def is_projecting(self) -> bool:
+        """The chosen projection is being computed."""
+        return self.jobs.is_running((_PROJECTION, self.heatmap.projection_source))
+
+    @property
+    def selected_points(self) -> Mask | None:
+        """This marks the projection's points that are selected, if any are."""
+        selection, projection = self.heatmap.derived.get(SELECTION), self.heatmap.projection
+        if not (selection and projection and self.case.result):
+            return None
+        by_slide = [selection.by_slide[slide.name] for slide in self.case.result.slides]
+        return projection.by_point(by_slide) > 0
 
     def patch_at(self, path: Path, level0_xy: np.ndarray) -> int | None:
-        """The row of the analysed patch there."""
-        if (slide := self._state.analysed(path)) is None:
+        """Give the row of the analysed patch at a point of a slide."""
+        if (slide := self.case.analysed(path)) is None:
             return None
         grid = slide.features.grid
         distances = np.abs(grid.level0_centres - level0_xy).max(axis=1)
@@ -37,70 +81,82 @@ class Explorer:
         return row if is_there else None
 
     def find_similar(self, path: Path, row: int) -> None:
-        result = self._state.with_maps
+        """Map every patch's likeness to this one, and list the most alike."""
+        result = self.case.with_maps
         assert result is not None
         query = Patch([slide.source.path for slide in result.slides].index(path), row)
-        self._tasks.start(SIMILAR, lambda _: _similar(result.slides, query), self._found)
+        self.jobs.start(_SIMILAR, lambda _: _similar(result.slides, query), self._found)
 
     def select_points(self, inside: Mask) -> None:
-        result, projection = self._state.with_maps, self._state.projection
-        assert result is not None
-        assert projection is not None
-        self._select(result, projection.by_patch(inside, result.slides))
+        """Select the patches of some of the projection's points."""
+        result, projection = self.case.with_maps, self.heatmap.projection
+        if result and projection:
+            self._select(result, projection.by_patch(inside, result.slides))
 
     def select_areas(self, areas: Mapping[Path, shapely.Geometry]) -> None:
-        if (result := self._state.with_maps) is not None:
-            inside = (
-                patches_in(it.features.grid, areas.get(it.source.path, shapely.Polygon())) & it.used
-                for it in result.slides
-            )
-            self._select(result, [it.astype(np.float32) for it in inside])
+        """Select the patches inside areas, which are in level-0 pixels and by the slide's path."""
+        if result := self.case.with_maps:
+            chosen = []
+            for slide in result.slides:
+                area = areas.get(slide.source.path, shapely.Polygon())
+                chosen.append(patches_in(slide.features.grid, area) & slide.used)
+            self._select(result, chosen)
 
     def project(self, source: str = FEATURES) -> None:
-        state, result = self._state, self._state.with_maps
-        if result is not None and source not in result.projections:
-            work = partial(jobs.project, result, source, state.model)
-            self._tasks.start((PROJECTION, source), work, self._projected)
-
-    def set_source(self, source: str) -> None:
-        self._state.choose(source=source)
-        self._state.show()
-        if not self.is_projecting:
-            self.project(source)
-
-    @property
-    def is_projecting(self) -> bool:
-        return self._tasks.is_running((PROJECTION, self._state.source))
-
-    def _select(self, result: CaseResult, chosen: list[Floats]) -> None:
-        by_name = {it.name: own > 0 for it, own in zip(result.slides, chosen, strict=True)}
-        is_any = any(own.any() for own in by_name.values())
-        values = {name: own.astype(np.float32) for name, own in by_name.items()}
-        self._state.derive(SELECTION, values if is_any else None)
-
-    def _found(self, found: tuple[BySlide, list[Tile]]) -> None:
-        self._state.alike = found[1]
-        self._state.derive(SIMILARITY, found[0])
-
-    def _projected(self, projected: CaseResult) -> None:
-        state = self._state
-        if state.result is None or state.result.key != projected.key:
+        """Show the projection of the features or of the tokens, computing it if need be."""
+        self.heatmap.projection_source = source
+        result = self.case.with_maps
+        if result is None or source in result.projections or self.is_projecting:
             return
-        # The slides may have been reordered or relinked meanwhile.
-        state.set_result(state.result.with_projections_of(projected), state.unsaved)
-        self.store_projections()
+        if source == FEATURES:
+            work = WorkerCall("napari_moozy.heatmaps.projection:project_patches", result.slides)
+        else:
+            function = "napari_moozy.viewer.background.use_cases:project_tokens"
+            work = WorkerCall(function, replace(result, pictures={}), self.case.options.model)
+        self.jobs.start((_PROJECTION, source), work, partial(self._projected, result, source))
 
     def store_projections(self) -> None:
-        result, folder = self._state.result, self._state.folder
-        if result is not None and folder is not None and result.projections:
-            work = partial(jobs.store_projections, folder, replace(result, pictures={}))
-            self._tasks.start((PROJECTION, folder), lambda _: work(), lambda _: None)
+        """Add the projections to the saved case, so that they are computed only once."""
+        result, folder = self.case.result, self.case.folder
+        if result and folder and result.projections:
+            self.jobs.start((_PROJECTION, folder), lambda _: _store_projections(folder, result))
+
+    def _result_changed(self, result: CaseResult | None, earlier: CaseResult | None) -> None:
+        if not is_same_analysis(result, earlier):
+            self.alike = ()
+            for key in (_SIMILAR, (_PROJECTION, FEATURES), (_PROJECTION, TOKENS)):
+                self.jobs.stop(key)
+
+    def _select(self, result: CaseResult, chosen: Sequence[Floats | Mask]) -> None:
+        pairs = zip(result.slides, chosen, strict=True)
+        by_slide = {slide.name: (values > 0).astype(np.float32) for slide, values in pairs}
+        if any(values.any() for values in by_slide.values()):
+            self.heatmap.show_derived(SELECTION, DerivedMap(by_slide))
+        else:
+            self.heatmap.drop_derived(SELECTION)
+
+    def _found(self, found: tuple[DerivedMap, tuple[Tile, ...]]) -> None:
+        likeness, self.alike = found
+        self.heatmap.show_derived(SIMILARITY, likeness)
+
+    def _projected(self, result: CaseResult, source: str, projection: Projection) -> None:
+        assert self.case.result is not None
+        # The slides may have been reordered or relinked meanwhile.
+        projected = replace(result, projections={source: projection})
+        self.case.set_result(self.case.result.with_projections_of(projected), self.case.unsaved)
+        self.store_projections()
 
 
-def _similar(slides: tuple[SlideResult, ...], query: Patch) -> tuple[BySlide, list[Tile]]:
+def _similar(slides: Sequence[SlideResult], query: Patch) -> tuple[DerivedMap, tuple[Tile, ...]]:
     features = [slide.features for slide in slides]
     alike = cosines(features, features[query.slide_index].values[query.row])
     tiles = [Tile.of(slides, query, "Chosen")]
     for patch in most_alike(features, query, alike, _ALIKE_SHOWN):
         tiles.append(Tile.of(slides, patch, f"{alike[patch.slide_index][patch.row]:.3f}"))
-    return {slide.name: own for slide, own in zip(slides, alike, strict=True)}, tiles
+    names = (slide.name for slide in slides)
+    return DerivedMap(dict(zip(names, alike, strict=True))), tuple(tiles)
+
+
+def _store_projections(folder: Path, result: CaseResult) -> None:
+    with suppress(MoozyError):  # A case that cannot be written to is projected at each opening.
+        add_projections(folder, result)

@@ -21,6 +21,8 @@ _REMEMBERED = 20
 
 @dataclass(frozen=True)
 class Snapshot:
+    """This is what a run's folder held at one moment."""
+
     status: Status | None
     metrics: list[dict[str, Any]]
     last_line: str  # of the log
@@ -29,7 +31,7 @@ class Snapshot:
 
 
 def recipes() -> dict[str, str]:
-    """The bundled ones, each with a line about it."""
+    """List the trainer's bundled recipes, each with a line about it."""
     listing = subprocess.run([*_TRAINER, "recipes", "--json"], capture_output=True, check=True)
     return json.loads(listing.stdout)
 
@@ -55,6 +57,7 @@ def start(run: RunFolder, arguments: Sequence[str]) -> "subprocess.Popen[bytes]"
 
 
 def snapshot(run: RunFolder) -> Snapshot:
+    """Read a run's status, its metrics and the end of its log."""
     lines = [""]
     with suppress(OSError):
         lines += run.log.read_bytes()[-4000:].decode(errors="replace").strip().splitlines()
@@ -62,7 +65,7 @@ def snapshot(run: RunFolder) -> Snapshot:
 
 
 def remembered() -> list[RunFolder]:
-    """Those that still exist, newest first."""
+    """List the runs that were started or opened here and still exist, the newest first."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         paths = map(Path, json.loads(_list_file().read_bytes())["runs"])
         return [RunFolder(path) for path in paths if path.is_dir()]
@@ -70,7 +73,8 @@ def remembered() -> list[RunFolder]:
 
 
 def remember(run: RunFolder) -> None:
-    runs = [str(each.path) for each in dict.fromkeys([run, *remembered()])][:_REMEMBERED]
+    """Put a run at the top of that list."""
+    runs = [str(known.path) for known in dict.fromkeys([run, *remembered()])][:_REMEMBERED]
     with suppress(MoozyError), writing_to_cache():  # The run can still be opened by its folder.
         write_atomically(_list_file(), json.dumps({"format_version": 1, "runs": runs}).encode())
 

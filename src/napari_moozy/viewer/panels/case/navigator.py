@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 from qtpy.QtCore import QEvent, QObject, QRectF, Qt
 from qtpy.QtGui import QColor, QPainter, QPen
-from qtpy.QtWidgets import QFrame, QLabel, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QFrame, QLabel, QWidget
 
 from napari_moozy.heatmaps.legend import shortened
+from napari_moozy.viewer.background.main_thread import keep_refreshed
 from napari_moozy.viewer.canvas.camera import OBJECTIVES, Camera
 from napari_moozy.viewer.canvas.layout import Placement
-from napari_moozy.viewer.controller import Controller
+from napari_moozy.viewer.napari_compat import canvas_widget
 from napari_moozy.viewer.panels.case import keys
-from napari_moozy.viewer.panels.widgets import button, pixmap, row
+from napari_moozy.viewer.panels.widgets import button, column, pixmap, row
+from napari_moozy.viewer.workspace import Workspace
 
 _WIDTH, _MAP_HEIGHT, _INSET = 196, 104, 6
 _LOOK = """
@@ -25,38 +27,38 @@ _LOOK = """
 
 
 class Navigator(QFrame):
-    def __init__(self, viewer: Any, controller: Controller) -> None:
-        canvas = viewer.window._qt_viewer.canvas.native
-        super().__init__(canvas, objectName="navigator", styleSheet=_LOOK)
-        self._viewer, self._controller, camera = viewer, controller, controller.camera
+    """This lies over the canvas's corner, and belongs to the window, not to a panel."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        viewer, camera, session = workspace.viewer, workspace.camera, workspace.session
+        super().__init__(canvas_widget(viewer), objectName="navigator", styleSheet=_LOOK)
+        self._viewer, self._camera = viewer, camera
+        self._canvas, self._pointer = workspace.canvas, workspace.pointer
+        self._heatmap, self._review = session.heatmap, session.review
         self.setCursor(Qt.CursorShape.ArrowCursor)
         self.setAttribute(Qt.WidgetAttribute.WA_NoMousePropagation)
-        self.map = _Map(camera)
-        self.slide, self.power, self.value = (
-            QLabel(textFormat=Qt.TextFormat.PlainText) for _ in range(3)
-        )
-        self.power.setStyleSheet("font-weight: bold")
-        buttons = [button(f"{it}x", partial(camera.magnify, it), keys.HELP) for it in OBJECTIVES]
-        buttons.append(button("All", camera.show_case, keys.HELP))
-        buttons.append(button("Next", partial(camera.show_slide, 1), keys.HELP))
-        for each in buttons:
-            each.setAccessibleName(each.text())
-
-        layout = QVBoxLayout(self, spacing=2)
-        layout.setContentsMargins(4, 3, 4, 3)
-        layout.addLayout(row(self.slide, self.power, stretch=self.slide))
-        layout.addWidget(self.map)
-        layout.addLayout(row(*buttons, spacing=2))
-        layout.addWidget(self.value)
         self.setFixedWidth(_WIDTH)
-        canvas.installEventFilter(self)
+        plain = Qt.TextFormat.PlainText
+        self.map, self.slide, self.value = _Map(camera), QLabel(textFormat=plain), QLabel()
+        self.power = QLabel(styleSheet="font-weight: bold")
+        actions = {f"{objective}x": partial(camera.magnify, objective) for objective in OBJECTIVES}
+        actions |= {"All": partial(camera.show_case), "Next": partial(camera.show_slide, 1)}
+        buttons = [button(text, action, keys.HELP) for text, action in actions.items()]
+        for control in buttons:
+            control.setAccessibleName(control.text())
+        title = row(self.slide, self.power, stretch=self.slide)
+        layout = column(self, title, self.map, row(*buttons, spacing=2), self.value)
+        layout.setContentsMargins(4, 3, 4, 3)
+        layout.setSpacing(2)
+
+        self.parentWidget().installEventFilter(self)
         viewer.scene.camera.events.zoom.connect(self._refresh)
         viewer.scene.camera.events.center.connect(self._refresh)
         viewer.cursor.events.position.connect(self._show_value)
-        controller.changed.connect(self._refresh)
-        self._refresh()
+        keep_refreshed(self, self._refresh, session.changed)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        """Stay in the corner when the canvas is resized."""
         if event.type() == QEvent.Type.Resize:
             self._keep_to_corner()
         return False
@@ -66,39 +68,31 @@ class Navigator(QFrame):
         self.move(self.parentWidget().width() - _WIDTH - _INSET, _INSET)
 
     def _refresh(self) -> None:
-        controller, current = self._controller, self._controller.camera.current
-        is_aiming = controller.state.tool is not None
+        current = self._camera.current
+        is_aiming = self._review.tool is not None
         if is_aiming != (self.parentWidget().cursor().shape() == Qt.CursorShape.CrossCursor):
             shape = Qt.CursorShape.CrossCursor if is_aiming else Qt.CursorShape.ArrowCursor
             self.parentWidget().setCursor(shape)
         self.setVisible(current is not None)
         if current is None:
             return
-        placements, power = controller.canvas.placements, controller.camera.magnification
+        placements, power = self._canvas.placements, self._camera.magnification
         place = f"{placements.index(current) + 1}/{len(placements)}"
         self.slide.setText(f"{place} {shortened(current.name, 18)}")
         self.power.setText(f"{power:.{0 if power >= 9.95 else 1}f}x" if current.to_scale else "?x")
-        self.value.setVisible(controller.state.painted is not None)
+        self.value.setVisible(self._heatmap.overlay is not None)
         self._show_value()
         self._keep_to_corner()
         self.map.update()
 
     def _show_value(self) -> None:
-        painted = self._controller.state.painted
-        patch = painted and self._controller.pointer.patch_under(self._viewer.cursor.position)
-        is_known = (
-            painted
-            and patch
-            and patch[0] in painted.levels
-            and patch[1] < len(painted.levels[patch[0]])
-        )
-        self.value.setText(
-            f"Here: {painted.reading(*patch) if is_known and painted and patch else 'no patch'}"
-        )
+        overlay = self._heatmap.overlay
+        patch = self._pointer.patch_under(self._viewer.cursor.position) if overlay else None
+        self.value.setText(f"Here: {overlay.reading(*patch) if overlay and patch else 'no patch'}")
 
 
 class _Map(QWidget):
-    """The current slide, and the view on it. A click or a drag goes there."""
+    """This shows the current slide, and the view on it. A click or a drag goes there."""
 
     def __init__(self, camera: Camera) -> None:
         super().__init__(toolTip="Click or drag to go there")
@@ -123,17 +117,14 @@ class _Map(QWidget):
     def mousePressEvent(self, event: Any) -> None:
         if (placement := self._camera.current) is not None:
             scale, corner = self._fit(placement)
-            x, y = np.clip(
-                (np.array([event.pos().x(), event.pos().y()]) - corner) / scale,
-                0,
-                placement.size_um,
-            )
+            on_slide_um = (np.array([event.pos().x(), event.pos().y()]) - corner) / scale
+            x, y = np.clip(on_slide_um, 0, placement.size_um)
             self._camera.centre_on((y, placement.left_um + x))
 
     mouseMoveEvent = mousePressEvent  # noqa: N815
 
     def _fit(self, placement: Placement) -> tuple[float, np.ndarray]:
-        """Pixels a micron, and where the slide's corner lies."""
+        """Give the map's pixels a micron, and where the slide's corner lies."""
         room = np.array([self.width(), self.height()])
         scale = float((room / placement.size_um).min())
         return scale, (room - scale * np.array(placement.size_um)) / 2

@@ -1,22 +1,23 @@
 """A case's predictions, each with a way to see its evidence."""
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
 from napari_moozy.heatmaps.legend import prediction_lines, prediction_title
 from napari_moozy.map_kinds import evidence_target
 from napari_moozy.records import Prediction
-from napari_moozy.viewer.background.threads import ANALYSIS
-from napari_moozy.viewer.controller import Controller
-from napari_moozy.viewer.panels.widgets import WARNING_COLOUR, Note, allow, button, heading
+from napari_moozy.viewer.panels.widgets import WARNING_COLOUR, Note, allow, button, column, heading
+from napari_moozy.viewer.session.analysis import Analysis
 
 _TARGET = Qt.ItemDataRole.UserRole
 
 
 class PredictionList(QWidget):
-    def __init__(self, controller: Controller) -> None:
+    """This lists each task's likeliest class, with the others beneath it."""
+
+    def __init__(self, analysis: Analysis) -> None:
         super().__init__()
-        self._controller = controller
+        self._analysis = analysis
         self._listed: tuple[Prediction, ...] = ()
         self.tree = QTreeWidget(columnCount=2, headerHidden=True, indentation=14)
         self.tree.setTextElideMode(Qt.TextElideMode.ElideMiddle)
@@ -29,47 +30,37 @@ class PredictionList(QWidget):
 
         self.note = Note()
 
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        for widget in (heading("Predictions"), self.note, self.tree, self.explain):
-            layout.addWidget(widget)
+        column(self, heading("Predictions"), self.note, self.tree, self.explain)
 
     def refresh(self) -> None:
-        state = self._controller.state
-        predictions = state.result.predictions if state.result and state.is_current else ()
+        """Show the session as it is now."""
+        case = self._analysis.case
+        predictions = case.result.predictions if case.result and case.is_current else ()
         self.setVisible(bool(predictions))
-        if state.result and predictions:
-            model = state.result.provenance.model
-            has_risk = any(each.risk is not None for each in predictions)
-            scale = " A higher risk means an earlier event." if has_risk else ""
-            bases = (f"{it.task}: {it.basis}" for it in predictions if it.basis)
-            self.note.say(
-                "\n".join([f"By {model.label}.{scale}", *bases]),
-                WARNING_COLOUR if model.caveat else None,
-            )
+        if case.result and predictions:
+            model = case.result.provenance.model
+            lines = [f"By {model.label}."]
+            if any(prediction.risk is not None for prediction in predictions):
+                lines[0] += " A higher risk means an earlier event."
+            lines += [f"{probe.task}: {probe.basis}" for probe in predictions if probe.basis]
+            self.note.say("\n".join(lines), WARNING_COLOUR if model.caveat else None)
         if predictions != self._listed:
             self._listed = predictions
             self.tree.clear()
             self.tree.addTopLevelItems([_item(prediction) for prediction in predictions])
             self.tree.setCurrentItem(self.tree.topLevelItem(0))
-        is_busy = self._controller.tasks.is_running(ANALYSIS)
         unchosen = None if self.tree.currentItem() else "Choose a line first."
-        allow(
-            self.explain,
-            "Wait for the run, or cancel it." if is_busy else state.no_maps or unchosen,
-        )
+        allow(self.explain, unless=self._analysis.busy or case.no_maps or unchosen)
 
     def _explain(self) -> None:
-        self._controller.show_evidence(self.tree.currentItem().data(0, _TARGET))
+        self._analysis.show_evidence(self.tree.currentItem().data(0, _TARGET))
 
 
 def _item(prediction: Prediction) -> QTreeWidgetItem:
-    """The likeliest class, with every class beneath it."""
     lines = prediction_lines(prediction)
     item = QTreeWidgetItem([prediction_title(prediction), " ".join(filter(None, lines[0]))])
     item.setData(0, _TARGET, evidence_target(prediction.task, lines[0][0]))
     for name, value in lines if prediction.probabilities else ():
-        QTreeWidgetItem(item, [name, value]).setData(
-            0, _TARGET, evidence_target(prediction.task, name)
-        )
+        child = QTreeWidgetItem(item, [name, value])
+        child.setData(0, _TARGET, evidence_target(prediction.task, name))
     return item

@@ -1,215 +1,161 @@
-"""Regions to include or exclude, and what the case would be without some of its patches."""
+"""The Regions tab: areas to include or exclude, and what the case would be without some patches."""
 
 from functools import partial
 from pathlib import Path
 
 import shapely
+from magicgui.widgets import ComboBox
 from qtpy.QtCore import QSignalBlocker, Qt
-from qtpy.QtWidgets import (
-    QComboBox,
-    QFileDialog,
-    QGridLayout,
-    QListWidget,
-    QListWidgetItem,
-    QVBoxLayout,
-    QWidget,
-)
+from qtpy.QtWidgets import QFileDialog, QGridLayout, QListWidget, QListWidgetItem, QWidget
 
 from napari_moozy.export import what_if
-from napari_moozy.map_kinds import WHAT_IF
 from napari_moozy.records import Annotation, Role, WhatIf
-from napari_moozy.viewer.background.threads import ANALYSIS
-from napari_moozy.viewer.controller import Controller
-from napari_moozy.viewer.panels.widgets import (
-    WARNING_COLOUR,
-    Note,
-    allow,
-    button,
-    heading,
-    narrow,
-    row,
-    toggle,
-    tool_toggle,
-)
+from napari_moozy.viewer.panels import widgets
+from napari_moozy.viewer.panels.forms import Form
+from napari_moozy.viewer.panels.widgets import Note, allow, button, heading, row, toggle
+from napari_moozy.viewer.session.analysis import Analysis
 from napari_moozy.viewer.session.entries import Entry
+from napari_moozy.viewer.session.review import Reviewing
 
 _KEY = Qt.ItemDataRole.UserRole
-_DRAW = "Then hold the mouse button, and circle an area"
+_ROLES: tuple[Role, ...] = ("include", "exclude")
+_DRAWING = "Hold the mouse button and circle an area. Esc stops."
 _ABOUT = (
     "A slide with a region to include is used only there. Regions apply to a what-if and to the "
     "next analysis."
 )
-_ROLES: tuple[Role, ...] = ("include", "exclude")
+_LIST_LOOK = "QListWidget::indicator:unchecked { border: 1px solid #909090; margin: 1px }"
 
 
 class RegionsTab(QWidget):
-    def __init__(self, controller: Controller) -> None:
+    """This draws, imports and lists regions, and compares a what-if with the original."""
+
+    def __init__(self, review: Reviewing, analysis: Analysis) -> None:
         super().__init__()
-        self._controller, self._state = controller, controller.state
-        state, reviewer = controller.state, controller.reviewer
+        self._case, self._review, self._analysis = review.case, review, analysis
         self._listed: object = None
         self._compared: object = None
-        self.draw = {it: tool_toggle(f"Draw to {it}", state, it, _DRAW) for it in _ROLES}
-        self.load = {
-            it: button(f"Import to {it}…", partial(self._ask_file, it), "GeoJSON, as from QuPath")
-            for it in _ROLES
-        }
-        self.target = narrow(QComboBox(toolTip="The slide that an imported file belongs to"))
-        self._chosen_target = ""
-        self.target.activated.connect(self._target_chosen)
-        self.about = Note()
+        self.draw, self.load = {}, {}
+        for role in _ROLES:
+            take_tool, ask = partial(review.take_tool, role), partial(self._ask_file, role)
+            self.draw[role] = toggle(f"Draw to {role}", take_tool, _DRAWING)
+            self.load[role] = button(f"Import to {role}…", ask, "GeoJSON, as from QuPath")
+        self.form = Form(target=ComboBox(label="Import onto"))
         self.regions, self.slides = _short_list(), _short_list()
         self.regions.currentRowChanged.connect(self.refresh)
-        self.remove = button(
-            "Remove the region",
-            lambda: reviewer.remove_region(self.regions.currentItem().data(_KEY)),
-        )
-        self.slides.itemChanged.connect(
-            lambda it: reviewer.tick(it.data(_KEY), it.checkState() == Qt.CheckState.Checked)
-        )
-        self.recompute = button(
-            "Recompute",
-            lambda: reviewer.recompute(controller.new_reporter()),
-            "From the stored features. The original stays.",
-        )
-        self.show_map = toggle(
-            "Show its heatmap", lambda on: state.show(instead=WHAT_IF if on else None)
-        )
-        self.outcome, self.stale = Note(), Note()
+        self.slides.itemChanged.connect(self._ticked)
+        self.remove = button("Remove the region", self._remove)
+        tip = "From the stored features. The original stays."
+        self.recompute = button("Recompute", analysis.recompute, tip)
+        self.show_map = toggle("Show its heatmap", self._show_map)
+        self.about, self.outcome, self.stale = Note(), Note(), Note()
         self.comparison = QGridLayout(verticalSpacing=2)
-
-        layout = QVBoxLayout(self, spacing=5)
-        layout.addWidget(self.about)
-        for widgets in (
-            self.draw.values(),
-            [self.target],
-            self.load.values(),
-            [self.regions],
-            [self.remove],
-        ):
-            layout.addLayout(row(*widgets))
-        layout.addWidget(heading("What if"))
-        layout.addWidget(self.slides)
-        layout.addLayout(row(self.recompute, self.show_map))
-        layout.addWidget(self.stale)
-        layout.addWidget(self.outcome)
-        layout.addLayout(self.comparison)
-        layout.addStretch()
+        adding = row(*self.draw.values()), self.form.widget, row(*self.load.values())
+        asking = heading("What if"), self.slides, row(self.recompute, self.show_map)
+        answer = self.stale, self.outcome, self.comparison
+        parts = self.about, *adding, self.regions, self.remove, *asking, *answer
+        widgets.column(self, *parts).addStretch()
 
     def refresh(self) -> None:
-        state = self._state
-        ready = [
-            (it, name)
-            for it, name in zip(state.entries, state.names, strict=True)
-            if it.grid and it.fingerprint
-        ]
+        """Show the session as it is now."""
+        case, tool, what_if_map = self._case, self._review.tool, self._analysis.what_if_map
+        named = zip(case.entries, case.names, strict=True)
+        ready = {name: entry for entry, name in named if entry.grid and entry.fingerprint}
         self._fill_lists(ready)
         for role in _ROLES:
-            self.draw[role].setChecked(state.tool == role)
-        for each in (*self.draw.values(), *self.load.values(), self.target):
-            allow(each, None if ready else "Add a slide first, and let it open.")
-        is_drawing = state.tool in _ROLES
-        self.about.say(
-            "Hold the mouse button and circle an area. Esc stops." if is_drawing else _ABOUT
-        )
-        allow(self.remove, None if self.regions.currentItem() else "Choose a region in the list.")
+            self.draw[role].setChecked(tool == role)
+        unready = None if ready else "Add a slide first, and let it open."
+        allow(*self.draw.values(), *self.load.values(), self.form["target"].native, unless=unready)
+        self.about.say(_DRAWING if tool in _ROLES else _ABOUT)
+        unchosen = None if self.regions.currentItem() else "Choose a region in the list."
+        allow(self.remove, unless=unchosen)
         self.regions.setVisible(bool(self.regions.count()))
         self.remove.setVisible(bool(self.regions.count()))
-        allow(self.slides, state.no_result)
-        allow(self.recompute, self._no_recompute())
-        self.show_map.setChecked(state.display.instead == WHAT_IF)
-        allow(self.show_map, None if WHAT_IF in state.derived else "Press Recompute first.")
+        allow(self.slides, unless=case.no_result)
+        has_choice = set(self._review.choice) - self._applied()
+        no_choice = None if has_choice else "Untick a slide or draw a region first."
+        allow(self.recompute, unless=case.no_result or self._analysis.busy or no_choice)
+        self.show_map.setChecked(self._analysis.heatmap.style.shown == what_if_map)
+        allow(self.show_map, unless=None if what_if_map else "Press Recompute first.")
         self._show_outcome()
 
-    def _choice(self) -> tuple[str, ...]:
-        return self._state.review.choice(entry.fingerprint for entry in self._state.entries)
+    def _applied(self) -> set[str]:
+        """Give the IDs of the regions that the analysis was made with."""
+        slides = self._case.result.slides if self._case.result else ()
+        return {annotation.id for slide in slides for annotation in slide.annotations}
 
-    def _no_recompute(self) -> str | None:
-        state = self._state
-        if state.no_result or state.result is None:
-            return state.no_result
-        if self._controller.tasks.is_running(ANALYSIS):
-            return "Wait for the run, or cancel it."
-        applied = {region.id for slide in state.result.slides for region in slide.annotations}
-        return "Untick a slide or draw a region first." if set(self._choice()) <= applied else None
-
-    def _fill_lists(self, ready: list[tuple[Entry, str]]) -> None:
-        review = self._state.review
-        wanted = (
-            review.annotations,
-            review.unticked,
-            [(it.fingerprint, it.mpp, name) for it, name in ready],
-        )
-        if wanted == self._listed:
+    def _fill_lists(self, ready: dict[str, Entry]) -> None:
+        review = self._case.review
+        self.form.offer("target", [(name, str(entry.path)) for name, entry in ready.items()])
+        slides = [(name, entry.fingerprint, entry.mpp) for name, entry in ready.items()]
+        if self._listed == (review.annotations, review.unticked, slides):
             return
-        self._listed = wanted
+        self._listed = review.annotations, review.unticked, slides
         with QSignalBlocker(self.regions), QSignalBlocker(self.slides):
-            for each in (self.regions, self.target):
-                each.clear()
+            self.regions.clear()
             # Kept, not cleared: Qt is still handling the click on one of these.
             while self.slides.count() > len(ready):
                 self.slides.takeItem(len(ready))
-            for index, (entry, name) in enumerate(ready):
-                self.target.addItem(f"Import onto {name}", str(entry.path))
+            for index, (name, fingerprint, mpp) in enumerate(slides):
                 item = self.slides.item(index) or QListWidgetItem(self.slides)
                 item.setText(name)
-                item.setData(_KEY, entry.fingerprint)
-                is_out = entry.fingerprint in review.unticked
+                item.setData(_KEY, fingerprint)
+                is_out = fingerprint in review.unticked
                 item.setCheckState(Qt.CheckState.Unchecked if is_out else Qt.CheckState.Checked)
-                for region in review.annotations_of(entry.fingerprint):
-                    QListWidgetItem(_described(region, entry, name), self.regions).setData(
-                        _KEY, region.id
-                    )
-        self.target.setCurrentIndex(max(0, self.target.findData(self._chosen_target)))
-        for each in (self.regions, self.slides):
-            each.setFixedHeight(10 + max(18, each.sizeHintForRow(0)) * min(5, max(1, each.count())))
+                for annotation in review.annotations_of(fingerprint):
+                    item = QListWidgetItem(_described(annotation, name, mpp), self.regions)
+                    item.setData(_KEY, annotation.id)
+        for listing in (self.regions, self.slides):
+            rows = min(5, max(1, listing.count()))
+            listing.setFixedHeight(10 + rows * max(18, listing.sizeHintForRow(0)))
 
     def _show_outcome(self) -> None:
-        result, outcome = self._state.result, self._state.review.what_if
-        if self._state.no_result or not (result and outcome and outcome.original == result.key):
+        case, result, outcome = self._case, self._case.result, self._case.review.what_if
+        if case.no_result or not (result and outcome and outcome.original == result.key):
             outcome = None
-        self.stale.say(self._doubt(outcome), WARNING_COLOUR)
-        self.outcome.say(what_if.movement(outcome) if outcome else self._state.no_result or "")
-        rows = what_if.comparison(result, outcome, self._state.names) if result and outcome else []
-        if rows != self._compared:
-            self._compared = rows
-            while item := self.comparison.takeAt(0):
-                item.widget().hide()
-                item.widget().deleteLater()
-            for number, cells in enumerate(rows):
-                for column, text in enumerate(cells):
-                    self.comparison.addWidget(
-                        Note(text) if number else heading(text), number, column
-                    )
-                    self.comparison.setColumnStretch(column, 1)
+        self.stale.say(self._doubt(outcome), widgets.WARNING_COLOUR)
+        self.outcome.say(what_if.movement(outcome) if outcome else case.no_result or "")
+        rows = what_if.comparison(result, outcome, case.names) if result and outcome else []
+        if rows == self._compared:
+            return
+        self._compared = rows
+        while item := self.comparison.takeAt(0):
+            item.widget().hide()
+            item.widget().deleteLater()
+        for line, cells in enumerate(rows):
+            for place, text in enumerate(cells):
+                self.comparison.addWidget(Note(text) if line else heading(text), line, place)
+                self.comparison.setColumnStretch(place, 1)
 
     def _doubt(self, outcome: WhatIf | None) -> str:
-        slides = self._state.result.slides if self._state.result else ()
-        if {region.id for slide in slides for region in slide.annotations} - set(self._choice()):
+        if self._applied() - set(self._review.choice):
             return "A region of the analysis is gone. Analyse again to bring its patches back."
-        is_stale = outcome is not None and outcome.choice != self._choice()
+        is_stale = outcome is not None and outcome.choice != self._review.choice
         return "The regions or ticks have changed since this was computed." if is_stale else ""
 
-    def _target_chosen(self) -> None:
-        self._chosen_target = self.target.currentData()
+    def _ticked(self, item: QListWidgetItem) -> None:
+        self._review.tick(item.data(_KEY), item.checkState() == Qt.CheckState.Checked)
+
+    def _remove(self) -> None:
+        self._review.remove_annotation(self.regions.currentItem().data(_KEY))
+
+    def _show_map(self, is_on: bool) -> None:
+        self._analysis.heatmap.restyle(instead=self._analysis.what_if_map if is_on else None)
 
     def _ask_file(self, role: Role) -> None:
         kinds = "GeoJSON (*.geojson *.json);;All files (*)"
         file, _ = QFileDialog.getOpenFileName(self, f"Outlines to {role}", filter=kinds)
         if file:
-            self._controller.reviewer.import_file(Path(file), role, Path(self.target.currentData()))
+            self._review.import_file(Path(file), role, Path(self.form["target"].value))
 
 
 def _short_list() -> QListWidget:
-    widget = QListWidget(textElideMode=Qt.TextElideMode.ElideMiddle)
+    widget = QListWidget(textElideMode=Qt.TextElideMode.ElideMiddle, styleSheet=_LIST_LOOK)
     widget.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-    widget.setStyleSheet(
-        "QListWidget::indicator:unchecked { border: 1px solid #909090; margin: 1px }"
-    )
     return widget
 
 
-def _described(region: Annotation, entry: Entry, slide_name: str) -> str:
-    area = shapely.from_wkt(region.level0_wkt).area
-    size = f"{area * entry.mpp**2 / 1e6:,.2f} mm²" if entry.mpp else ""
-    return " ".join(filter(None, (region.role.capitalize(), region.name, size, f"on {slide_name}")))
+def _described(annotation: Annotation, slide_name: str, mpp: float | None) -> str:
+    size = f"{shapely.from_wkt(annotation.level0_wkt).area * mpp**2 / 1e6:,.2f} mm²" if mpp else ""
+    words = annotation.role.capitalize(), annotation.name, size, f"on {slide_name}"
+    return " ".join(filter(None, words))

@@ -1,46 +1,46 @@
-"""Find similar: a chosen patch, and its like on every slide."""
+"""The Similar tab: a chosen patch, and its like on every slide."""
 
-from qtpy.QtWidgets import QVBoxLayout, QWidget
+from functools import partial
+
+from qtpy.QtWidgets import QWidget
 
 from napari_moozy.map_kinds import SIMILARITY
-from napari_moozy.viewer.controller import Controller
+from napari_moozy.viewer.canvas.camera import Camera
 from napari_moozy.viewer.panels.gallery import Gallery
-from napari_moozy.viewer.panels.widgets import Note, allow, button, row, tool_toggle
+from napari_moozy.viewer.panels.widgets import Note, allow, button, column, row, toggle
+from napari_moozy.viewer.session.review import Reviewing
+from napari_moozy.viewer.session.search import Search
 
 _FOUND = (
     "The most alike, with each slide's best, and without the chosen patch's neighbours. The "
     "number is the cosine of their features: 1 is the same."
 )
+_CLICK, _PRESS = "Click a patch of tissue on a slide.", "Press Pick a patch, then click one."
 
 
 class SimilarTab(QWidget):
-    def __init__(self, controller: Controller) -> None:
-        super().__init__()
-        self._state = state = controller.state
-        self.pick = tool_toggle("Pick a patch", state, "similar", "Then click on a slide")
-        self.clear = button("Back to the heatmap", self._clear)
-        self.about = Note()
-        self.gallery = Gallery(controller, 96)
+    """This hands out the tool that picks a patch, and shows what the search found."""
 
-        layout = QVBoxLayout(self, spacing=5)
-        layout.addLayout(row(self.pick, self.clear))
-        layout.addWidget(self.about)
-        layout.addWidget(self.gallery, 1)
+    def __init__(self, search: Search, review: Reviewing, camera: Camera) -> None:
+        super().__init__()
+        self._search, self._review = search, review
+        take_tool = partial(review.take_tool, "similar")
+        self.pick = toggle("Pick a patch", take_tool, "Then click on a slide")
+        self.clear = button("Back to the heatmap", self._clear)
+        self.about, self.gallery = Note(), Gallery(search.case, camera, 96)
+        column(self, row(self.pick, self.clear), self.about, self.gallery, stretch=self.gallery)
 
     def refresh(self) -> None:
-        state = self._state
-        self.pick.setChecked(state.tool == "similar")
-        allow(self.pick, state.no_maps)
-        is_on = state.display.instead == SIMILARITY or state.tool == "similar"
-        allow(self.clear, None if is_on else "The similarity map is not being shown.")
-        start = (
-            "Click a patch of tissue on a slide."
-            if is_on
-            else "Press Pick a patch, then click one."
-        )
-        self.about.say(state.no_maps or (_FOUND if state.alike else start))
-        self.gallery.show_tiles(state.alike)
+        """Show the session as it is now."""
+        search, is_picking = self._search, self._review.tool == "similar"
+        is_on = is_picking or search.heatmap.style.instead == SIMILARITY
+        self.pick.setChecked(is_picking)
+        allow(self.pick, unless=search.case.no_maps)
+        allow(self.clear, unless=None if is_on else "The similarity map is not being shown.")
+        start = _CLICK if is_on else _PRESS
+        self.about.say(search.case.no_maps or (_FOUND if search.alike else start))
+        self.gallery.show_tiles(search.alike)
 
     def _clear(self) -> None:
-        self._state.choose(tool=None)
-        self._state.show(instead=None)
+        self._review.tool = None
+        self._search.heatmap.restyle(instead=None)

@@ -7,7 +7,6 @@ from qtpy.QtWidgets import QFileDialog, QFrame, QHBoxLayout, QLabel, QLineEdit, 
 from superqt import QElidingLabel
 
 from napari_moozy.slide_files import slide_path
-from napari_moozy.viewer.controller import Controller
 from napari_moozy.viewer.panels.widgets import (
     ERROR_COLOUR,
     WARNING_COLOUR,
@@ -18,14 +17,17 @@ from napari_moozy.viewer.panels.widgets import (
     row,
 )
 from napari_moozy.viewer.session.entries import Entry
+from napari_moozy.viewer.session.slides import Slides
 
 _THUMBNAIL_SIDE = 64
 
 
 class SlideCard(QFrame):
-    def __init__(self, controller: Controller, path: Path) -> None:
+    """A card shows a file's picture, pixel size and checks, with buttons to move and remove it."""
+
+    def __init__(self, slides: Slides, path: Path) -> None:
         super().__init__()
-        self._controller, self._path = controller, path
+        self._slides, self._path = slides, path
         self.setObjectName("card")
         self.setStyleSheet("#card { border: 1px solid #66808080; border-radius: 4px }")
         self.setToolTip(as_tip(str(path)))
@@ -36,11 +38,11 @@ class SlideCard(QFrame):
         self.title.setTextFormat(Qt.TextFormat.PlainText)
         self.title.setElideMode(Qt.TextElideMode.ElideMiddle)
         self.title.setStyleSheet("font-weight: bold")
-        self.up = button("↑", lambda: controller.state.move(path, -1), "Move earlier")
-        self.down = button("↓", lambda: controller.state.move(path, 1), "Move later")
-        self.remove = button("×", lambda: controller.remove(path), "Remove from the case")
-        for each in (self.up, self.down, self.remove):
-            each.setFixedSize(22, 22)
+        self.up = button("↑", lambda: slides.move(path, -1), "Move earlier")
+        self.down = button("↓", lambda: slides.move(path, 1), "Move later")
+        self.remove = button("×", lambda: slides.remove(path), "Remove from the case")
+        for control in (self.up, self.down, self.remove):
+            control.setFixedSize(22, 22)
         self.mpp = QLineEdit(placeholderText="?", toolTip="Microns per pixel; type to change it")
         self.mpp.setFixedWidth(58)
         self.mpp.editingFinished.connect(self._mpp_edited)
@@ -58,23 +60,19 @@ class SlideCard(QFrame):
         layout.addLayout(text, 1)
 
     def show_entry(self, entry: Entry, name: str, kept: int, share: float | None) -> None:
+        """Show a file, how many of its patches the regions leave, and its share of the case."""
         self.title.setText(name)
         if entry.thumbnail is not None:
-            smoothly = (
-                Qt.AspectRatioMode.KeepAspectRatio,
-                Qt.TransformationMode.SmoothTransformation,
-            )
-            self.picture.setPixmap(pixmap(entry.thumbnail).scaled(self.picture.size(), *smoothly))
+            fit = Qt.AspectRatioMode.KeepAspectRatio
+            smooth = Qt.TransformationMode.SmoothTransformation
+            self.picture.setPixmap(pixmap(entry.thumbnail).scaled(self.picture.size(), fit, smooth))
         self.picture.setVisible(entry.thumbnail is not None)
         self.mpp.setVisible(entry.slide is not None)
         if not self.mpp.isModified() and not entry.opening:
             self.mpp.setText("" if entry.mpp is None else f"{entry.mpp:.4g}")
         self.mpp_source.say(entry.slide.pixel_size.unit_and_source if entry.slide else "")
-        self.facts.say(
-            ("Checking…" if entry.slide else "Opening…")
-            if entry.opening
-            else _facts(entry, kept, share)
-        )
+        waiting = "Checking…" if entry.slide else "Opening…"
+        self.facts.say(waiting if entry.opening else _facts(entry, kept, share))
         self.warnings.say(" ".join(entry.warnings), WARNING_COLOUR)
         self.problem.say("" if entry.opening else entry.problem or "", ERROR_COLOUR)
         self.find.setVisible(entry.missing)
@@ -89,12 +87,12 @@ class SlideCard(QFrame):
             self.problem.say("Enter the pixel size as a number, such as 0.5.", ERROR_COLOUR)
         else:
             self.mpp.clearFocus()  # The next digit typed is meant for the magnification.
-            self._controller.set_mpp(self._path, mpp)
+            self._slides.set_mpp(self._path, mpp)
 
     def _ask_where(self) -> None:
         found, _ = QFileDialog.getOpenFileName(self, f"Where is {self._path.name}?")
         if found:
-            self._controller.relink(self._path, slide_path(Path(found)))
+            self._slides.relink(self._path, slide_path(Path(found)))
 
 
 def _facts(entry: Entry, kept: int, share: float | None) -> str:

@@ -1,75 +1,66 @@
-"""A patient's slides, the model, and the button that starts the analysis."""
+"""The Slides tab: a patient's slides, the options, and the button that starts the analysis."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from qtpy.QtWidgets import QFileDialog, QVBoxLayout, QWidget
 
 from napari_moozy.slide_files import FEATURE_SUFFIXES, SLIDE_SUFFIXES
-from napari_moozy.viewer.background.threads import ANALYSIS
-from napari_moozy.viewer.controller import Controller
-from napari_moozy.viewer.panels.case.model_chooser import ModelChooser
+from napari_moozy.viewer.panels.case.analysis_form import AnalysisForm
 from napari_moozy.viewer.panels.case.slide_card import SlideCard
-from napari_moozy.viewer.panels.case.tissue_controls import TissueControls
-from napari_moozy.viewer.panels.widgets import WARNING_COLOUR, Note, allow, button, heading
+from napari_moozy.viewer.panels.widgets import WARNING_COLOUR, Note, allow, button, column
+from napari_moozy.viewer.session.analysis import Analysis
+from napari_moozy.viewer.session.slides import Slides
 from napari_moozy.viewer.session.time_estimate import estimate
 
 _PATTERNS = " ".join(f"*{suffix}" for suffix in (*SLIDE_SUFFIXES, *FEATURE_SUFFIXES))
-_ZARR_FILES = "zarr.json .zattrs"
+_FILE_KINDS = f"Slides and feature files ({_PATTERNS} zarr.json .zattrs);;All files (*)"
 
 
 class SlidesTab(QWidget):
-    def __init__(self, controller: Controller) -> None:
+    """This has a card for each attached file. The panel lays out ``analyse`` and ``outlook``."""
+
+    def __init__(
+        self, slides: Slides, analysis: Analysis, open_paths: Callable[[Iterable[Path]], None]
+    ) -> None:
         super().__init__()
-        self._controller, self._state = controller, controller.state
+        self._case, self._slides, self._analysis = slides.case, slides, analysis
         self.cards: dict[Path, SlideCard] = {}
         self.hint = Note("Drop one patient's slides here, or try File > Open Sample > MOOZY.")
-        self.add = button("Add slides…", self._ask_slides)
-        self.tissue = TissueControls(controller)
-        self.model = ModelChooser(controller)
-        self.analyse = button("Analyse case", controller.analyse)
+        self.add = button("Add slides…", lambda: open_paths(self._ask_slides()))
+        self.form = AnalysisForm(slides)
+        self.analyse = button("Analyse case", analysis.start)
         self.analyse.setStyleSheet("font-weight: bold; padding: 6px")
         self.outlook, self.warnings = Note(), Note()
         self._card_list = QVBoxLayout(spacing=4)
-
-        layout = QVBoxLayout(self, spacing=5)
-        layout.addWidget(self.hint)
-        layout.addLayout(self._card_list)
-        for widget in (self.add, self.tissue, heading("Model"), self.model, self.warnings):
-            layout.addWidget(widget)
-        layout.addStretch()
+        column(self, self.hint, self._card_list, self.add, self.form, self.warnings).addStretch()
 
     def refresh(self) -> None:
-        state = self._state
-        busy = (
-            "Wait for the run, or cancel it."
-            if self._controller.tasks.is_running(ANALYSIS)
-            else None
-        )
-        self.hint.setVisible(not state.entries)
-        kept = {entry.path: state.kept_patches(entry) for entry in state.entries}
+        """Show the session as it is now."""
+        case, busy, obstacle = self._case, self._analysis.busy, self._analysis.obstacle
+        self.hint.setVisible(not case.entries)
+        kept = {entry.path: self._slides.kept_patches(entry) for entry in case.entries}
         self._refresh_cards(kept)
-        self.tissue.refresh()
-        self.model.refresh()
-        allow(self.model, busy)
-        allow(self.analyse, state.obstacle or busy)
+        self.form.refresh(busy)
+        allow(self.analyse, unless=obstacle or busy)
         outlook = ""
-        if state.entries and not (busy or state.is_current):
-            to_encode = sum(kept[entry.path] for entry in state.entries if entry.slide)
-            time = estimate(state.timed_as, to_encode, list(kept.values()))
-            outlook = state.obstacle or f"{sum(kept.values()):,} patches to analyse. {time}"
+        if case.entries and not (busy or case.is_current):
+            to_encode = sum(kept[entry.path] for entry in case.entries if entry.slide)
+            time = estimate(case.options, to_encode, list(kept.values()))
+            outlook = obstacle or f"{sum(kept.values()):,} patches to analyse. {time}"
         self.outlook.say(outlook)
         self.warnings.say("\n".join(self._case_warnings()), WARNING_COLOUR)
 
     def _refresh_cards(self, kept: dict[Path, int]) -> None:
-        state = self._state
-        for path in [path for path in self.cards if state.entry(path) is None]:
+        case = self._case
+        for path in self.cards.keys() - kept.keys():
             card = self.cards.pop(path)
             card.hide()
             card.deleteLater()
-        shares = state.result.slide_shares if state.result and state.is_current else None
-        for index, (entry, name) in enumerate(zip(state.entries, state.names, strict=True)):
+        shares = case.result.slide_shares if case.result and case.is_current else None
+        for index, (entry, name) in enumerate(zip(case.entries, case.names, strict=True)):
             if entry.path not in self.cards:
-                self.cards[entry.path] = SlideCard(self._controller, entry.path)
+                self.cards[entry.path] = SlideCard(self._slides, entry.path)
             card = self.cards[entry.path]
             if self._card_list.indexOf(card) != index:
                 self._card_list.removeWidget(card)
@@ -77,21 +68,20 @@ class SlidesTab(QWidget):
             card.show_entry(
                 entry, name, kept[entry.path], None if shares is None else shares[index]
             )
-            allow(card.up, None if index else "It is the first slide.")
-            allow(card.down, None if index < len(state.entries) - 1 else "It is the last slide.")
+            allow(card.up, unless=None if index else "It is the first slide.")
+            allow(card.down, unless=None if index < len(kept) - 1 else "It is the last slide.")
 
     def _case_warnings(self) -> list[str]:
-        """Those that neither a card nor the legend already shows."""
-        result = self._state.result
-        if result is None or not self._state.entries:
+        """Give the result's warnings that neither a card nor the legend already shows."""
+        result = self._case.result
+        if result is None or not self._case.entries:
             return []
-        if not self._state.is_current:
-            return [self._state.no_result or ""]
-        shown = [text for entry in self._state.entries for text in entry.warnings]
+        if self._case.no_result:
+            return [self._case.no_result]
+        shown = [text for entry in self._case.entries for text in entry.warnings]
         shown += filter(None, [result.provenance.model.caveat])
-        return [text for text in result.warnings if not any(each in text for each in shown)]
+        return [text for text in result.warnings if not any(part in text for part in shown)]
 
-    def _ask_slides(self) -> None:
-        kinds = f"Slides and feature files ({_PATTERNS} {_ZARR_FILES});;All files (*)"
-        files, _ = QFileDialog.getOpenFileNames(self, "Add a patient's slides", filter=kinds)
-        self._controller.open(map(Path, files))
+    def _ask_slides(self) -> Iterable[Path]:
+        files, _ = QFileDialog.getOpenFileNames(self, "Add a patient's slides", filter=_FILE_KINDS)
+        return map(Path, files)

@@ -1,83 +1,74 @@
-"""The cohort's map, and the cases that are most like the open one."""
+"""The Map tab: the cohort's map, and the cases that are most like the open one."""
 
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QSignalBlocker, QSize, Qt
+from magicgui.widgets import ComboBox
+from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QIcon, QPixmap
-from qtpy.QtWidgets import QComboBox, QListWidget, QListWidgetItem, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
+from napari_moozy.cohort.map import METHODS
 from napari_moozy.export.scatter import draw_groups, draw_numbers
 from napari_moozy.store.cohort import Cohort
 from napari_moozy.store.manifest import picture_file, thumbnail_name
-from napari_moozy.viewer.controller import Controller
 from napari_moozy.viewer.panels.embedding_plot import EmbeddingPlot
-from napari_moozy.viewer.panels.widgets import Note, allow, heading, narrow, row
-from napari_moozy.viewer.session.cohort import MAP, METHODS
+from napari_moozy.viewer.panels.forms import Form
+from napari_moozy.viewer.panels.widgets import Note, column, heading
+from napari_moozy.viewer.session.cohort import MAP, OpenCohort
+from napari_moozy.viewer.session.files import CaseFiles
 
-NO_COHORT = "Open a cohort first."
-_ICON_SIDE = 44
+_ICON_SIZE = QSize(44, 44)
+_CASE = Qt.ItemDataRole.UserRole
+_FOUND = "By distance, not by the plot, and without this patient. They go into the report."
 
 
-class CohortMapTab(QWidget):
-    def __init__(self, controller: Controller) -> None:
+class MapTab(QWidget):
+    """A click on a point, or on a similar case, opens that case."""
+
+    def __init__(self, cohort: OpenCohort, files: CaseFiles) -> None:
         super().__init__()
-        self._controller, self._session = controller, controller.cohort
-        session = controller.cohort
+        self._cohort, self._files = cohort, files
         self._drawn: tuple[object, ...] = ()
         self._listed: object = None
         self._star: Any = None
-        self.level, self.method, self.column = (narrow(QComboBox()) for _ in range(3))
-        self.level.addItems(["Cases", "Slides"])
-        self.level.activated.connect(lambda at: session.choose(of_slides=bool(at)))
-        self.method.addItems(list(METHODS))
-        self.method.activated.connect(lambda at: session.choose(method=METHODS[at]))
-        self.column.setToolTip("The column that colours the points")
-        self.column.activated.connect(lambda at: session.choose(column=self.column.itemText(at)))
+        self.form = Form(
+            lambda **_: cohort.show_map(**self.form.values()),
+            in_a_row=True,
+            of_slides=ComboBox(choices=[("Cases", False), ("Slides", True)]),
+            method=ComboBox(choices=METHODS),
+            column=ComboBox(tooltip="The column that colours the points"),
+        )
         self.plot = EmbeddingPlot(lasso=False)
         self.plot.clicked.connect(self._open_point)
         self.plot.hovered.connect(self._hover)
         self.about, self.similar_note = Note(), Note()
-        self.about.setMinimumHeight(
-            2 * self.fontMetrics().lineSpacing()
-        )  # or hovering would shake the plot
-        self.similar = QListWidget(iconSize=QSize(_ICON_SIDE, _ICON_SIDE), minimumHeight=150)
+        # Or else hovering would shake the plot.
+        self.about.setMinimumHeight(2 * self.fontMetrics().lineSpacing())
+        self.similar = QListWidget(iconSize=_ICON_SIZE, minimumHeight=150)
         self.similar.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.similar.itemClicked.connect(lambda it: self._open(it.data(Qt.ItemDataRole.UserRole)))
-
-        layout = QVBoxLayout(self, spacing=4)
+        self.similar.itemClicked.connect(lambda item: self._open(item.data(_CASE)))
+        similar = heading("Similar cases"), self.similar_note, self.similar
+        layout = column(self, self.form.widget, self.plot, self.about, *similar)
         layout.setContentsMargins(4, 6, 4, 4)
-        layout.addLayout(row(self.level, self.method, self.column))
-        layout.addWidget(self.plot, 3)
-        for widget in (self.about, heading("Similar cases"), self.similar_note):
-            layout.addWidget(widget)
-        layout.addWidget(self.similar, 2)
+        layout.setStretchFactor(self.plot, 3)
+        layout.setStretchFactor(self.similar, 2)
 
     def refresh(self) -> None:
-        session = self._session
-        columns = session.index.cohort.columns if session.index else []
-        if columns != [self.column.itemText(at) for at in range(self.column.count())]:
-            self.column.clear()
-            self.column.addItems(columns)
-        self.column.setCurrentText(session.column or "")
-        self.level.setCurrentIndex(int(session.of_slides))
-        self.method.setCurrentText(session.method)
-        for each in (self.level, self.method):
-            allow(each, None if session.index else NO_COHORT)
-        allow(
-            self.column,
-            None
-            if columns
-            else "The cohort's table has no other columns."
-            if session.index
-            else NO_COHORT,
-        )
+        """Show the session as it is now."""
+        cohort = self._cohort
+        self.form.offer("column", [(name, name) for name in cohort.columns])
+        self.form.show_values(of_slides=cohort.of_slides, method=cohort.method)
+        if cohort.column in cohort.columns:
+            self.form.show_values(column=cohort.column)
+        self.form.allow("of_slides", "method", unless=None if cohort.index else cohort.no_labels)
+        self.form.allow("column", unless=cohort.no_labels)
         self._redraw()
         self._hover(-1)
         self._list_similar()
 
     def _redraw(self) -> None:
-        session, laid_out, colouring = self._session, self._session.map, self._session.colouring
+        laid_out, colouring = self._cohort.map, self._cohort.colouring
         if self._drawn != (laid_out, colouring):
             self._drawn, self._star = (laid_out, colouring), None
             self.plot.clear_points()
@@ -89,59 +80,55 @@ class CohortMapTab(QWidget):
                     points = draw_groups(figure, xy, colouring.values, colouring.names)
                 self.plot.take(points, xy)
                 (self._star,) = points.axes.plot([], [], "*", ms=15, mfc="gold", mec="black")
-        own = np.reshape(session.own_xy, (-1, 2))
-        if self._star is not None and not np.array_equal(self._star.get_xydata(), own):
-            self._star.set_data(*own.T)
+        star_xy = np.reshape(self._cohort.place.xy, (-1, 2))
+        if self._star is not None and not np.array_equal(self._star.get_xydata(), star_xy):
+            self._star.set_data(*star_xy.T)
             self.plot.draw_idle()
 
     def _hover(self, point: int) -> None:
-        session, laid_out = self._session, self._session.map
-        if point < 0 or not (session.index and laid_out and session.colouring):
+        index, laid_out, colouring = self._cohort.index, self._cohort.map, self._cohort.colouring
+        if point < 0 or not (index and laid_out and colouring):
             self.plot.show_preview(None)
             self.about.say(self._about())
             return
-        cohort, case = session.index.cohort, int(laid_out.case_of_point[point])
+        cohort, case = index.cohort, int(laid_out.case_of_point[point])
         slide = point if laid_out.of_slides else None
         name = cohort.case_ids[case] + ("" if slide is None else f", {cohort.slide_names[slide]}")
-        self.about.say(f"{name}: {session.colouring.texts[point]}" if session.column else name)
+        self.about.say(f"{name}: {colouring.texts[point]}" if self._cohort.column else name)
         self.plot.show_preview(_thumbnail(cohort, case, slide))
 
     def _about(self) -> str:
-        session = self._session
-        if session.index is None:
+        if self._cohort.index is None:
             return "Open a cohort, make one from a table, or try the sample."
-        if session.tasks.is_running(MAP):
-            return f"Computing the {session.method}…"
-        star = " The star is the open case." if session.own_xy else ""
+        if self._cohort.jobs.is_running(MAP):
+            return f"Computing the {self._cohort.method}…"
+        star = " The star is the open case." if self._cohort.place.xy else ""
         return f"Click a point to open its case.{star}"
 
     def _list_similar(self) -> None:
-        session, neighbours = self._session, self._session.neighbours
-        found = "By distance, not by the plot, and without this patient. They go into the report."
-        self.similar_note.say(found if neighbours else session.no_neighbours)
-        if neighbours == self._listed or session.index is None:
+        index, neighbours = self._cohort.index, self._cohort.place.neighbours
+        self.similar_note.say(_FOUND if neighbours else self._cohort.place.absence)
+        if neighbours == self._listed or index is None:
             return
         self._listed = neighbours
-        with QSignalBlocker(self.similar):
-            self.similar.clear()
-        for each in neighbours.found if neighbours else ():
-            text = f"{each.case_id}\n{each.distance:.3g}   {each.label}"
-            picture = _thumbnail(session.index.cohort, each.case, None)
-            item = QListWidgetItem(QIcon(picture or QPixmap()), text, self.similar)
-            item.setData(Qt.ItemDataRole.UserRole, each.case)
+        self.similar.clear()
+        for neighbour in neighbours.found if neighbours else ():
+            text = f"{neighbour.case_id}\n{neighbour.distance:.3g}   {neighbour.label}"
+            icon = QIcon(_thumbnail(index.cohort, neighbour.case, None) or QPixmap())
+            QListWidgetItem(icon, text, self.similar).setData(_CASE, neighbour.case)
 
     def _open_point(self, point: int) -> None:
-        if self._session.map is not None:
-            self._open(int(self._session.map.case_of_point[point]))
+        if self._cohort.map is not None:
+            self._open(int(self._cohort.map.case_of_point[point]))
 
     def _open(self, case: int) -> None:
-        assert self._session.index is not None
-        cohort = self._session.index.cohort
-        self._controller.open_case(cohort.case_folder(case), cohort.manifest.options.model)
+        assert self._cohort.index is not None
+        cohort = self._cohort.index.cohort
+        self._files.open_case(cohort.case_folder(case), cohort.manifest.options.model)
 
 
 def _thumbnail(cohort: Cohort, case: int, slide: int | None) -> QPixmap | None:
-    """Of one slide, or of the case's first. Feature files have none."""
+    """Load the picture of one slide, or of the case's first. Feature files have none."""
     name = cohort.slide_names[np.searchsorted(cohort.slide_case, case) if slide is None else slide]
     picture = QPixmap(str(cohort.case_folder(case) / picture_file(thumbnail_name(name))))
     return None if picture.isNull() else picture

@@ -4,16 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from magicgui.widgets import ComboBox
 from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
 from matplotlib.figure import Figure
-from qtpy.QtCore import QSignalBlocker
-from qtpy.QtWidgets import QComboBox, QSizePolicy, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QWidget
+
+from napari_moozy.viewer.panels.forms import Form
+from napari_moozy.viewer.panels.widgets import column
 
 Curves = dict[str, dict[str, list[tuple[int, float]]]]  # by value, then by side
 _MAX_POINTS = 1500
 
 
 def curves_of(metrics: Sequence[Mapping[str, Any]]) -> Curves:
+    """Gather the rows of a run's metrics into a curve for each value and side."""
     curves: Curves = defaultdict(lambda: defaultdict(list))
     for row in metrics:
         for side, name, value in _values(row):
@@ -22,36 +26,28 @@ def curves_of(metrics: Sequence[Mapping[str, Any]]) -> Curves:
 
 
 class TrainCurves(QWidget):
+    """This plots one logged value at a time, for training and for validation."""
+
     def __init__(self) -> None:
         super().__init__()
         self._curves: Curves = {}
-        self.value = QComboBox()
-        self.value.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.value.currentIndexChanged.connect(self._draw)
+        self.form = Form(self._draw, in_a_row=True, shown=ComboBox())
         self.plot = FigureCanvasQTAgg(Figure(layout="constrained"))
         self.plot.setMinimumSize(240, 200)
         self.axes = self.plot.figure.add_subplot()
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self.value)
-        layout.addWidget(self.plot, 1)
+        column(self, self.form.widget, self.plot, stretch=self.plot)
 
     def show_curves(self, curves: Curves) -> None:
+        """Show a run's curves, or nothing if it has none."""
         self.setVisible(bool(curves))
-        if curves == self._curves:
-            return
-        if list(curves) != list(self._curves):
-            with QSignalBlocker(self.value):
-                chosen = self.value.currentText()
-                self.value.clear()
-                self.value.addItems(list(curves))
-                self.value.setCurrentText(chosen)
-        self._curves = curves
-        self._draw()
+        if curves != self._curves:
+            self._curves = curves
+            self.form.offer("shown", [(name, name) for name in curves])
+            self._draw(self.form["shown"].value)
 
-    def _draw(self) -> None:
+    def _draw(self, shown: str) -> None:
         self.axes.clear()
-        for side, points in self._curves.get(self.value.currentText(), {}).items():
+        for side, points in self._curves.get(shown, {}).items():
             steps, values = zip(*points[:: 1 + len(points) // _MAX_POINTS], strict=True)
             style = ".-C1" if side == "validation" else "-C0"
             self.axes.plot(steps, values, style, label=side, linewidth=1)
@@ -68,4 +64,5 @@ def _values(row: Mapping[str, Any]) -> Iterator[tuple[str, str, float]]:
             if isinstance(value, float):
                 yield side, name, value
     for task, scores in validation.get("tasks", {}).items():
-        yield from (("validation", f"{task}: {k}", v) for k, v in scores.items() if k != "samples")
+        for name in (name for name in scores if name != "samples"):
+            yield "validation", f"{task}: {name}", scores[name]

@@ -5,83 +5,76 @@ from collections.abc import Callable
 from pathlib import Path
 
 import napari
-from qtpy.QtCore import QSize, Qt, QTimer
-from qtpy.QtWidgets import (
-    QComboBox,
-    QFileDialog,
-    QProgressBar,
-    QScrollArea,
-    QSizePolicy,
-    QVBoxLayout,
-    QWidget,
-)
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QComboBox, QFileDialog, QProgressBar, QWidget
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Progress
 from napari_moozy.store.training_run import STOPPED_EXIT_STATUS, RunFolder
 from napari_moozy.viewer.app import show_panels
-from napari_moozy.viewer.background.threads import Tasks
+from napari_moozy.viewer.background.main_thread import jobs_of
+from napari_moozy.viewer.napari_compat import unwrapped
 from napari_moozy.viewer.panels.train.curves import Curves, TrainCurves, curves_of
 from napari_moozy.viewer.panels.train.form import TrainForm
-from napari_moozy.viewer.panels.widgets import ERROR_COLOUR, Note, button, heading, row
+from napari_moozy.viewer.panels.widgets import (
+    ERROR_COLOUR,
+    Note,
+    Panel,
+    button,
+    column,
+    heading,
+    narrow,
+    row,
+    scrolling,
+)
 from napari_moozy.viewer.session import training
 
 _POLL_MS, _SLURM_POLL_MS = 1000, 10_000
 _WATCHING = "watch"
 
 
-class TrainPanel(QScrollArea):
+class TrainPanel(Panel):
+    """This starts the trainer as another process, and reads its run folder once a second."""
+
     def __init__(self, napari_viewer: napari.Viewer) -> None:
-        super().__init__(widgetResizable=True, minimumWidth=330)
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self._viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        super().__init__(minimumWidth=330)
+        self._viewer = unwrapped(napari_viewer)
         self._started: dict[RunFolder, subprocess.Popen[bytes]] = {}
         self._seen_active: set[RunFolder | None] = set()
-        self.tasks = Tasks(self)
+        self.jobs = jobs_of(self)
 
         self.form = TrainForm()
         self.start = button("Start training", self._start)
         self.start.setStyleSheet("font-weight: bold; padding: 6px")
         self.message, self.status = Note(), Note()
-        self.runs = QComboBox()
-        self.runs.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.runs = narrow(QComboBox())
         self.open = button("Open…", self._ask_run, "Watch a run by its folder")
         self.bar = QProgressBar(textVisible=False)
         self.stop = button("Stop", self._stop, "Save, and stop")
         self.resume = button("Resume", self._resume, "Carry on, where the form above says")
         self.use = button("Use model", self._use_model, "Choose it in the case panel")
         self.curves = TrainCurves()
-        self._lay_out()
+        body, buttons = QWidget(), row(self.stop, self.resume, self.use)
+        runs = heading("Runs"), row(self.runs, self.open, stretch=self.runs), self.bar, self.status
+        layout = column(body, self.form, self.start, self.message, *runs, buttons)
+        layout.addWidget(self.curves, 10)
+        layout.addStretch(1)
+        column(self, scrolling(body))
 
         self._timer = QTimer(self, interval=_POLL_MS, timeout=self._poll)
         self._timer.start()
-        self.tasks.failed.connect(self._show_error)
+        self.jobs.failed.connect(self._show_error)
         self.runs.currentIndexChanged.connect(self._watch)
-        self.tasks.start("recipes", lambda _: training.recipes(), self.form.offer)
+        self.jobs.start("recipes", lambda _: training.recipes(), self.form.offer)
         for run in reversed(training.remembered()):
             self._select(run)
         self._watch()
 
-    def sizeHint(self) -> QSize:
-        return QSize(370, 1000)
-
     @property
     def run(self) -> RunFolder | None:
+        """This is the run that is being watched."""
         path = self.runs.currentData()
         return RunFolder(Path(path)) if path else None
-
-    def _lay_out(self) -> None:
-        body = QWidget()
-        layout = QVBoxLayout(body, spacing=5)
-        for widget in (self.form, self.start, self.message, heading("Runs")):
-            layout.addWidget(widget)
-        layout.addLayout(row(self.runs, self.open, stretch=self.runs))
-        layout.addWidget(self.bar)
-        layout.addWidget(self.status)
-        layout.addLayout(row(self.stop, self.resume, self.use))
-        layout.addWidget(self.curves, 10)
-        layout.addStretch(1)
-        self.setWidget(body)
 
     def _start(self) -> None:
         self._launch(lambda: (RunFolder(self.form.run_folder()), self.form.start_arguments()))
@@ -106,17 +99,17 @@ class TrainPanel(QScrollArea):
     def _stop(self) -> None:
         if run := self.run:
             self.message.say("Saving and stopping…")
-            self.tasks.start("stop", lambda _: run.request_stop(), lambda _: None)
+            self.jobs.start("stop", lambda _: run.request_stop())
 
     def _use_model(self) -> None:
         if run := self.run:
-            show_panels(self._viewer).state.choose(model=str(run.path))
+            show_panels(self._viewer).session.slides.choose(model=str(run.path))
             self.message.say(f"The Case panel's next analysis uses {run.path.name}.")
 
     def _ask_run(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "A run's folder"):
             run = RunFolder(Path(folder).resolve())
-            self.tasks.start("open", lambda _: run.require_status(), lambda _: self._opened(run))
+            self.jobs.start("open", lambda _: run.require_status(), lambda _: self._opened(run))
 
     def _opened(self, run: RunFolder) -> None:
         training.remember(run)
@@ -132,14 +125,14 @@ class TrainPanel(QScrollArea):
         self.status.say("" if self.run else "No runs yet.")
         self.bar.hide()
         self.curves.show_curves({})
-        for each in (self.stop, self.resume, self.use):
-            each.setEnabled(False)
-        self.tasks.stop(_WATCHING)
+        for control in (self.stop, self.resume, self.use):
+            control.setEnabled(False)
+        self.jobs.stop(_WATCHING)
         self._poll()
 
     def _poll(self) -> None:
         run = self.run
-        if run is None or self.tasks.is_running(_WATCHING):
+        if run is None or self.jobs.is_running(_WATCHING):
             return
         # Asked before the folder is read, so that a process that has ended has said everything.
         process = self._started.get(run)
@@ -149,7 +142,7 @@ class TrainPanel(QScrollArea):
             seen = training.snapshot(run)
             return seen, curves_of(seen.metrics)
 
-        self.tasks.start(_WATCHING, look, lambda seen: self._show(*seen, exit_status))
+        self.jobs.start(_WATCHING, look, lambda seen: self._show(*seen, exit_status))
 
     def _show(self, seen: training.Snapshot, curves: Curves, exit_status: int | None) -> None:
         status = seen.status

@@ -1,5 +1,6 @@
 """The real window, driven through its widgets."""
 
+import csv
 import shutil
 import threading
 
@@ -8,15 +9,13 @@ import pytest
 from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from qtpy.QtGui import QDropEvent
 from support import CONFORMANCE_CASE, SMALL, stained, write_tiff
+from toy_model import TOY_MAP, TOY_TITLE, install_toy_model
 
 from napari_moozy import analyze_case, load_case
+from napari_moozy.progress import RUNNING
 from napari_moozy.samples.bundled import sample_slides
-from napari_moozy.viewer.controller import Controller
 from napari_moozy.viewer.session import entries
-
-
-def choose_demo(window):
-    window.case.slides.model.model.activated.emit(window.case.slides.model.model.findData("demo"))
+from napari_moozy.viewer.workspace import Workspace
 
 
 def layer_names(window):
@@ -56,26 +55,23 @@ def test_from_attaching_slides_to_the_heatmap_and_back(window, two_slides, tmp_p
     qtbot.keyClicks(case.slides.cards[second].mpp, "0,25\r")
     window.settle()
     assert "6 patches" in case.slides.cards[second].facts.text()
-    choose_demo(window)
-    case.slides.analyse.click()
-    qtbot.wait(10)
-    assert case.run.cancel.isVisible()
-    window.settle()
+    window.choose_model("demo")
+    window.pick(case.slides.analyse)
     assert "synthetic slides only" in window.viewer.canvas.overlays.text.text
 
     # The pink on the screen, and the pixels that the heatmap changes, are the same pixels.
-    case.heatmap.controls.opacity.setValue(100)
+    case.heatmap.form["opacity"].value = 100
     with_heatmap = screenshot(window)
-    case.heatmap.controls.visible.setChecked(False)
+    case.heatmap.form["visible"].value = False
     without = screenshot(window)
     tissue = without[..., 0] - without[..., 1] > 40
     painted = np.abs(with_heatmap - without).sum(axis=-1) > 10
     assert tissue.mean() > 0.05
     assert (tissue & painted).sum() / (tissue | painted).sum() > 0.97
-    case.heatmap.controls.visible.setChecked(True)
+    case.heatmap.form["visible"].value = True
 
     # With only the top patch left, the paint lies where that patch's coordinates say.
-    case.heatmap.controls.threshold.setValue(95)
+    case.heatmap.form["threshold"].value = 95
     painted_yx = np.argwhere(np.abs(screenshot(window) - without).sum(axis=-1) > 10)
     camera, slides = window.viewer.scene.camera, window.state.result.slides
     world = (painted_yx.mean(0) - np.array(painted.shape) / 2) / camera.zoom + camera.center[1:]
@@ -85,16 +81,16 @@ def test_from_attaching_slides_to_the_heatmap_and_back(window, two_slides, tmp_p
     found = window.viewer.layers[top.name].world_to_data(world)[::-1]
     np.testing.assert_allclose(found, expected, atol=6)
 
-    case.heatmap.controls.threshold.setValue(50)
+    case.heatmap.form["threshold"].value = 50
     window.settle()
     assert sum(np.isfinite(layer.data).sum() for layer in heatmaps(window)) == 7
-    case.heatmap.controls.kind.setCurrentText("Attention")
-    case.heatmap.controls.smoothing.setValue(100)
+    case.heatmap.form["kind"].native.setCurrentText("Attention")
+    case.heatmap.form["smoothing"].value = 100
     window.settle()
     assert window.viewer.layers["b heatmap"].data.shape == (24, 16)
 
     for colouring in ("By heatmap", "By cluster", "By slide"):
-        window.embedding.colour_by.setCurrentText(colouring)
+        window.embedding.form["colour_by"].native.setCurrentText(colouring)
         window.embedding.plot.draw()
     projection, plot = window.state.result.projection, window.embedding.plot
     x, y = window.embedding.plot.points.axes.transData.transform(projection.xy[8])
@@ -149,30 +145,27 @@ def test_dropped_files_open_off_the_gui_thread(window, slide_path, tmp_path, mon
         "slide",
     ]
 
-    choose_demo(window)
+    window.choose_model("demo")
     window.pick(window.case.slides.analyse)
     assert "a_trident.h5 holds features from lunit-vits8" in window.case.message.text()
 
 
-def test_cancel_keeps_what_was_done(window, cache, qtbot):
+def test_cancel_keeps_what_was_done(window, cache, hold_worker):
     window.viewer.open_sample("napari-moozy", "synthetic-case")
     window.settle()
     assert [entry.path.name for entry in window.state.entries] == [
         it.name for it in sample_slides()
     ]
-    assert (len(window.viewer.layers), window.state.model) == (6, "moozy")
-    choose_demo(window)
+    assert (len(window.viewer.layers), window.state.options.model) == (6, "moozy")
+    window.choose_model("demo")
 
-    def has_begun(what, done, total):
-        return what.startswith("Encoding") and done > 0
-
-    with qtbot.waitSignal(window.controller.progressed, timeout=120_000, check_params_cb=has_begun):
-        window.case.slides.analyse.click()
-    window.case.run.cancel.click()
-    qtbot.wait(10)
+    held = hold_worker(lambda what: what == RUNNING)
+    window.case.slides.analyse.click()
+    window.wait_until(lambda: held.is_set() and window.case.run.cancel.isVisible())
+    window.pick(window.case.run.cancel)
     assert window.case.slides.analyse.isVisible()
-    qtbot.waitUntil(lambda: any(cache.rglob("*.h5")), timeout=30_000)
     assert window.state.result is None
+    assert len(list(cache.glob("features/*/*.h5"))) == 3
 
 
 def test_a_case_opened_through_napari_is_taken_over(window, saved, two_slides, answers):
@@ -193,7 +186,7 @@ def test_a_case_opened_through_napari_is_taken_over(window, saved, two_slides, a
     window.pick(window.case.new)
     assert len(window.state.entries) == 2
     window.viewer.window.remove_dock_widget(window.case)
-    assert Controller.of(window.viewer).state.result is not None
+    assert Workspace.of(window.viewer).session.case.result is not None
 
 
 def test_a_rescanned_slide_does_not_pass_for_the_analysed_one(window, saved, two_slides):
@@ -215,7 +208,7 @@ def test_a_slide_with_no_pyramid_goes_to_the_background(window, tmp_path):
 
 def test_a_moved_slide_is_asked_for(window, saved, two_slides, tmp_path_factory):
     moved = shutil.move(two_slides[1], tmp_path_factory.mktemp("elsewhere") / "renamed.tif")
-    window.controller.open([saved])
+    window.session.open([saved])
     window.wait_until(lambda: window.state.result is not None)
     window.wait_until(lambda: two_slides[1] in window.case.slides.cards)
     card = window.case.slides.cards[two_slides[1]]
@@ -226,3 +219,24 @@ def test_a_moved_slide_is_asked_for(window, saved, two_slides, tmp_path_factory)
     assert window.viewer.layers["b"].rgb
     assert window.case.slides.analyse.isEnabled()
     assert window.state.is_current
+
+
+def test_a_third_models_own_map_is_shown_and_exported(
+    window, slide_path, tmp_path, monkeypatch, no_projection
+):
+    result = analyze_case(slide_path, install_toy_model(tmp_path, monkeypatch))
+    result.save(tmp_path / "case")
+    window.pick(window.case.open, tmp_path / "case")
+    assert window.case.heatmap.form["kind"].current_choice == TOY_TITLE
+    assert window.viewer.canvas.overlays.text.text.startswith(TOY_TITLE)
+    raw = result.slides[0].maps[TOY_MAP]
+    ranks = (raw.argsort().argsort() + 1) / 12
+    np.testing.assert_allclose(window.viewer.layers["slide heatmap"].data.ravel(), ranks, atol=1e-6)
+    assert window.case.hotspots.gallery.count() > 0
+
+    window.pick(window.case.export.buttons["csv"][".csv"], tmp_path / "patches.csv")
+    with (tmp_path / "patches.csv").open(encoding="utf-8-sig") as file:
+        exported = [float(row[TOY_MAP]) for row in csv.DictReader(file)]
+    np.testing.assert_allclose(exported, raw, rtol=1e-6)
+    window.pick(window.case.save_as, tmp_path / "again")
+    np.testing.assert_array_equal(load_case(tmp_path / "again").slides[0].maps[TOY_MAP], raw)

@@ -7,27 +7,31 @@ from support import stained, write_tiff
 
 from napari_moozy import analyze_case
 from napari_moozy.pipeline import previews
-from napari_moozy.viewer.session import jobs
+from napari_moozy.viewer.session import analysis
 
 
-def test_a_preview_is_marked_and_gives_way_to_the_regions(window, tmp_path, monkeypatch):
+def test_a_preview_is_marked_and_gives_way_to_the_regions(
+    window, tmp_path, monkeypatch, no_projection
+):
     path, go_on = write_tiff(tmp_path / "s.tif", stained(2688, 2240)), threading.Event()
     monkeypatch.setattr(previews, "_LEAST_WAIT_S", 0)
     monkeypatch.setattr(previews, "_WAIT_PER_PREVIEW", 0)
 
-    def held_at_previews(job, progress, hear=None):
-        def tell(preview):
-            hear(preview)
-            while not go_on.wait(0.02):
-                progress("Waiting", 0, 0)
+    def in_this_process(function, *arguments, callbacks, **keywords):
+        def work(progress):
+            def tell(preview):
+                callbacks["on_preview"](preview)
+                while not go_on.wait(0.02):
+                    progress("Waiting", 0, 0)
 
-        return job(progress, tell)
+            return analyze_case(*arguments, **keywords, progress=progress, on_preview=tell)
 
-    monkeypatch.setattr(jobs, "in_process", held_at_previews)
-    monkeypatch.setattr(window.controller.explorer, "project", lambda: None)
+        return work
+
+    monkeypatch.setattr(analysis, "WorkerCall", in_this_process)
     case, layers, legend = window.case, window.viewer.layers, window.viewer.canvas.overlays.text
     window.pick(case.slides.add, path)
-    case.slides.model.model.activated.emit(case.slides.model.model.findData("demo-care"))
+    window.choose_model("demo-care")
     window.settle()
     case.slides.analyse.click()
     window.wait_until(lambda: bool(case.preview.text()))
@@ -35,7 +39,7 @@ def test_a_preview_is_marked_and_gives_way_to_the_regions(window, tmp_path, monk
     assert np.isfinite(layers["Preview: s"].data).all()
     assert not case.save.isEnabled()
     layers["Preview: s"].visible = False
-    window.controller.canvas.show_heatmaps()
+    window.workspace.canvas.show_heatmaps()
     assert not layers["Preview: s"].visible
 
     case.run.cancel.click()
@@ -53,5 +57,5 @@ def test_a_preview_is_marked_and_gives_way_to_the_regions(window, tmp_path, monk
     cyan = lines.data[lines.edge_color[:, 2] == 1, 0]
     corners = [layers["s"].world_to_data(it)[::-1] for it in (cyan.min(0), cyan.max(0))]
     np.testing.assert_allclose(corners, [xy.min(0), xy.max(0) + 224], atol=1)
-    case.heatmap.controls.visible.setChecked(False)
+    case.heatmap.form["visible"].value = False
     assert not lines.visible

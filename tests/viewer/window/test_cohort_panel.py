@@ -9,20 +9,10 @@ from support import stained, write_tiff
 from napari_moozy import load_case
 
 
-def test_from_a_table_to_a_probes_heatmap(window, qtbot, answers, tmp_path, monkeypatch):
+def test_from_a_table_to_a_probes_heatmap(window, qtbot, tmp_path, monkeypatch, no_projection):
     panel = window.viewer.window.add_plugin_dock_widget("napari-moozy", "Cohort")[1]
     window.case.parent().hide()
-    session, tab, state = panel.session, panel.map, window.state
-    monkeypatch.setattr(window.controller.explorer, "project", lambda: None)  # no patch UMAP
-
-    def settle():
-        for _ in range(2):
-            window.settle()
-            if not session.tasks.is_idle:
-                with qtbot.waitSignal(
-                    session.changed, timeout=240_000, check_params_cb=lambda: session.tasks.is_idle
-                ):
-                    pass
+    session, tab, state = window.session.cohort, panel.map, window.state
 
     lines = ["patient,slide,lesion,survival_days"]
     for number in range(12):
@@ -33,15 +23,15 @@ def test_from_a_table_to_a_probes_heatmap(window, qtbot, answers, tmp_path, monk
     (table := tmp_path / "table.csv").write_text("\n".join(lines))
     folders = iter([tmp_path / "slides", tmp_path / "cohort"])
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(next(folders)))
-    state.choose(model="demo")
+    window.choose_model("demo")
     window.pick(panel.new, table)
-    settle()
+    window.settle()
     cohort = session.index.cohort
     assert "12 cases" in panel.title.text()
     assert session.colouring.names == ["absent", "present"]
-    tab.column.activated.emit(tab.column.findText("survival_days"))
-    tab.level.activated.emit(1)
-    settle()
+    tab.form["column"].value = "survival_days"
+    tab.form["of_slides"].value = True
+    window.settle()
     assert (session.colouring.names, len(session.map.xy)) == (None, len(cohort.slide_names))
 
     tab.plot.draw()
@@ -51,21 +41,23 @@ def test_from_a_table_to_a_probes_heatmap(window, qtbot, answers, tmp_path, monk
     qtbot.waitUntil(tab.plot.preview.isVisible)
     shown = tab.about.text().partition(",")[0]
     QTest.mouseClick(tab.plot, Qt.MouseButton.LeftButton, pos=place)
-    settle()
+    window.settle()
     assert state.case_id == shown == "P11"
     own = cohort.slide_case == cohort.case_ids.index(shown)
-    np.testing.assert_array_equal(session.own_xy, session.map.xy[own])
+    np.testing.assert_array_equal(session.place.xy, session.map.xy[own])
     assert tab.similar.count() == 10
-    assert shown not in [it.case_id for it in session.neighbours.found]
-    window.pick(window.case.export.buttons[".html"], tmp_path / "report.html")
-    assert session.neighbours.found[0].case_id in (tmp_path / "report.html").read_text()
+    assert shown not in [it.case_id for it in session.place.neighbours.found]
+    window.pick(window.case.export.buttons["report"][".html"], tmp_path / "report.html")
+    assert session.place.neighbours.found[0].case_id in (tmp_path / "report.html").read_text()
 
     panel.test.run.click()
-    settle()
+    window.settle()
     assert float(panel.test.outcome.text().partition("AUC ")[2][:5]) > 0.8
+    window.pick(panel.test.report, tmp_path / "evaluation")
+    assert "lesion" in (tmp_path / "evaluation.html").read_text()
     window.pick(panel.test.keep, tmp_path / "lesion")
     window.pick(panel.test.apply, tmp_path / "lesion.probe")
-    assert state.display.kind.startswith("evidence:lesion probe=")
+    assert window.session.heatmap.style.kind.startswith("evidence:lesion probe=")
     evidence = state.result.slides[0].maps["evidence:lesion probe=present"].reshape(2, 2)
     assert evidence[:, 0].mean() > max(0, evidence[:, 1].mean())
     assert "to 12 cases" in window.case.heatmap.predictions.note.text()

@@ -44,7 +44,7 @@ def test_the_outline_and_the_count_follow_the_sensitivity(window, tmp_path):
     pixels = stained(1400, 1200, (224, 224, 672, 672))
     pixels[672:1120, 896:1344] = (243, 233, 241)
     window.pick(window.case.slides.add, path := write_tiff(tmp_path / "s.tif", pixels))
-    controls, layers = window.case.slides.tissue, window.viewer.layers
+    controls, layers = window.case.slides.form, window.viewer.layers
 
     def right_edge():
         return layers["s"].world_to_data(layers["Tissue outline"].data[:, 0].max(axis=0))[1]
@@ -52,13 +52,13 @@ def test_the_outline_and_the_count_follow_the_sensitivity(window, tmp_path):
     assert window.case.slides.outlook.text().startswith("8 patches to analyse.")
     assert abs(right_edge() - 1344) < 32
     assert "No pen, in focus" in window.case.slides.cards[path].facts.text()
-    controls.sensitivity.setValue(0)
+    controls.tissue["step"].value = 0
     window.settle()
     assert window.case.slides.outlook.text().startswith("4 patches to analyse.")
     assert abs(right_edge() - 672) < 32
-    controls.outline.click()
+    controls.look["shows_outline"].native.click()
     assert "Tissue outline" not in layers
-    assert not controls.icc.isEnabled()
+    assert not controls.look["uses_icc"].enabled
 
 
 def test_icc_colour_and_a_dicom_series_dropped_file_by_file(window, tmp_path):
@@ -68,5 +68,5 @@ def test_icc_colour_and_a_dicom_series_dropped_file_by_file(window, tmp_path):
     path = write_tiff(tmp_path / "s.tif", pixels := mocks.picture(), iccprofile=bytes(profile))
     window.pick(window.case.slides.add, path, *mocks.write_dicom(tmp_path / "d", pixels).iterdir())
     assert len(window.state.entries) == 2
-    window.case.slides.tissue.icc.click()
+    window.case.slides.form.look["uses_icc"].native.click()
     np.testing.assert_allclose(window.viewer.layers["s"].data[0], pixels[..., ::-1], atol=2)

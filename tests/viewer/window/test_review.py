@@ -61,7 +61,7 @@ def test_a_whole_review_is_there_when_the_case_is_reopened(
         window.viewer.scene.camera,
     )
     window.pick(case.slides.add, *slides)
-    case.slides.model.model.activated.emit(case.slides.model.model.findData("demo"))
+    window.choose_model("demo")
 
     # Before the run: leave out the last column of A.
     case.show_tab(case.regions)
@@ -91,7 +91,7 @@ def test_a_whole_review_is_there_when_the_case_is_reopened(
     )
     assert camera.center[1] == pytest.approx(1792 * 0.5 / 4, abs=5)
     window.press(Key.Key_0)
-    handle, heatmap = window.controller.parent().windowHandle(), window.viewer.layers["A heatmap"]
+    handle, heatmap = window.workspace.parent().windowHandle(), window.viewer.layers["A heatmap"]
     QTest.keyPress(handle, Key.Key_H)
     assert not heatmap.visible
     QTest.keyRelease(handle, Key.Key_H)
@@ -102,7 +102,7 @@ def test_a_whole_review_is_there_when_the_case_is_reopened(
 
     # The tour. The first verdict asks where to keep the case.
     window.press(Key.Key_N)
-    first = state.tour.places[0]
+    first = window.session.heatmap.tour.places[0]
     centre = window.viewer.layers["AB"[first.slide_index]].world_to_data(camera.center[1:])
     np.testing.assert_allclose(centre[::-1], np.add(first.square[:2], 335.5))
     assert (camera.zoom, heatmap.opacity) == (2, pytest.approx(0.11))
@@ -134,7 +134,7 @@ def test_a_whole_review_is_there_when_the_case_is_reopened(
     embedding.select.click()
     window.drag_over("B", *corners(*PURPLE))
     assert embedding.note.text().startswith("9 of 102 patches are selected")
-    plot, projection = embedding.plot, state.projection
+    plot, projection = embedding.plot, window.session.heatmap.projection
     plot.draw()
     is_purple = projection.by_point(
         [(np.abs(it.features.grid.level0_centres - 784) < 336).all(1) for it in state.result.slides]
@@ -153,9 +153,9 @@ def test_a_whole_review_is_there_when_the_case_is_reopened(
     embedding.clear.click()
     window.pick(embedding.clusters)
     assert not set(painted(window, "A")[1:4, 1:4].flat) & set(painted(window, "A")[:, 5:].flat)
-    embedding.source.activated.emit(1)
+    embedding.form["source"].value = "tokens"
     window.settle()
-    assert state.projection is not projection
+    assert window.session.heatmap.projection is not projection
 
     # What if B is left out, and only A's purple is kept?
     (drawn := tmp_path / "drawn.geojson").write_text(
@@ -174,9 +174,9 @@ def test_a_whole_review_is_there_when_the_case_is_reopened(
     )
     assert np.isfinite(painted(window, "A")).sum() == 9
 
-    case.export.neutral.setChecked(True)
-    window.pick(case.export.buttons[".html"], tmp_path / "report")
-    window.pick(case.export.buttons["geojson"], tmp_path / "qupath")
+    case.export.neutral.value = True
+    window.pick(case.export.buttons["report"][".html"], tmp_path / "report")
+    window.pick(case.export.buttons["geojson"][""], tmp_path / "qupath")
     report = (tmp_path / "report.html").read_text()
     assert all(
         words in report for words in ("Hotspot 1: Agree", "&lt;b&gt;=1+1", "left out", "slide-2")
@@ -197,7 +197,7 @@ def test_a_whole_review_is_there_when_the_case_is_reopened(
     assert case.regions.slides.item(1).checkState() == Qt.CheckState.Unchecked
     assert f"{outcome.moved:.1%}" in case.regions.outcome.text()
     assert set(load_case(folder).projections) == {"features", "tokens"}
-    np.testing.assert_array_equal(state.projection.xy, projection.xy)
+    np.testing.assert_array_equal(window.session.heatmap.projection.xy, projection.xy)
 
 
 def test_two_windows_keep_each_others_notes(open_window, saved):
@@ -215,7 +215,9 @@ def test_two_windows_keep_each_others_notes(open_window, saved):
     assert notes == {"both 0", "both 1", "own 0", "own 1"}
 
 
-def test_controls_say_why_not_and_nothing_is_lost_in_a_run(window, saved, slides, tmp_path, qtbot):
+def test_controls_say_why_not_and_nothing_is_lost_in_a_run(
+    window, saved, slides, tmp_path, hold_worker
+):
     def check_controls():
         for panel in (window.case, window.embedding):
             for kind in (QAbstractButton, QComboBox, QPlainTextEdit):
@@ -234,14 +236,14 @@ def test_controls_say_why_not_and_nothing_is_lost_in_a_run(window, saved, slides
     window.pick(window.case.regions.load["exclude"], bad)
     assert "bad.geojson is not JSON" in window.case.message.text()
     window.case.regions.slides.item(0).setCheckState(Qt.CheckState.Unchecked)
-    qtbot.wait(20)
+    window.settle()
+    held = hold_worker()
     window.case.regions.recompute.click()
     window.viewer.layers.clear()
     window.case.slides.cards[slides[1]].remove.click()
     window.case.hotspots.next.click()
-    qtbot.wait(20)
+    window.wait_until(lambda: held.is_set() and window.case.run.cancel.isVisible())
     check_controls()
-    assert window.case.run.cancel.isVisible()
     assert all(
         it.textFormat() == Qt.TextFormat.PlainText
         for it in window.case.findChildren(QLabel)
@@ -260,7 +262,7 @@ def test_another_patients_case_gets_none_of_the_notes(window, saved, slides, tmp
     window.pick(window.case.slides.add, other)
     for path in slides:
         window.case.slides.cards[path].remove.click()
-    window.state.set_result(analyze_case(other, "demo", heatmaps=False), unsaved=True)
+    window.state.set_result(analyze_case(other, "demo", heatmaps=False))
     window.settle()
     window.pick(window.case.save, tmp_path / "other")
     assert (load_case(tmp_path / "other").case_id, load_case(tmp_path / "other").review.marks) == (

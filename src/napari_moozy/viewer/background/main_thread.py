@@ -1,0 +1,40 @@
+"""Join the session, which knows no Qt, to Qt's event loop and to the lifetime of its objects."""
+
+from typing import Any
+
+from qtpy.QtCore import QObject, Qt, QTimer, Signal
+
+from napari_moozy.viewer.background.threads import Action, Jobs
+
+
+class _Relay(QObject):
+    posted = Signal(object)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.posted.connect(self._act, Qt.ConnectionType.QueuedConnection)
+
+    def _act(self, action: Action) -> None:
+        action()
+
+
+def jobs_of(owner: QObject) -> Jobs:
+    """Make jobs that report through Qt's event loop, and that stop when their owner is deleted."""
+    relay = _Relay(owner)
+    jobs = Jobs(lambda action: relay.posted.emit(action))
+    owner.destroyed.connect(lambda: jobs.abandon())
+    return jobs
+
+
+def follow(owner: QObject, event: Any, action: Action) -> None:
+    """Carry out an action at each of a session's events, until the owner is deleted."""
+    slot = event.connect(lambda: action())
+    owner.destroyed.connect(lambda: event.disconnect(slot))
+
+
+def keep_refreshed(owner: QObject, refresh: Action, *events: Any) -> None:
+    """Refresh a view now, and after these events. Several in a row cause only one refresh."""
+    timer = QTimer(owner, singleShot=True, interval=0, timeout=refresh)
+    for event in events:
+        follow(owner, event, timer.start)
+    refresh()

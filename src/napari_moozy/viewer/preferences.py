@@ -1,0 +1,45 @@
+"""Keep the user's choices between starts, in napari's settings for this plugin.
+
+``napari.yaml`` declares them, and napari shows them under File > Preferences.
+"""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from napari.settings import get_plugin_settings
+
+from napari_moozy.pipeline.registry import WEIGHTS_VARIABLE
+from napari_moozy.viewer.napari_compat import PLUGIN
+from napari_moozy.viewer.session.slides import Slides
+
+_OPTIONS = ("model", "device", "precision")  # fields of AnalysisOptions
+_WEIGHTS_AT_START = os.environ.get(WEIGHTS_VARIABLE, "")
+
+
+class Preferences:
+    """This keeps a session's options and the preferences in step, both ways.
+
+    Only what the user chose is kept. A sample or a saved case may set another model for a while.
+    """
+
+    def __init__(self, slides: Slides) -> None:
+        self._case, self._settings = slides.case, get_plugin_settings(PLUGIN).analysis
+        for name in (*_OPTIONS, "weights_folder"):
+            self._apply(name)
+        self._settings.events.connect(self._edited)
+        slides.options_chosen.connect(self._remember)
+
+    def _edited(self, event: Any) -> None:
+        self._apply(event.type)
+
+    def _apply(self, name: str) -> None:
+        value = getattr(self._settings, name).strip()
+        if name == "weights_folder":  # The worker process and the trainer inherit it.
+            os.environ[WEIGHTS_VARIABLE] = value or _WEIGHTS_AT_START
+        elif value:
+            self._case.options = replace(self._case.options, **{name: value})
+
+    def _remember(self, chosen: dict[str, Any]) -> None:
+        for name in chosen.keys() & set(_OPTIONS):
+            setattr(self._settings, name, chosen[name])

@@ -1,0 +1,168 @@
+"""Run the model on the open case: the analysis, evidence maps, probes and what-if."""
+
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from psygnal import Signal
+
+from napari_moozy.map_kinds import EVIDENCE, WHAT_IF, evidence_target
+from napari_moozy.options import AnalysisOptions
+from napari_moozy.records import Maps, Preview, Progress, WhatIf
+from napari_moozy.store.case import CaseResult
+from napari_moozy.viewer.background.process import WorkerCall
+from napari_moozy.viewer.background.threads import Jobs
+from napari_moozy.viewer.session.case import OpenCase
+from napari_moozy.viewer.session.events import BUSY, RUN, Evented, Status
+from napari_moozy.viewer.session.heatmap import Heatmap
+from napari_moozy.viewer.session.overlay import DerivedMap, PreviewOverlay
+from napari_moozy.viewer.session.review import Reviewing
+from napari_moozy.viewer.session.time_estimate import TimedRun
+
+# A cancelled analysis saves its patches as it stops, and the next must wait to find them.
+_ONE_ANALYSIS = threading.Lock()
+
+
+@dataclass(eq=False)
+class Analysis(Evented):
+    """This part runs the model in the worker process, one run at a time."""
+
+    case: OpenCase
+    jobs: Jobs
+    status: Status
+    heatmap: Heatmap
+    review: Reviewing
+    starts_when_ready: bool = False  # as soon as the attached slides have been checked
+
+    finished = Signal()  # A new analysis has become the case's result.
+    probe_applied = Signal()
+
+    def __post_init__(self) -> None:
+        self.jobs.changed.connect(self._jobs_changed)
+
+    @property
+    def busy(self) -> str | None:
+        """This tells the user to wait, while the model runs."""
+        return BUSY if self.jobs.is_running(RUN) else None
+
+    @property
+    def obstacle(self) -> str | None:
+        """This says why the case cannot be analysed yet, if that is so."""
+        for entry in self.case.entries:
+            if entry.opening:
+                return f"Opening {entry.path.name}…"
+            if entry.grid is None or entry.problem:
+                return f"Fix or remove {entry.path.name} first."
+        return None if self.case.entries else "Attach at least one slide."
+
+    @property
+    def what_if_map(self) -> str | None:
+        """This names the heatmap of the latest what-if, if one was computed."""
+        return next((name for name in self.heatmap.derived if name.startswith(WHAT_IF)), None)
+
+    def start(self) -> None:
+        """Analyse the attached files with the case's options and regions."""
+        entries, options = self.case.entries, self.case.options
+        call = WorkerCall(
+            "napari_moozy.pipeline.analyze:analyze_case",
+            [entry.path for entry in entries],
+            mpp={str(entry.path): entry.given_mpp for entry in entries if entry.given_mpp},
+            drawn=self.case.review.annotations,
+            callbacks={"on_preview": self._previewed},
+            **asdict(options),
+        )
+
+        def work(progress: Progress) -> CaseResult:
+            with _ONE_ANALYSIS:
+                return call(progress)
+
+        clock = TimedRun()
+        on_done = partial(self._analysed, options, clock)
+        self.jobs.start(RUN, work, on_done, self.status.begin_run(clock))
+
+    def cancel(self) -> None:
+        """Stop the run."""
+        self.jobs.stop(RUN)
+        self.status.say("Cancelled. The patches done so far are kept for the next run.")
+
+    def show_evidence(self, target: str) -> None:
+        """Show the map for and against a prediction, computing it if need be."""
+        assert self.case.result is not None
+        if target in self.case.result.provenance.settings.evidence:
+            self.heatmap.show_map(EVIDENCE + target)
+        else:
+            on_done = partial(self._explained, target)
+            self._rerun("napari_moozy.pipeline.recompute:evidence_maps", on_done, target=target)
+
+    def apply_probe(self, file: Path) -> None:
+        """Add a saved probe's prediction, and show its evidence."""
+        self._rerun("napari_moozy.viewer.background.use_cases:apply_probe", self._probed, file=file)
+
+    def recompute(self) -> None:
+        """Find what the case would be under the review's regions and ticks."""
+        function = "napari_moozy.pipeline.recompute:what_if"
+        self._rerun(function, self._recomputed, review=self.case.review)
+
+    def _rerun(self, function: str, on_done: Callable[[Any], None], **keywords: Any) -> None:
+        """Run the model again on the result's stored features."""
+        assert self.case.result is not None
+        result = replace(self.case.result, pictures={})
+        call = WorkerCall(function, result, model_name=self.case.options.model, **keywords)
+        self.jobs.start(RUN, call, on_done, self.status.begin_run())
+
+    def _jobs_changed(self) -> None:
+        if not self.busy:
+            self.heatmap.preview = None
+        if self.starts_when_ready and self.obstacle is None:
+            self.starts_when_ready = False
+            self.start()
+
+    def _previewed(self, preview: Preview) -> None:
+        """Rasterise a preview in the job's own thread, and then show it."""
+        self.jobs.on_main_thread(partial(setattr, self.heatmap, "preview", PreviewOverlay(preview)))
+
+    def _analysed(self, options: AnalysisOptions, clock: TimedRun, result: CaseResult) -> None:
+        case, earlier = self.case, self.case.result
+        clock.remember(options, [len(slide.features.grid) for slide in result.slides])
+        if earlier and earlier.key == result.key and case.is_current:
+            result = result.with_projections_of(earlier)
+        self.review.prepare_for(result)
+        case.set_result(result)
+        case.set_entries(replace(entry, changed=False) for entry in case.entries)
+        case.shown.emit()
+        self.finished.emit()
+
+    def _explained(self, target: str, maps: Mapping[str, Maps]) -> None:
+        assert self.case.result is not None
+        self.case.set_result(self.case.result.with_evidence(target, maps))
+        self.show_evidence(target)
+
+    def _probed(self, probed: CaseResult) -> None:
+        result = self.case.result
+        assert result is not None
+        # The slides may have been reordered, or the projection added, meanwhile.
+        maps = {slide.name: slide.maps for slide in probed.slides}
+        slides = tuple(replace(slide, maps=maps[slide.name]) for slide in result.slides)
+        result = replace(result, predictions=probed.predictions, provenance=probed.provenance)
+        self.case.set_result(replace(result, slides=slides))
+        task, chances = probed.predictions[-1].task, probed.predictions[-1].probabilities
+        kind = EVIDENCE + evidence_target(task, max(chances, key=chances.__getitem__, default=None))
+        if kind in probed.kinds:
+            self.heatmap.show_map(kind)
+        self.case.shown.emit()
+        self.probe_applied.emit()
+
+    def _recomputed(self, computed: tuple[WhatIf, dict[str, Maps]]) -> None:
+        outcome, maps = computed
+        self.review.change(what_if=outcome)
+        if self.what_if_map:
+            self.heatmap.drop_derived(self.what_if_map)
+        for kind in next(iter(maps.values())):  # the model's first map that holds something
+            by_slide = {name: slide_maps[kind] for name, slide_maps in maps.items()}
+            if any(np.isfinite(values).any() for values in by_slide.values()):
+                self.heatmap.show_derived(WHAT_IF + kind, DerivedMap(by_slide))
+                return

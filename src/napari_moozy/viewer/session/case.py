@@ -1,0 +1,137 @@
+"""The open case: its slides, its options, its result and its review."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from psygnal import Signal
+
+from napari_moozy.options import AnalysisOptions
+from napari_moozy.pipeline.registry import MODELS
+from napari_moozy.records import SlideResult
+from napari_moozy.slide_names import distinct_names
+from napari_moozy.store.case import CaseResult
+from napari_moozy.store.review import Review
+from napari_moozy.viewer.session.entries import Entry
+from napari_moozy.viewer.session.events import Evented
+
+
+@dataclass(eq=False)
+class OpenCase(Evented):
+    """This is the state that all parts of a session share. It starts no work itself."""
+
+    entries: tuple[Entry, ...] = ()  # the attached files
+    options: AnalysisOptions = field(default_factory=AnalysisOptions)  # for the next analysis
+    result: CaseResult | None = None
+    review: Review = field(default_factory=Review)
+    case_id: str = ""  # as it is typed
+    folder: Path | None = None  # where it is saved
+    unsaved: bool = False
+
+    started = Signal()  # Another case has taken this one's place.
+    shown = Signal()  # Another case, or a new analysis, deserves the user's first look.
+
+    @property
+    def names(self) -> list[str]:
+        """These are the entries' names, which are the result's while that is current."""
+        if self.result is None or not self.is_current:
+            return distinct_names(entry.path for entry in self.entries)
+        analysed = {slide.source.path: slide.name for slide in self.result.slides}
+        return [analysed[entry.path] for entry in self.entries]
+
+    @property
+    def name(self) -> str:
+        """This is the name that was typed, or else the result's."""
+        return self.case_id.strip() or (self.result.case_id if self.result else "")
+
+    @property
+    def reviewed(self) -> CaseResult | None:
+        """This is the result under the name, and with the review, that it has now."""
+        return self.result and replace(self.result, case_id=self.name, review=self.review)
+
+    @property
+    def with_maps(self) -> CaseResult | None:
+        """This is the result, unless it holds embeddings only."""
+        return self.result if self.result and self.result.slides[0].maps else None
+
+    @property
+    def is_current(self) -> bool:
+        """The result is that of the attached files, cut into the same patches."""
+        if self.result is None or any(entry.changed for entry in self.entries):
+            return False
+        analysed = {(slide.source.path, slide.features.grid.mpp) for slide in self.result.slides}
+        attached = {(entry.path, entry.mpp) for entry in self.entries}
+        return analysed == attached and self.options.cuts_like(self.result.provenance.settings)
+
+    @property
+    def no_result(self) -> str | None:
+        """This says why there is nothing to save, export or recompute, if that is so."""
+        if self.result is None:
+            return "Analyse the case first."
+        changed = "The slides have changed since the analysis. Analyse the case again."
+        return None if self.is_current else changed
+
+    @property
+    def no_maps(self) -> str | None:
+        """This says why there is no heatmap, if that is so."""
+        if self.result is None:
+            return self.no_result
+        return None if self.with_maps else "This result has no heatmaps. Analyse the case again."
+
+    def entry(self, path: Path) -> Entry | None:
+        """Find the attached file at this path."""
+        return next((entry for entry in self.entries if entry.path == path), None)
+
+    def analysed(self, path: Path) -> SlideResult | None:
+        """Find the result's slide that came from this path."""
+        slides = self.result.slides if self.result else ()
+        return next((slide for slide in slides if slide.source.path == path), None)
+
+    def start(
+        self, entries: Iterable[Entry], result: CaseResult | None, folder: Path | None
+    ) -> None:
+        """Begin another case. A saved one brings the options that its patches were cut with."""
+        self.result = None  # First, so that no listener sees it with the next case's slides.
+        self.case_id = result.case_id if result else ""
+        self.review = result.review if result else Review()
+        self.folder, self.unsaved = folder, False
+        if result is not None:
+            made = result.provenance.settings
+            self.options = replace(
+                self.options,
+                model=made.model if made.model in MODELS else self.options.model,
+                magnification=made.magnification,
+                tissue_sensitivity=made.tissue_sensitivity,
+            )
+        self.entries = tuple(entries)
+        self.result = result
+        self.started.emit()
+        self.shown.emit()
+
+    def rename(self, case_id: str) -> None:
+        """Give the case another name, which then needs saving."""
+        if self.result and case_id != self.case_id:
+            self.unsaved = True
+        self.case_id = case_id
+
+    def set_entries(self, entries: Iterable[Entry]) -> None:
+        """Change the attached files. A current result follows their order."""
+        self.entries = tuple(entries)
+        self._follow_entry_order()
+
+    def set_result(self, result: CaseResult, unsaved: bool = True) -> None:
+        """Take a new or an amended result, in the order of the attached files."""
+        self.result, self.unsaved = result, unsaved
+        self._follow_entry_order()
+
+    def _follow_entry_order(self) -> None:
+        if self.result is not None and self.is_current:
+            analysed = [slide.source.path for slide in self.result.slides]
+            order = [analysed.index(entry.path) for entry in self.entries]
+            if order != sorted(order):
+                self.result, self.unsaved = self.result.in_order(order), True
+
+
+def is_same_analysis(first: CaseResult | None, second: CaseResult | None) -> bool:
+    """Tell whether one result is the other, perhaps reordered or added to."""
+    return first is not None and second is not None and first.embedding is second.embedding

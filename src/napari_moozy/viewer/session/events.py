@@ -1,0 +1,51 @@
+"""What all parts of a session share: their events, their jobs' keys, and what the user is told."""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from psygnal import SignalGroupDescriptor
+
+from napari_moozy.progress import TimeLeft
+from napari_moozy.records import Progress
+
+RUN, OPENING, SAVING, EXPORT = "run", "open", "save", "export"  # A run has a bar, and Cancel.
+BUSY = "Wait for the run, or cancel it."
+
+
+class Evented:
+    """In a dataclass of this kind, a field that changes emits ``events.<field>(new, old)``."""
+
+    events: ClassVar[SignalGroupDescriptor] = SignalGroupDescriptor()
+
+
+class Message(NamedTuple):
+    """This is a line or two for the user."""
+
+    text: str = ""
+    is_error: bool = False
+
+
+@dataclass(eq=False)
+class Status(Evented):
+    """This holds the latest message, and how far the run has come."""
+
+    message: Message = Message()  # noqa: RUF009
+    progress: tuple[str, int, int] = ("", 0, 0)  # in words, then done and total
+
+    def say(self, text: str) -> None:
+        """Show a message in place of the last. An empty one clears it."""
+        self.message = Message(text)
+
+    def fail(self, text: str) -> None:
+        """Show a message as an error."""
+        self.message = Message(text, is_error=True)
+
+    def begin_run(self, clock: TimeLeft | None = None) -> Progress:
+        """Clear the message, and give the callback that shows a run's progress and time left."""
+        self.say("")
+        watch = clock or TimeLeft()
+
+        def report(what: str, done: int, total: int) -> None:
+            self.progress = watch.text(what, done, total), done, total
+
+        return report

@@ -1,0 +1,55 @@
+"""Hand the open case on, with the map that is chosen and the cohort's similar cases."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from napari_moozy.export.context import ExportContext
+from napari_moozy.export.formats import ExportFormat
+from napari_moozy.export.writing import export
+from napari_moozy.records import Progress
+from napari_moozy.viewer.background.threads import Jobs
+from napari_moozy.viewer.session.case import OpenCase
+from napari_moozy.viewer.session.cohort import OpenCohort
+from napari_moozy.viewer.session.events import EXPORT, Status
+from napari_moozy.viewer.session.heatmap import Heatmap
+
+
+@dataclass(eq=False)
+class Exports:
+    """This part writes exports, one at a time."""
+
+    case: OpenCase
+    jobs: Jobs
+    status: Status
+    heatmap: Heatmap
+    cohort: OpenCohort
+
+    def obstacle(self, form: ExportFormat) -> str | None:
+        """Say why a format cannot be written now, if that is so."""
+        busy = "Wait for the last export." if self.jobs.is_running(EXPORT) else None
+        return self.case.no_result or (self.case.no_maps if form.needs_heatmap else None) or busy
+
+    def context(self, neutral: bool) -> ExportContext:
+        """Give the case as it is shown now, with neutral names if they are wanted."""
+        result, style = self.case.reviewed, self.heatmap.style
+        assert result is not None
+        kind = style.kind if style.kind in result.kinds else None
+        return ExportContext(
+            result, neutral, kind, style.within_slide, self.cohort.place.neighbours
+        )
+
+    def write(self, context: ExportContext, form: ExportFormat, path: Path) -> None:
+        """Write an export to a file, or into a folder."""
+        self.status.say("Exporting…")
+        self.jobs.start(EXPORT, partial(_export, context, form, path), self.status.say)
+
+
+def _export(context: ExportContext, form: ExportFormat, path: Path, progress: Progress) -> str:
+    """Write an export, and give what to tell the user."""
+    written = export(context, form, path, progress)
+    lacks = list(context.absences()) if form.shows_tissue else []
+    if form.shows_projection and context.kind and context.result.projection is None:
+        lacks.append("The UMAP was not ready, and is not in it.")
+    where = path if written == [path] else f"{len(written)} files in {path}"
+    return "\n".join([f"Wrote {where}", *lacks])

@@ -1,0 +1,62 @@
+"""Put the parts of a session together."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from psygnal import Signal
+
+from napari_moozy.slide_files import slide_path
+from napari_moozy.store.case import names_a_case
+from napari_moozy.store.cohort import MANIFEST, is_cohort_folder
+from napari_moozy.viewer.background.threads import Jobs
+from napari_moozy.viewer.session.analysis import Analysis
+from napari_moozy.viewer.session.case import OpenCase
+from napari_moozy.viewer.session.cohort import OpenCohort
+from napari_moozy.viewer.session.events import Status
+from napari_moozy.viewer.session.exports import Exports
+from napari_moozy.viewer.session.files import CaseFiles
+from napari_moozy.viewer.session.heatmap import Heatmap
+from napari_moozy.viewer.session.review import Reviewing
+from napari_moozy.viewer.session.search import Search
+from napari_moozy.viewer.session.slides import Slides
+
+
+class Session:
+    """A session is all that one window has open. A view is given only the parts that it needs."""
+
+    changed = Signal()  # Something about the open case has changed, or a job has started or ended.
+
+    def __init__(self, new_jobs: Callable[[], Jobs], confirm_leaving: Callable[[], bool]) -> None:
+        self.case = case = OpenCase()
+        self.jobs = jobs = new_jobs()
+        self.status = status = Status()
+        self.slides = Slides(case, jobs, status)
+        self.heatmap = Heatmap(case, jobs)
+        self.review = Reviewing(case, jobs, status)
+        self.search = Search(case, jobs, self.heatmap)
+        self.analysis = Analysis(case, jobs, status, self.heatmap, self.review)
+        parts = self.slides, self.analysis, self.review, self.search
+        self.files = CaseFiles(case, jobs, status, *parts, confirm_leaving)
+        self.cohort = OpenCohort(case, new_jobs())
+        self.exports = Exports(case, jobs, status, self.heatmap, self.cohort)
+
+        jobs.failed.connect(status.fail)
+        self.slides.removing.connect(self.review.store)
+        self.analysis.finished.connect(self.search.project)
+        jobs.changed.connect(self._announce)
+        for part in (case, self.heatmap, *parts):
+            part.events.connect(self._announce)
+
+    def open(self, paths: Iterable[Path]) -> None:
+        """Attach slides and feature files, or open a saved case or a cohort."""
+        self.status.say("")
+        for path in map(slide_path, paths):
+            if path.name == MANIFEST or is_cohort_folder(path):
+                self.cohort.open(path)
+            elif names_a_case(path):
+                self.files.open_case(path)
+            else:
+                self.slides.attach(path)
+
+    def _announce(self) -> None:
+        self.changed.emit()

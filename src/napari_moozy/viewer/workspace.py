@@ -1,0 +1,65 @@
+"""Tie a session to one napari window: its canvas, its mouse, its preferences and its closing."""
+
+from importlib import import_module
+from typing import Any
+
+from qtpy.QtCore import QEvent, QObject, QTimer
+from qtpy.QtWidgets import QMessageBox
+
+from napari_moozy.viewer.background.main_thread import jobs_of
+from napari_moozy.viewer.canvas.camera import Camera
+from napari_moozy.viewer.canvas.case_canvas import CaseCanvas
+from napari_moozy.viewer.canvas.pointer import Pointer
+from napari_moozy.viewer.layer_handover import LayerHandover
+from napari_moozy.viewer.napari_compat import main_window, unwrapped
+from napari_moozy.viewer.preferences import Preferences
+from napari_moozy.viewer.session.session import Session
+
+_TYPING_PAUSE_MS = 400
+
+
+class Workspace(QObject):
+    """A workspace belongs to the window, so closing a panel loses nothing."""
+
+    @classmethod
+    def of(cls, viewer: Any) -> "Workspace":
+        """Give the workspace of a viewer's window, making it if there is none yet."""
+        return main_window(viewer).findChild(cls) or cls(unwrapped(viewer))
+
+    def __init__(self, viewer: Any) -> None:
+        super().__init__(main_window(viewer))
+        self.viewer = viewer
+        self.session = session = Session(lambda: jobs_of(self), self._confirm_leaving)
+        self._preferences = Preferences(session.slides)
+        self._handover = LayerHandover(viewer.layers, session, self)
+        self.canvas = CaseCanvas(viewer, session.slides, session.heatmap)
+        self.camera = Camera(viewer, self.canvas)
+        self.pointer = Pointer(viewer, self.canvas, self.camera, session.search, session.review)
+        pause = QTimer(self, singleShot=True, interval=_TYPING_PAUSE_MS)
+        pause.timeout.connect(lambda: session.review.store())
+        session.review.note_typed.connect(lambda: pause.start())
+        self.parent().installEventFilter(self)
+        session.jobs.start("warm-up", lambda _: _warm_up())
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        """Keep the window open if the user does not want to lose the case."""
+        if event.type() != QEvent.Type.Close:
+            return False
+        self.session.review.store()
+        # A script's viewer.close() takes the layers away first, and must not be held up.
+        is_by_user = event.spontaneous() or len(self.viewer.layers)
+        if is_by_user and not self.session.files.may_leave():
+            event.ignore()
+            return True
+        return False
+
+    def _confirm_leaving(self) -> bool:
+        question = "The open case has an analysis or a review that is not saved. Leave it anyway?"
+        answer = QMessageBox.question(self.parent(), "MOOZY", question)
+        return answer == QMessageBox.StandardButton.Yes
+
+
+def _warm_up() -> None:
+    """Import what napari and the readers would import on the main thread, as a case opens."""
+    for module in ("pandas", "napari_moozy.slides.formats.tiff.reader"):
+        import_module(module)

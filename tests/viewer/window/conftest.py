@@ -1,0 +1,130 @@
+from contextlib import ExitStack, contextmanager, suppress
+from types import SimpleNamespace
+
+import napari
+import napari.settings
+import numpy as np
+import pytest
+from qtpy.QtCore import QPoint, Qt, QTimer
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QFileDialog, QMessageBox
+
+from napari_moozy.pipeline.registry import WEIGHTS_VARIABLE
+from napari_moozy.viewer.app import show_panels
+
+
+@pytest.fixture(autouse=True)
+def preferences(tmp_path_factory, monkeypatch):
+    """Never the user's. Calling it reads them from their file again, as a new start does."""
+    folder = tmp_path_factory.mktemp("preferences")
+    monkeypatch.setenv(WEIGHTS_VARIABLE, "")
+
+    def read():
+        monkeypatch.setattr(napari.settings, "_PLUGIN_SETTINGS", {})
+        return napari.settings.get_plugin_settings("napari-moozy", folder).analysis
+
+    read()
+    return read
+
+
+@pytest.fixture
+def answers(monkeypatch):
+    """What the user picks in the next dialogs."""
+    picked = SimpleNamespace(files=[], leave=True)
+    buttons = QMessageBox.StandardButton
+    monkeypatch.setattr(
+        QFileDialog, "getOpenFileNames", lambda *a, **k: (list(map(str, picked.files)), "")
+    )
+
+    def first(*arguments, **options):
+        return str(picked.files[0]) if picked.files else ""
+
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", first)
+    for name in ("getOpenFileName", "getSaveFileName"):
+        monkeypatch.setattr(QFileDialog, name, lambda *a, **k: (first(), ""))
+    monkeypatch.setattr(
+        QMessageBox, "question", lambda *a: buttons.Yes if picked.leave else buttons.No
+    )
+    return picked
+
+
+@pytest.fixture
+def open_window(qtbot, answers):
+    with ExitStack() as windows:
+        yield lambda: windows.enter_context(opened_window(qtbot, answers))
+
+
+@pytest.fixture
+def window(open_window):
+    return open_window()
+
+
+@contextmanager
+def opened_window(qtbot, answers):
+    viewer = napari.Viewer()
+    workspace = show_panels(viewer)
+    session = workspace.session
+    workspace.parent().resize(1600, 1000)
+    docks = viewer.window.dock_widgets
+    case, embedding = (docks[f"{name} (napari-moozy)"] for name in ("Case", "Embedding"))
+
+    def wait_until(condition):
+        """In a real event loop: polling with processEvents would starve the jobs' threads."""
+        clock = QTimer(interval=10)
+        clock.start()
+        with qtbot.waitSignal(clock.timeout, timeout=240_000, check_params_cb=condition):
+            pass
+
+    def settle():
+        for _ in range(2):  # The views follow the session one turn of the event loop later.
+            wait_until(lambda: session.jobs.is_idle and session.cohort.jobs.is_idle)
+
+    def choose_model(name):
+        settle()
+        case.slides.form.options["model"].value = name
+
+    def pick(button, *files):
+        answers.files = files
+        button.click()
+        settle()
+
+    def press(key):
+        QTest.keyClick(workspace.parent().windowHandle(), key)
+        settle()
+
+    def on_canvas(slide, xy):
+        world, camera = viewer.layers[slide].data_to_world(xy[::-1]), viewer.scene.camera
+        y, x = np.subtract(world, camera.center[1:]) * camera.zoom + np.divide(
+            viewer.canvas.size, 2
+        )
+        return QPoint(round(x), round(y))
+
+    def drag(widget, points):
+        QTest.mousePress(widget, Qt.MouseButton.LeftButton, pos=points[0])
+        for point in points[1:]:
+            qtbot.wait(25)  # napari drops moves that come faster.
+            QTest.mouseMove(widget, point)
+        QTest.mouseRelease(widget, Qt.MouseButton.LeftButton, pos=points[-1])
+        settle()
+
+    canvas = case.navigator.parentWidget()
+    yield SimpleNamespace(
+        press=press,
+        drag=drag,
+        drag_over=lambda slide, *xy: drag(canvas, [on_canvas(slide, it) for it in xy]),
+        point_at=lambda slide, xy: QTest.mouseMove(canvas, on_canvas(slide, xy)),
+        viewer=viewer,
+        workspace=workspace,
+        session=session,
+        state=session.case,
+        case=case,
+        embedding=embedding,
+        wait_until=wait_until,
+        settle=settle,
+        pick=pick,
+        choose_model=choose_model,
+    )
+    with suppress(RuntimeError):  # The test may have closed it.
+        session.jobs.stop_all()
+        session.cohort.jobs.stop_all()
+        viewer.close()
