@@ -57,9 +57,9 @@ def retrieval(run: Path, root: Path, kind: str, files: list[Path]) -> None:
     from moozy_trainer.care.pairs import Pair
     from moozy_trainer.care.profiles import profiles_of
     from moozy_trainer.engine.checkpoints import Checkpoints
+    from moozy_trainer.objectives.supervised.data import SlideTokens
     from moozy_trainer.plan import make_plan
     from moozy_trainer.recipe_files import read_recipe
-    from moozy_trainer.stage2.data import SlideTokens
     from napari_moozy.store.features import read_features
     from napari_moozy.store.training_run import RunFolder
     from napari_moozy.tables.expression import Expression, read_expression

@@ -16,9 +16,9 @@ from cohorts import write_cohort, write_slide_features
 from support import SMALL, folder_bytes, random_features, write_checkpoint, write_trident
 
 from moozy_trainer.engine import update
+from moozy_trainer.moozy.stage1_data import Stage1Data
 from moozy_trainer.rank import train_rank
 from moozy_trainer.recipe_files import bundled_recipes
-from moozy_trainer.stage1.data import Stage1Data
 from napari_moozy import analyze_case, load_case
 from napari_moozy.models.checkpoints import read_tensors
 from napari_moozy.models.moozy.checkpoint import read_checkpoint

@@ -12,12 +12,12 @@ from moozy_trainer.data.corpus import Corpus, Say, read_corpus
 from moozy_trainer.data.tasks.folders import TaskTable, read_tasks
 from moozy_trainer.data.tasks.samples import Labelled, labelled_samples
 from moozy_trainer.engine.stage import Stage, TrainingData
+from moozy_trainer.moozy.stage1 import Stage1
+from moozy_trainer.moozy.stage1_data import Stage1Data
+from moozy_trainer.moozy.stage2 import Stage2
 from moozy_trainer.networks import architecture_of, read_init
+from moozy_trainer.objectives.supervised.data import Stage2Data
 from moozy_trainer.recipe_files import flattened, read_recipe, with_settings
-from moozy_trainer.stage1.data import Stage1Data
-from moozy_trainer.stage1.stage import Stage1
-from moozy_trainer.stage2.data import Stage2Data
-from moozy_trainer.stage2.stage import Stage2
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.care.checkpoint import CareNetworks
 from napari_moozy.models.moozy.checkpoint import Networks

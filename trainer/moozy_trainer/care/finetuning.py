@@ -11,8 +11,8 @@ from moozy_trainer.care.config import FinetuneRecipe
 from moozy_trainer.care.networks import embed_slides, exported, new_care
 from moozy_trainer.data.corpus import Corpus
 from moozy_trainer.data.tasks.samples import Labelled
-from moozy_trainer.stage2.data import CaseSample, Stage2Data
-from moozy_trainer.stage2.supervised import Supervised
+from moozy_trainer.objectives.supervised.data import CaseSample, Stage2Data
+from moozy_trainer.objectives.supervised.stage import Supervised
 from napari_moozy.models.care.checkpoint import CareNetworks
 from napari_moozy.models.care.encoder import CareEncoder
 from napari_moozy.models.care.subregions import choose_cells

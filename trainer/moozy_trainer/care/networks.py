@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from moozy_trainer.care.config import CareRecipe
 from moozy_trainer.data.corpus import Corpus
 from moozy_trainer.networks import ready_for_training, start_linear_layers
-from moozy_trainer.stage2.data import SlideTokens
+from moozy_trainer.objectives.supervised.data import SlideTokens
 from napari_moozy.models.care.checkpoint import CareNetworks, care_contents
 from napari_moozy.models.care.encoder import CareConfig, CareEncoder
 from napari_moozy.models.heads import TaskHeads

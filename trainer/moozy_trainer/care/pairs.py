@@ -14,7 +14,7 @@ from moozy_trainer.care.profiles import Profile, profiles_of
 from moozy_trainer.data.corpus import Corpus, FeatureFile, Say
 from moozy_trainer.data.tasks.samples import Labelled, groups_outside_tests, links_of
 from moozy_trainer.engine.randomness import Purpose, generator
-from moozy_trainer.stage2.data import SlideTokens
+from moozy_trainer.objectives.supervised.data import SlideTokens
 from napari_moozy.cohort.patient_groups import hold_out
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.care.subregions import choose_cells

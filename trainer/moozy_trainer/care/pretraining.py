@@ -9,7 +9,7 @@ from moozy_trainer.care.config import PretrainingRecipe
 from moozy_trainer.care.networks import exported, new_care
 from moozy_trainer.care.sub_slides import SubSlideData
 from moozy_trainer.data.corpus import Corpus
-from moozy_trainer.stage1.distillation import Distillation, Encoded
+from moozy_trainer.objectives.distillation.stage import Distillation, Encoded
 from napari_moozy.models.care.checkpoint import CareNetworks
 from napari_moozy.models.care.encoder import CareEncoder
 from napari_moozy.models.layers.dropout import Draw

@@ -11,8 +11,8 @@ from moozy_trainer.care.config import FeatureAugment, PretrainingRecipe, SubSlid
 from moozy_trainer.data.corpus import Corpus, FeatureFile, Say
 from moozy_trainer.data.tasks.samples import Labelled
 from moozy_trainer.engine.randomness import Purpose, generator
-from moozy_trainer.stage1.data import Crop, Views, split_files
-from moozy_trainer.stage1.masks import block_mask
+from moozy_trainer.moozy.stage1_data import Crop, Views, split_files
+from moozy_trainer.objectives.distillation.masks import block_mask
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.care.subregions import cells_of
 from napari_moozy.records import Floats, Ints, Progress

@@ -12,9 +12,9 @@ from moozy_trainer.data.augment import orientation
 from moozy_trainer.data.corpus import Corpus, FeatureFile, Say
 from moozy_trainer.data.tasks.folders import TaskTable
 from moozy_trainer.data.tasks.samples import Labelled, links_of
+from moozy_trainer.data.tokens import after_dropout, stratified_cap
 from moozy_trainer.engine.randomness import Purpose, generator
-from moozy_trainer.stage2.targets import Target, fit_task
-from moozy_trainer.stage2.tokens import after_dropout, stratified_cap
+from moozy_trainer.objectives.supervised.targets import Target, fit_task
 from napari_moozy.cohort.patient_groups import connected_groups, hold_out
 from napari_moozy.models.tokens import choose_tokens
 from napari_moozy.records import Floats

@@ -7,8 +7,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from moozy_trainer.stage2.data import Targets
-from moozy_trainer.stage2.targets import Target
+from moozy_trainer.objectives.supervised.data import Targets
+from moozy_trainer.objectives.supervised.targets import Target
 from napari_moozy.models.head_losses import classification_loss, hazard_loss
 
 

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from moozy_trainer.config import Stage1Recipe
 from moozy_trainer.data.corpus import Corpus
+from moozy_trainer.moozy.stage1_data import Stage1Data
 from moozy_trainer.networks import new_encoder
-from moozy_trainer.stage1.data import Stage1Data
-from moozy_trainer.stage1.distillation import Distillation, Encoded
+from moozy_trainer.objectives.distillation.stage import Distillation, Encoded
 from napari_moozy.models.layers.dropout import Draw
 from napari_moozy.models.layers.packing import Crops
 from napari_moozy.models.layers.pooling import MeanPooling

@@ -12,10 +12,10 @@ from moozy_trainer.config import Augment, Masks
 from moozy_trainer.data.augment import orientation
 from moozy_trainer.engine import schedules
 from moozy_trainer.engine.ranks import Ranks
+from moozy_trainer.moozy.crops import Windows
+from moozy_trainer.objectives.distillation.masks import block_mask
 from moozy_trainer.plan import make_plan
 from moozy_trainer.recipe_files import read_recipe
-from moozy_trainer.stage1.crops import Windows
-from moozy_trainer.stage1.masks import block_mask
 from napari_moozy.models.attention import DistanceBias
 from napari_moozy.models.checkpoints import read_tensors
 from napari_moozy.models.device import Compute

@@ -12,8 +12,8 @@ from moozy_trainer.data.augment import orientation
 from moozy_trainer.data.corpus import Corpus, FeatureFile
 from moozy_trainer.data.tasks.samples import Labelled, groups_outside_tests, links_of
 from moozy_trainer.engine.randomness import Purpose, generator
-from moozy_trainer.stage1.crops import Windows
-from moozy_trainer.stage1.masks import block_mask, ratio_ladder
+from moozy_trainer.moozy.crops import Windows
+from moozy_trainer.objectives.distillation.masks import block_mask, ratio_ladder
 from napari_moozy.cohort.patient_groups import hold_out
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.tokens import patch_positions

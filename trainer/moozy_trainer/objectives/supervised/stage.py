@@ -12,9 +12,9 @@ from moozy_trainer.config import SupervisedRecipe
 from moozy_trainer.engine.randomness import noise_seed
 from moozy_trainer.engine.ranks import Ranks
 from moozy_trainer.engine.stage import Stage
-from moozy_trainer.stage2.data import CaseSample, Stage2Data
-from moozy_trainer.stage2.loss import Weighting, label_loss
-from moozy_trainer.stage2.targets import Target
+from moozy_trainer.objectives.supervised.data import CaseSample, Stage2Data
+from moozy_trainer.objectives.supervised.loss import Weighting, label_loss
+from moozy_trainer.objectives.supervised.targets import Target
 from napari_moozy.cohort.evaluation.metrics import classification_scores, survival_scores
 from napari_moozy.models.head_losses import risk
 from napari_moozy.models.heads import TaskHeads

@@ -10,13 +10,13 @@ from torch import tensor
 
 from moozy_trainer.config import Masks
 from moozy_trainer.data.tasks.folders import TaskTable
+from moozy_trainer.data.tokens import after_dropout
 from moozy_trainer.engine import schedules
 from moozy_trainer.engine.optimiser import clip_each
-from moozy_trainer.stage1 import losses
-from moozy_trainer.stage1.masks import block_mask, ratio_ladder
-from moozy_trainer.stage2.loss import Weighting, label_loss
-from moozy_trainer.stage2.targets import FittedTask, Target, fit_task
-from moozy_trainer.stage2.tokens import after_dropout
+from moozy_trainer.objectives.distillation import losses
+from moozy_trainer.objectives.distillation.masks import block_mask, ratio_ladder
+from moozy_trainer.objectives.supervised.loss import Weighting, label_loss
+from moozy_trainer.objectives.supervised.targets import FittedTask, Target, fit_task
 from napari_moozy.cohort.evaluation.metrics import survival_scores
 from napari_moozy.models import head_losses
 from napari_moozy.models.heads import Task, hidden_widths

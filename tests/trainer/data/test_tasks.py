@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from moozy_trainer.data.tasks.folders import read_tasks
+from moozy_trainer.data.tokens import stratified_cap
 from moozy_trainer.engine.ranks import Ranks
 from moozy_trainer.plan import make_plan
 from moozy_trainer.recipe_files import read_recipe
-from moozy_trainer.stage2.tokens import stratified_cap
 from napari_moozy import MoozyError
 from napari_moozy.models.device import Compute
 from napari_moozy.records import no_progress

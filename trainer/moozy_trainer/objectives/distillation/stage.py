@@ -16,9 +16,9 @@ from moozy_trainer.engine import schedules
 from moozy_trainer.engine.randomness import noise_seed
 from moozy_trainer.engine.ranks import Ranks
 from moozy_trainer.engine.stage import Stage
-from moozy_trainer.stage1 import losses
-from moozy_trainer.stage1.data import Crop, Views
-from moozy_trainer.stage1.head import ProjectionHead
+from moozy_trainer.moozy.stage1_data import Crop, Views
+from moozy_trainer.objectives.distillation import losses
+from moozy_trainer.objectives.distillation.head import ProjectionHead
 from napari_moozy.models.layers.dropout import Draw
 from napari_moozy.models.layers.packing import Crops
 

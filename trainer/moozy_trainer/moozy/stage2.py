@@ -8,8 +8,8 @@ from torch import Tensor
 from moozy_trainer.config import Stage2Recipe
 from moozy_trainer.data.corpus import Corpus
 from moozy_trainer.networks import new_encoder, new_pooling
-from moozy_trainer.stage2.data import CaseSample, Stage2Data
-from moozy_trainer.stage2.supervised import Supervised
+from moozy_trainer.objectives.supervised.data import CaseSample, Stage2Data
+from moozy_trainer.objectives.supervised.stage import Supervised
 from napari_moozy.models.layers.dropout import Draw
 from napari_moozy.models.layers.pooling import MeanPooling
 from napari_moozy.models.moozy.case_transformer import CaseTransformer

@@ -1,0 +1,1 @@
+"""Masked self-distillation trains an encoder with no labels (DINO and iBOT)."""

@@ -1,1 +1,0 @@
-"""Stage 1: masked self-distillation."""

@@ -1,1 +1,0 @@
-"""Stage 2: patient-level multi-task alignment."""
