@@ -56,8 +56,8 @@ def regions(run: Path, files: list[Path]) -> None:
 def retrieval(run: Path, root: Path, kind: str, files: list[Path]) -> None:
     from moozy_trainer.care.pairs import Pair
     from moozy_trainer.care.profiles import profiles_of
+    from moozy_trainer.data.tokens import SlideTokens
     from moozy_trainer.engine.checkpoints import Checkpoints
-    from moozy_trainer.objectives.supervised.data import SlideTokens
     from moozy_trainer.plan import make_plan
     from moozy_trainer.recipe_files import read_recipe
     from napari_moozy.store.features import read_features
@@ -66,9 +66,7 @@ def retrieval(run: Path, root: Path, kind: str, files: list[Path]) -> None:
 
     recipe = read_recipe(str(RunFolder(run).config), {})
     plan = make_plan(recipe, (), 1, lambda _: None, no_progress, RunFolder(run))
-    (stage := plan.new_stage()).load_state_dict(
-        Checkpoints(run / "checkpoints").latest(print)["stage"]
-    )
+    (stage := plan.new_stage()).load_state_dict(Checkpoints(RunFolder(run)).latest(print)["stage"])
     seen, new = (
         read_expression(
             root / f"{it}-{kind}.csv",

@@ -1,4 +1,4 @@
-"""Both stages beside the authors' trainer at the paper's model size, on the CPU in float32.
+"""Time both stages beside the authors' trainer, at the paper's size, on the CPU in float32.
 
 Each trainer runs as its own command. An update's time is taken between optimiser steps, by a hook
 that torch calls for either, so start-up and saving are left out. The first update is left out too.
@@ -22,11 +22,11 @@ TASKS, CASES, TASKS_PER_CASE = 333, 37, 9
 
 
 class EnoughError(BaseException):
-    pass
+    """This ends a trainer once enough updates are timed. No ``except Exception`` catches it."""
 
 
 def updates_of(module: str, arguments: list[object], updates: int) -> Callable[[], float]:
-    """The work gives the mean seconds of that many updates."""
+    """Make work that runs a trainer's module, and gives the mean seconds of some updates."""
 
     def work() -> float:
         from torch.optim.optimizer import register_optimizer_step_post_hook
@@ -41,7 +41,7 @@ def updates_of(module: str, arguments: list[object], updates: int) -> Callable[[
         register_optimizer_step_post_hook(note)
         with tempfile.TemporaryDirectory() as out, Path(os.devnull).open("w") as quiet:
             os.dup2(quiet.fileno(), 1)
-            sys.argv = [module, *(str(each).replace("{out}", out) for each in arguments)]
+            sys.argv = [module, *(str(word).replace("{out}", out) for word in arguments)]
             try:
                 runpy.run_module(module, run_name="__main__")
             except EnoughError:
@@ -52,6 +52,7 @@ def updates_of(module: str, arguments: list[object], updates: int) -> Callable[[
 
 
 def write_corpus(folder: Path, slides: int, patches: int) -> Path:
+    """Write one feature file, and link it under the names of the other slides."""
     folder.mkdir()
     first = write_features(folder / "s0.h5", patches)
     for number in range(1, slides):
@@ -60,37 +61,41 @@ def write_corpus(folder: Path, slides: int, patches: int) -> Path:
 
 
 def write_tasks(folder: Path) -> Path:
-    """As in the paper, 205 classification and 128 survival tasks, each labelling a few cases."""
+    """Write 205 classification and 128 survival tasks, as in the paper, each for a few cases."""
     for task in range(TASKS):
         cases = [(task * TASKS_PER_CASE + n) % CASES for n in range(4)]
         is_survival = task >= 205
         header = "os_event,os_days" if is_survival else "label"
         labels = [f"1,{10 + n}" if is_survival else n % 2 for n in range(4)]
         rows = (f"p{case},s{case}.h5,{label}\n" for case, label in zip(cases, labels, strict=True))
-        (own := folder / f"task{task}").mkdir(parents=True)
-        (own / "task.csv").write_text(f"case_id,filename,{header}\n{''.join(rows)}")
+        task_folder = folder / f"task{task}"
+        task_folder.mkdir(parents=True)
+        (task_folder / "task.csv").write_text(f"case_id,filename,{header}\n{''.join(rows)}")
         kind = "survival" if is_survival else "classification"
-        (own / "config.yaml").write_text(f"task_type: {kind}\ntask_col: os\n")
+        (task_folder / "config.yaml").write_text(f"task_type: {kind}\ntask_col: os\n")
     return folder
 
 
 def ours(recipe: str, features: Path, batch: int, micro_batch: int, *more: object) -> list[object]:
+    """Give the arguments of moozy-train for a run that neither saves nor validates."""
     settings = (f"train.batch={batch}", f"runtime.micro_batch={micro_batch}", "runtime.workers=0")
     rarely = ("runtime.save_every=999", "runtime.validate_every=999", "runtime.device=cpu")
-    sets = (f"--set={each}" for each in (*settings, *rarely))
+    sets = (f"--set={setting}" for setting in (*settings, *rarely))
     return ["run", recipe, "-o", "{out}", "--features", features, *sets, *more]
 
 
 def authors(stage: str, features: Path, *more: object) -> list[object]:
+    """Give the arguments of the authors' trainer."""
     common = ["--feature_dirs", features, "--num_workers", 0, "--output_dir", "{out}"]
     return ["train", stage, *common, *more]
 
 
-def race(title: str, batch: int, target: float, updates: int, theirs: list, own: list) -> None:
+def race(title: str, batch: int, target: float, updates: int, theirs: list, mine: list) -> None:
+    """Time both trainers, and print whether ours is ``target`` times as fast."""
     peer, we = compare(
         {
             "moozy 0.1.1": partial(updates_of, "moozy", theirs, updates),
-            "ours": partial(updates_of, "moozy_trainer", own, updates),
+            "ours": partial(updates_of, "moozy_trainer", mine, updates),
         },
         repeats=1,
     ).values()
@@ -104,39 +109,42 @@ def race(title: str, batch: int, target: float, updates: int, theirs: list, own:
 
 
 def stage1(scratch: Path) -> None:
+    """Compare the slides that Stage 1 trains on in a second."""
     features = write_corpus(scratch / "stage1", 20, 8192)
     theirs = authors("stage1", features, "--batch_size", 2, "--epochs", 0, "--total_steps", 99)
     race("Stage 1, slides", 2, 1.3, 3, theirs, ours("stage1", features, 2, 2))
 
 
 def stage2(scratch: Path) -> None:
+    """Compare the cases that Stage 2 trains on in a second, for small slides and larger ones."""
     tasks = write_tasks(scratch / "tasks")
     for patches in (256, 2048):
         features = write_corpus(scratch / f"stage2-{patches}", CASES, patches)
         theirs = authors("stage2", features, "--task_dir", tasks, "--grad_accumulation_steps", 4)
-        own = ours("stage2", features, 4, 1, "--tasks", tasks)
+        arguments = ours("stage2", features, 4, 1, "--tasks", tasks)
         updates = 3 if patches < 1000 else 1
-        race(f"Stage 2, cases of {patches:,} patches", 4, 2, updates, theirs, own)
+        race(f"Stage 2, cases of {patches:,} patches", 4, 2, updates, theirs, arguments)
 
 
 def memory(scratch: Path) -> None:
-    """With the tiny network, whose own memory hides least."""
+    """Show how memory grows with the corpus, using the tiny network, which hides least of it."""
     corpora = {n: write_corpus(scratch / f"memory-{n}", n, 8192) for n in (100, 1000)}
     runs = {
-        f"{n} slides": partial(updates_of, "moozy_trainer", ours("stage1-tiny", it, 16, 16), 20)
-        for n, it in corpora.items()
+        f"{n} slides": partial(updates_of, "moozy_trainer", ours("stage1-tiny", folder, 16, 16), 20)
+        for n, folder in corpora.items()
     }
-    small, large = (each.peak_gb for each in compare(runs, repeats=1).values())
+    small, large = (run.peak_gb for run in compare(runs, repeats=1).values())
     print(f"Memory: {small:.2f} GB for 100 slides (1.3 GB), {large:.2f} GB for 1,000 (13 GB)")
 
 
 def agreement(scratch: Path) -> None:
-    """The authors' package loads a model that we trained, and gives our embedding."""
+    """Check that the authors' package loads a model that we trained, and gives our embedding."""
     import inference
 
     from moozy_trainer.cli import app
 
-    features, tasks = write_corpus(scratch / "agreement", CASES, 64), write_tasks(scratch / "few")
+    features = write_corpus(scratch / "agreement", CASES, 64)
+    tasks = write_tasks(scratch / "few")
     arguments = ["run", "stage2-tiny", "-o", scratch / "run", "--features", features]
     arguments += ["--tasks", tasks / "task0", "--tasks", tasks / "task300", "--set=train.steps=9"]
     app(list(map(str, arguments)), standalone_mode=False)
@@ -146,7 +154,8 @@ def agreement(scratch: Path) -> None:
 
 
 def main() -> None:
-    parts = {each.__name__: each for each in (agreement, stage1, stage2, memory)}
+    """Run the parts that the command line names, or all of them."""
+    parts = {part.__name__: part for part in (agreement, stage1, stage2, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append")
     chosen = parser.parse_args().only or parts

@@ -13,7 +13,7 @@ def command(cohort):
 
     def arguments(stage, output, *settings, root=cohort, steps=6):
         data = ["--features", root / "features", "--tasks", root / "tasks"]
-        changes = (f"--set={each}" for each in (f"train.steps={steps}", *settings))
-        return [str(each) for each in ("run", f"{stage}-tiny", "-o", output, *data, *changes)]
+        changes = (f"--set={change}" for change in (f"train.steps={steps}", *settings))
+        return [str(word) for word in ("run", f"{stage}-tiny", "-o", output, *data, *changes)]
 
     return arguments

@@ -1,6 +1,7 @@
 """Whole runs, through the command."""
 
 import json
+import os
 import re
 import shutil
 import signal
@@ -26,6 +27,21 @@ from napari_moozy.store.training_run import RunFolder
 
 STAGES = pytest.mark.parametrize("stage", ["stage1", "stage2"])
 TRAINER = [sys.executable, "-m", "moozy_trainer"]
+# As sitecustomize.py, this reaches every rank. It holds the run between two checkpoints.
+HOLD_AT_UPDATE_8 = """
+import pathlib, threading
+from napari_moozy.store.training_run import RunFolder
+
+add_metrics = RunFolder.add_metrics
+
+def add_and_hold(run, row):
+    add_metrics(run, row)
+    if row["step"] == 8:
+        pathlib.Path(__file__).with_name("held").touch()
+        threading.Event().wait()
+
+RunFolder.add_metrics = add_and_hold
+"""
 
 
 def weights(folder):
@@ -36,10 +52,18 @@ def losses(folder):
     return [(row["step"], row["loss"]) for row in RunFolder(folder).metrics()]
 
 
-def wait_for_step(folder, step, process):
-    while not (status := RunFolder(folder).recorded_status()) or status.step < step:
-        assert process.poll() is None
+def wait_until(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 @STAGES
@@ -58,31 +82,32 @@ def test_the_division_of_a_batch_changes_nothing(trainer, command, tmp_path, sta
         torch.testing.assert_close(
             weights(tmp_path / name), weights(tmp_path / "whole"), atol=1e-5, rtol=0
         )
-        last, expected = (RunFolder(tmp_path / it).metrics()[-1] for it in (name, "whole"))
+        last, expected = (RunFolder(tmp_path / run).metrics()[-1] for run in (name, "whole"))
         assert last["validation"]["loss"] == pytest.approx(expected["validation"]["loss"], abs=1e-4)
 
 
 @pytest.mark.parametrize(("stage", "processes"), [("stage1", 1), ("stage2", 1), ("stage2", 2)])
 def test_a_killed_run_ends_as_an_unbroken_one(trainer, command, tmp_path, stage, processes):
     def arguments(name):
-        return command(
-            stage,
-            tmp_path / name,
-            "runtime.save_every=3",
-            f"runtime.workers={int(stage == 'stage1')}",
-            steps=24,
-        )
+        loaders = f"runtime.workers={int(stage == 'stage1')}"
+        return command(stage, tmp_path / name, "runtime.save_every=3", loaders, steps=12)
 
-    with subprocess.Popen([*TRAINER, *arguments("killed"), f"--processes={processes}"]) as process:
-        wait_for_step(tmp_path / "killed", 7, process)
-        children = psutil.Process(process.pid).children(recursive=True)
-        process.kill()
-    psutil.wait_procs(children, timeout=3)
-    assert all(not it.is_running() or it.status() == "zombie" for it in children)
+    (tmp_path / "sitecustomize.py").write_text(HOLD_AT_UPDATE_8)
+    paths = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    killed = [*TRAINER, *arguments("killed"), f"--processes={processes}"]
+    with subprocess.Popen(killed, env=os.environ | {"PYTHONPATH": paths}) as process:
+        try:
+            wait_until(lambda: (tmp_path / "held").exists() or process.poll() is not None)
+            assert process.poll() is None
+            children = psutil.Process(process.pid).children(recursive=True)
+        finally:
+            process.kill()
+    assert bool(children) == (stage == "stage1" or processes > 1)
+    wait_until(lambda: all(map(has_ended, children)))
     assert trainer(*arguments("killed")).status == trainer(*arguments("whole")).status == 0
     status = json.loads(trainer("status", tmp_path / "killed", "--json").out)
-    assert (status["state"], status["step"]) == ("finished", 24)
-    assert 6 <= status["resumed_from"] < 24
+    assert (status["state"], status["step"]) == ("finished", 12)
+    assert status["resumed_from"] == 6
     tolerance = 0 if processes == 1 else 1e-5
     for read in (weights, losses):
         torch.testing.assert_close(
@@ -127,7 +152,7 @@ def test_a_preempted_job_saves_and_scores_when_it_comes_back(
         patch.setattr(
             Stage1Data,
             "load_validation",
-            lambda *it: signal.raise_signal(signal.SIGUSR2) or load(*it),
+            lambda *given: signal.raise_signal(signal.SIGUSR2) or load(*given),
         )
         status = train_rank(run, job="7")
     assert (status.state, status.step, (run / "model.pt").exists()) == ("queued", 6, False)
@@ -138,6 +163,42 @@ def test_a_preempted_job_saves_and_scores_when_it_comes_back(
     monkeypatch.setattr("napari_moozy.store.training_run._slurm", lambda *_: "")
     assert trainer(*moved).status == 0
     assert RunFolder(run).metrics()[-1]["validation"] == expected
+
+
+def test_a_run_resumes_after_its_data_has_moved_and_its_init_is_gone(trainer, command, tmp_path):
+    root, first, run = write_cohort(tmp_path / "here"), tmp_path / "first", tmp_path / "run"
+    assert trainer(*command("stage1", first, root=root, steps=2)).status == 0
+    assert trainer(*command("stage2", run, root=root), "--init", first).status == 0
+    expected = weights(run)
+    for path in (run / "model.pt", max(run.glob("checkpoints/*"))):
+        path.unlink()
+    shutil.rmtree(first)
+    moved = root.rename(tmp_path / "there")
+
+    assert "config.toml as the" in trainer(*command("stage2", run, root=moved), "--init", first).err
+    data = ("--features", moved / "features", "--tasks", moved / "tasks")
+    resume = ("run", run / "config.toml", "-o", run, *data, "--set=runtime.keep_checkpoints=9")
+    assert trainer(*resume).status == 0
+    assert RunFolder(run).status().resumed_from == 5
+    torch.testing.assert_close(weights(run), expected, atol=0, rtol=0)
+
+    # With no checkpoint it would start again, and then it does need its starting weights.
+    shutil.rmtree(run / "checkpoints")
+    assert "first does not exist" in trainer(*resume).err
+
+
+@pytest.mark.parametrize("processes", [1, 2])
+def test_a_missing_device_names_the_setting(command, tmp_path, processes):
+    arguments = [*command("stage1", tmp_path, "runtime.device=cuda"), f"--processes={processes}"]
+    no_gpu = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run([*TRAINER, *arguments], env=no_gpu, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert done.stderr.endswith("cpu. See --set runtime.device=VALUE.\n")
+
+
+def test_recipes_and_the_table_of_stages_import_no_torch():
+    script = "import sys, moozy_trainer.recipe_files; assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(trainer, command, tmp_path):
@@ -161,9 +222,12 @@ def test_it_learns_and_its_model_predicts_and_explains(trainer, cli, command, tm
 
     unseen = [write_slide_features(tmp_path / f"new{n}.h5", n % 2, 900 + n) for n in range(8)]
     results = [analyze_case(path, second) for path in unseen]
-    by_task = [{each.task: each for each in result.predictions} for result in results]
-    assert [each["toy_lesion"].probabilities["yes"] > 0.5 for each in by_task] == [False, True] * 4
-    risks = np.array([each["toy_os"].risk for each in by_task])
+    by_task = [{head.task: head for head in result.predictions} for result in results]
+    assert [heads["toy_lesion"].probabilities["yes"] > 0.5 for heads in by_task] == [
+        False,
+        True,
+    ] * 4
+    risks = np.array([heads["toy_os"].risk for heads in by_task])
     assert risks[1::2].min() > risks[::2].max()
 
     run = cli(
@@ -195,8 +259,8 @@ def test_ablations_give_models_that_can_be_tuned_further(
         == 0
     )
     first, tuned = (analyze_case(cohort / "features/p0-a.h5", tmp_path / name) for name in "ab")
-    assert [it.risk for it in tuned.predictions] == pytest.approx(
-        [it.risk for it in first.predictions]
+    assert [head.risk for head in tuned.predictions] == pytest.approx(
+        [head.risk for head in first.predictions]
     )
 
 
@@ -224,7 +288,7 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(trainer, comma
     assert run.status == 2
     assert "not finite" in run.err
     assert RunFolder(tmp_path).status().state == "failed"
-    assert all(each.isfinite().all() for each in weights(tmp_path).values())
+    assert all(tensor.isfinite().all() for tensor in weights(tmp_path).values())
     assert not (tmp_path / "model.pt").exists()
 
 

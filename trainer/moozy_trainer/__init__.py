@@ -1,1 +1,1 @@
-"""Both MOOZY pretraining stages, headless. Its public surface is the moozy-train command."""
+"""This package trains MOOZY and CARE, with no display. Its public surface is moozy-train."""

@@ -1,4 +1,4 @@
-"""The moozy-train command. Commands import late, so that --help answers at once."""
+"""This is the moozy-train command. Its commands import late, so that --help answers at once."""
 
 import json
 import sys
@@ -58,7 +58,7 @@ def run(
     if processes > 1:
         outcome = launch.train_in_processes(plan, folder, processes)
     else:
-        outcome = launch.train(plan, folder, terminal.say, terminal.progress())
+        outcome = launch.train(plan, folder)
     if terminal.leads():
         print(terminal.describe(folder, outcome))
     if outcome.state != "finished":
@@ -96,19 +96,9 @@ def submit(
     pairs = (option.removeprefix("--").partition("=") for option in sbatch or [])
     options: dict[str, object] = {key: value if equals else True for key, equals, value in pairs}
     resources = slurm.Resources(nodes, gpus_per_node, processes, cpus_per_task, minutes, options)
-    plan, folder = (
-        _plan(
-            recipe,
-            output,
-            features,
-            tasks,
-            expression,
-            init,
-            settings,
-            nodes * resources.tasks_per_node,
-        ),
-        RunFolder(output),
-    )
+    folder = RunFolder(output)
+    ranks = nodes * resources.tasks_per_node
+    plan = _plan(recipe, output, features, tasks, expression, init, settings, ranks)
     if dry_run:
         print(slurm.job_script(folder, resources))
     else:
@@ -118,11 +108,11 @@ def submit(
 @app.command()
 def status(folder: RunArgument, as_json: Json = False) -> None:
     """Show how far a run has come."""
-    from moozy_trainer.terminal import describe
+    from moozy_trainer import terminal
     from napari_moozy.store.training_run import RunFolder
 
     state = RunFolder(folder).require_status()
-    print(state.model_dump_json() if as_json else describe(RunFolder(folder), state))
+    print(state.model_dump_json() if as_json else terminal.describe(RunFolder(folder), state))
 
 
 @app.command()
@@ -175,9 +165,8 @@ def recipes(name: Annotated[str | None, typer.Argument()] = None, as_json: Json 
         print(json.dumps(tree) if as_json else tomli_w.dumps(tree))
         return
     summaries = {name: summary(path) for name, path in bundled_recipes().items()}
-    print(
-        json.dumps(summaries) if as_json else "\n".join(f"{k:20}{v}" for k, v in summaries.items())
-    )
+    lines = (f"{name:20}{text}" for name, text in summaries.items())
+    print(json.dumps(summaries) if as_json else "\n".join(lines))
 
 
 def _plan(
@@ -190,6 +179,7 @@ def _plan(
     settings: list[str] | None,
     processes: int,
 ) -> "Plan":
+    """Apply the command line to a recipe, and check its inputs and its folder."""
     from moozy_trainer.recipe_files import parse_assignments, read_recipe
 
     given = {
@@ -198,7 +188,8 @@ def _plan(
         "expression": expression and str(expression),
         "init": init,
     }
-    overrides = parse_assignments(settings or []) | {f"data.{k}": v for k, v in given.items() if v}
+    overrides = parse_assignments(settings or [])
+    overrides |= {f"data.{key}": value for key, value in given.items() if value}
     checked = read_recipe(recipe, overrides)
 
     from moozy_trainer import terminal
@@ -207,19 +198,21 @@ def _plan(
     from moozy_trainer.run_folder import check_folder
     from napari_moozy.store.training_run import RunFolder
 
+    folder = RunFolder(output)
     processes = max(processes, rank_and_count()[1])
-    plan = make_plan(
-        checked, overrides, processes, terminal.say, terminal.progress(), RunFolder(output)
-    )
+    plan = make_plan(checked, overrides, processes, terminal.say, terminal.progress(), folder)
     if terminal.leads():
-        RunFolder(output).require_idle()
-        check_folder(RunFolder(output), plan)
+        folder.require_idle()
+        check_folder(folder, plan)
     return plan
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run the command. A problem that the user can fix is printed, with exit status 2."""
     try:
         app(arguments, prog_name="moozy-train")
     except MoozyError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        from moozy_trainer.terminal import explained
+
+        print(f"Error: {explained(error)}", file=sys.stderr)
         sys.exit(2)

@@ -1,4 +1,7 @@
-"""What a recipe can say. The defaults are the paper's wherever both stages agree."""
+"""These are the settings that any model's recipes share. Each class is a section of the TOML.
+
+The defaults are the MOOZY paper's, wherever its two stages agree.
+"""
 
 from typing import Annotated, Literal, Self
 
@@ -11,10 +14,14 @@ NonNegative = Annotated[float, Field(ge=0)]
 
 
 class Section(BaseModel):
+    """A section refuses unknown keys, and cannot be changed once it is read."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class Data(Section):
+    """This section names the inputs, and says which samples are held out."""
+
     features: tuple[str, ...] = ()
     tasks: tuple[str, ...] = ()
     init: str = ""
@@ -26,6 +33,8 @@ class Data(Section):
 
 
 class Train(Section):
+    """This section sets a run's length and its optimiser."""
+
     batch: PositiveInt = 1024  # over all processes; it alone scales the learning rate
     epochs: Positive
     steps: NonNegativeInt = 0  # if set, an "epoch" is steps / epochs, whatever the corpus
@@ -41,7 +50,7 @@ class Train(Section):
 
 
 class Runtime(Section):
-    """How the work is divided and reported. None of it changes the result, so all may change."""
+    """This section divides and reports the work. It never changes the result, so it may change."""
 
     micro_batch: PositiveInt = 1
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -54,6 +63,8 @@ class Runtime(Section):
 
 
 class Transformer(Section):
+    """Every transformer's section gives a width that its heads can share equally."""
+
     d_model: PositiveInt
     n_heads: PositiveInt
 
@@ -64,33 +75,17 @@ class Transformer(Section):
         return self
 
 
-class Encoder(Transformer):
-    d_model: PositiveInt = 768
-    n_layers: PositiveInt = 6
-    n_heads: PositiveInt = 12
-    dim_feedforward: PositiveInt = 3072
-    num_registers: NonNegativeInt = 4
-    learnable_alibi: bool = False
-    qk_norm: bool = False
-    layerscale_enabled: bool = False
-    layerscale_init: NonNegative = 0.0
-    dropout: Rate = 0.1
-    layer_drop: Rate = 0.1
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.layerscale_enabled != (self.layerscale_init > 0):
-            raise ValueError("layerscale_enabled and a layerscale_init above 0 go together")
-        return self
-
-
 class Augment(Section):
+    """This section gives the chance of each flip and of a turn (Table 12 of the MOOZY paper)."""
+
     flip_x: Share = 0.5
     flip_y: Share = 0.5
     rotate: Share = 0.5
 
 
 class CropCounts(Section):
+    """This section counts a sample's crops. The teacher sees only the global ones."""
+
     global_count: PositiveInt = 2
     local_count: NonNegativeInt = 4
 
@@ -101,13 +96,9 @@ class CropCounts(Section):
         return self
 
 
-class Crops(CropCounts):
-    global_side: Annotated[int, Field(ge=2)] = 20
-    local_side: PositiveInt = 12
-    min_tissue: Share = 0.25
-
-
 class Masks(Section):
+    """This section says which crops are masked, and how much (Table 13 of the MOOZY paper)."""
+
     share_of_crops: Share = 0.5
     ratio: tuple[Share, Share] = (0.1, 0.5)
     min_block: PositiveInt = 4
@@ -115,6 +106,8 @@ class Masks(Section):
 
 
 class Projection(Section):
+    """This section sizes the projection head, whose prototypes are frozen at first."""
+
     hidden: PositiveInt = 2048
     bottleneck: PositiveInt = 256
     prototypes: PositiveInt = 8192
@@ -122,6 +115,8 @@ class Projection(Section):
 
 
 class Distillation(Section):
+    """This section sets the teacher (Table 15 of the MOOZY paper). Pairs are first and last."""
+
     momentum: tuple[Share, Share] = (0.996, 1.0)
     student_temperature: Positive = 0.1
     cls_temperature: tuple[Positive, Positive] = (0.04, 0.07)
@@ -130,35 +125,31 @@ class Distillation(Section):
     centre_momentum: Share = 0.9
 
 
-class Case(Section):
-    pooling: Literal["transformer", "mean"] = "transformer"
-    num_layers: PositiveInt = 3
-    num_heads: PositiveInt = 12
-    dim_feedforward: PositiveInt = 3072
-    num_registers: NonNegativeInt = 0
-    qk_norm: bool = False
-    layerscale_init: NonNegative = 1e-5
-    dropout: Rate = 0.1
-    layer_drop: Rate = 0.0
-
-
 class Tokens(Section):
+    """This section thins a slide's patches while it is trained on with labels."""
+
     dropout: Rate = 0.1
     cap: NonNegativeInt = 17500  # for each slide; 0 is none
 
 
 class Heads(Section):
+    """This section chooses the head that each task gets."""
+
     kind: Literal["mlp", "linear"] = "mlp"
     dropout: Rate = 0.25
 
 
 class Loss(Section):
+    """This section says how much each label counts."""
+
     weighting: Literal["per_update", "per_case"] = "per_update"
     label_smoothing: Rate = 0.03
     class_weights: bool = True
 
 
 class Recipe(Section):
+    """A recipe holds every setting of a run. ``stage`` picks its row in ``stages.STAGES``."""
+
     format_version: Literal[1] = 1
     stage: str
     seed: NonNegativeInt = 42
@@ -166,8 +157,14 @@ class Recipe(Section):
     train: Train
     runtime: Runtime = Runtime()
 
+    def missing_input(self) -> str | None:
+        """Say what this stage needs besides features, if the recipe does not name it."""
+        return None
+
 
 class DistillationRecipe(Recipe):
+    """A recipe for self-distillation has these sections, whatever its model."""
+
     crops: CropCounts = CropCounts()
     masks: Masks = Masks()
     projection: Projection = Projection()
@@ -175,26 +172,12 @@ class DistillationRecipe(Recipe):
 
 
 class SupervisedRecipe(Recipe):
+    """A recipe for learning from labels has these sections, whatever its model."""
+
     augment: Augment = Augment()
     tokens: Tokens = Tokens()
     heads: Heads = Heads()
     loss: Loss = Loss()
 
-
-class MoozyRecipe(Recipe):
-    encoder: Encoder = Encoder()
-
-
-class Stage1Recipe(MoozyRecipe, DistillationRecipe):
-    augment: Augment = Augment()
-    crops: Crops = Crops()
-
-
-class Stage2Recipe(MoozyRecipe, SupervisedRecipe):
-    case: Case = Case()
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.case.pooling == "transformer" and self.encoder.d_model % self.case.num_heads:
-            raise ValueError("encoder.d_model must be a multiple of case.num_heads")
-        return self
+    def missing_input(self) -> str | None:
+        return None if self.data.tasks else "labels. Add --tasks DIR, from 'moozy-train tasks'"

@@ -8,14 +8,13 @@ from typing import Literal
 
 import torch
 
-from moozy_trainer.data.corpus import Say
+from moozy_trainer import terminal
 from moozy_trainer.engine.loop import Loop
 from moozy_trainer.engine.ranks import joined_ranks
 from moozy_trainer.engine.stopping import listening_for_stop
 from moozy_trainer.plan import Plan
 from moozy_trainer.run_folder import claimed
 from napari_moozy.errors import MoozyError
-from napari_moozy.records import Progress
 from napari_moozy.store.training_run import RunFolder, Status
 
 _USE_LESS_MEMORY = (
@@ -25,15 +24,11 @@ _USE_LESS_MEMORY = (
 _LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
 
 
-def train(
-    plan: Plan,
-    run: RunFolder,
-    say: Say,
-    progress: Progress,
-    job: str | None = None,
-    is_launched: bool = False,
-) -> Status:
-    """Be one rank of the run, which may be the only one. A launcher holds the folder itself."""
+def train(plan: Plan, run: RunFolder, job: str | None = None, is_launched: bool = False) -> Status:
+    """Train as one rank of the run, which may be the only one.
+
+    ``job`` is Slurm's ID. ``is_launched`` says that a parent process holds the folder's lock.
+    """
     recipe = plan.recipe
     with ExitStack() as held:
         stop = held.enter_context(listening_for_stop(run.stop_request))
@@ -47,21 +42,24 @@ def train(
             with ranks.compute.running(_USE_LESS_MEMORY):
                 torch.manual_seed(recipe.seed)
                 loop = Loop(plan.new_stage(), plan.data, recipe, run, ranks)
-                loop.resume(say)
-                return loop.train(Status(state="running", slurm_job=job), stop, progress)
+                loop.resume(terminal.say)
+                return loop.train(Status(state="running", slurm_job=job), stop, terminal.progress())
         except Exception as error:
             record_failure(run, error)
             raise
 
 
 def record_failure(run: RunFolder, error: Exception) -> None:
-    """When one rank fails, the others soon do too. The first reason is the one to keep."""
+    """Record why a run failed. The other ranks soon fail too, and must not hide the reason."""
     with suppress(MoozyError):
         status = run.recorded_status() or Status(state="running")
-        is_explained = isinstance(error, MoozyError)
-        if is_explained or status.state != "failed":
-            message = str(error) if is_explained else f"{type(error).__name__}: {error}"
-            run.write_status(status.model_copy(update={"state": "failed", "message": message}))
+        if isinstance(error, MoozyError):
+            message = terminal.explained(error)
+        elif status.state != "failed":
+            message = f"{type(error).__name__}: {error}"
+        else:
+            return
+        run.write_status(status.model_copy(update={"state": "failed", "message": message}))
 
 
 def restarted(run: RunFolder, state: Literal["queued", "running"]) -> Status:
@@ -74,6 +72,7 @@ def restarted(run: RunFolder, state: Literal["queued", "running"]) -> Status:
 
 
 def train_in_processes(plan: Plan, run: RunFolder, processes: int) -> Status:
+    """Train with several ranks on this machine, and wait until they end."""
     from torch.distributed.elastic.multiprocessing.api import SignalException
     from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
     from torch.distributed.run import main as torchrun
@@ -86,8 +85,7 @@ def train_in_processes(plan: Plan, run: RunFolder, processes: int) -> Status:
     with claimed(run, plan), suppress(SignalException, ChildFailedError):  # The status says why.
         restarted(run, "running")
         torchrun([*where, f"--nproc-per-node={processes}", *command])
-    status = run.status()
-    assert status is not None
+    status = run.require_status()
     if status.state == "failed" or status.message:
         raise MoozyError(f"{run.path}: {status.message}")
     return status

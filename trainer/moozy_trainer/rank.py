@@ -1,4 +1,4 @@
-"""One rank of a run that is already written down, as torchrun and Slurm start it."""
+"""torchrun and Slurm start this for each rank of a run whose folder is already written."""
 
 import sys
 from pathlib import Path
@@ -13,11 +13,12 @@ from napari_moozy.store.training_run import RunFolder, Status
 
 
 def train_rank(folder: Path, job: str | None = None) -> Status:
+    """Train as one rank of the run in a folder. ``job`` is Slurm's ID, if Slurm started it."""
     run = RunFolder(folder)
     try:
-        recipe, progress = read_recipe(str(run.config), {}), terminal.progress()
-        plan = make_plan(recipe, (), rank_and_count()[1], lambda _: None, progress, run)
-        return launch.train(plan, run, terminal.say, progress, job, is_launched=job is None)
+        recipe = read_recipe(str(run.config), {})
+        plan = make_plan(recipe, (), rank_and_count()[1], lambda _: None, terminal.progress(), run)
+        return launch.train(plan, run, job, is_launched=job is None)
     except Exception as error:
         launch.record_failure(run, error)
         raise

@@ -10,42 +10,37 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from moozy_trainer.care.config import AlignmentRecipe, FinetuneRecipe, PretrainingRecipe
-from moozy_trainer.config import Recipe, Stage1Recipe, Stage2Recipe
+from moozy_trainer.config import Recipe
+from moozy_trainer.stages import STAGES
 from napari_moozy.errors import MoozyError, require_file
 
-RECIPE_TYPES: dict[str, type[Recipe]] = {
-    "stage1": Stage1Recipe,
-    "stage2": Stage2Recipe,
-    "care": PretrainingRecipe,
-    "care-align": AlignmentRecipe,
-    "care-finetune": FinetuneRecipe,
-}
 _BUNDLED = Path(__file__).with_name("recipes")
+_SEE_THE_LIST = "'moozy-train recipes NAME' lists them."
+# The data may move, since a checksum guards it.
+_MAY_CHANGE = ("runtime.", "data.features", "data.tasks", "data.expression", "data.genes")
 
 
 def bundled_recipes() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(_BUNDLED.glob("*.toml"), key=lambda it: it.stem)}
+    """Give the files of the recipes that come with the trainer, by name."""
+    return dict(sorted((path.stem, path) for path in _BUNDLED.glob("*.toml")))
 
 
 def summary(path: Path) -> str:
-    """A bundled recipe's first line."""
+    """Give the comment on a bundled recipe's first line."""
     return path.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
 
 
-def recipe_path(name_or_path: str) -> Path:
+def read_recipe(name_or_path: str, overrides: Mapping[str, object]) -> Recipe:
+    """Read a bundled recipe or a TOML file, and apply ``overrides``, which go by dotted key.
+
+    Paths in a file count from its folder, and those in ``overrides`` from the working folder.
+    """
     path = bundled_recipes().get(name_or_path, Path(name_or_path))
     if not path.is_file():
         raise MoozyError(
             f"There is no recipe {name_or_path}. Give a TOML file, or one of: "
             f"{', '.join(bundled_recipes())}."
         )
-    return path
-
-
-def read_recipe(name_or_path: str, overrides: Mapping[str, object]) -> Recipe:
-    """``overrides`` are by dotted key. A file's paths count from its folder, others from here."""
-    path = recipe_path(name_or_path)
     require_file(path)
     try:
         tree = tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -61,6 +56,7 @@ def read_recipe(name_or_path: str, overrides: Mapping[str, object]) -> Recipe:
 
 
 def with_settings(tree: dict[str, Any], settings: Mapping[str, object], origin: str) -> Recipe:
+    """Write settings into a recipe's tree, and validate it. ``origin`` names it in errors."""
     for key, value in settings.items():
         *sections, name = key.split(".")
         node = tree
@@ -70,18 +66,18 @@ def with_settings(tree: dict[str, Any], settings: Mapping[str, object], origin: 
                 raise MoozyError(f"{origin}: {key} is not a setting, as {section} is no section.")
         node[name] = value
     _anchor_paths(tree, Path())
-    kind = RECIPE_TYPES.get(str(tree.get("stage")))
+    kind = STAGES.get(str(tree.get("stage")))
     if kind is None:
-        raise MoozyError(f"{origin} must set stage to {' or '.join(map(repr, RECIPE_TYPES))}.")
+        raise MoozyError(f"{origin} must set stage to {' or '.join(map(repr, STAGES))}.")
     try:
-        return kind.model_validate(tree)
+        return kind.recipe.model_validate(tree)
     except ValidationError as error:
-        problems = " ".join(_problem(each, kind) for each in error.errors()[:3])
+        problems = " ".join(_problem(detail, kind.recipe) for detail in error.errors()[:3])
         raise MoozyError(f"{origin}: {problems}") from None
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, object]:
-    """``KEY=VALUE``, with a TOML value; bare words need no quotes."""
+    """Read each ``KEY=VALUE`` of ``--set``. A value is TOML, but bare words need no quotes."""
     settings: dict[str, object] = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
@@ -95,18 +91,26 @@ def parse_assignments(assignments: Sequence[str]) -> dict[str, object]:
 
 
 def flattened(recipe: Recipe) -> dict[str, object]:
-    """Every setting by its dotted key."""
+    """Give every setting by its dotted key."""
     flat: dict[str, object] = {}
     for name, value in recipe.model_dump(mode="json").items():
-        flat |= (
-            {f"{name}.{k}": v for k, v in value.items()}
-            if isinstance(value, dict)
-            else {name: value}
-        )
+        if isinstance(value, dict):
+            flat |= {f"{name}.{key}": setting for key, setting in value.items()}
+        else:
+            flat[name] = value
     return flat
 
 
+def changed_settings(earlier: Recipe, now: Recipe) -> list[str]:
+    """Describe each difference that keeps a run from resuming under another recipe."""
+    old, new = flattened(earlier), flattened(now)
+    keys = new if earlier.stage == now.stage else ["stage"]
+    changed = (key for key in keys if old[key] != new[key] and not key.startswith(_MAY_CHANGE))
+    return [f"{key} was {old[key]}, now {new[key]}" for key in changed]
+
+
 def _anchor_paths(tree: dict[str, Any], folder: Path) -> None:
+    """Make the paths of the data section absolute, counting from a folder."""
     data = tree.get("data")
     if not isinstance(data, dict):
         return
@@ -117,13 +121,14 @@ def _anchor_paths(tree: dict[str, Any], folder: Path) -> None:
     for key in {"features", "tasks"} & set(data):
         paths = data[key] if isinstance(data[key], list | tuple) else [data[key]]
         data[key] = [anchored(path) for path in paths]
-    for key in (key for key in ("expression", "genes") if data.get(key)):
+    for key in filter(data.get, ("expression", "genes")):
         data[key] = anchored(data[key])
     if data.get("init") not in (None, "", "moozy"):
         data["init"] = anchored(data["init"])
 
 
 def _problem(error: Any, kind: type[Recipe]) -> str:
+    """Turn one of pydantic's errors into a sentence, with a guess at a misspelt key."""
     key = ".".join(str(part) for part in error["loc"] if isinstance(part, str))
     if error["type"] != "extra_forbidden":
         return f"{key or 'the recipe'}: {error['msg'].removeprefix('Value error, ')}."
@@ -133,9 +138,7 @@ def _problem(error: Any, kind: type[Recipe]) -> str:
     for section, field in kind.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
             known += [f"{section}.{name}" for name in field.annotation.model_fields]
-    same_name = [each for each in known if each.endswith(f".{key.rpartition('.')[2]}")]
+    same_name = [other for other in known if other.endswith(f".{key.rpartition('.')[2]}")]
     alike = same_name or difflib.get_close_matches(key, known, n=1)
-    fix = (
-        f"Did you mean {' or '.join(alike)}?" if alike else "'moozy-train recipes NAME' lists them."
-    )
+    fix = f"Did you mean {' or '.join(alike)}?" if alike else _SEE_THE_LIST
     return f"{key} is not a setting of this stage. {fix}"

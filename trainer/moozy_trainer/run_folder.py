@@ -9,14 +9,12 @@ import tomli_w
 from filelock import Timeout
 
 from moozy_trainer.plan import Plan
-from moozy_trainer.recipe_files import flattened, read_recipe
+from moozy_trainer.recipe_files import changed_settings, read_recipe
 from napari_moozy.errors import MoozyError
 from napari_moozy.format_versions import newest_version
 from napari_moozy.store.files.atomic import require_writable, write_atomically, writing_to
 from napari_moozy.store.training_run import RunFolder
 
-# The checksum guards the data.
-_MAY_CHANGE = ("runtime.", "data.features", "data.tasks", "data.expression", "data.genes")
 _LOCK_WAIT_S = 10  # The processes of a run that was just killed take a moment to go.
 
 
@@ -26,15 +24,7 @@ def check_folder(run: RunFolder, plan: Plan) -> None:
     run.require_own_or_empty()
     if not run.has_weights():  # Nothing would be lost, so a first try may be corrected.
         return
-    earlier, now = flattened(read_recipe(str(run.config), {})), flattened(plan.recipe)
-    keys = (
-        ["stage"]
-        if earlier["stage"] != now["stage"]
-        else [k for k in now if not k.startswith(_MAY_CHANGE)]
-    )
-    if changes := [
-        f"{key} was {earlier[key]}, now {now[key]}" for key in keys if earlier[key] != now[key]
-    ]:
+    if changes := changed_settings(read_recipe(str(run.config), {}), plan.recipe):
         raise MoozyError(
             f"{run.path} was started with other settings: {'; '.join(changes)}. Use those to "
             "resume it, or choose a new folder."
@@ -60,16 +50,12 @@ def claimed(run: RunFolder, plan: Plan) -> Iterator[None]:
             ) from None
     with held:
         check_folder(run, plan)
-        split = {
-            "format_version": newest_version("run"),
-            "checksum": _data_checksum(plan),
-            **plan.data.split(),
-        }
+        header = {"format_version": newest_version("run"), "checksum": _data_checksum(plan)}
+        split = json.dumps({**header, **plan.data.split()}, indent=1)
+        config = tomli_w.dumps(plan.recipe.model_dump(mode="json"))
         with writing_to(run.path):
-            write_atomically(run.split, json.dumps(split, indent=1).encode())
-            write_atomically(
-                run.config, tomli_w.dumps(plan.recipe.model_dump(mode="json")).encode()
-            )
+            write_atomically(run.split, split.encode())
+            write_atomically(run.config, config.encode())
         yield
 
 

@@ -3,9 +3,8 @@
 import shutil
 import signal
 import subprocess
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import submitit
 from submitit.core.utils import FailedJobError
@@ -23,15 +22,18 @@ _MAX_REQUEUES_AT_TIME_LIMIT = 1000
 
 @dataclass(frozen=True)
 class Resources:
+    """A job asks Slurm for these. ``sbatch`` holds any further options."""
+
     nodes: int
     gpus_per_node: int
     processes_per_node: int | None
     cpus_per_task: int
     minutes: int
-    sbatch: dict[str, object] = field(default_factory=dict)
+    sbatch: dict[str, object]
 
     @property
     def tasks_per_node(self) -> int:
+        """Each node runs this many ranks: by default, one for each GPU."""
         return self.processes_per_node or max(1, self.gpus_per_node)
 
 
@@ -54,10 +56,12 @@ class _Executor(submitit.SlurmExecutor):
 
 
 def job_script(run: RunFolder, resources: Resources) -> str:
+    """Give the sbatch script that ``submit`` would queue."""
     return _executor(run, resources).script()
 
 
 def submit(plan: Plan, run: RunFolder, resources: Resources) -> Status:
+    """Write the run's folder, and queue a job that trains it."""
     if not shutil.which("sbatch"):
         raise MoozyError(
             "This machine has no sbatch. Submit from a Slurm login node, or use 'moozy-train run'."
@@ -78,9 +82,7 @@ def submit(plan: Plan, run: RunFolder, resources: Resources) -> Status:
 
 def _executor(run: RunFolder, resources: Resources) -> _Executor:
     executor = _Executor(run.path / "slurm", max_num_timeout=_MAX_REQUEUES_AT_TIME_LIMIT)
-    gpus: dict[str, Any] = (
-        {"gpus_per_node": resources.gpus_per_node} if resources.gpus_per_node else {}
-    )
+    gpus = {"gpus_per_node": resources.gpus_per_node} if resources.gpus_per_node else {}
     executor.update_parameters(
         job_name="moozy-train",
         nodes=resources.nodes,

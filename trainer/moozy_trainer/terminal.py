@@ -1,41 +1,54 @@
-"""What a run prints. Only its leading rank speaks."""
+"""This is what a run prints. Only its leading rank speaks."""
 
 import os
 import sys
 
+from napari_moozy.errors import MoozyError
 from napari_moozy.progress import ProgressLines
 from napari_moozy.records import Progress, no_progress
 from napari_moozy.store.training_run import RunFolder, Status
 
+# The recipe's keys for the settings that the plugin's errors can name.
+_KEYS = {"device": "runtime.device", "precision": "train.precision"}
+
+
+def explained(error: MoozyError) -> str:
+    """Give an error's message, followed by what to type for the settings that it speaks of."""
+    flags = [f"--set {_KEYS[name]}=VALUE" for name in error.settings if name in _KEYS]
+    return f"{error} See {', '.join(flags)}." if flags else str(error)
+
 
 def leads() -> bool:
+    """Tell whether this process is the first rank, or the only one."""
     return os.environ.get("RANK", "0") == "0"
 
 
 def say(text: str) -> None:
+    """Print a note on standard error, once for all ranks."""
     if leads():
         print(text, file=sys.stderr, flush=True)
 
 
 def progress() -> Progress:
-    """Plain lines, since the output of a long job usually goes to a file."""
+    """Give a reporter that prints plain lines, since a long job's output usually goes to a file."""
     return ProgressLines() if leads() else no_progress
 
 
 def describe(run: RunFolder, status: Status) -> str:
+    """Describe a run's state and latest scores, and what to do next."""
     lines = [f"{run.path}: {status.summary}"]
     rows = run.metrics()
     if rows:
         lines.append(f"  loss {rows[-1]['loss']:.4f}")
-    if validation := next(
-        (row["validation"] for row in reversed(rows) if "validation" in row), None
-    ):
+    if validations := [row["validation"] for row in rows if "validation" in row]:
+        validation = validations[-1]
         lines.append(f"  validation loss {validation['loss']:.4f}")
         if "retrieval" in validation:
             found, patients = validation["retrieval"], validation["patients"]
             lines.append(f"    {found:.0%} of slides find their own profile among {patients:,}")
         for task, scores in validation.get("tasks", {}).items():
-            lines.append(f"    {task}: " + ", ".join(f"{k} {v:.4g}" for k, v in scores.items()))
+            described = ", ".join(f"{metric} {score:.4g}" for metric, score in scores.items())
+            lines.append(f"    {task}: {described}")
     if status.state == "stopped":
         lines.append("  The same command resumes it.")
     if status.state == "finished":

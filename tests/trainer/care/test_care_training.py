@@ -35,7 +35,7 @@ def expression(cohort):
     values[::2, 0] += 500
     rows = [
         ["patient", *(f"G{n}" for n in range(14))],
-        *([f"p{n}", *own] for n, own in enumerate(values)),
+        *([f"p{n}", *row] for n, row in enumerate(values)),
     ]
     (path := cohort / "expression.csv").write_text(
         "\n".join(",".join(map(str, row)) for row in rows)
@@ -58,7 +58,9 @@ def weights(folder):
 
 def plan_of(name, tmp_path, cohort, **settings):
     given = {"data.features": [str(cohort / "features")], "encoder.window": 3}
-    recipe = read_recipe(name, given | {key.replace("__", "."): it for key, it in settings.items()})
+    recipe = read_recipe(
+        name, given | {key.replace("__", "."): value for key, value in settings.items()}
+    )
     return make_plan(recipe, (), 1, print, no_progress, RunFolder(tmp_path))
 
 
@@ -71,12 +73,12 @@ def test_the_stages_follow_one_another_into_the_product(trainer, care, cohort, t
         start = ["--init", tmp_path / stage]
     slides = sorted(cohort.glob("features/p0-*.h5"))
     result = analyze_case(slides, tmp_path / stage, evidence="toy_lesion=yes")
-    assert {it.task for it in result.predictions} == {"toy_lesion", "toy_os", "toy_block.v2"}
+    assert {head.task for head in result.predictions} == {"toy_lesion", "toy_os", "toy_block.v2"}
     # Under a linear head, the evidence adds up to the log-odds, less the bias.
     stored, chances = read_tensors(tmp_path / stage / "model.pt"), result.predictions
-    head = [it["name"] for it in stored["task_heads_config"]["tasks"]].index("toy_lesion")
+    head = [task["name"] for task in stored["task_heads_config"]["tasks"]].index("toy_lesion")
     no, yes = stored["task_heads"][f"heads.{head}.layers.0.bias"].tolist()
-    chance = next(it.probabilities["yes"] for it in chances if it.task == "toy_lesion")
+    chance = next(entry.probabilities["yes"] for entry in chances if entry.task == "toy_lesion")
     evidence = sum(slide.maps["evidence:toy_lesion=yes"].sum() for slide in result.slides)
     assert evidence + yes - no == pytest.approx(np.log(chance / (1 - chance)), abs=1e-4)
 
@@ -108,7 +110,7 @@ def test_division_and_stopping_change_nothing(trainer, care, tmp_path, monkeypat
             weights(tmp_path / name), weights(tmp_path / "whole"), atol=2e-4, rtol=0
         )
         ours, whole = (
-            [row["loss"] for row in RunFolder(tmp_path / it).metrics()] for it in (name, "whole")
+            [row["loss"] for row in RunFolder(tmp_path / run).metrics()] for run in (name, "whole")
         )
         assert ours == pytest.approx(whole, abs=1e-4)
 
@@ -116,7 +118,7 @@ def test_division_and_stopping_change_nothing(trainer, care, tmp_path, monkeypat
 def test_alignment_in_pieces_has_the_gradient_of_the_plain_loss(tmp_path, cohort, expression):
     plan = plan_of("care-protein-tiny", tmp_path, cohort, data__expression=str(expression))
     stage, pairs = plan.new_stage(), [plan.data.load(index, 0, index) for index in range(5)]
-    trained = [each for each in stage.parameters() if each.requires_grad]
+    trained = [tensor for tensor in stage.parameters() if tensor.requires_grad]
     samples = stage.begin_update(3, range(5), pairs, Ranks(0, 1, Compute("cpu", "fp32")))
     ours = stage(samples[:2]) + stage(samples[2:])
     embeddings, structuring = stage.embed(pairs, stage._seed)
@@ -127,12 +129,12 @@ def test_alignment_in_pieces_has_the_gradient_of_the_plain_loss(tmp_path, cohort
     )
     torch.testing.assert_close(ours, expected)
     torch.testing.assert_close(
-        *(torch.autograd.grad(it, trained) for it in (ours, expected)), atol=1e-4, rtol=1e-3
+        *(torch.autograd.grad(loss, trained) for loss in (ours, expected)), atol=1e-4, rtol=1e-3
     )
 
 
 def test_two_samples_of_a_patient_stay_on_one_side(tmp_path, cohort):
-    names = [it.stem for it in sorted(cohort.glob("features/*.h5"))]
+    names = [path.stem for path in sorted(cohort.glob("features/*.h5"))]
     rows = "".join(f"{name},{number}\n" for number, name in enumerate(names))
     (table := tmp_path / "samples.csv").write_text(f"sample,G\n{rows}")
     given = {"data__expression": str(table), "data__tasks": [str(cohort / "tasks")]}
@@ -163,7 +165,7 @@ def test_frozen_encoders_stay_and_then_move_at_their_own_rates(trainer, care, tm
     )
     assert trainer(*care("care-rna", tmp_path, *settings, steps=3)).status == 0
     first, second, third = (
-        read_tensors(it)["stage"] for it in sorted(tmp_path.glob("checkpoints/*.pt"))
+        read_tensors(path)["stage"] for path in sorted(tmp_path.glob("checkpoints/*.pt"))
     )
     assert not torch.equal(first["slide_head.0.weight"], second["slide_head.0.weight"])
     # Adam's first step is as long as its rate, here a quarter of the way up from the last.
@@ -185,7 +187,9 @@ def test_finetuning_balances_classes_and_ends_when_it_stops_improving(trainer, c
     data = plan_of("care-finetune-tiny", tmp_path, cohort, data__tasks=[str(tasks)]).data
     assert np.mean([targets[0].column for targets in data.training_targets]) == 0.5
 
-    settings = (f"--set={it}" for it in ("train.patience=2", "train.steps=200", "train.epochs=50"))
+    settings = (
+        f"--set={change}" for change in ("train.patience=2", "train.steps=200", "train.epochs=50")
+    )
     arguments = (
         "run",
         "care-finetune-tiny",
@@ -207,7 +211,7 @@ def test_finetuning_balances_classes_and_ends_when_it_stops_improving(trainer, c
     assert status["state"] == "finished"
     assert status["step"] == status["total_steps"] < 200
     torch.testing.assert_close(
-        *(read_tensors(run / it)["care_encoder"] for it in ("model.pt", "model-best.pt"))
+        *(read_tensors(run / name)["care_encoder"] for name in ("model.pt", "model-best.pt"))
     )
 
 
@@ -278,7 +282,9 @@ def test_profiles_use_the_training_side_and_the_most_abundant(tmp_path):
     values = np.expm1(np.array([[1, 5, np.nan], [3, 5, 9], [8, 2, 1]], np.float32))
     table, said = Expression(tmp_path, list("abc"), list("XYZ"), values), []
     rna = profiles_of(table, np.array([0, 1]), Molecular(kind="rna"), said.append)
-    np.testing.assert_allclose([it.values for it in rna], [[-1, 0], [1, 0], [6, 0]], atol=1e-5)
+    np.testing.assert_allclose(
+        [profile.values for profile in rna], [[-1, 0], [1, 0], [6, 0]], atol=1e-5
+    )
     assert "missing value: Z" in said[0]
     proteins = profiles_of(table, np.array([0, 1]), Molecular(kind="protein"), said.append)
-    assert [it.genes.tolist() for it in proteins] == [[1, 0], [2, 1, 0], [0, 1, 2]]
+    assert [profile.genes.tolist() for profile in proteins] == [[1, 0], [2, 1, 0], [0, 1, 2]]

@@ -41,7 +41,9 @@ def plan(tmp_path):
 
 def test_labels_are_tidied_and_blanks_are_missing(plan, tmp_path, capsys):
     labels = ["1", " 1", "1.0", "", "NA", "10", "2", "2"]
-    write_task(tmp_path / "t/a", HEADER, [(n, f"dir/s{n}.svs", it) for n, it in enumerate(labels)])
+    write_task(
+        tmp_path / "t/a", HEADER, [(n, f"dir/s{n}.svs", text) for n, text in enumerate(labels)]
+    )
     (fitted,) = plan().data.tasks
     assert (fitted.task.classes, fitted.weights) == (("1", "10", "2"), (2 / 3, 2, 1))
     assert "task.csv: blank label or slide in rows 5, 6" in capsys.readouterr().out
@@ -93,7 +95,10 @@ def test_ids_count_within_a_dataset(plan, tmp_path):
     (tmp_path / "f/breast/1.h5").unlink()
     with pytest.raises(MoozyError, match=r"breast/a/task\.csv, row 2: there is no feature file"):
         plan()
-    assert Counter(it.slides[0][0].path.parent.name for it in samples) == {"lung": 2, "breast": 2}
+    assert Counter(case.slides[0][0].path.parent.name for case in samples) == {
+        "lung": 2,
+        "breast": 2,
+    }
 
 
 def test_a_slide_under_two_names_stays_on_one_side(plan, tmp_path):
@@ -101,7 +106,7 @@ def test_a_slide_under_two_names_stays_on_one_side(plan, tmp_path):
     write_task(tmp_path / "t/b", HEADER, [("", f"s{n}", n % 2) for n in range(8)])
     data = plan(validation_share=0.3).data
     training, held = (
-        {s for it in side for s in it.slides} for side in (data.training, data.validation)
+        {s for case in side for s in case.slides} for side in (data.training, data.validation)
     )
     assert (len(training), len(held)) == (6, 2)
 
@@ -117,8 +122,8 @@ def test_patho_bench_test_patients_stay_out_of_every_task(plan, tmp_path):
         tmp_path / "t/os", "case_id,slide_id,OS_event,OS_days", rows, "task_col: OS", "k=all.tsv"
     )
     data = plan().data
-    assert [it.task.classes for it in data.tasks] == [("no", "yes"), ()]
-    assert [it.patient for it in data.training] == [f"p{n}" for n in range(2, 8)]
+    assert [fitted.task.classes for fitted in data.tasks] == [("no", "yes"), ()]
+    assert [case.patient for case in data.training] == [f"p{n}" for n in range(2, 8)]
     assert len(plan(fold=1).data) == 8
 
     rows = [
@@ -126,7 +131,7 @@ def test_patho_bench_test_patients_stay_out_of_every_task(plan, tmp_path):
         *((f"p{n}", f"s{n}", n % 2, "train") for n in (2, 3)),
     ]
     write_task(tmp_path / "t/other", f"{HEADER},fold_0", rows)
-    assert "p7" not in [it.patient for it in plan().data.training]
+    assert "p7" not in [case.patient for case in plan().data.training]
 
 
 def test_two_tables_keep_their_patients_and_test_rows_apart(trainer, plan, tmp_path):
@@ -134,7 +139,7 @@ def test_two_tables_keep_their_patients_and_test_rows_apart(trainer, plan, tmp_p
         rows = (f"{n},s{first + n},{n % 2},{'test' if n == 3 else 'train'}" for n in range(4))
         (tmp_path / f"{name}.csv").write_text("\n".join([f"patient,slide,in_{name},split", *rows]))
         trainer("tasks", tmp_path / f"{name}.csv", "-o", tmp_path / "t", "--min-class-count", 1)
-    assert [len(it.slides) for it in plan().data.training] == [1] * 6
+    assert [len(case.slides) for case in plan().data.training] == [1] * 6
 
 
 def test_only_labelled_heads_run(plan, tmp_path):

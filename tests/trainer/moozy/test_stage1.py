@@ -66,8 +66,8 @@ def test_masks_on_sparse_crops_are_still_blocks():
     cells = np.argwhere(np.add.outer(range(20), range(20)) < 14)
     lonely = []
     for seed in range(20):
-        own = cells[block_mask(cells, 20, 0.3, Masks(), np.random.default_rng(seed))]
-        lonely += list((np.abs(own[:, None] - own).sum(-1) == 1).sum(1) == 0)
+        hidden = cells[block_mask(cells, 20, 0.3, Masks(), np.random.default_rng(seed))]
+        lonely += list((np.abs(hidden[:, None] - hidden).sum(-1) == 1).sum(1) == 0)
     assert np.mean(lonely) < 0.08
 
 
@@ -107,7 +107,7 @@ def test_a_patients_files_stay_on_one_side(tmp_path):
             write_trident(tmp_path / name.format(f"TCGA-AA-000{patient}"), random_features(9, 8))
     data = plan_for(tmp_path, data__validation_share=0.2).data
     training, held = (
-        {it.path.name[:12] for it in side} for side in (data.training, data.validation)
+        {file.path.name[:12] for file in side} for side in (data.training, data.validation)
     )
     assert (len(training), len(held), len(data.validation)) == (8, 2, 6)
 
@@ -121,7 +121,7 @@ def test_an_update_equals_the_formulas_crop_by_crop(cohort):
     views = stage.begin_update(0, range(4), [plan.data.load(i, 0, i) for i in range(4)], ranks)
 
     def logits(network, crop):
-        inputs = (torch.from_numpy(it)[None] for it in (crop.features, crop.positions))
+        inputs = (torch.from_numpy(array)[None] for array in (crop.features, crop.positions))
         return network.head.logits(network.head.bottleneck(network.encoder(*inputs).embedding))[0]
 
     terms = [
@@ -129,12 +129,14 @@ def test_an_update_equals_the_formulas_crop_by_crop(cohort):
             (logits(stage.teacher, seen) / 0.04).softmax(0)
             * (logits(stage.student, crop) / 0.1).log_softmax(0)
         ).sum()
-        for own in views
-        for seen in own.global_crops
-        for crop in (*own.global_crops, *own.local_crops)
+        for sample in views
+        for seen in sample.global_crops
+        for crop in (*sample.global_crops, *sample.local_crops)
         if crop is not seen
     ]
-    centre = torch.stack([logits(stage.teacher, it) for own in views for it in own.global_crops])
+    centre = torch.stack(
+        [logits(stage.teacher, crop) for sample in views for crop in sample.global_crops]
+    )
     assert stage(views).item() == pytest.approx(torch.stack(terms).mean().item(), rel=1e-4)
     stage.end_update(ranks)
     torch.testing.assert_close(stage.cls_centre, 0.1 * centre.mean(0))
@@ -175,7 +177,7 @@ def test_the_patch_loss_and_its_centre_equal_the_formulas(cohort):
             tokens = block(tokens, bias, NO_DROPOUT)
         return network.head.logits(network.head.bottleneck(encoder.norm(tokens[0, 5:])))
 
-    crops = [crop for own in views for crop in own.global_crops]
+    crops = [crop for sample in views for crop in sample.global_crops]
     taught = [logits(stage.teacher, crop, []) for crop in crops]
     terms = [
         torch.nn.functional.cross_entropy(

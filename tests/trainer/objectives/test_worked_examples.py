@@ -32,7 +32,7 @@ def cls_distillation(
     student_global, student_local, teacher_global, centre, student_temperature, teacher_temperature
 ):
     student = tensor(
-        [own + local for own, local in zip(student_global, student_local, strict=True)]
+        [wide + local for wide, local in zip(student_global, student_local, strict=True)]
     )
     teacher = losses.sharpened(tensor(teacher_global), tensor(centre), teacher_temperature)
     return {"loss": losses.cls_loss(student, teacher, student_temperature) / len(student)}
@@ -80,8 +80,8 @@ def stage1_schedules(
 
 
 def gradient_clip(gradients, limit):
-    clip_each(tensors := [tensor(each) for each in gradients], limit)
-    return {"gradients": torch.cat([each.flatten() for each in tensors])}
+    clip_each(tensors := [tensor(values) for values in gradients], limit)
+    return {"gradients": torch.cat([clipped.flatten() for clipped in tensors])}
 
 
 def mask_counts(global_crops, tissue_tokens, ratio, masked_share):
@@ -89,7 +89,7 @@ def mask_counts(global_crops, tissue_tokens, ratio, masked_share):
     cells = np.indices((20, 20)).reshape(2, -1).T[:tissue_tokens]
     ratios = ratio_ladder(global_crops, settings, RANDOM)
     return {
-        "counts": sorted(block_mask(cells, 20, each, settings, RANDOM).sum() for each in ratios)
+        "counts": sorted(block_mask(cells, 20, share, settings, RANDOM).sum() for share in ratios)
     }
 
 
@@ -140,7 +140,7 @@ def multi_task_loss(tasks, label_smoothing):
     tasks = [as_task(**task) for task in tasks]
     per_case = update_loss("per_case", tasks, label_smoothing)
     return {
-        "per_case": [3 * each for each in per_case],
+        "per_case": [3 * loss for loss in per_case],
         "accumulated_micro_batch_1": sum(per_case),
         "one_batch_of_3": sum(update_loss("per_update", tasks, label_smoothing)),
     }
@@ -148,7 +148,9 @@ def multi_task_loss(tasks, label_smoothing):
 
 def survival_bin_count(event_counts, censored_cases, **_):
     events = ([1] * count + [0] * censored_cases for count in event_counts)
-    return {"bins": [1 + len(head_losses.hazard_edges(range(len(it)), it)) for it in events]}
+    return {
+        "bins": [1 + len(head_losses.hazard_edges(range(len(flags)), flags)) for flags in events]
+    }
 
 
 def survival_bin_edges(events, times, **_):
@@ -163,7 +165,7 @@ def survival_bin_index(edges, times):
 
 def hazard_nll(logits, **outcomes):
     parts = update_loss("per_update", [as_task(logits, **outcomes)], 0)
-    per_case = [each * len(logits) for each in parts]
+    per_case = [part * len(logits) for part in parts]
     return {"per_case": per_case, "mean": sum(parts), "risk": head_losses.risk(tensor(logits))}
 
 
@@ -178,7 +180,7 @@ def token_dropout_count(tissue_tokens, ratio):
 
 
 def head_widths(width):
-    return {"hidden": [hidden_widths(each) for each in width]}
+    return {"hidden": [hidden_widths(size) for size in width]}
 
 
 def concordance(risk, events, times):
@@ -198,7 +200,9 @@ def test_worked_example(entry):
     if entry["kind"] == "centre_update":
         expected["centre_patch"] = entry["alternatives"]["centre_patch_tissue_only"]
     if entry["kind"] == "gradient_clip":
-        expected["gradients"] = np.concatenate([np.ravel(each) for each in expected["gradients"]])
+        expected["gradients"] = np.concatenate(
+            [np.ravel(values) for values in expected["gradients"]]
+        )
     for name, value in expected.items():
         if name == "classes":
             assert list(ours[name]) == value

@@ -1,1 +1,1 @@
-"""CARE's training: self-distillation, molecular alignment and fine-tuning."""
+"""This package trains CARE: by self-distillation, against expression, and on labels."""

@@ -18,45 +18,50 @@ from moozy_trainer.care.config import AlignmentRecipe
 from moozy_trainer.care.molecular import MolecularEncoder, two_layers
 from moozy_trainer.care.networks import embed_slides, exported, new_care
 from moozy_trainer.care.pairs import Pair, PairedData
-from moozy_trainer.data.corpus import Corpus
+from moozy_trainer.data.tokens import dropout_of
 from moozy_trainer.engine.randomness import noise_seed
 from moozy_trainer.engine.ranks import Ranks
 from moozy_trainer.engine.schedules import Timeline
 from moozy_trainer.engine.stage import OwnRates, Stage
 from moozy_trainer.networks import ready_for_training
 from napari_moozy.models.care.checkpoint import CareNetworks
-from napari_moozy.models.layers.dropout import Draw
 
 _MOST_SCALE = 100.0  # as in CLIP
 
 
 def info_nce(embeddings: Tensor, patients: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
-    """For [pairs, 2, width]: the symmetric loss, and the share of slides that find their profile.
+    """Give the symmetric InfoNCE loss, and the share of slides that find their own profile.
 
-    A patient who comes twice, as one pass over the data ends, is not their own negative.
+    ``embeddings`` are [pairs, 2, width], the slide's first. A patient who comes twice, as one pass
+    over the data ends, is not their own negative.
     """
-    logits, own = scale * embeddings[:, 0] @ embeddings[:, 1].T, torch.arange(len(embeddings))
+    logits = scale * embeddings[:, 0] @ embeddings[:, 1].T
+    partners = torch.arange(len(embeddings))
     logits = logits.masked_fill((patients[:, None] == patients).fill_diagonal_(False), -torch.inf)
-    loss = (cross_entropy(logits, own) + cross_entropy(logits.T, own)) / 2
-    return loss, (logits.argmax(1) == own).float().mean()
+    loss = (cross_entropy(logits, partners) + cross_entropy(logits.T, partners)) / 2
+    return loss, (logits.argmax(1) == partners).float().mean()
 
 
 class Alignment(Stage):
+    """This stage trains CARE's encoder and a molecular one into a shared space, as in CLIP."""
+
     loads_whole_update = leaves_parameters_unused = selects_by_validation = True
 
     def __init__(
-        self, recipe: AlignmentRecipe, corpus: Corpus, data: PairedData, init: CareNetworks | None
+        self, recipe: AlignmentRecipe, data: PairedData, init: CareNetworks | None
     ) -> None:
         super().__init__()
-        self._recipe, self._corpus, self._data, settings = recipe, corpus, data, recipe.contrast
-        self.encoder = new_care(recipe, corpus, init)
+        self._recipe, self._data = recipe, data
+        settings = recipe.contrast
+        self.encoder = new_care(recipe, data.corpus, init)
         self.molecular = MolecularEncoder(len(data.genes), recipe.molecular)
         ready_for_training(self.molecular, recipe)
         self.slide_head = two_layers(recipe.encoder.d_model, settings.width)
         self.profile_head = two_layers(recipe.molecular.d_model, settings.width)
         self.log_scale = nn.Parameter(torch.tensor(-math.log(settings.temperature)))
         self._frozen_steps = Timeline.of(recipe.train, len(data)).steps_in(settings.frozen_epochs)
-        self._seed, self._is_frozen, self._count = 0, False, 1
+        self._seed = self._count = 0
+        self._is_frozen = False
         self._logged: dict[str, float] = {}
         self._scale_gradient = self._structuring = 0.0
 
@@ -67,9 +72,9 @@ class Alignment(Stage):
         ]
 
     def embed(self, pairs: Sequence[Pair], seed: int | None = None) -> tuple[Tensor, Tensor]:
-        """[pairs, 2, width] of unit length, and the slides' structuring losses."""
+        """Give unit embeddings [pairs, 2, width], and the slides' structuring losses [pairs]."""
         slides = [pair.slide for pair in pairs]
-        draw = None if seed is None else Draw(seed + 1, [slide.noise_key for slide in slides])
+        draw = dropout_of(seed, slides, network=1)
         with torch.set_grad_enabled(torch.is_grad_enabled() and not self._is_frozen):
             of_slides, structuring = embed_slides(self.encoder, slides, seed)
             of_profiles = self.molecular([pair.profile for pair in pairs], draw)
@@ -79,19 +84,23 @@ class Alignment(Stage):
     def begin_update(
         self, step: int, indices: Sequence[int], samples: Iterable[Pair], ranks: Ranks
     ) -> list[tuple[Pair, Tensor]]:
-        self._seed, self._is_frozen = noise_seed(self._recipe.seed, step), step < self._frozen_steps
-        self._count, self._structuring, pairs = len(indices), 0.0, list(samples)
-        embeddings, patients, own = self._gathered(iter(pairs), self._seed, ranks)
+        self._seed = noise_seed(self._recipe.seed, step)
+        self._is_frozen = step < self._frozen_steps
+        self._count = len(indices)
+        self._structuring = 0.0
+        pairs = list(samples)
+        embeddings, patients, is_mine = self._gathered(iter(pairs), self._seed, ranks)
         log_scale = self.log_scale.detach().cpu().requires_grad_()
         loss, found = info_nce(embeddings.requires_grad_(), patients, log_scale.exp())
         gradients, scale_gradient = torch.autograd.grad(loss, (embeddings, log_scale))
         self._scale_gradient = float(scale_gradient)
         self._logged = {"contrastive_loss": loss.item(), "retrieval": float(found)}
-        return list(zip(pairs, gradients[own].to(ranks.device), strict=True))
+        return list(zip(pairs, gradients[is_mine].to(ranks.device), strict=True))
 
     def forward(self, samples: Sequence[tuple[Pair, Tensor]]) -> Tensor:
         pairs, gradients = zip(*samples, strict=True)
-        (embeddings, structuring), share = self.embed(pairs, self._seed), len(pairs) / self._count
+        embeddings, structuring = self.embed(pairs, self._seed)
+        share = len(pairs) / self._count
         # Its gradient is the contrastive loss's. Its value is replaced by this part of that loss.
         stand_in = (embeddings * torch.stack(gradients)).sum()
         stand_in = stand_in + share * self._scale_gradient * self.log_scale
@@ -100,8 +109,9 @@ class Alignment(Stage):
         return stand_in - stand_in.detach() + share * self._logged["contrastive_loss"] + penalty
 
     def before_step(self) -> None:
-        for network in (self.encoder, self.molecular) if self._is_frozen else ():
-            network.zero_grad(set_to_none=True)
+        if self._is_frozen:
+            self.encoder.zero_grad(set_to_none=True)
+            self.molecular.zero_grad(set_to_none=True)
 
     @torch.no_grad()
     def end_update(self, ranks: Ranks) -> dict[str, float]:
@@ -109,29 +119,29 @@ class Alignment(Stage):
         structuring = float(ranks.sum([self._structuring]))
         return self._logged | {"structuring_loss": structuring, "temperature": temperature}
 
-    def validate(self, step: int, own: Iterator[int], ranks: Ranks) -> dict[str, Any]:
-        embeddings, patients, _ = self._gathered(map(self._data.load_validation, own), None, ranks)
+    def validate(self, step: int, indices: Iterator[int], ranks: Ranks) -> dict[str, Any]:
+        pairs = map(self._data.load_validation, indices)
+        embeddings, patients, _ = self._gathered(pairs, None, ranks)
         with torch.autocast("cpu", enabled=False):
             loss, found = info_nce(embeddings, patients, self.log_scale.cpu().exp())
         return {"loss": float(loss), "retrieval": float(found), "patients": len(patients)}
 
     def export(self) -> dict[str, Any]:
-        return exported(self.encoder, self._corpus)
+        return exported(self.encoder, self._data.corpus)
 
     @torch.no_grad()
     def _gathered(
         self, pairs: Iterator[Pair], seed: int | None, ranks: Ranks
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """All ranks' embeddings and patients, on the CPU, and which of them are this rank's."""
+        """Give all ranks' embeddings and patients, on the CPU, and which are this rank's."""
         mine = []
         while some := list(islice(pairs, self._recipe.runtime.micro_batch)):
             with ranks.compute.autocast():
                 embedded = self.embed(some, seed)[0].cpu().numpy()
-            mine += [
-                (it, pair.patient, ranks.rank) for it, pair in zip(embedded, some, strict=True)
-            ]
+            for embedding, pair in zip(embedded, some, strict=True):
+                mine.append((embedding, pair.patient, ranks.rank))
         # A stop request can leave no pair at all, and the scores are then dropped.
         blank = torch.zeros(2, self._recipe.contrast.width).numpy(), 0, -1
         embeddings, patients, holders = zip(*(ranks.gather(mine) or [blank]), strict=True)
-        stacked = torch.stack([torch.from_numpy(each) for each in embeddings])
+        stacked = torch.stack([torch.from_numpy(embedding) for embedding in embeddings])
         return stacked, torch.tensor(patients), torch.tensor(holders) == ranks.rank

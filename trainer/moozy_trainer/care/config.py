@@ -1,25 +1,16 @@
-"""What CARE's recipes can say. The defaults are the paper's, or our choices where it has none."""
+"""These are the settings of CARE's recipes. The defaults are the paper's, where it gives any."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from moozy_trainer.config import (
-    CropCounts,
-    Data,
-    DistillationRecipe,
-    NonNegative,
-    Positive,
-    Rate,
-    Recipe,
-    Section,
-    Share,
-    SupervisedRecipe,
-    Transformer,
-)
+from moozy_trainer import config
+from moozy_trainer.config import NonNegative, Positive, Rate, Section, Share
 
 
-class CareEncoderSettings(Transformer):
+class CareEncoderSettings(config.Transformer):
+    """This section sizes CARE's encoder (Table 6 of its supplement), and weighs its own loss."""
+
     d_model: PositiveInt = 512
     n_heads: PositiveInt = 8
     window: PositiveInt = 8
@@ -34,41 +25,55 @@ class CareEncoderSettings(Transformer):
     structuring_weight: NonNegative = 0.1
 
 
-class CareRecipe(Recipe):
+class CareRecipe(config.Recipe):
+    """All of CARE's stages train the same encoder."""
+
     encoder: CareEncoderSettings = CareEncoderSettings()
 
 
 class SubSlides(Section):
+    """This section says how slides are divided into the pieces that pretraining samples."""
+
     radius: Positive = 1.5  # in cells
     most_patches: PositiveInt = 360
     least_patches: PositiveInt = 16
 
 
-class IrregularCrops(CropCounts):
+class IrregularCrops(config.CropCounts):
+    """This section gives the share of a piece's patches that each kind of crop holds."""
+
     local_count: NonNegativeInt = 6
     global_share: Share = 0.9
     local_share: Share = 0.18
 
 
 class FeatureAugment(Section):
+    """This section gives a crop ``picks`` changes of brightness, contrast or number of bits."""
+
     picks: NonNegativeInt = 2
     brightness: Share = 0.1
     contrast: tuple[Positive, Positive] = (0.8, 1.25)
     bits: tuple[PositiveInt, PositiveInt] = (5, 8)
 
 
-class PretrainingRecipe(CareRecipe, DistillationRecipe):
+class PretrainingRecipe(CareRecipe, config.DistillationRecipe):
+    """This recipe pretrains CARE's encoder, with no labels (Table 7 of its supplement)."""
+
     sub_slides: SubSlides = SubSlides()
     crops: IrregularCrops = IrregularCrops()
     augment: FeatureAugment = FeatureAugment()
 
 
-class ExpressionData(Data):
+class ExpressionData(config.Data):
+    """The data section of alignment also names a table of expression."""
+
     expression: str = ""
     genes: str = ""  # a file of names, one on each line; by default, all of the table's
 
 
-class Molecular(Transformer):
+class Molecular(config.Transformer):
+    """This section sizes the transformer that reads expression, and says how it is read."""
+
     kind: Literal["rna", "protein"]
     log: bool = True  # off for values that are logarithms already
     most_abundant: PositiveInt = 10  # of proteins
@@ -81,6 +86,8 @@ class Molecular(Transformer):
 
 
 class Contrast(Section):
+    """This section sets the space that slides and profiles share, and how slides move in it."""
+
     width: PositiveInt = 512
     temperature: Positive = 0.07  # at the start; it is learned
     frozen_epochs: NonNegative = 0  # in which only the heads learn
@@ -88,10 +95,15 @@ class Contrast(Section):
 
 
 class AlignmentRecipe(CareRecipe):
+    """This recipe aligns CARE's encoder with RNA or protein (Table 8 of its supplement)."""
+
     data: ExpressionData = ExpressionData()
     molecular: Molecular
     contrast: Contrast = Contrast()
 
+    def missing_input(self) -> str | None:
+        return None if self.data.expression else "a table of expression. Add --expression TABLE"
 
-class FinetuneRecipe(CareRecipe, SupervisedRecipe):
-    pass
+
+class FinetuneRecipe(CareRecipe, config.SupervisedRecipe):
+    """This recipe trains CARE's whole encoder on labelled cases."""

@@ -1,4 +1,4 @@
-"""The whole encoder learns from labels, under a head for each task."""
+"""Fine-tune CARE's whole encoder on labels, under a head for each task."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,21 +9,22 @@ from torch import Tensor
 
 from moozy_trainer.care.config import FinetuneRecipe
 from moozy_trainer.care.networks import embed_slides, exported, new_care
-from moozy_trainer.data.corpus import Corpus
 from moozy_trainer.data.tasks.samples import Labelled
-from moozy_trainer.objectives.supervised.data import CaseSample, Stage2Data
+from moozy_trainer.objectives.supervised.data import CaseSample, LabelledData
 from moozy_trainer.objectives.supervised.stage import Supervised
 from napari_moozy.models.care.checkpoint import CareNetworks
 from napari_moozy.models.care.encoder import CareEncoder
 from napari_moozy.models.care.subregions import choose_cells
 
 
-class FinetuneData(Stage2Data):
+class FinetuneData(LabelledData):
+    """These are labelled cases at CARE's positions, with their classes balanced."""
+
     choose = staticmethod(choose_cells)
 
     @staticmethod
     def resampled(samples: Sequence[Labelled]) -> list[Labelled]:
-        """With one task of classes, each class is drawn as often as the commonest."""
+        """Repeat each class until it matches the commonest, if the only task is one of classes."""
         by_label = defaultdict(list)
         for sample in samples:
             by_label[tuple(sample.labels.items())].append(sample)
@@ -31,22 +32,25 @@ class FinetuneData(Stage2Data):
         if len({task for task, _ in labels}) != 1 or not isinstance(labels[0][1], str):
             return list(samples)
         most = max(map(len, by_label.values()))
-        return [sample for own in by_label.values() for sample in islice(cycle(own), most)]
+        return [sample for alike in by_label.values() for sample in islice(cycle(alike), most)]
 
 
 class Finetuning(Supervised):
+    """In this stage a case's embedding is the mean of its slides'."""
+
     encoder: CareEncoder
 
     def __init__(
-        self, recipe: FinetuneRecipe, corpus: Corpus, data: FinetuneData, init: CareNetworks | None
+        self, recipe: FinetuneRecipe, data: FinetuneData, init: CareNetworks | None
     ) -> None:
-        encoder, heads = new_care(recipe, corpus, init), init.heads if init else None
+        encoder = new_care(recipe, data.corpus, init)
+        heads = init.heads if init else None
         super().__init__(recipe, data, recipe.encoder.d_model, heads, encoder=encoder)
-        self._corpus, self._weight = corpus, recipe.encoder.structuring_weight
+        self._structuring_weight = recipe.encoder.structuring_weight
 
     def embed(self, case: CaseSample, seed: int | None) -> tuple[Tensor, Tensor]:
         embeddings, structuring = embed_slides(self.encoder, case.slides, seed)
-        return embeddings.mean(0, keepdim=True), self._weight * structuring.mean()
+        return embeddings.mean(0, keepdim=True), self._structuring_weight * structuring.mean()
 
     def export(self) -> dict[str, Any]:
-        return exported(self.encoder, self._corpus, self.heads)
+        return exported(self.encoder, self._data.corpus, self.heads)

@@ -1,21 +1,22 @@
-"""Alignment's samples: one of a patient's slides, with that patient's expression."""
+"""A sample for alignment is one of a patient's slides, with that patient's expression."""
 
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from moozy_trainer.care.config import AlignmentRecipe
 from moozy_trainer.care.profiles import Profile, profiles_of
-from moozy_trainer.data.corpus import Corpus, FeatureFile, Say
-from moozy_trainer.data.tasks.samples import Labelled, groups_outside_tests, links_of
+from moozy_trainer.data.corpus import FeatureFile
+from moozy_trainer.data.inputs import Inputs
+from moozy_trainer.data.tokens import SlideTokens
 from moozy_trainer.engine.randomness import Purpose, generator
-from moozy_trainer.objectives.supervised.data import SlideTokens
-from napari_moozy.cohort.patient_groups import hold_out
+from moozy_trainer.engine.stage import TrainingData
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.care.subregions import choose_cells
 from napari_moozy.store.features import read_features
@@ -25,43 +26,43 @@ from napari_moozy.tables.expression import read_expression, read_gene_list
 
 @dataclass(frozen=True, eq=False)
 class Pair:
+    """A pair is a loaded slide and its profile. ``patient`` is their row in the table."""
+
     slide: SlideTokens
     profile: Profile
     patient: int
 
 
-class PairedData:
-    def __init__(
-        self, recipe: AlignmentRecipe, corpus: Corpus, labelled: Sequence[Labelled], say: Say
-    ) -> None:
-        """``labelled`` only says which files are one patient's, and which are kept for testing."""
-        self._seed, self._encoder, data = recipe.seed, corpus.encoder, recipe.data
-        pattern = re.compile(data.patient_pattern)
-        slides_of = _slide_finder(corpus.files, labelled, pattern)
+class PairedData(TrainingData[int]):
+    """Each patient with a profile and a slide is a sample, known by their row in the table."""
+
+    def __init__(self, recipe: AlignmentRecipe, inputs: Inputs) -> None:
+        self._seed = recipe.seed
+        self.corpus = inputs.corpus
+        data, say = recipe.data, inputs.say
+        slides_of = _slide_finder(inputs, data.patient_pattern)
         wanted = read_gene_list(Path(data.genes)) if data.genes else []
-        table = read_expression(Path(data.expression), lambda it: bool(slides_of(it)), wanted, say)
+        path = Path(data.expression)
+        table = read_expression(path, lambda name: bool(slides_of(name)), wanted, say)
         self.patients, self.genes = table.patients, table.genes
         self._slides = [slides_of(name) for name in table.patients]
-        first_with: dict[FeatureFile, str] = {}
-        for name, files in zip(self.patients, self._slides, strict=True):
-            for file in (it for it in files if first_with.setdefault(it, name) != name):
-                raise MoozyError(
-                    f"{table.path}: both {first_with[file]} and {name} match {file.path.name}. "
-                    "Keep one profile for each patient, or add --tasks that list their slides."
-                )
-        if unpaired := [it.path.name for it in corpus.files if it not in first_with]:
+        samples = list(zip(self.patients, self._slides, strict=True))
+        owners: dict[FeatureFile, str] = {}
+        for name, files in samples:
+            for file in files:
+                if owners.setdefault(file, name) != name:
+                    raise MoozyError(
+                        f"{table.path}: both {owners[file]} and {name} match {file.path.name}. "
+                        "Keep one profile for each patient, or add --tasks that list their slides."
+                    )
+        if unpaired := [file.path.name for file in self.corpus.files if file not in owners]:
             say(f"Left out for lack of a profile: {listed(unpaired)}.")
 
-        links = [
-            links_of(name, [files], pattern)
-            for name, files in zip(self.patients, self._slides, strict=True)
-        ]
-        groups = groups_outside_tests(links, labelled, pattern)
-        self.validation = hold_out(groups, [()] * len(links), data.validation_share, recipe.seed)
+        self.training, self.validation = inputs.split_unlabelled(recipe, samples)
         if len(self.validation) == 1:
             say("One patient alone always finds their profile, so none is held out for validation.")
+            self.training = sorted(self.training + self.validation)
             self.validation = []
-        self.training = sorted({it for group in groups for it in group} - {*self.validation})
         if len(self.training) < 2 or recipe.train.batch < 2:
             raise MoozyError(
                 f"{table.path} gives {len(self.training)} patient(s) to train on, at a batch of "
@@ -70,22 +71,16 @@ class PairedData:
         self._profiles = profiles_of(table, np.array(self.training), recipe.molecular, say)
         self._checksum = zlib.crc32(table.values.tobytes())
 
-    def __len__(self) -> int:
-        return len(self.training)
-
-    def split(self) -> dict[str, list[str]]:
-        sides = {"training": self.training, "validation": self.validation}
-        return {side: [self.patients[it] for it in own] for side, own in sides.items()}
+    def name(self, entry: int) -> str:
+        return self.patients[entry]
 
     def description(self) -> object:
-        files = [[file.description for file in own] for own in self._slides]
+        files = [[file.description for file in slides] for slides in self._slides]
         return self.split(), files, self.genes, self._checksum
 
     def load(self, index: int, step: int, position: int) -> Pair:
-        random, patient = (
-            generator(self._seed, Purpose.SAMPLE, step, position),
-            self.training[index],
-        )
+        random = generator(self._seed, Purpose.SAMPLE, step, position)
+        patient = self.training[index]
         slide = int(random.integers(len(self._slides[patient])))
         return self._pair(patient, slide, int(random.integers(2**31)))
 
@@ -93,30 +88,29 @@ class PairedData:
         return self._pair(self.validation[index], 0, 0)
 
     def _pair(self, patient: int, slide: int, noise_key: int) -> Pair:
-        features = read_features(self._slides[patient][slide].path, self._encoder)
+        features = read_features(self._slides[patient][slide].path, self.corpus.encoder)
         tokens = choose_cells(features, None)
-        own = SlideTokens(features.values[tokens.rows], tokens.positions, noise_key)
-        return Pair(own, self._profiles[patient], patient)
+        chosen = SlideTokens(features.values[tokens.rows], tokens.positions, noise_key)
+        return Pair(chosen, self._profiles[patient], patient)
 
 
-def _slide_finder(
-    files: Sequence[FeatureFile], labelled: Sequence[Labelled], pattern: re.Pattern[str]
-) -> Callable[[str], list[FeatureFile]]:
-    """By the tasks' patients, or else by how a file's name begins, up to a separator."""
+def _slide_finder(inputs: Inputs, pattern: str) -> Callable[[str], list[FeatureFile]]:
+    """Make a finder of a patient's files: by the tasks, or else by how a file's name begins."""
     by_task: dict[str, dict[FeatureFile, None]] = defaultdict(dict)
-    for sample in (it for it in labelled if it.patient):
-        by_task[sample.patient.casefold()] |= dict.fromkeys(
-            it for own in sample.slides for it in own
-        )
+    for sample in inputs.labelled:
+        if sample.patient:
+            by_task[sample.patient.casefold()] |= dict.fromkeys(chain.from_iterable(sample.slides))
     by_name: dict[str, list[FeatureFile]] = defaultdict(list)
-    for file in files:
+    for file in inputs.corpus.files:
         ends = {found.start() for found in re.finditer(r"[-_. ]|$", file.path.stem)}
-        ends |= {match.end()} if (match := pattern.match(file.path.stem)) else set()
+        if match := re.match(pattern, file.path.stem):
+            ends.add(match.end())
         for end in ends - {0}:
             by_name[file.path.stem[:end].casefold()].append(file)
 
     def slides_of(name: str) -> list[FeatureFile]:
-        patient = (match[0] if (match := pattern.match(name)) else name).casefold()
+        match = re.match(pattern, name)
+        patient = (match[0] if match else name).casefold()
         of_tasks = by_task.get(name.casefold()) or by_task.get(patient)
         return list(of_tasks) if of_tasks else by_name.get(patient, [])
 

@@ -1,4 +1,4 @@
-"""A patient's expression as tokens: a gene's number and its value."""
+"""Turn each patient's expression into tokens: a gene's number and its value."""
 
 from typing import NamedTuple
 
@@ -15,12 +15,17 @@ _MOST_GENES = 8192  # twice the paper's
 
 
 class Profile(NamedTuple):
+    """A profile lists a patient's genes, by their columns in the table, and their values."""
+
     genes: Ints
     values: Floats
 
 
 def profiles_of(table: Expression, training: Ints, settings: Molecular, say: Say) -> list[Profile]:
-    """For each patient. Means and spreads are those of the ``training`` patients."""
+    """Give each patient's profile: their most abundant proteins, or z-scores of all RNA.
+
+    The z-scores' means and spreads are those of the ``training`` patients.
+    """
     values = table.values
     if empty := [table.patients[at] for at in np.flatnonzero(np.isnan(values).all(axis=1))]:
         raise MoozyError(f"{table.path} has no value for {listed(empty)}. Remove them.")
@@ -33,10 +38,11 @@ def profiles_of(table: Expression, training: Ints, settings: Molecular, say: Say
         values = np.log1p(values)
     if settings.kind == "protein":  # A blank is a protein that was not found.
         tops = np.argsort(-values, axis=1, kind="stable")[:, : settings.most_abundant]
-        found = (top[np.isfinite(own[top])] for top, own in zip(tops, values, strict=True))
-        return [Profile(top, own[top]) for top, own in zip(found, values, strict=True)]
+        found = (top[np.isfinite(row[top])] for top, row in zip(tops, values, strict=True))
+        return [Profile(top, row[top]) for top, row in zip(found, values, strict=True)]
 
-    genes = np.flatnonzero(is_whole := np.isfinite(values).all(axis=0))
+    is_whole = np.isfinite(values).all(axis=0)
+    genes = np.flatnonzero(is_whole)
     if gapped := [table.genes[gene] for gene in np.flatnonzero(~is_whole)]:
         if not len(genes):
             raise MoozyError(
@@ -54,7 +60,5 @@ def profiles_of(table: Expression, training: Ints, settings: Molecular, say: Say
         )
     known = values[training][:, genes]
     spreads = np.where(known.std(axis=0) > 1e-6, known.std(axis=0), np.inf)
-    return [
-        Profile(genes, own)
-        for own in ((values[:, genes] - known.mean(axis=0)) / spreads).astype(np.float32)
-    ]
+    z_scores = ((values[:, genes] - known.mean(axis=0)) / spreads).astype(np.float32)
+    return [Profile(genes, row) for row in z_scores]

@@ -1,4 +1,4 @@
-"""Pretraining's samples: connected pieces of slides, and irregular, augmented crops of them."""
+"""Divide slides into connected pieces for pretraining, and draw irregular crops of those."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -8,14 +8,15 @@ from numpy.typing import NDArray
 from sklearn.cluster import DBSCAN
 
 from moozy_trainer.care.config import FeatureAugment, PretrainingRecipe, SubSlides
-from moozy_trainer.data.corpus import Corpus, FeatureFile, Say
-from moozy_trainer.data.tasks.samples import Labelled
+from moozy_trainer.data.corpus import FeatureFile
+from moozy_trainer.data.inputs import Inputs
 from moozy_trainer.engine.randomness import Purpose, generator
-from moozy_trainer.moozy.stage1_data import Crop, Views, split_files
+from moozy_trainer.engine.stage import TrainingData
 from moozy_trainer.objectives.distillation.masks import block_mask
+from moozy_trainer.objectives.distillation.views import Crop, Views
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.care.subregions import cells_of
-from napari_moozy.records import Floats, Ints, Progress
+from napari_moozy.records import Floats, Ints
 from napari_moozy.store.features import open_features, read_grid
 from napari_moozy.tables.cells import listed
 
@@ -23,13 +24,19 @@ _MOST_DRAWS = 1000
 
 
 class SubSlide(NamedTuple):
+    """A sub-slide is a connected piece of a slide, known by its rows in the feature file."""
+
     file: FeatureFile
     number: int
     rows: NDArray[np.int32]
 
 
 def sub_slides(cells: Floats, settings: SubSlides) -> Iterator[Ints]:
-    """The rows of each, ascending."""
+    """Yield each piece's rows in ``cells`` [patches, 2], ascending.
+
+    DBSCAN finds the connected tissue. A piece with too many patches is halved along its longer
+    axis, and one with too few is dropped.
+    """
     cluster = DBSCAN(settings.radius, min_samples=1).fit_predict(cells)
     waiting = np.split(np.argsort(cluster, kind="stable"), np.cumsum(np.bincount(cluster))[:-1])
     while waiting:
@@ -42,13 +49,16 @@ def sub_slides(cells: Floats, settings: SubSlides) -> Iterator[Ints]:
 
 
 def irregular_crop(cells: Floats, share: float, random: np.random.Generator) -> Ints:
-    """The patches nearest to one of them."""
+    """Give the rows of the ``share`` of patches that lie nearest to a random one."""
     distances = np.hypot(*(cells - random.choice(cells)).T)
     return np.sort(np.argsort(distances, kind="stable")[: max(1, round(share * len(cells)))])
 
 
 def augmented(features: Floats, settings: FeatureAugment, random: np.random.Generator) -> Floats:
-    """Each channel is treated as a picture from 0 to 1."""
+    """Change the brightness or contrast of features [patches, width], or posterize them.
+
+    Each channel is treated as a picture from 0 to 1. Table 7 of CARE's supplement lists the three.
+    """
     lows, spans = features.min(axis=0), np.ptp(features, axis=0)
     picture = (features - lows) / np.where(spans > 0, spans, 1)
     for pick in random.integers(3, size=settings.picks):
@@ -64,41 +74,31 @@ def augmented(features: Floats, settings: FeatureAugment, random: np.random.Gene
     return (lows + picture * spans).astype(np.float32)
 
 
-class SubSlideData:
-    def __init__(
-        self,
-        recipe: PretrainingRecipe,
-        corpus: Corpus,
-        labelled: Sequence[Labelled],
-        say: Say,
-        progress: Progress,
-    ) -> None:
-        self._recipe, self._encoder = recipe, corpus.encoder
-        sides = split_files(recipe, corpus, labelled)
+class SubSlideData(TrainingData[SubSlide]):
+    """Each sub-slide is a sample, which is cropped, masked and augmented anew for each update."""
+
+    def __init__(self, recipe: PretrainingRecipe, inputs: Inputs) -> None:
+        self._recipe = recipe
+        self.corpus = inputs.corpus
+        training, validation = inputs.split_files(recipe)
+        files = training + validation
         pieces: dict[FeatureFile, list[SubSlide]] = {}
-        for file in (files := [*sides[0], *sides[1]]):
-            progress("Dividing the slides", len(pieces), len(files))
-            rows = sub_slides(cells_of(read_grid(file.path)[0]), recipe.sub_slides)
-            pieces[file] = [SubSlide(file, at, it.astype(np.int32)) for at, it in enumerate(rows)]
-        self.training, self.validation = (
-            [it for file in side for it in pieces[file]] for side in sides
-        )
+        for file in files:
+            inputs.progress("Dividing the slides", len(pieces), len(files))
+            found = enumerate(sub_slides(cells_of(read_grid(file.path)[0]), recipe.sub_slides))
+            pieces[file] = [SubSlide(file, number, rows.astype(np.int32)) for number, rows in found]
+        self.training = [piece for file in training for piece in pieces[file]]
+        self.validation = [piece for file in validation for piece in pieces[file]]
         if scraps := [file.path.name for file in files if not pieces[file]]:
             least = recipe.sub_slides.least_patches
-            say(f"No piece has sub_slides.least_patches ({least}) in {listed(scraps)}.")
+            inputs.say(f"No piece has sub_slides.least_patches ({least}) in {listed(scraps)}.")
 
-    def __len__(self) -> int:
-        return len(self.training)
-
-    def split(self) -> dict[str, list[str]]:
-        sides = {"training": self.training, "validation": self.validation}
-        return {
-            side: [f"{it.file.path} ({it.number})" for it in own] for side, own in sides.items()
-        }
+    def name(self, entry: SubSlide) -> str:
+        return f"{entry.file.path} ({entry.number})"
 
     def description(self) -> object:
         sides = self.training, self.validation
-        return [[(*it.file.description, len(it.rows)) for it in side] for side in sides]
+        return [[(*piece.file.description, len(piece.rows)) for piece in side] for side in sides]
 
     def load(self, index: int, step: int, position: int) -> Views:
         random = generator(self._recipe.seed, Purpose.SAMPLE, step, position)
@@ -111,13 +111,14 @@ class SubSlideData:
     def _tissue(
         self, side: Sequence[SubSlide], index: int, random: np.random.Generator
     ) -> tuple[Floats, Floats]:
-        """Features and cells. Another piece stands in for one that is all background."""
+        """Read a piece's features and cells. Another stands in for one that is all background."""
         for _ in range(_MOST_DRAWS):
             piece = side[index]
-            with open_features(piece.file.path, self._encoder) as opened:
+            with open_features(piece.file.path, self.corpus.encoder) as opened:
                 rows = piece.rows.astype(np.int64)
                 features, cells = opened.read(rows), cells_of(opened.grid)[rows]
-            if (is_tissue := features.any(axis=1)).any():
+            is_tissue = features.any(axis=1)
+            if is_tissue.any():
                 return features[is_tissue], cells[is_tissue]
             index = int(random.integers(len(side)))
         raise MoozyError(
@@ -126,20 +127,20 @@ class SubSlideData:
         )
 
     def _views(self, side: Sequence[SubSlide], index: int, random: np.random.Generator) -> Views:
-        recipe, (features, cells) = self._recipe, self._tissue(side, index, random)
+        crops, masks = self._recipe.crops, self._recipe.masks
+        features, cells = self._tissue(side, index, random)
 
         def crop(share: float, may_be_masked: bool) -> Crop:
-            own = irregular_crop(cells, share, random)
-            places, masks = cells[own] - cells[own].min(axis=0), recipe.masks
+            rows = irregular_crop(cells, share, random)
+            places = cells[rows] - cells[rows].min(axis=0)
             is_masked = may_be_masked and random.random() < masks.share_of_crops
-            ratio = random.uniform(min(masks.ratio), max(masks.ratio)) * is_masked
-            masked = block_mask(
-                places.astype(np.int64), int(places.max()) + 2, ratio, masks, random
-            )
-            seen = augmented(features[own], recipe.augment, random)
+            drawn = random.uniform(min(masks.ratio), max(masks.ratio))
+            ratio = drawn if is_masked else 0.0
+            window = int(places.max()) + 2
+            masked = block_mask(places.astype(np.int64), window, ratio, masks, random)
+            seen = augmented(features[rows], self._recipe.augment, random)
             return Crop(seen, places, masked, int(random.integers(2**31)))
 
-        crops = recipe.crops
         return Views(
             [crop(crops.global_share, True) for _ in range(crops.global_count)],
             [crop(crops.local_share, False) for _ in range(crops.local_count)],

@@ -1,4 +1,4 @@
-"""The feature files that a run trains on, all checked before its first update."""
+"""Find the feature files that a run trains on, and check them all before its first update."""
 
 import statistics
 import zlib
@@ -23,6 +23,8 @@ _UNNAMED = "an unnamed encoder"
 
 @dataclass(frozen=True)
 class FeatureFile:
+    """This is what a run remembers of a feature file, without its features."""
+
     path: Path
     patches: int
     level0_side: int
@@ -32,12 +34,14 @@ class FeatureFile:
 
     @property
     def description(self) -> tuple[str, int, int]:
-        """Without its folder, so that a corpus can move."""
+        """This identifies the file without its folder, so that a corpus can move."""
         return self.path.name, self.patches, self.first_row_crc
 
 
 @dataclass(frozen=True)
 class Corpus:
+    """A corpus is feature files of one width, from one patch encoder."""
+
     files: tuple[FeatureFile, ...]
     encoder: str
     width: int
@@ -47,7 +51,10 @@ class Corpus:
 def read_corpus(
     folders: Sequence[str], encoder: str, check_values: bool, say: Say, progress: Progress
 ) -> Corpus:
-    """``encoder`` may be empty, for the one that the files name."""
+    """Check the files below some folders. An empty ``encoder`` means the one that they name.
+
+    ``check_values`` reads every feature, and not only each file's first row.
+    """
     paths = _find(folders)
     encoder = encoder or _common_encoder(paths)
     files: list[FeatureFile] = []
@@ -57,20 +64,15 @@ def read_corpus(
     for path in paths:
         progress("Checking the feature files", len(files), len(paths))
         with open_features(path, encoder or _UNNAMED) as file:
-            grid, values = file.grid, file.read(None if check_values else np.arange(1))
+            grid = file.grid
+            values = file.read(None if check_values else np.arange(1))
         if np.prod(np.ptp(grid.level0_xy, axis=0) / grid.level0_side + 1) > _MAX_CELLS:
             raise MoozyError(f"{path} has patches too far apart for one slide. Check its coords.")
-        files.append(
-            FeatureFile(
-                path,
-                len(grid),
-                grid.level0_side,
-                grid.target_magnification,
-                file.slide_fingerprint,
-                zlib.crc32(values[0].tobytes()),
-            )
-        )
-        sizes += [grid.patch_size] if grid.patch_size else []
+        scale = grid.level0_side, grid.target_magnification
+        first_row_crc = zlib.crc32(values[0].tobytes())
+        files.append(FeatureFile(path, len(grid), *scale, file.slide_fingerprint, first_row_crc))
+        if grid.patch_size:
+            sizes.append(grid.patch_size)
         widths.setdefault(file.width, path)
         if file.encoder is None:
             unnamed.append(path)
@@ -96,7 +98,7 @@ def _find(folders: Sequence[str]) -> list[Path]:
     for folder in map(Path, folders):
         if not folder.is_dir():
             raise MoozyError(f"{folder} is not a folder. Give --features a folder of .h5 files.")
-        found = [it for it in folder.rglob("[!.]*") if it.suffix.lower() in FEATURE_SUFFIXES]
+        found = [path for path in folder.rglob("[!.]*") if path.suffix.lower() in FEATURE_SUFFIXES]
         if not found:
             raise MoozyError(f"{folder} holds no .h5 files. Make them with 'napari-moozy extract'.")
         for path in sorted(found):
@@ -105,7 +107,7 @@ def _find(folders: Sequence[str]) -> list[Path]:
 
 
 def _common_encoder(paths: Sequence[Path]) -> str:
-    """The one that every file with a name has; Lunit if they all have several."""
+    """Name the encoder that all files with a name share; Lunit, if they share several."""
     common: set[str] = set()
     first = None
     for path in paths:
@@ -116,7 +118,8 @@ def _common_encoder(paths: Sequence[Path]) -> str:
                 f"{path} holds features from {', '.join(sorted(names))}, but {first} holds those "
                 f"of {', '.join(sorted(common))}. Train on features from one patch encoder."
             )
-        common, first = (common & names if first else names), first or path
+        common = common & names if first else names
+        first = first or path
     if len(common) > 1 and LUNIT not in common:
         raise MoozyError(
             f"{first} holds features from {', '.join(sorted(common))}. Choose one with "

@@ -1,1 +1,1 @@
-"""One training loop, for any stage."""
+"""The engine is one training loop that runs any stage, and knows none of them."""

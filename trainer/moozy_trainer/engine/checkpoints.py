@@ -1,9 +1,8 @@
-"""Resumable state: plain tensors, written atomically."""
+"""Save and read the state that a run resumes from, as plain tensors."""
 
 import io
 import zipfile
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,24 +12,29 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.format_versions import newest_version, require_known_version
 from napari_moozy.models.checkpoints import read_tensors
 from napari_moozy.store.files.atomic import write_atomically, writing_to
+from napari_moozy.store.training_run import RunFolder
 
 
 def write_tensors(path: Path, contents: dict[str, Any]) -> None:
+    """Save tensors and plain values, so that the file is either whole or unchanged."""
     buffer = io.BytesIO()
     torch.save(contents, buffer)
     with writing_to(path, "Free some space, and run the same command again."):
         write_atomically(path, buffer.getvalue())
 
 
-@dataclass(frozen=True)
 class Checkpoints:
-    folder: Path
+    """A run keeps its last few checkpoints, each named for its update."""
+
+    def __init__(self, run: RunFolder) -> None:
+        self.folder = run.path / "checkpoints"
 
     def paths(self) -> list[Path]:
-        """Newest first."""
+        """List the checkpoints' files, the newest first."""
         return sorted(self.folder.glob("step-*.pt"), reverse=True)
 
     def save(self, state: dict[str, Any], keep: int) -> None:
+        """Write a checkpoint, and delete all but the newest ``keep``."""
         newest = self.folder / f"step-{state['step']:08}.pt"
         write_tensors(newest, state | {"format_version": newest_version("checkpoint")})
         # Any later ones are damaged, or the run would have resumed from them.
@@ -39,7 +43,7 @@ class Checkpoints:
             path.unlink(missing_ok=True)
 
     def latest(self, say: Callable[[str], None]) -> dict[str, Any] | None:
-        """The newest that is whole."""
+        """Read the newest checkpoint that is whole. A new run has none."""
         for path in self.paths():
             if not _is_whole(path):
                 say(f"{path} is damaged, so the checkpoint before it is used.")
@@ -56,7 +60,7 @@ class Checkpoints:
 
 
 def _is_whole(path: Path) -> bool:
-    """torch.load does not check the archive's checksums."""
+    """Check the archive's checksums, which torch.load does not."""
     try:
         with zipfile.ZipFile(path) as archive:
             return archive.testzip() is None

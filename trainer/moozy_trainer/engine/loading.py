@@ -1,4 +1,4 @@
-"""This rank's samples, update after update, read ahead by loader processes if there are any."""
+"""Load this rank's samples, update after update, in loader processes if there are any."""
 
 import os
 import signal
@@ -15,7 +15,7 @@ Request = tuple[int, int, int]  # index, step, position
 
 
 class _Requests(Dataset[Any]):
-    def __init__(self, data: TrainingData) -> None:
+    def __init__(self, data: TrainingData[Any]) -> None:
         self._data = data
 
     def __getitem__(self, request: Request) -> Any:
@@ -26,13 +26,14 @@ class _Requests(Dataset[Any]):
 
 
 def load_samples(
-    data: TrainingData, requests: Iterable[Request], workers: int, ahead: int
+    data: TrainingData[Any], requests: Iterable[Request], workers: int, ahead: int
 ) -> Generator[Any, None, None]:
+    """Yield the requested samples in order. ``workers`` processes read some ``ahead``."""
     loader = DataLoader(
         _Requests(data),
         batch_size=None,
         sampler=requests,
-        collate_fn=_as_it_is,
+        collate_fn=_unchanged,
         num_workers=workers,
         prefetch_factor=max(2, ahead // workers) if workers else None,
         worker_init_fn=_start_loader,
@@ -47,12 +48,12 @@ def load_samples(
         del samples  # That ends the loader processes, even while a traceback holds this frame.
 
 
-def _as_it_is(sample: Any) -> Any:
+def _unchanged(sample: Any) -> Any:
     return sample
 
 
 def _start_loader(worker: int) -> None:
-    """Ctrl+C and Slurm signal every process of a job. The trainer saves, then ends its loaders."""
+    """Ignore Ctrl+C and Slurm's signals: the trainer saves first, and then ends its loaders."""
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     end_with_parent(os.getppid())

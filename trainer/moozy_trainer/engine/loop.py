@@ -1,4 +1,4 @@
-"""The training loop: resume, update, validate, save, export."""
+"""The training loop resumes, updates, validates, saves and exports."""
 
 import math
 import time
@@ -27,45 +27,43 @@ BEST_MODEL_FILE = "model-best.pt"
 
 
 class Loop:
-    """Every rank runs it, and only the leading one writes."""
+    """Every rank runs the loop, and only the leading one writes to the run's folder."""
 
     def __init__(
-        self, stage: Stage, data: TrainingData, recipe: Recipe, run: RunFolder, ranks: Ranks
+        self, stage: Stage, data: TrainingData[Any], recipe: Recipe, run: RunFolder, ranks: Ranks
     ) -> None:
         self.stage, self.data, self.recipe, self.run, self.ranks = stage, data, recipe, run, ranks
         self.timeline = Timeline.of(recipe.train, len(data))
         self.updater = Updater(stage.to(ranks.device), recipe, self.timeline, ranks)
-        self.checkpoints = Checkpoints(run.path / "checkpoints")
+        self.checkpoints = Checkpoints(run)
         self.step = self.saved_step = 0
-        self.held_out = len(data.split()["validation"])
         self.best_loss = math.inf
         self.owes_validation = self.ended_early = False
 
     def resume(self, say: Callable[[str], None]) -> None:
+        """Take up the newest checkpoint, if any, and drop the metrics that came after it."""
         if state := self.checkpoints.latest(say):
             self.stage.load_state_dict(state["stage"])
             self.updater.optimiser.load_state_dict(state["optimiser"])
             self.step = self.saved_step = state["step"]
             say(f"Resuming after update {self.step:,} of {self.timeline.total_steps:,}.")
-        scored: dict[int, float] = {}
         if self.ranks.leads:
-            rows = [row for row in self.run.metrics() if row["step"] <= self.step]
-            self.run.write_metrics(rows)
-            scored = {row["step"]: row["validation"]["loss"] for row in rows if "validation" in row}
-        self.best_loss = min(scored.values(), default=math.inf)
-        is_scored = self.ranks.sum([self.step in scored]).item()
+            self.run.write_metrics([row for row in self.run.metrics() if row["step"] <= self.step])
+        losses = self._validation_losses()
+        self.best_loss = min(losses.values(), default=math.inf)
+        is_scored = self.ranks.any(self.step in losses)
         self.owes_validation = self.step > 0 and self._validation_is_due() and not is_scored
         self.ended_early = self._is_out_of_patience()
 
     def train(self, status: Status, stop: StopRequest, progress: Progress) -> Status:
-        """Until the end, or until asked to stop."""
+        """Train until the end, or until asked to stop, and give the status that was recorded."""
         total, runtime = self.timeline.total_steps, self.recipe.runtime
         status = status.model_copy(update={"total_steps": total, "resumed_from": self.step})
         self._report(status)
         share = len(self.ranks.share(range(self.recipe.train.batch)))
         ahead = share if self.stage.loads_whole_update else runtime.micro_batch
         with closing(load_samples(self.data, self._requests(), runtime.workers, ahead)) as samples:
-            while not self._is_done() and not self._any(stop):
+            while not self._is_done() and not self.ranks.any(stop):
                 progress("Training", self.step, total)
                 if self.owes_validation:
                     self._validate(stop)
@@ -74,16 +72,15 @@ class Loop:
                     self._update(islice(samples, share), stop)
                 self._report(status)
         self._save()
-        if (is_done := self._is_done()) and self.ranks.leads:
+        if self._is_done() and self.ranks.leads:
             best = self.run.path / BEST_MODEL_FILE
             keeps_best = self.recipe.train.patience and best.exists()
             write_tensors(self.run.model, read_tensors(best) if keeps_best else self._export())
         if self.ended_early:
             status = status.model_copy(update={"total_steps": self.step})
         unfinished = "queued" if status.slurm_job and stop.is_preemption else "stopped"
-        return self._report(
-            status.model_copy(update={"state": "finished" if is_done else unfinished})
-        )
+        state = "finished" if self._is_done() else unfinished
+        return self._report(status.model_copy(update={"state": state}))
 
     def _is_done(self) -> bool:
         is_last = self.ended_early or self.step == self.timeline.total_steps
@@ -93,11 +90,9 @@ class Loop:
         train = self.recipe.train
         if not train.patience or self.step < self.timeline.steps_in(train.least_epochs):
             return False
-        rows = self.run.metrics() if self.ranks.leads else []
-        scored = [(row["validation"]["loss"], row["step"]) for row in rows if "validation" in row]
-        since_best = scored[-1][1] - min(scored)[1] if scored else 0
-        is_out = since_best >= max(1, self.timeline.steps_in(train.patience))
-        return bool(self.ranks.sum([is_out]).item())
+        losses = self._validation_losses()
+        since_best = max(losses) - min(losses, key=losses.__getitem__) if losses else 0
+        return self.ranks.any(since_best >= max(1, self.timeline.steps_in(train.patience)))
 
     def _update(self, samples: Iterator[Any], stop: StopRequest) -> None:
         started = time.perf_counter()
@@ -106,19 +101,18 @@ class Loop:
             return
         self.step += 1
         if self.ranks.leads:
-            self.run.add_metrics(
-                {"step": self.step, **logged, "seconds": time.perf_counter() - started}
-            )
+            seconds = time.perf_counter() - started
+            self.run.add_metrics({"step": self.step, **logged, "seconds": seconds})
         if self._is_due(self.recipe.runtime.save_every):
             self._save()
         self.owes_validation = self._validation_is_due()
 
     def _validate(self, stop: StopRequest) -> None:
-        """It can take longer than a preemption allows, so it gives way and is done again later."""
-        own = takewhile(lambda _: not stop, self.ranks.share(range(self.held_out)))
+        """Score the held-out samples. A stop cannot wait for that, so it is then done later."""
+        indices = takewhile(lambda _: not stop, self.ranks.share(range(len(self.data.validation))))
         with torch.no_grad(), self.ranks.compute.autocast():
-            scores = self.stage.validate(self.step - 1, own, self.ranks)
-        self.owes_validation = self._any(stop)
+            scores = self.stage.validate(self.step - 1, indices, self.ranks)
+        self.owes_validation = self.ranks.any(stop)
         if self.owes_validation or not self.ranks.leads:
             return
         if self.stage.selects_by_validation and scores["loss"] < self.best_loss:
@@ -127,30 +121,30 @@ class Loop:
         rows = self.run.metrics() or [{"step": self.step}]
         self.run.write_metrics([*rows[:-1], rows[-1] | {"validation": scores}])
 
-    def _any(self, stop: StopRequest) -> bool:
-        return bool(self.ranks.sum([bool(stop)]).item())
+    def _validation_losses(self) -> dict[int, float]:
+        """Give the recorded losses by update. Only the leading rank reads any."""
+        rows = self.run.metrics() if self.ranks.leads else []
+        return {row["step"]: row["validation"]["loss"] for row in rows if "validation" in row}
 
     def _validation_is_due(self) -> bool:
-        return self.held_out > 0 and self._is_due(self.recipe.runtime.validate_every)
+        return bool(self.data.validation) and self._is_due(self.recipe.runtime.validate_every)
 
     def _save(self) -> None:
         if self.step == self.saved_step:
             return
-        if not all(each.isfinite().all() for each in self.stage.parameters()):
+        if not all(weights.isfinite().all() for weights in self.stage.parameters()):
             raise MoozyError(
                 f"The weights are not finite after update {self.step}; the last good checkpoint "
                 "is kept. Start a new run with a lower train.base_lr."
             )
         self.saved_step = self.step
         if self.ranks.leads:
-            state = {
-                "stage": self.stage.state_dict(),
-                "optimiser": self.updater.optimiser.state_dict(),
-            }
-            self.checkpoints.save(state | {"step": self.step}, self.recipe.runtime.keep_checkpoints)
+            optimiser = self.updater.optimiser.state_dict()
+            state = {"stage": self.stage.state_dict(), "optimiser": optimiser, "step": self.step}
+            self.checkpoints.save(state, self.recipe.runtime.keep_checkpoints)
 
     def _export(self) -> dict[str, Any]:
-        """On the CPU, so that it loads on any machine."""
+        """Give the model's contents on the CPU, so that it loads on any machine."""
         return {key: _on_cpu(value) for key, value in self.stage.export().items()}
 
     def _report(self, status: Status) -> Status:
@@ -160,6 +154,7 @@ class Loop:
         return status
 
     def _is_due(self, every: int) -> bool:
+        """Tell whether this update is the last, or a multiple of ``every``; 0 is an epoch."""
         every = every or max(1, self.timeline.steps_in(1))
         return self.step % every == 0 or self.step == self.timeline.total_steps
 
@@ -175,4 +170,4 @@ class Loop:
 def _on_cpu(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    return {key: each.cpu() if torch.is_tensor(each) else each for key, each in value.items()}
+    return {key: item.cpu() if torch.is_tensor(item) else item for key, item in value.items()}

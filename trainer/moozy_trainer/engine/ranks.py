@@ -1,4 +1,4 @@
-"""The processes that train together, as torchrun's variables describe them."""
+"""Ranks are the processes that train together, as torchrun's variables describe them."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -19,34 +19,45 @@ _PATIENCE = timedelta(hours=2)  # The others wait while one rank validates or sa
 
 
 def rank_and_count() -> tuple[int, int]:
+    """Give this process's rank, and the number of ranks."""
     return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 
 
 @dataclass(frozen=True)
 class Ranks:
+    """This is one rank among all. Each must call ``sum``, ``any`` and ``gather`` in step."""
+
     rank: int
     count: int
     compute: Compute
 
     @property
     def leads(self) -> bool:
+        """The first rank leads: it alone writes files."""
         return self.rank == 0
 
     @property
     def device(self) -> torch.device:
+        """This rank computes on this device."""
         return torch.device(self.compute.device)
 
     def share(self, items: Sequence[Item]) -> Sequence[Item]:
+        """Give this rank's share of the items."""
         return items[self.rank :: self.count]
 
     def sum(self, values: Tensor | Sequence[float]) -> Tensor:
-        """Over all ranks, in float64."""
+        """Add up values over all ranks, in float64."""
         total = torch.as_tensor(values, dtype=torch.float64, device=self.device).clone()
         if self.count > 1:
             dist.all_reduce(total)
         return total
 
+    def any(self, condition: object) -> bool:
+        """Tell whether a condition holds on any rank."""
+        return bool(self.sum([bool(condition)]).item())
+
     def gather(self, items: list[Item]) -> list[Item]:
+        """Join the lists of all ranks, in the order of the ranks."""
         if self.count == 1:
             return items
         parts: list[list[Item]] = [[] for _ in range(self.count)]
@@ -56,12 +67,14 @@ class Ranks:
 
 @contextmanager
 def joined_ranks(device: str, precision: str) -> Iterator[Ranks]:
+    """Choose this rank's device, and connect it with the others for a while."""
     rank, count = rank_and_count()
     if device == "auto" and "cuda" not in available_devices():
         device = "cpu"  # MPS has neither collectives nor float64.
     compute = choose_compute(device, precision)
     if compute.device == "cuda":
-        gpus, local_rank = torch.cuda.device_count(), int(os.environ.get("LOCAL_RANK", 0))
+        gpus = torch.cuda.device_count()
+        local_rank = int(os.environ.get("LOCAL_RANK", 0))
         if local_rank >= gpus:
             raise MoozyError(
                 f"This machine has {gpus} GPUs. Use at most that many processes on it."

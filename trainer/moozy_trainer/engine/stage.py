@@ -1,44 +1,67 @@
-"""What the loop asks of a stage."""
+"""These are the classes that a stage fills in for the loop: its samples, and its networks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from torch import Tensor, nn
 
 from moozy_trainer.engine.ranks import Ranks
 
+Entry = TypeVar("Entry")
 
-class TrainingData(Protocol):
-    """A stage's samples. It is copied into loader processes, so it holds no network."""
 
-    def __len__(self) -> int: ...
+class TrainingData(ABC, Generic[Entry]):
+    """These are a stage's samples. They are copied into loader processes, so they hold no network.
 
-    def load(self, index: int, step: int, position: int) -> Any:
-        """Sample ``index``, as it is seen at this position of this update."""
+    Each side of the split lists light entries, such as files, from which samples are loaded.
+    """
 
-    def split(self) -> Mapping[str, Sequence[str]]:
-        """The names on each side of the split, to be recorded."""
+    training: list[Entry]
+    validation: list[Entry]
 
+    def __len__(self) -> int:
+        """Count the training samples."""
+        return len(self.training)
+
+    def split(self) -> dict[str, list[str]]:
+        """Give the names on each side of the split, which the run records."""
+        sides = {"training": self.training, "validation": self.validation}
+        return {side: list(map(self.name, entries)) for side, entries in sides.items()}
+
+    @abstractmethod
+    def name(self, entry: Entry) -> str:
+        """Name an entry, so that a person can find it."""
+
+    @abstractmethod
     def description(self) -> object:
-        """Plain JSON values that change when the files or the labels do. Runs store its hash."""
+        """Give JSON values that change when the files or the labels do. Runs store their hash."""
+
+    @abstractmethod
+    def load(self, index: int, step: int, position: int) -> Any:
+        """Load training sample ``index``, as it is seen at this position of this update."""
+
+    @abstractmethod
+    def load_validation(self, index: int) -> Any:
+        """Load a held-out sample, the same every time."""
 
 
 class OwnRates(NamedTuple):
-    """A part that does not follow the recipe's ``base_lr`` and ``min_lr``, but these."""
+    """This part follows its own ``ends`` in place of the recipe's ``base_lr`` and ``min_lr``."""
 
     part: nn.Module
     ends: tuple[float, float]
 
 
 class Stage(nn.Module, ABC):
-    """Its state dict and the optimiser's are all that a checkpoint holds."""
+    """A stage holds the networks and their loss. A checkpoint is its state and the optimiser's."""
 
     leaves_parameters_unused = False
     loads_whole_update = False  # before it computes any of it
     selects_by_validation = False  # whether to keep the model of the lowest validation loss too
 
     def own_rates(self) -> list[OwnRates]:
+        """List the parts that have learning rates of their own."""
         return []
 
     @abstractmethod
@@ -52,19 +75,19 @@ class Stage(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, samples: Sequence[Any]) -> Tensor:
-        """These samples' part of the update's loss. The parts of all ranks add up to it."""
+        """Give these samples' part of the update's loss. The parts of all ranks add up to it."""
 
     def before_step(self) -> None:
-        """Adjust the gradients."""
+        """Adjust the gradients, before they are clipped and the optimiser steps."""
 
     @abstractmethod
     def end_update(self, ranks: Ranks) -> dict[str, float]:
         """Follow the optimiser's step, and return what to log."""
 
     @abstractmethod
-    def validate(self, step: int, own: Iterator[int], ranks: Ranks) -> dict[str, Any]:
-        """Metrics after update ``step``. Of the held-out samples, this rank scores ``own``."""
+    def validate(self, step: int, indices: Iterator[int], ranks: Ranks) -> dict[str, Any]:
+        """Give the metrics after update ``step``. This rank scores the held-out ``indices``."""
 
     @abstractmethod
     def export(self) -> dict[str, Any]:
-        """The contents of ``model.pt``."""
+        """Give the contents of ``model.pt``."""

@@ -1,4 +1,4 @@
-"""Requests to save and stop: a signal, or a file in the run folder."""
+"""A run is asked to save and stop by a signal, or by a file in its folder."""
 
 import os
 import signal
@@ -17,6 +17,8 @@ STOP_SIGNALS = tuple(
 
 @dataclass
 class StopRequest:
+    """This is true once a stop signal has come, or while the file exists."""
+
     file: Path
     signals: set[int] = field(default_factory=set)
 
@@ -25,11 +27,13 @@ class StopRequest:
 
     @property
     def is_preemption(self) -> bool:
+        """Slurm asked and the user did not, so the job should be queued again."""
         return getattr(signal, "SIGUSR2", None) in self.signals and not self.file.exists()
 
 
 @contextmanager
 def listening_for_stop(file: Path) -> Iterator[StopRequest]:
+    """Note the stop signals for a while, in place of ending at once."""
     request = StopRequest(file)
 
     def note(number: int, frame: object) -> None:
@@ -44,7 +48,7 @@ def listening_for_stop(file: Path) -> Iterator[StopRequest]:
 
 
 def end_with_parent(parent: int) -> None:
-    """Ranks and loaders outlive a SIGKILL of what started them, and would go on with the run."""
+    """End this process when its parent ends, or it would outlive a SIGKILL and train on."""
 
     def watch() -> None:
         while os.getppid() == parent:

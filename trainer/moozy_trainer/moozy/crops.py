@@ -1,4 +1,4 @@
-"""Square windows on a slide's lattice, drawn among those that hold enough tissue."""
+"""Draw square windows on a slide's grid, among those that hold enough tissue."""
 
 import numpy as np
 
@@ -6,8 +6,10 @@ from napari_moozy.records import Ints
 
 
 class Windows:
+    """This counts the tissue in every window of a slide, with a summed-area table."""
+
     def __init__(self, cells: Ints, least_side: int) -> None:
-        """``cells`` [patches, 2] are (column, row). A small slide is padded to ``least_side``."""
+        """Take ``cells`` [patches, 2] as (column, row), and pad the grid to ``least_side``."""
         self._cells = cells
         columns, rows = np.maximum(cells.max(axis=0) + 1, least_side)
         tissue = np.zeros((rows + 1, columns + 1), np.int32)
@@ -17,7 +19,10 @@ class Windows:
     def draw(
         self, side: int, count: int, min_tissue: float, random: np.random.Generator
     ) -> list[tuple[Ints, Ints]]:
-        """(corner, the patches inside) of each. Where none has enough, among the fullest."""
+        """Give each window's corner cell, and the indices of the patches inside it.
+
+        They meet Equation 11 of the MOOZY paper. If no window does, they are among the fullest.
+        """
         summed = self._summed
         tissue = (
             summed[side:, side:]
@@ -28,10 +33,8 @@ class Windows:
         enough = min(tissue.max(), max(1, min_tissue * side**2))
         chosen = random.choice(np.flatnonzero(tissue >= enough), count)
         corners = np.stack(np.unravel_index(chosen, tissue.shape)[::-1], axis=1)
-        return [
-            (
-                corner,
-                np.flatnonzero(((self._cells >= corner) & (self._cells < corner + side)).all(1)),
-            )
-            for corner in corners
-        ]
+        windows = []
+        for corner in corners:
+            is_inside = ((self._cells >= corner) & (self._cells < corner + side)).all(axis=1)
+            windows.append((corner, np.flatnonzero(is_inside)))
+        return windows

@@ -1,14 +1,13 @@
-"""Self-distillation of MOOZY's slide encoder."""
+"""Stage 1 trains MOOZY's slide encoder by self-distillation, with no labels."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from moozy_trainer.config import Stage1Recipe
-from moozy_trainer.data.corpus import Corpus
+from moozy_trainer.moozy.config import Stage1Recipe
+from moozy_trainer.moozy.networks import new_encoder
 from moozy_trainer.moozy.stage1_data import Stage1Data
-from moozy_trainer.networks import new_encoder
 from moozy_trainer.objectives.distillation.stage import Distillation, Encoded
 from napari_moozy.models.layers.dropout import Draw
 from napari_moozy.models.layers.packing import Crops
@@ -18,13 +17,12 @@ from napari_moozy.models.moozy.slide_encoder import SlideEncoder
 
 
 class Stage1(Distillation[SlideEncoder]):
-    def __init__(
-        self, recipe: Stage1Recipe, corpus: Corpus, data: Stage1Data, init: Networks | None
-    ) -> None:
-        super().__init__(
-            recipe, data, new_encoder(recipe, corpus.width, init), recipe.encoder.d_model
-        )
-        self._patch_encoder = corpus.encoder
+    """The student and the teacher are MOOZY slide encoders, and the teacher becomes the model."""
+
+    def __init__(self, recipe: Stage1Recipe, data: Stage1Data, init: Networks | None) -> None:
+        encoder = new_encoder(recipe, data.corpus.width, init)
+        super().__init__(recipe, data, encoder, recipe.encoder.d_model)
+        self._patch_encoder = data.corpus.encoder
 
     def encode(
         self, encoder: SlideEncoder, crops: Crops, masked: Tensor, wanted: Tensor, draw: Draw | None
@@ -33,8 +31,7 @@ class Stage1(Distillation[SlideEncoder]):
         return Encoded(cls, patches, torch.zeros((), device=cls.device))
 
     def export(self) -> dict[str, Any]:
-        contents = checkpoint_contents(
-            Networks(self.teacher.encoder, MeanPooling(), self._patch_encoder)
-        )
+        networks = Networks(self.teacher.encoder, MeanPooling(), self._patch_encoder)
+        contents = checkpoint_contents(networks)
         contents["meta"] |= {"patch_size_dynamic": True, "output_dim": len(self.cls_centre)}
         return contents

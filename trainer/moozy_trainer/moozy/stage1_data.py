@@ -1,66 +1,37 @@
-"""Stage 1's samples: the crops of one feature file, for which only their rows are read."""
+"""A sample of Stage 1 is the crops of one feature file, of which only their rows are read."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from moozy_trainer.config import Recipe, Stage1Recipe
 from moozy_trainer.data.augment import orientation
-from moozy_trainer.data.corpus import Corpus, FeatureFile
-from moozy_trainer.data.tasks.samples import Labelled, groups_outside_tests, links_of
+from moozy_trainer.data.corpus import FeatureFile
+from moozy_trainer.data.inputs import Inputs
 from moozy_trainer.engine.randomness import Purpose, generator
+from moozy_trainer.engine.stage import TrainingData
+from moozy_trainer.moozy.config import Stage1Recipe
 from moozy_trainer.moozy.crops import Windows
 from moozy_trainer.objectives.distillation.masks import block_mask, ratio_ladder
-from napari_moozy.cohort.patient_groups import hold_out
+from moozy_trainer.objectives.distillation.views import Crop, Views
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.tokens import patch_positions
-from napari_moozy.records import Floats, Ints, Mask
+from napari_moozy.records import Floats, Ints
 from napari_moozy.store.features import FeatureRows, open_features
 
 
-@dataclass(frozen=True, eq=False)
-class Crop:
-    features: Floats
-    positions: Floats
-    masked: Mask
-    noise_key: int
+class Stage1Data(TrainingData[FeatureFile]):
+    """Each feature file is a sample, which is cropped, turned and masked anew for each update."""
 
+    def __init__(self, recipe: Stage1Recipe, inputs: Inputs) -> None:
+        self._recipe = recipe
+        self.corpus = inputs.corpus
+        self.training, self.validation = inputs.split_files(recipe)
 
-@dataclass(frozen=True, eq=False)
-class Views:
-    global_crops: list[Crop]
-    local_crops: list[Crop]
-
-
-def split_files(
-    recipe: Recipe, corpus: Corpus, labelled: Sequence[Labelled]
-) -> tuple[list[FeatureFile], list[FeatureFile]]:
-    """For training and validation. ``labelled`` says which are one patient's, or kept for tests."""
-    files, pattern = corpus.files, re.compile(recipe.data.patient_pattern)
-    links = [links_of("", [[file]], pattern) for file in files]
-    groups = groups_outside_tests(links, labelled, pattern)
-    held = set(hold_out(groups, [()] * len(files), recipe.data.validation_share, recipe.seed))
-    training = [files[i] for i in sorted(i for g in groups for i in g) if i not in held]
-    return training, [files[index] for index in sorted(held)]
-
-
-class Stage1Data:
-    def __init__(self, recipe: Stage1Recipe, corpus: Corpus, labelled: Sequence[Labelled]) -> None:
-        self._recipe, self._encoder = recipe, corpus.encoder
-        self.training, self.validation = split_files(recipe, corpus, labelled)
-
-    def __len__(self) -> int:
-        return len(self.training)
-
-    def split(self) -> dict[str, list[str]]:
-        sides = {"training": self.training, "validation": self.validation}
-        return {side: [str(file.path) for file in files] for side, files in sides.items()}
+    def name(self, entry: FeatureFile) -> str:
+        return str(entry.path)
 
     def description(self) -> object:
-        return [[it.description for it in side] for side in (self.training, self.validation)]
+        return [[file.description for file in side] for side in (self.training, self.validation)]
 
     def load(self, index: int, step: int, position: int) -> Views:
         seed = self._recipe.seed
@@ -69,28 +40,29 @@ class Stage1Data:
         return self._views(self.training[index], ratios[position], random)
 
     def load_validation(self, index: int) -> Views:
-        """The same crops and masks every time."""
         seed = self._recipe.seed
         ratios = self._ratios(len(self.validation), generator(seed, Purpose.VALIDATION, 0))
         random = generator(seed, Purpose.VALIDATION, 1, index)
         return self._views(self.validation[index], ratios[index], random)
 
     def _ratios(self, slides: int, random: np.random.Generator) -> Floats:
+        """Give the mask ratios of some slides' global crops, [slides, crops]."""
         crops = self._recipe.crops.global_count
         return ratio_ladder(slides * crops, self._recipe.masks, random).reshape(slides, crops)
 
     def _views(self, file: FeatureFile, ratios: Floats, random: np.random.Generator) -> Views:
         settings = self._recipe.crops
-        with open_features(file.path, self._encoder) as opened:
+        with open_features(file.path, self.corpus.encoder) as opened:
             positions = patch_positions(opened.grid)
-            cells = np.floor(positions + 0.5).astype(np.int64)
+            cells = np.floor(positions + 0.5).astype(np.int64)  # Equation 10 of the MOOZY paper
             windows = self._read_windows(opened, cells, file.path, random)
 
         crops = []
         sides = [settings.global_side] * len(ratios) + [settings.local_side] * settings.local_count
         all_ratios = [*ratios, *[0.0] * settings.local_count]
         for (corner, rows, features), side, ratio in zip(windows, sides, all_ratios, strict=True):
-            turn, middle = orientation(self._recipe.augment, random), (side - 1) / 2
+            turn = orientation(self._recipe.augment, random)
+            middle = (side - 1) / 2
             turned_cells = np.rint((cells[rows] - corner - middle) @ turn + middle).astype(np.int64)
             masked = block_mask(turned_cells, side, ratio, self._recipe.masks, random)
             turned = (positions[rows] - corner.astype(np.float32)) @ turn
@@ -100,21 +72,20 @@ class Stage1Data:
     def _read_windows(
         self, file: FeatureRows, cells: Ints, path: Path, random: np.random.Generator
     ) -> list[tuple[Ints, Ints, Floats]]:
-        """(corner, rows, features). All-zero rows turn out to be background once they are read."""
-        settings, tissue = self._recipe.crops, np.arange(len(cells))
+        """Give each crop's corner, rows and features, the global ones first.
+
+        All-zero rows turn out to be background once they are read, and the crops are then redrawn.
+        """
+        crops = self._recipe.crops
+        tissue = np.arange(len(cells))
         while len(tissue):
-            windows = Windows(cells[tissue], max(settings.global_side, settings.local_side))
-            drawn = [
-                *windows.draw(
-                    settings.global_side, settings.global_count, settings.min_tissue, random
-                ),
-                *windows.draw(
-                    settings.local_side, settings.local_count, settings.min_tissue, random
-                ),
-            ]
+            windows = Windows(cells[tissue], max(crops.global_side, crops.local_side))
+            drawn = windows.draw(crops.global_side, crops.global_count, crops.min_tissue, random)
+            drawn += windows.draw(crops.local_side, crops.local_count, crops.min_tissue, random)
             rows = tissue[np.unique(np.concatenate([inside for _, inside in drawn]))]
             values = file.read(rows)
-            if (is_tissue := values.any(axis=1)).all():
+            is_tissue = values.any(axis=1)
+            if is_tissue.all():
                 return [
                     (corner, tissue[inside], values[np.searchsorted(rows, tissue[inside])])
                     for corner, inside in drawn

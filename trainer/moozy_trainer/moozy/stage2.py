@@ -1,16 +1,15 @@
-"""The slide encoder, the case transformer and the task heads learn from labels together."""
+"""Stage 2 trains MOOZY's slide encoder, case transformer and task heads together, on labels."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from moozy_trainer.config import Stage2Recipe
-from moozy_trainer.data.corpus import Corpus
-from moozy_trainer.networks import new_encoder, new_pooling
-from moozy_trainer.objectives.supervised.data import CaseSample, Stage2Data
+from moozy_trainer.data.tokens import dropout_of
+from moozy_trainer.moozy.config import Stage2Recipe
+from moozy_trainer.moozy.networks import new_encoder, new_pooling
+from moozy_trainer.objectives.supervised.data import CaseSample, LabelledData
 from moozy_trainer.objectives.supervised.stage import Supervised
-from napari_moozy.models.layers.dropout import Draw
 from napari_moozy.models.layers.pooling import MeanPooling
 from napari_moozy.models.moozy.case_transformer import CaseTransformer
 from napari_moozy.models.moozy.checkpoint import Networks, checkpoint_contents
@@ -18,39 +17,31 @@ from napari_moozy.models.moozy.slide_encoder import SlideEncoder
 
 
 class Stage2(Supervised):
+    """This stage encodes each slide, and then pools them: Equations 5 and 6 of the MOOZY paper."""
+
     encoder: SlideEncoder
     pooling: CaseTransformer | MeanPooling
 
-    def __init__(
-        self, recipe: Stage2Recipe, corpus: Corpus, data: Stage2Data, init: Networks | None
-    ) -> None:
-        encoder, pooling = new_encoder(recipe, corpus.width, init), new_pooling(recipe, init)
-        super().__init__(
-            recipe,
-            data,
-            recipe.encoder.d_model,
-            init.heads if init else None,
-            encoder=encoder,
-            pooling=pooling,
-        )
-        self._patch_encoder = corpus.encoder
+    def __init__(self, recipe: Stage2Recipe, data: LabelledData, init: Networks | None) -> None:
+        encoder = new_encoder(recipe, data.corpus.width, init)
+        pooling = new_pooling(recipe, init)
+        heads = init.heads if init else None
+        width = recipe.encoder.d_model
+        super().__init__(recipe, data, width, heads, encoder=encoder, pooling=pooling)
         assert encoder.mask_token is not None
         encoder.mask_token.requires_grad_(False)
 
     def embed(self, case: CaseSample, seed: int | None) -> tuple[Tensor, Tensor]:
-        device, embeddings = self.encoder.norm.weight.device, []
+        device = self.encoder.norm.weight.device
+        embeddings = []
         for slide in case.slides:
-            inputs = (
-                torch.from_numpy(it).to(device)[None] for it in (slide.features, slide.positions)
-            )
-            draw = None if seed is None else Draw(seed, [slide.noise_key])
-            embeddings.append(self.encoder(*inputs, draw=draw).embedding)
-        draw = None if seed is None else Draw(seed + 1, [case.noise_key])
-        return self.pooling(torch.stack(embeddings, 1), draw).embedding, torch.zeros(
-            (), device=device
-        )
+            features = torch.from_numpy(slide.features).to(device)[None]
+            positions = torch.from_numpy(slide.positions).to(device)[None]
+            draw = dropout_of(seed, [slide])
+            embeddings.append(self.encoder(features, positions, draw=draw).embedding)
+        pooled = self.pooling(torch.stack(embeddings, 1), dropout_of(seed, [case], network=1))
+        return pooled.embedding, torch.zeros((), device=device)
 
     def export(self) -> dict[str, Any]:
-        return checkpoint_contents(
-            Networks(self.encoder, self.pooling, self._patch_encoder, self.heads)
-        )
+        networks = Networks(self.encoder, self.pooling, self._data.corpus.encoder, self.heads)
+        return checkpoint_contents(networks)

@@ -1,1 +1,1 @@
-"""Task folders: reading them, and making them from a clinical table."""
+"""This package reads task folders, and makes them from a clinical table."""

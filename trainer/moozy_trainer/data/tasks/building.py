@@ -26,7 +26,7 @@ _NOT_A_LABEL = re.compile(r"fold\d+|split")
 
 @dataclass(frozen=True)
 class Wanted:
-    """A column of classes, or a column of times with one of events."""
+    """A task is to be made from a column of classes, or from columns of times and events."""
 
     name: str
     columns: tuple[str] | tuple[str, str]
@@ -42,6 +42,11 @@ def build_tasks(
     min_class_count: int,
     say: Say,
 ) -> None:
+    """Write a task folder for each column named, or else for each that will do.
+
+    ``labels`` are columns of cases' classes, and ``slide_labels`` of slides'. Each of ``survival``
+    is "TIME,EVENT".
+    """
     table = read_table(path)
     wanted = [Wanted(column, (column,)) for column in map(table.require, labels)]
     wanted += [Wanted(column, (column,), "slide") for column in map(table.require, slide_labels)]
@@ -60,18 +65,19 @@ def build_tasks(
 
 
 def _wanted_by_default(table: Table) -> list[Wanted]:
-    """Each pair of columns such as os_days and os_event, and every other column as classes."""
-    wanted, used = [], {table.find(name) for name in (*PATIENT_COLUMNS, *SLIDE_COLUMNS)}
+    """Take each pair of columns such as os_days and os_event, and every other column as classes."""
+    wanted = []
+    used = {table.find(name) for name in (*PATIENT_COLUMNS, *SLIDE_COLUMNS)}
     for column in table.header:
         if match := _TIME.fullmatch(column_key(column)):
             stems = (match[1], f"{match[1]}survival")
             if event := table.find(*(stem + end for stem in stems for end in _EVENT_ENDINGS)):
                 wanted.append(_survival_task(table, column, event))
                 used |= {column, event}
-    others = (
-        it for it in table.header if it not in used and not _NOT_A_LABEL.fullmatch(column_key(it))
-    )
-    return wanted + [Wanted(column, (table.require(column),)) for column in others if column]
+    for column in table.header:
+        if column and column not in used and not _NOT_A_LABEL.fullmatch(column_key(column)):
+            wanted.append(Wanted(column, (table.require(column),)))
+    return wanted
 
 
 def _survival_task(table: Table, time: str, event: str) -> Wanted:
@@ -88,18 +94,18 @@ class _TaskBuilder:
         self._patients = table.texts(column) if column else [None] * len(table.rows)
         if column is None:
             say(f"{table.path} has no case_id or patient column, so each slide is its own case.")
-        self._folds = {
-            "fold_0" if column_key(it) == "split" else f"fold_{column_key(it)[4:]}": table.texts(it)
-            for it in table.header
-            if _NOT_A_LABEL.fullmatch(column_key(it))
-        }
+        self._folds = {}
+        for column in table.header:
+            if _NOT_A_LABEL.fullmatch(key := column_key(column)):
+                number = "0" if key == "split" else key.removeprefix("fold")
+                self._folds[f"fold_{number}"] = table.texts(column)
         if self._folds:
             say(f"Kept {', '.join(self._folds)}: patients marked test there stay out of training.")
         if without := self._slides.count(None):
             say(f"Dropped {without:,} rows that name no slide.")
 
     def files(self, wanted: Sequence[Wanted], strict: bool) -> Iterator[tuple[str, str]]:
-        """(name, text) of each file. Unless ``strict``, a column that makes no task is dropped."""
+        """Yield each file's name and text. Unless ``strict``, drop a column that makes no task."""
         taken: set[str] = set()
         for task in wanted:
             try:
@@ -117,17 +123,18 @@ class _TaskBuilder:
             yield f"{name}/{TASK_FILE}", self._table_text(task, labels)
 
     def _labels(self, task: Wanted) -> dict[int, Label]:
-        """By row, for the rows that stay."""
+        """Give the label of each row that stays, by its number."""
         table = self._table
         match task.columns:
             case (time, event):
                 cells = outcomes(table, time, event)
             case (column,):
                 cells = class_labels(table, column, self._say)
-        labels = {row: it for row, it in enumerate(cells) if it is not None and self._slides[row]}
+        rows = [row for row, slide in enumerate(self._slides) if slide]
+        labels = {row: label for row in rows if (label := cells[row]) is not None}
         first_rows = self._first_rows(task, labels)
-        unlabelled = len({self._sample(task, row) for row, it in enumerate(self._slides) if it})
-        notes = [f"{count:,} without a label"] if (count := unlabelled - len(first_rows)) else []
+        unlabelled = len({self._sample(task, row) for row in rows}) - len(first_rows)
+        notes = [f"{unlabelled:,} without a label"] if unlabelled else []
         counts = Counter(_stratum(labels[row]) for row in first_rows)
         if len(task.columns) == 2:
             if counts["events"] < 2:
@@ -152,9 +159,11 @@ class _TaskBuilder:
         return labels
 
     def _first_rows(self, task: Wanted, labels: dict[int, Label]) -> list[int]:
+        """Give each sample's first row, and refuse a sample whose rows disagree."""
         firsts: dict[object, int] = {}
         for row, label in labels.items():
-            first = firsts.setdefault(sample := self._sample(task, row), row)
+            sample = self._sample(task, row)
+            first = firsts.setdefault(sample, row)
             if labels[first] != label:
                 raise MoozyError(
                     f"{self._table.where(row)} and row {self._table.lines[first]} give {sample} "
@@ -163,49 +172,33 @@ class _TaskBuilder:
         return list(firsts.values())
 
     def _sample(self, task: Wanted, row: int) -> str | None:
+        """Name the sample that a row labels: its patient, or else its slide."""
         return (task.level == "case" and self._patients[row]) or self._slides[row]
 
     def _table_text(self, task: Wanted, labels: dict[int, Label]) -> str:
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(
-            [
-                "case_id",
-                "filename",
-                *(("time", "event") if task.columns[1:] else ("label",)),
-                *self._folds,
-            ]
-        )
+        label_columns = ("time", "event") if len(task.columns) == 2 else ("label",)
+        writer.writerow(["case_id", "filename", *label_columns, *self._folds])
         # A labelled case keeps its slides whose own rows are blank.
         by_sample = {self._sample(task, row): label for row, label in labels.items()}
         for row, slide in enumerate(self._slides):
-            if slide and (label := by_sample.get(self._sample(task, row))) is not None:
-                cells = (
-                    (f"{label.time:.4f}", int(label.event))
-                    if isinstance(label, Outcome)
-                    else (label,)
-                )
-                writer.writerow(
-                    [
-                        self._patients[row] or "",
-                        slide,
-                        *cells,
-                        *(it[row] for it in self._folds.values()),
-                    ]
-                )
+            label = by_sample.get(self._sample(task, row))
+            if not slide or label is None:
+                continue
+            sides = (fold[row] for fold in self._folds.values())
+            writer.writerow([self._patients[row] or "", slide, *_cells(label), *sides])
         return text.getvalue()
 
 
 def _write(folder: Path, files: dict[str, str]) -> None:
-    """Beside any other tasks there, but never over a different one."""
-    for name, text in files.items():
-        with writing_to(folder):
-            if (folder / name).exists() and (folder / name).read_bytes() != text.encode():
-                raise MoozyError(
-                    f"{folder / name} already exists and differs. Choose a new folder."
-                )
-    for name, text in files.items():
-        with writing_to(folder):
+    """Write the files beside any other tasks there, but never over a different one."""
+    with writing_to(folder):
+        for name, text in files.items():
+            path = folder / name
+            if path.exists() and path.read_bytes() != text.encode():
+                raise MoozyError(f"{path} already exists and differs. Choose a new folder.")
+        for name, text in files.items():
             write_atomically(folder / name, text.encode())
 
 
@@ -214,11 +207,15 @@ def _config(name: str, dataset: str, task: Wanted) -> str:
         VERSION_KEY: newest_version("task"),
         "title": name,
         "dataset": dataset,
-        "task_type": "survival" if task.columns[1:] else "classification",
+        "task_type": "survival" if len(task.columns) == 2 else "classification",
         "sample_col": f"{task.level}_id",
     }
-    survival = {"time_col": "time", "event_col": "event"} if task.columns[1:] else {}
+    survival = {"time_col": "time", "event_col": "event"} if len(task.columns) == 2 else {}
     return yaml.safe_dump(config | survival, sort_keys=False, allow_unicode=True)
+
+
+def _cells(label: Label) -> list[object]:
+    return [f"{label.time:.4f}", int(label.event)] if isinstance(label, Outcome) else [label]
 
 
 def _stratum(label: Label) -> str:

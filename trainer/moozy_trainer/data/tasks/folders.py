@@ -1,4 +1,4 @@
-"""Task folders, in the authors' layout (task.csv) and Patho-Bench's (k=all.tsv)."""
+"""Read task folders, in the layout of MOOZY's authors (task.csv) or Patho-Bench (k=all.tsv)."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -19,6 +19,8 @@ TASK_FILE, CONFIG_FILE, PATHO_BENCH_FILE = "task.csv", "config.yaml", "k=all.tsv
 
 @dataclass(frozen=True)
 class TaskRow:
+    """A row labels one slide. ``where`` names its file and line, for messages."""
+
     where: str
     patient: str  # empty where the table names none
     slide: str
@@ -28,6 +30,8 @@ class TaskRow:
 
 @dataclass(frozen=True)
 class TaskTable:
+    """A task's table gives a label to predict, for each case or for each slide."""
+
     name: str
     path: Path
     kind: Literal["classification", "survival"]
@@ -37,6 +41,10 @@ class TaskTable:
 
 
 def read_tasks(folders: Sequence[str], fold: int, say: Say) -> list[TaskTable]:
+    """Read every task below some folders, each under a name of its own.
+
+    ``fold`` chooses the column that marks the test rows.
+    """
     paths: dict[Path, Path] = {}
     for folder in map(Path, folders):
         found = [*folder.rglob(PATHO_BENCH_FILE), *folder.rglob(TASK_FILE)]
@@ -73,16 +81,15 @@ def _config(path: Path) -> dict[str, Any]:
 
 
 def _task(name: str, path: Path, config: Mapping[str, Any], fold: int, say: Say) -> TaskTable:
-    table, column = read_table(path), str(config.get("task_col", ""))
+    table = read_table(path)
+    column = str(config.get("task_col", ""))
     kind = _kind(table, config)
     if kind == "survival":
-        named = "time_col" in config and "event_col" in config
-        columns = (
-            (config["time_col"], config["event_col"])
-            if named
-            else (f"{column}_days", f"{column}_event")
-        )
-        labels = outcomes(table, *(table.require(str(each)) for each in columns))
+        if "time_col" in config and "event_col" in config:
+            time, event = str(config["time_col"]), str(config["event_col"])
+        else:
+            time, event = f"{column}_days", f"{column}_event"
+        labels = outcomes(table, table.require(time), table.require(event))
     else:
         choices = ("label", column) if path.name == TASK_FILE else (column, "label")
         labels = class_labels(table, table.require(*filter(None, choices)), say)
@@ -132,6 +139,5 @@ def _level(path: Path, config: Mapping[str, Any]) -> Literal["case", "slide"]:
 def _test_rows(table: Table, fold: int) -> list[bool]:
     if not table.find("fold_0"):
         return [False] * len(table.rows)
-    return [
-        (text or "").casefold() == "test" for text in table.texts(table.require(f"fold_{fold}"))
-    ]
+    sides = table.texts(table.require(f"fold_{fold}"))
+    return [(side or "").casefold() == "test" for side in sides]

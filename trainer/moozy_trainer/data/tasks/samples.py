@@ -4,18 +4,18 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 from moozy_trainer.data.corpus import Corpus, FeatureFile, Say
 from moozy_trainer.data.tasks.folders import TaskRow, TaskTable
 from moozy_trainer.data.tasks.matching import Alternatives, SlideFinder
-from napari_moozy.cohort.patient_groups import connected_groups
 from napari_moozy.errors import MoozyError
 from napari_moozy.tables.cells import Label
 
 
 @dataclass
 class Labelled:
-    """A set of slides with its labels, by task number. With none, it only links its slides."""
+    """This is a set of slides with its labels, by task number. With none, it only links them."""
 
     patient: str
     slides: tuple[Alternatives, ...]
@@ -24,13 +24,14 @@ class Labelled:
 
     @property
     def name(self) -> str:
+        """The name lists the patient and the slides."""
         return f"{self.patient}: {', '.join(slide[0].path.stem for slide in self.slides)}"
 
 
 def labelled_samples(
     tasks: Sequence[TaskTable], corpus: Corpus, skip_missing: bool, say: Say
 ) -> list[Labelled]:
-    """A case has the slides that any task of its dataset lists for it."""
+    """Make the samples of all tasks. A case has the slides that any task of its dataset lists."""
     matched = list(_matched(tasks, corpus, skip_missing, say))
     slides_of: dict[Hashable, set[Alternatives]] = defaultdict(set)
     first_listed: dict[Hashable, TaskRow] = {}
@@ -48,56 +49,46 @@ def labelled_samples(
     first_labelled: dict[Hashable, TaskRow] = {}
     for number, row, slide in matched:
         task = tasks[number]
-        own = (
-            slides_of[task.dataset, row.patient]
-            if task.level == "case" and row.patient
-            else {slide}
-        )
-        slides = tuple(sorted(own, key=lambda each: each[0].path))
+        is_of_case = task.level == "case" and row.patient
+        members = slides_of[task.dataset, row.patient] if is_of_case else {slide}
+        slides = tuple(sorted(members, key=lambda files: files[0].path))
         key = (row.patient, slides)
         sample = samples.setdefault(key, Labelled(row.patient, slides))
         sample.is_test |= row.is_test
-        if row.label is not None and sample.labels.setdefault(number, row.label) != row.label:
+        if row.label is None:
+            continue
+        first = first_labelled.setdefault((key, number), row)
+        if sample.labels.setdefault(number, row.label) != row.label:
             raise MoozyError(
-                f"{row.where} labels {sample.name} as "
-                f"{row.label}, but {first_labelled[key, number].where} as {sample.labels[number]}. "
-                "Correct one, or set sample_col: slide_id if each slide has its own label."
+                f"{row.where} labels {sample.name} as {row.label}, but {first.where} as "
+                f"{first.label}. Correct one, or set sample_col: slide_id if each slide has its "
+                "own label."
             )
-        if row.label is not None:
-            first_labelled.setdefault((key, number), row)
     # A test patient is one even where the slide that says so has no features.
     tested = {row.patient for task in tasks for row in task.rows if row.is_test and row.patient}
     markers = [Labelled(patient, (), is_test=True) for patient in tested]
-    return sorted([*samples.values(), *markers], key=lambda each: each.name)
+    return sorted([*samples.values(), *markers], key=lambda sample: sample.name)
 
 
-def links_of(
-    patient: str, slides: Iterable[Iterable[FeatureFile]], pattern: re.Pattern[str]
-) -> list[Hashable]:
-    """What ties a sample to others. Names count across datasets here: a needless tie is safe."""
+def links_of(patient: str, slides: Iterable[Iterable[FeatureFile]], pattern: str) -> list[Hashable]:
+    """List what ties a sample to others. Names count across datasets: a needless tie is safe.
+
+    ``pattern`` matches the start of a file's name that names its patient.
+    """
     links: list[Hashable] = [("patient", patient)] if patient else []
-    for file in (file for slide in slides for file in slide):
+    for file in chain.from_iterable(slides):
         links.append(("slide", file.path.stem))
         if file.slide_fingerprint:
             links.append(("content", file.slide_fingerprint))
-        if (match := pattern.match(file.path.stem)) and match[0]:
+        if (match := re.match(pattern, file.path.stem)) and match[0]:
             links.append(("patient", match[0]))
     return links
-
-
-def groups_outside_tests(
-    links: Sequence[list[Hashable]], labelled: Sequence[Labelled], pattern: re.Pattern[str]
-) -> list[list[int]]:
-    """The samples of ``links`` by patient, without the patients whom a task keeps for testing."""
-    tied = [*links, *(links_of(each.patient, each.slides, pattern) for each in labelled)]
-    is_test = [False] * len(links) + [each.is_test for each in labelled]
-    groups = (it for it in connected_groups(tied) if not any(is_test[sample] for sample in it))
-    return [own for group in groups if (own := [it for it in group if it < len(links)])]
 
 
 def _matched(
     tasks: Sequence[TaskTable], corpus: Corpus, skip_missing: bool, say: Say
 ) -> Iterator[tuple[int, TaskRow, Alternatives]]:
+    """Yield each row that has feature files, between its task's number and those files."""
     finder = SlideFinder(corpus.files)
     for number, task in enumerate(tasks):
         missing = []

@@ -1,4 +1,4 @@
-"""The projection head that CLS and patch tokens share."""
+"""The projection head turns CLS and patch tokens into logits over prototypes."""
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +9,7 @@ from moozy_trainer.networks import start_linear_layers
 
 
 class ProjectionHead(nn.Module):
-    """In two halves: the second is linear, so a mean of logits needs only a mean bottleneck."""
+    """The head has two halves. The second is linear, so mean logits need only a mean bottleneck."""
 
     def __init__(self, width: int, settings: Projection) -> None:
         super().__init__()
@@ -26,7 +26,9 @@ class ProjectionHead(nn.Module):
         self.prototypes = nn.Parameter(directions)
 
     def bottleneck(self, tokens: Tensor) -> Tensor:
+        """Map [..., width] to unit vectors: Equations 18 to 20 of the MOOZY paper."""
         return normalize(self.layers(tokens).float(), dim=-1)
 
     def logits(self, bottleneck: Tensor) -> Tensor:
+        """Give cosines with the prototypes, [..., prototypes]: Equation 21 of the MOOZY paper."""
         return bottleneck @ normalize(self.prototypes, dim=-1).T

@@ -1,4 +1,4 @@
-"""Self-distillation's losses, as sums that the update divides."""
+"""These are self-distillation's losses, as sums that the update divides."""
 
 from collections.abc import Sequence
 
@@ -7,13 +7,15 @@ from torch import Tensor
 
 
 def sharpened(teacher_logits: Tensor, centre: Tensor, temperature: float) -> Tensor:
+    """Give the teacher's centred distribution, P in Equations 3 and 4 of the MOOZY paper."""
     return ((teacher_logits.float() - centre) / temperature).softmax(-1)
 
 
 def cls_loss(student_logits: Tensor, teacher: Tensor, temperature: float) -> Tensor:
-    """Summed over slides; the mean over pairs of a teacher view and another student view.
+    """Give Equation 3 of the MOOZY paper, summed over slides.
 
-    Both are [slides, views, prototypes], with the global views first.
+    That is the mean cross-entropy over pairs of a teacher view and another student view. Both
+    tensors are [slides, views, prototypes], with the global views first.
     """
     log_student = (student_logits.float() / temperature).log_softmax(-1)
     global_views, views = teacher.shape[1], log_student.shape[1]
@@ -25,11 +27,16 @@ def cls_loss(student_logits: Tensor, teacher: Tensor, temperature: float) -> Ten
 def patch_loss(
     student_logits: Tensor, teacher: Tensor, masked_counts: Sequence[int], temperature: float
 ) -> Tensor:
-    """Summed over crops; the mean over each one's masked tokens, [tokens, prototypes] in all."""
+    """Give Equation 4 of the MOOZY paper for each crop, summed over crops.
+
+    The paper pools all masked tokens, but its authors' trainer takes a mean within each crop, as
+    here. Both tensors are [masked tokens, prototypes], crop after crop.
+    """
     counts = torch.tensor(masked_counts, device=teacher.device)
     of_tokens = -(teacher * (student_logits.float() / temperature).log_softmax(-1)).sum(-1)
     return (of_tokens / counts.repeat_interleave(counts)).sum()
 
 
 def moved_centre(centre: Tensor, mean_logits: Tensor, momentum: float) -> Tensor:
+    """Move the running mean of the teacher's logits, which keeps it from collapsing."""
     return centre.lerp(mean_logits.to(centre.dtype), 1 - momentum)

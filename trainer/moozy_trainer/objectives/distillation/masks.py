@@ -1,4 +1,4 @@
-"""Block masks that count only tissue."""
+"""Mask blocks of a crop's patches, counting only tissue (Appendix C.3 of the MOOZY paper)."""
 
 import math
 
@@ -11,7 +11,7 @@ _TRIES = 10
 
 
 def ratio_ladder(crops: int, settings: Masks, random: np.random.Generator) -> Floats:
-    """Evenly spaced ratios for some of an update's global crops, 0 for the rest, shuffled."""
+    """Give evenly spaced ratios to some of an update's global crops and 0 to the rest, shuffled."""
     masked = int(crops * settings.share_of_crops)
     ratios = np.zeros(crops, np.float32)
     ratios[:masked] = np.linspace(*settings.ratio, masked + 1)[1:]
@@ -21,16 +21,22 @@ def ratio_ladder(crops: int, settings: Masks, random: np.random.Generator) -> Fl
 def block_mask(
     cells: Ints, side: int, ratio: float, settings: Masks, random: np.random.Generator
 ) -> Mask:
-    """Exactly round(ratio x patches) of a crop's patches, in rectangles where those fit."""
+    """Mask exactly round(ratio x patches) of a crop's patches, in rectangles where those fit.
+
+    This is Equation 12 of the MOOZY paper, but rounded to the nearest count and not down. ``cells``
+    [patches, 2] lie in a window ``side`` cells wide.
+    """
     masked = np.zeros(len(cells), bool)
-    left, failures = round(float(ratio) * len(cells)), 0
+    left = round(float(ratio) * len(cells))
+    failures = 0
     while left and failures < _TRIES:
         added = _rectangle(cells, masked, side, left, settings, random) & ~masked
-        if (count := int(added.sum())) > left:
+        if added.sum() > left:
             failures += 1
         else:
             masked |= added
-            left, failures = left - count, 0
+            left -= int(added.sum())
+            failures = 0
     masked[random.choice(np.flatnonzero(~masked), left, replace=False)] = True
     return masked
 
@@ -38,7 +44,7 @@ def block_mask(
 def _rectangle(
     cells: Ints, masked: Mask, side: int, left: int, settings: Masks, random: np.random.Generator
 ) -> Mask:
-    """One that lies in the window and over some unmasked tissue."""
+    """Draw a rectangle that lies in the window and over some unmasked tissue."""
     area = random.uniform(min(settings.min_block, left), left)
     aspect = math.exp(random.uniform(-1, 1) * math.log(settings.min_aspect))
     size = np.clip(np.rint(np.sqrt([area / aspect, area * aspect])), 1, side - 1).astype(int)

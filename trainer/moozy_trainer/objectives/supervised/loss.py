@@ -1,4 +1,4 @@
-"""How much each label of an update counts, and its loss."""
+"""Give each label's loss, and how much it counts in its update."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,7 +13,12 @@ from napari_moozy.models.head_losses import classification_loss, hazard_loss
 
 
 class Weighting:
-    """``per_update`` weighs tasks equally, so class weights act; ``per_case`` weighs cases."""
+    """This weighs the labels of one update, whose cases' targets it is given.
+
+    ``per_update`` gives Equations 7 and 9 of the MOOZY paper: a weighted mean within each task, and
+    then the mean over the tasks that have a label. ``per_case`` weighs cases equally, so class
+    weights cancel.
+    """
 
     def __init__(self, kind: Literal["per_update", "per_case"], cases: Sequence[Targets]) -> None:
         self._kind, self._cases = kind, len(cases)
@@ -23,6 +28,7 @@ class Weighting:
                 self.task_weights[task] += target.weight
 
     def factor(self, targets: Targets, task: int) -> float:
+        """Give what to multiply the loss of a case's label in one task by."""
         if self._kind == "per_case":
             return 1 / (self._cases * len(targets) * targets[task].weight)
         return 1 / (len(self.task_weights) * self.task_weights[task])
@@ -31,7 +37,10 @@ class Weighting:
 def label_loss(
     logits: Tensor, target: Target, weights: Sequence[float], smoothing: float
 ) -> Tensor:
-    """Of one case's logits [1, outputs], before weighting."""
+    """Give one label's loss, from its case's logits [1, outputs], before ``Weighting``.
+
+    For a class that is a term of Equation 7 of the MOOZY paper, and for survival, Equation 17.
+    """
     column = torch.tensor([target.column], device=logits.device)
     if target.outcome is not None:
         return hazard_loss(logits, column, torch.full_like(column, target.outcome.event))[0]

@@ -1,4 +1,4 @@
-"""Each task's classes, weights or time bins, from the training side alone."""
+"""Work out each task's classes, weights or time bins, from the training side alone."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from napari_moozy.tables.cells import Label, Outcome
 
 
 class Target(NamedTuple):
-    """A label as the loss needs it."""
+    """A target is a label in the form that the loss needs."""
 
     column: int  # the class, or the time bin
     weight: float
@@ -22,10 +22,13 @@ class Target(NamedTuple):
 
 @dataclass(frozen=True)
 class FittedTask:
+    """This is a task with the weights of its classes. A survival task has none."""
+
     task: Task
     weights: tuple[float, ...]
 
     def target(self, label: Label) -> Target:
+        """Find a label's class or time bin, and its weight."""
         if isinstance(label, Outcome):
             return Target(int(hazard_bins(label.time, self.task.edges)), 1.0, label)
         column = self.task.classes.index(label)
@@ -33,6 +36,10 @@ class FittedTask:
 
 
 def fit_task(table: TaskTable, labels: Sequence[Label], weigh_classes: bool) -> FittedTask:
+    """Fit a task to its training labels, and refuse one with too few to learn from.
+
+    The class weights are those of Equation 7 of the MOOZY paper, and the bins follow Equation 15.
+    """
     if table.kind == "survival":
         outcomes = [label for label in labels if isinstance(label, Outcome)]
         if len(outcomes) < 2:
