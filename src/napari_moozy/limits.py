@@ -1,4 +1,4 @@
-"""The largest inputs that are accepted. Each is checked before anything of that size is made."""
+"""Refuse inputs that are too large, before anything of that size is made."""
 
 from pathlib import Path
 
@@ -13,6 +13,7 @@ MAX_SLIDES = 500
 
 
 def require_dimensions(path: Path, width: int, height: int) -> None:
+    """Refuse a slide whose sides, in level-0 pixels, are more than a scanner makes."""
     if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE):
         raise MoozyError(
             f"{path} claims {width:,} × {height:,} pixels, and a side must be from 1 to "
@@ -21,6 +22,7 @@ def require_dimensions(path: Path, width: int, height: int) -> None:
 
 
 def require_decodable(path: Path, piece_bytes: int) -> None:
+    """Refuse a slide whose tiles or strips are too large to decode one at a time."""
     if piece_bytes > MAX_DECODED_BYTES:
         raise MoozyError(
             f"{path} is stored in pieces of {piece_bytes / 2**30:,.1f} GiB, over the limit of "
@@ -29,6 +31,7 @@ def require_decodable(path: Path, piece_bytes: int) -> None:
 
 
 def require_patch_count(path: Path, patches: int) -> None:
+    """Refuse a slide or a feature file with too many patches."""
     if patches > MAX_PATCHES:
         raise MoozyError(
             f"{path} has {patches:,} patches, over the limit of {MAX_PATCHES:,}. Check its pixel "
@@ -37,6 +40,7 @@ def require_patch_count(path: Path, patches: int) -> None:
 
 
 def require_slide_count(slides: int) -> None:
+    """Refuse a case with more slides than one patient has."""
     if slides > MAX_SLIDES:
         raise MoozyError(
             f"A case of {slides:,} slides is over the limit of {MAX_SLIDES}. Give only one "

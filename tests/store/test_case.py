@@ -12,8 +12,10 @@ import pytest
 from support import CONFORMANCE_CASE, SMALL, folder_bytes, random_features, write_trident
 
 from napari_moozy import MoozyError, analyze_case, load_case
+from napari_moozy.records import CaseEncoding, Prediction
 from napari_moozy.store import fingerprint as fingerprints
 from napari_moozy.store.finding import find_inputs
+from napari_moozy.store.result_cache import read_encoding, write_encoding
 
 
 @pytest.fixture
@@ -52,6 +54,56 @@ def test_a_case_comes_back_whole(result, saved):
     before = folder_bytes(saved)
     again.save(saved)
     assert folder_bytes(saved) == before
+
+
+def with_map(result, name, is_first=False, slides=(0, 1, 2)):
+    changed = list(result.slides)
+    for at in slides:
+        slide = changed[at]
+        added = {name: np.arange(len(slide.features.grid), dtype=np.float32) + at}
+        maps = {**added, **slide.maps} if is_first else {**slide.maps, **added}
+        changed[at] = replace(slide, maps=maps)
+    return replace(result, slides=tuple(changed))
+
+
+@pytest.mark.parametrize("is_first", [False, True])
+@pytest.mark.parametrize(
+    "name", ["entropy", "features", "a/b", "embedding", "region", "other_maps", "evidence:x", "é"]
+)
+def test_a_map_of_any_name_comes_back_whole_and_in_order(result, tmp_path, name, is_first):
+    given = with_map(with_map(result, "zeta"), name, is_first)
+    given.save(tmp_path)
+    assert json.loads((tmp_path / "case.moozy").read_text())["format_version"] == 2
+    for ours, theirs in zip(load_case(tmp_path).slides, given.slides, strict=True):
+        np.testing.assert_equal(list(ours.maps.items()), list(theirs.maps.items()))
+        np.testing.assert_array_equal(ours.features.values, theirs.features.values)
+        np.testing.assert_array_equal(ours.embedding, theirs.embedding)
+        assert ours.region is None
+
+
+@pytest.mark.parametrize("slide", [0, 1])
+def test_a_map_of_one_slide_is_blank_on_the_others(result, tmp_path, slide):
+    given = with_map(result, "entropy", slides=[slide])
+    given.save(tmp_path)
+    again = load_case(tmp_path)
+    assert again.kinds == given.kinds == [*result.kinds, "entropy"]
+    np.testing.assert_array_equal(
+        again.slides[slide].maps["entropy"], given.slides[slide].maps["entropy"]
+    )
+    assert np.isnan(again.slides[2].maps["entropy"]).all()
+
+
+def test_the_result_cache_keeps_each_slides_own_maps_and_no_name(result, tmp_path):
+    slides = with_map(result, "a/b", is_first=True, slides=[1]).slides
+    maps = (slides[0].maps, slides[1].maps, {})
+    embeddings = tuple(slide.embedding for slide in slides)
+    predictions = (Prediction("os", None, {}, 0.5), Prediction("grade", "Smith", {"low": 1.0}))
+    given = CaseEncoding(result.embedding, result.slide_attention, embeddings, maps, predictions)
+    write_encoding(path := tmp_path / "result.h5", given, ["a", "Smith", "c"])
+    again = read_encoding(path, ["a", "b", "c"])
+    np.testing.assert_equal(*([list(of.items()) for of in side] for side in (again.maps, maps)))
+    assert again.predictions == (predictions[0], replace(predictions[1], slide="b"))
+    assert b"Smith" not in path.read_bytes()
 
 
 def test_saving_again_drops_our_old_files_and_keeps_the_users(result, saved):

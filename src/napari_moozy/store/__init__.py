@@ -1,1 +1,1 @@
-"""What is kept on disk: feature files, the cache and case folders."""
+"""This package reads and writes what is kept on disk: features, caches, cases and cohorts."""

@@ -1,14 +1,13 @@
-"""An analysed case, and the folder that it is saved as."""
+"""Hold an analysed case, and save and load the folder that it is kept in."""
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
 from napari_moozy.errors import MoozyError
@@ -16,6 +15,7 @@ from napari_moozy.map_kinds import EVIDENCE, evidence_target
 from napari_moozy.records import (
     FEATURES,
     TOKENS,
+    Annotation,
     Floats,
     Maps,
     Prediction,
@@ -27,7 +27,7 @@ from napari_moozy.records import (
 from napari_moozy.store.destination import earlier_case, is_case_folder, require_same_case
 from napari_moozy.store.features import feature_file_bytes, read_features
 from napari_moozy.store.files.atomic import writing_to
-from napari_moozy.store.files.hdf5 import hdf5_bytes, reading_hdf5
+from napari_moozy.store.files.hdf5 import hdf5_bytes, read_array, reading_hdf5
 from napari_moozy.store.files.transaction import current, locked, replace_files
 from napari_moozy.store.manifest import (
     EMBEDDING_FILE,
@@ -49,7 +49,10 @@ _PROJECTION_ARRAYS = ("xy", "slide_index", "patch_index", "cluster")
 
 @dataclass(frozen=True, eq=False)
 class CaseResult:
-    """One patient's embedding, and each slide's features, embedding and heatmaps."""
+    """This holds one patient's embedding [width], and each slide's features, embedding and maps.
+
+    ``slide_attention`` [slides] is the weight that the model gave each slide.
+    """
 
     case_id: str
     embedding: Floats
@@ -64,83 +67,78 @@ class CaseResult:
 
     @property
     def projection(self) -> Projection | None:
+        """This is the 2-D projection of the patch features, if one was computed."""
         return self.projections.get(FEATURES)
 
     @property
     def key(self) -> str:
-        """The same for one analysis, however it is named, ordered or added to."""
+        """The key is the same for one analysis, however it is named, ordered or added to."""
         return hashlib.sha256(self.embedding.tobytes()).hexdigest()[:16]
 
     @property
     def kinds(self) -> list[str]:
-        """The maps that hold something, the default one first."""
-        return [
-            kind
-            for kind in self.slides[0].maps
-            if any(np.isfinite(slide.maps[kind]).any() for slide in self.slides)
-        ]
+        """These are the names of the maps that hold something, the default one first."""
+        maps = [pair for slide in self.slides for pair in slide.maps.items()]
+        filled = {name for name, values in maps if np.isfinite(values).any()}
+        return [name for name in dict(maps) if name in filled]
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """Those of the case, then those of each slide under its name."""
-        of_slides = (f"{it.name}: {text}" for it in self.slides for text in it.features.warnings)
-        return (*self.case_warnings, *of_slides)
+        """These are the case's warnings, then each slide's under its name."""
+        return (*self.case_warnings, *slide_warnings(self.slides))
 
     @property
     def slide_shares(self) -> Floats | None:
+        """These are the slides' parts [slides] of the case relevance; None without that map."""
         return slide_shares([slide.maps for slide in self.slides])
 
     def in_order(self, order: Sequence[int]) -> "CaseResult":
-        """The same result with its slides rearranged: a case has no order of its own."""
+        """Give the same result with its slides rearranged: a case has no order of its own."""
         projections = {
-            source: replace(it, slide_index=np.argsort(order)[it.slide_index])
-            for source, it in self.projections.items()
+            source: replace(projection, slide_index=np.argsort(order)[projection.slide_index])
+            for source, projection in self.projections.items()
         }
-        return replace(
-            self,
-            slides=tuple(self.slides[index] for index in order),
-            slide_attention=self.slide_attention[list(order)],
-            projections=projections,
-        )
+        slides = tuple(self.slides[index] for index in order)
+        attention = self.slide_attention[list(order)]
+        return replace(self, slides=slides, slide_attention=attention, projections=projections)
 
     def with_projections_of(self, other: "CaseResult") -> "CaseResult":
-        """``other`` is the same analysis, perhaps in another order."""
+        """Add the projections of ``other``, the same analysis perhaps in another order."""
         names = [slide.name for slide in other.slides]
         ordered = other.in_order([names.index(slide.name) for slide in self.slides])
         return replace(self, projections={**ordered.projections, **self.projections})
 
     def with_evidence(self, target: str, maps: Mapping[str, Maps]) -> "CaseResult":
         """Add one target's evidence maps, given by slide name."""
-        settings = self.provenance.settings
-        settings = replace(settings, evidence=tuple(dict.fromkeys((*settings.evidence, target))))
-        return replace(
-            self,
-            slides=tuple(replace(it, maps={**it.maps, **maps[it.name]}) for it in self.slides),
-            provenance=replace(self.provenance, settings=settings),
+        targets = dict.fromkeys((*self.provenance.settings.evidence, target))
+        return self._with_maps(
+            [{**slide.maps, **maps[slide.name]} for slide in self.slides], targets
         )
 
     def without_task(self, task: str) -> "CaseResult":
-        """Without its predictions and its evidence maps."""
-        own = [it for it in self.predictions if it.task == task]
-        gone = {evidence_target(task, name) for it in own for name in it.probabilities or [None]}
-        settings = self.provenance.settings
-        settings = replace(
-            settings, evidence=tuple(it for it in settings.evidence if it not in gone)
+        """Leave out a task's predictions and its evidence maps."""
+        gone: set[str] = set()
+        for prediction in self.predictions:
+            if prediction.task == task:
+                names = prediction.probabilities or [None]
+                gone.update(EVIDENCE + evidence_target(task, name) for name in names)
+        maps = [
+            {name: slide.maps[name] for name in slide.maps if name not in gone}
+            for slide in self.slides
+        ]
+        targets = (
+            name for name in self.provenance.settings.evidence if EVIDENCE + name not in gone
         )
+        others = tuple(prediction for prediction in self.predictions if prediction.task != task)
+        return replace(self._with_maps(maps, targets), predictions=others)
+
+    def _with_maps(self, maps: Sequence[Maps], targets: Iterable[str]) -> "CaseResult":
+        """Replace each slide's maps, and the list of targets that have evidence among them."""
         slides = tuple(
-            replace(
-                it,
-                maps={
-                    kind: it.maps[kind]
-                    for kind in it.maps
-                    if kind.removeprefix(EVIDENCE) not in gone
-                },
-            )
-            for it in self.slides
+            replace(slide, maps=new) for slide, new in zip(self.slides, maps, strict=True)
         )
-        others = tuple(it for it in self.predictions if it.task != task)
-        provenance = replace(self.provenance, settings=settings)
-        return replace(self, slides=slides, predictions=others, provenance=provenance)
+        settings = replace(self.provenance.settings, evidence=tuple(targets))
+        return replace(self, slides=slides, provenance=replace(self.provenance, settings=settings))
 
     def save(self, folder: str | os.PathLike[str], *, over_any_case: bool = False) -> None:
         """Write the case folder. It must be new, empty, or an earlier save of this case."""
@@ -150,16 +148,21 @@ class CaseResult:
             folder.mkdir(parents=True, exist_ok=True)
             with locked(folder):
                 if (earlier := earlier_case(folder)) and not over_any_case:
-                    inputs = [it.source.fingerprint for it in self.slides]
+                    inputs = [slide.source.fingerprint for slide in self.slides]
                     require_same_case(earlier, folder, self.case_id, inputs)
                 read_review(folder)  # One from a newer version leaves the whole case untouched.
                 replace_files(folder, _files(self, folder), earlier.files() if earlier else [])
         if self.review != Review():
             save_review(folder, None, self.review)
         elif earlier and read_review(folder) is not None:  # Its reader should see the new regions.
-            known = {it.id for slide in earlier.slides for it in slide.annotations}
-            added = (it for slide in self.slides for it in slide.annotations if it.id not in known)
+            known = {annotation.id for annotation in _annotations(earlier.slides)}
+            added = (drawn for drawn in _annotations(self.slides) if drawn.id not in known)
             save_review(folder, Review(), Review(annotations=tuple(added)))
+
+
+def slide_warnings(slides: Iterable[SlideResult]) -> list[str]:
+    """List the warnings of slides, each under its slide's name."""
+    return [f"{slide.name}: {text}" for slide in slides for text in slide.features.warnings]
 
 
 def add_projections(folder: Path, result: CaseResult) -> None:
@@ -167,7 +170,8 @@ def add_projections(folder: Path, result: CaseResult) -> None:
     with writing_to(folder), locked(folder):
         stored = _read_case(folder)
         if stored.key == result.key and set(result.projections) - set(stored.projections):
-            manifest, added = read_manifest(folder), stored.with_projections_of(result)
+            manifest = read_manifest(folder)
+            added = stored.with_projections_of(result)
             manifest.has_projection = FEATURES in added.projections
             manifest.has_token_projection = TOKENS in added.projections
             replace_files(folder, [(MANIFEST, manifest.to_bytes()), *_projection_files(added)], [])
@@ -184,8 +188,8 @@ def _read_case(folder: Path) -> CaseResult:
     manifest = read_manifest(folder)
     made = manifest.provenance
     with reading_hdf5(current(folder, EMBEDDING_FILE), _RESTORE) as file:
-        embedding, slide_attention = file["features"][()], file["slide_attention"][()]
-    analysed_with = tuple(it for entry in manifest.slides for it in entry.annotations)
+        embedding = read_array(file["features"], None)
+        slide_attention = read_array(file["slide_attention"], None)
     return CaseResult(
         manifest.case_id,
         embedding,
@@ -196,16 +200,21 @@ def _read_case(folder: Path) -> CaseResult:
         tuple(manifest.predictions),
         {source: _read_projection(folder, source) for source in manifest.projections},
         dict(_read_pictures(manifest, folder)),
-        read_review(folder) or Review(annotations=analysed_with),
+        read_review(folder) or Review(annotations=_annotations(manifest.slides)),
     )
 
 
+def _annotations(slides: Iterable[SlideResult | SlideEntry]) -> tuple[Annotation, ...]:
+    return tuple(annotation for slide in slides for annotation in slide.annotations)
+
+
 def names_a_case(path: Path) -> bool:
-    """Whether a path is meant as a saved case, not as a slide or a feature file."""
+    """Tell whether a path is meant as a saved case, not as a slide or a feature file."""
     return path.suffix == ".moozy" or (path.is_dir() and is_case_folder(path))
 
 
 def case_folder(path: Path) -> Path:
+    """Give the case folder that a path is, or is the ``case.moozy`` of. Refuse any other."""
     folder = path.parent if path.name == MANIFEST else path
     if not is_case_folder(folder):
         raise MoozyError(f"{path} is not a saved case. Give a folder that holds a {MANIFEST}.")
@@ -213,6 +222,7 @@ def case_folder(path: Path) -> Path:
 
 
 def _files(result: CaseResult, folder: Path) -> Iterator[tuple[str, bytes]]:
+    """Yield the name and bytes of each file, in the oldest format version that holds them."""
     names = list(dict.fromkeys(name for slide in result.slides for name in slide.maps))
     evidence = [EVIDENCE + target for target in result.provenance.settings.evidence]
     fits_version_1 = names == [name for name in _NAMED_DATASETS if name in names] + evidence
@@ -230,17 +240,17 @@ def _files(result: CaseResult, folder: Path) -> Iterator[tuple[str, bytes]]:
     )
     yield MANIFEST, manifest.to_bytes()
     embedding = {"features": result.embedding, "slide_attention": result.slide_attention}
-    yield EMBEDDING_FILE, _arrays_file(embedding, {})
+    yield EMBEDDING_FILE, hdf5_bytes(embedding)
     for slide in result.slides:
         unmapped = np.full(len(slide.features.grid), np.nan, np.float32)
         arrays: dict[str, Any] = {"embedding": slide.embedding}
-        maps = dict.fromkeys(names, unmapped) | dict(slide.maps)
+        maps = dict.fromkeys(names + evidence, unmapped) | dict(slide.maps)
         arrays |= {name: maps[name] for name in _NAMED_DATASETS if name in maps}
         for dataset, rows in _stacked_maps(manifest).items():
             arrays[dataset] = np.stack([maps[name] for name in rows])
         if slide.region is not None:
             arrays |= {"region": slide.region, "region_embeddings": slide.region_embeddings}
-        yield slide_file(slide.name), feature_file_bytes(slide.features, None, None, **arrays)
+        yield slide_file(slide.name), feature_file_bytes(slide.features, **arrays)
     yield from _projection_files(result)
     for name, png in result.pictures.items():
         yield picture_file(name), png
@@ -257,27 +267,21 @@ def _stacked_maps(manifest: Manifest) -> dict[str, list[str]]:
 def _projection_files(result: CaseResult) -> Iterator[tuple[str, bytes]]:
     for source, projection in result.projections.items():
         arrays = {name: getattr(projection, name) for name in _PROJECTION_ARRAYS}
-        yield PROJECTION_FILES[source], _arrays_file(arrays, {"method": projection.method})
-
-
-def _arrays_file(arrays: Mapping[str, Floats], attributes: Mapping[str, str]) -> bytes:
-    def fill(file: h5py.File) -> None:
-        file.update(arrays)
-        file.attrs.update(attributes)
-
-    return hdf5_bytes(fill)
+        yield PROJECTION_FILES[source], hdf5_bytes(arrays, {"/": {"method": projection.method}})
 
 
 def _read_slide(entry: SlideEntry, manifest: Manifest, folder: Path) -> SlideResult:
     path = current(folder, slide_file(entry.name))
     with reading_hdf5(path, _RESTORE) as file:
-        embedding = file["embedding"][()]
-        region = file["region"][()].reshape(entry.patches) if "region" in file else None
-        of_regions = None if region is None else file["region_embeddings"][()]
-        stored = {name: file[name][()] for name in _NAMED_DATASETS if name in file}
+        embedding = read_array(file["embedding"], None)
+        region = read_array(file["region"], entry.patches, kinds="iu") if "region" in file else None
+        of_regions = None if region is None else read_array(file["region_embeddings"], None, None)
+        named = [name for name in _NAMED_DATASETS if name in file or name in (manifest.maps or ())]
+        stored = {name: read_array(file[name], entry.patches) for name in named}
         for dataset, names in _stacked_maps(manifest).items():
-            stored.update(zip(names, file[dataset][()], strict=True))
-        maps = {name: stored[name].reshape(entry.patches) for name in manifest.maps or stored}
+            rows = read_array(file[dataset], len(names), entry.patches)
+            stored.update(zip(names, rows, strict=True))
+    maps = {name: stored[name] for name in manifest.maps or stored}
     features = read_features(path, manifest.provenance.patch_encoder.name)
     features = replace(features, warnings=tuple(entry.warnings))
     source, chosen = entry.source(folder), tuple(entry.annotations)
@@ -286,7 +290,9 @@ def _read_slide(entry: SlideEntry, manifest: Manifest, folder: Path) -> SlideRes
 
 def _read_projection(folder: Path, source: str) -> Projection:
     with reading_hdf5(current(folder, PROJECTION_FILES[source]), _RESTORE) as file:
-        return Projection(file.attrs["method"], *(file[name][()] for name in _PROJECTION_ARRAYS))
+        xy = read_array(file["xy"], None, 2)
+        numbers = (read_array(file[name], len(xy), kinds="iu") for name in _PROJECTION_ARRAYS[1:])
+        return Projection(file.attrs["method"], xy, *numbers)
 
 
 def _read_pictures(manifest: Manifest, folder: Path) -> Iterator[tuple[str, bytes]]:

@@ -1,9 +1,9 @@
-"""A cohort folder: its embeddings, its labels, and a case folder for each case."""
+"""Read and write a cohort folder: its embeddings, its labels, and a folder for each case."""
 
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,24 +16,29 @@ from pydantic import TypeAdapter
 from napari_moozy.errors import MoozyError
 from napari_moozy.options import AnalysisOptions
 from napari_moozy.records import Floats, Ints, ModelIdentity, Provenance
-from napari_moozy.store.case import CaseResult
-from napari_moozy.store.files.atomic import write_atomically, writing_to
-from napari_moozy.store.files.hdf5 import hdf5_bytes, reading_hdf5
+from napari_moozy.store.case import CaseResult, slide_warnings
+from napari_moozy.store.files.atomic import write_atomically, write_file, writing_to
+from napari_moozy.store.files.hdf5 import (
+    MalformedError,
+    hdf5_bytes,
+    read_array,
+    read_texts,
+    reading_hdf5,
+)
 from napari_moozy.store.files.json_files import read_json
 from napari_moozy.tables.read import Table, csv_bytes, from_cell, read_table
 
 MANIFEST, EMBEDDINGS, LABELS, STATUS = "cohort.json", "embeddings.h5", "labels.csv", "status.csv"
-CASE_COLUMN, SLIDE_COLUMN, ROW_COLUMN = "case_id", "slide", "table_row"
+CASE_COLUMN, SLIDE_COLUMN, ROW_COLUMN = OWN_COLUMNS = ("case_id", "slide", "table_row")
 _RUN_AGAIN = "Run 'napari-moozy cohort' again; it redoes no finished case."
 _CASE_TEXTS = ("encoder_sha256", "warnings", "stamp")
 _STORED_OPTIONS = ("model", "patch_encoder", "tissue_sensitivity", "heatmaps", "precision")
-_TEXT = h5py.string_dtype()
 _RESERVED_ON_WINDOWS = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
 
 
 @dataclass(frozen=True)
 class Method:
-    """What must be the same for two embeddings to be compared."""
+    """A method is what must be the same for two embeddings to be compared."""
 
     model: ModelIdentity
     patch_encoder: str
@@ -42,23 +47,20 @@ class Method:
 
     @classmethod
     def of(cls, made: Provenance) -> "Method":
-        settings = made.settings
-        return cls(
-            made.model, made.patch_encoder.name, settings.magnification, settings.max_patches
-        )
+        """Give the method that a result was made by."""
+        options = made.settings
+        return cls(made.model, made.patch_encoder.name, options.magnification, options.max_patches)
 
     def difference(self, other: "Method") -> str | None:
+        """Word the first difference, as in "magnification 20, not 40", or give None."""
         if self.model.sha256 != other.model.sha256:
-            names = (f"{it.model.name} ({it.model.sha256[:8]})" for it in (self, other))
+            names = (f"{model.name} ({model.sha256[:8]})" for model in (self.model, other.model))
             return "the model {}, not {}".format(*names)
-        fields = ("patch_encoder", "magnification", "max_patches")
-        pairs = ((name, getattr(self, name), getattr(other, name)) for name in fields)
-        unlike = (
-            f"{name.replace('_', ' ')} {a or 'unset'}, not {b or 'unset'}"
-            for name, a, b in pairs
-            if a != b
-        )
-        return next(unlike, None)
+        for name in ("patch_encoder", "magnification", "max_patches"):
+            ours, theirs = getattr(self, name), getattr(other, name)
+            if ours != theirs:
+                return f"{name.replace('_', ' ')} {ours or 'unset'}, not {theirs or 'unset'}"
+        return None
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,11 @@ class CohortManifest:
 
 @dataclass(frozen=True, eq=False)
 class CaseSummary:
-    """What the cohort keeps of one case."""
+    """This is what the cohort keeps of one case.
+
+    ``embedding`` is [width], ``patch_mean`` [feature width] and ``slide_embeddings`` [slides,
+    width].
+    """
 
     case_id: str
     embedding: Floats
@@ -88,8 +94,9 @@ class CaseSummary:
 
     @classmethod
     def of(cls, result: CaseResult) -> "CaseSummary":
-        sums = [it.features.values.sum(axis=0, dtype=float) for it in result.slides]
-        patches = sum(int(it.features.values.any(axis=1).sum()) for it in result.slides)
+        """Summarise a result. Patches whose features are all zero are not in the mean."""
+        sums = [slide.features.values.sum(axis=0, dtype=float) for slide in result.slides]
+        patches = sum(int(slide.features.values.any(axis=1).sum()) for slide in result.slides)
         return cls(
             result.case_id,
             result.embedding,
@@ -98,13 +105,16 @@ class CaseSummary:
             [slide.source.fingerprint for slide in result.slides],
             np.stack([slide.embedding for slide in result.slides]),
             result.provenance.patch_encoder.sha256 or "",
-            " ".join(f"{it.name}: {text}" for it in result.slides for text in it.features.warnings),
+            " ".join(slide_warnings(result.slides)),
         )
 
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
-    """The cases that are done. Slides lie in the order of their cases."""
+    """A cohort holds the cases that are done, with their ``embeddings`` [cases, width].
+
+    Slides lie in the order of their cases, and ``slide_case`` [slides] gives each one's case.
+    """
 
     folder: Path
     manifest: CohortManifest
@@ -116,48 +126,49 @@ class Cohort:
 
     @cached_property
     def labels(self) -> Table:
-        """Its rows go by their numbers in the user's own table."""
+        """This is the table of labels, whose rows go by their numbers in the user's own table."""
         table = read_table(self.folder / LABELS)
         rows = [[from_cell(cell) for cell in row] for row in table.rows]
-        lines = [
-            int(it) if it and it.isdigit() else 0 for it in table.texts(table.require(ROW_COLUMN))
-        ]
+        numbers = table.texts(table.require(ROW_COLUMN))
+        lines = [int(text) if text and text.isdigit() else 0 for text in numbers]
         return Table(Path(self.manifest.table), [*map(from_cell, table.header)], rows, lines)
 
     @property
     def columns(self) -> list[str]:
-        return [
-            it for it in self.labels.header if it not in (CASE_COLUMN, SLIDE_COLUMN, ROW_COLUMN)
-        ]
+        """These are the columns of labels, without those that name cases, slides and rows."""
+        return [name for name in self.labels.header if name not in OWN_COLUMNS]
 
     @cached_property
     def rows(self) -> list[list[int]]:
-        """For each case, those of the labels."""
+        """These are each case's rows of the labels."""
         by_case: dict[str | None, list[int]] = {}
         for row, case_id in enumerate(self.labels.texts(CASE_COLUMN)):
             by_case.setdefault(case_id, []).append(row)
         return [by_case.get(case_id, []) for case_id in self.case_ids]
 
     def array(self, name: str) -> Floats:
-        """``patch_mean`` or ``slides/features``, which few callers need."""
+        """Read ``patch_mean`` or ``slides/features``, which few callers need."""
         with reading_hdf5(self.folder / EMBEDDINGS, _RUN_AGAIN) as file:
-            if _texts(file["slides/fingerprint"]) != self.slide_fingerprints:
+            if read_texts(file["slides/fingerprint"]) != self.slide_fingerprints:
                 raise MoozyError(f"{self.folder} has changed since it was opened. Open it again.")
-            return file[name][()]
+            rows = self.slide_names if name.startswith("slides/") else self.case_ids
+            return read_array(file[name], len(rows), None)
 
     def case_folder(self, case: int) -> Path:
+        """Give the folder of the case with this number."""
         return case_folder_in(self.folder, self.case_ids[case])
 
-    def require_comparable(self, made: Provenance, subject: str) -> None:
+    def require_comparable(self, made: Provenance, case_id: str) -> None:
+        """Refuse a case that was analysed in another way than the cohort's were."""
         if difference := Method.of(made).difference(self.manifest.method):
             raise MoozyError(
-                f"{subject} was analysed with {difference} as the cases in {self.folder} were, "
+                f"{case_id} was analysed with {difference} as the cases in {self.folder} were, "
                 "so their embeddings cannot be compared. Analyse it again that way."
             )
 
 
 def case_folder_in(cohort: Path, case_id: str) -> Path:
-    """An ID that no file system would take, or keep apart from another, gets a checksum."""
+    """Give a case's folder. An ID that a file system would refuse, or confuse, gets a checksum."""
     plain = re.sub(r"[^\w.-]", "_", case_id).strip(".")[:80]
     if plain != case_id or _RESERVED_ON_WINDOWS.fullmatch(plain):
         plain = f"_{plain}-{hashlib.sha256(case_id.encode(errors='replace')).hexdigest()[:8]}"
@@ -165,16 +176,17 @@ def case_folder_in(cohort: Path, case_id: str) -> Path:
 
 
 def is_cohort_folder(folder: Path) -> bool:
+    """Tell whether a folder holds a ``cohort.json``."""
     return (folder / MANIFEST).is_file()
 
 
 def read_cohort_manifest(folder: Path) -> CohortManifest:
-    path = folder / MANIFEST
+    """Read a cohort's ``cohort.json``, and refuse a folder that has none."""
     if not is_cohort_folder(folder):
         raise MoozyError(
             f"{folder} is not a cohort. Give a folder that 'napari-moozy cohort' made."
         )
-    return read_json(path, "cohort", _parsed_manifest, "Restore it from a backup.")
+    return read_json(folder / MANIFEST, "cohort", _parsed_manifest, "Restore it from a backup.")
 
 
 def _parsed_manifest(stored: dict[str, Any]) -> CohortManifest:
@@ -184,36 +196,42 @@ def _parsed_manifest(stored: dict[str, Any]) -> CohortManifest:
 
 
 def load_cohort(folder: Path) -> Cohort:
+    """Read a cohort's finished cases, given its folder or its ``cohort.json``."""
     folder = folder.parent if folder.name == MANIFEST else folder
     manifest = read_cohort_manifest(folder)
     if not (folder / EMBEDDINGS).exists():
         raise MoozyError(f"{folder} has no finished case. See its {STATUS}. {_RUN_AGAIN}")
     with reading_hdf5(folder / EMBEDDINGS, _RUN_AGAIN) as file:
-        if file.attrs["model_sha256"] != manifest.method.model.sha256:
+        if str(file.attrs["model_sha256"]) != manifest.method.model.sha256:
             raise MoozyError(f"{folder / EMBEDDINGS} is of another model. Delete it. {_RUN_AGAIN}")
-        names, fingerprints = (_texts(file[f"slides/{it}"]) for it in ("name", "fingerprint"))
-        ids, slide_case = _texts(file["case_id"]), file["slides/case_index"][()]
-        return Cohort(folder, manifest, ids, file["features"][()], slide_case, names, fingerprints)
+        ids = read_texts(file["case_id"])
+        embeddings = read_array(file["features"], len(ids), None)
+        names = read_texts(file["slides/name"])
+        fingerprints = read_texts(file["slides/fingerprint"], len(names))
+        slide_case = read_array(file["slides/case_index"], len(names), kinds="iu")
+        if set(slide_case.tolist()) != set(range(len(ids))):
+            raise MalformedError
+    return Cohort(folder, manifest, ids, embeddings, slide_case, names, fingerprints)
 
 
-def read_summaries(folder: Path) -> dict[str, CaseSummary]:
+def read_summaries(folder: Path) -> Iterator[CaseSummary]:
+    """Yield what a cohort keeps of each case that is done."""
     cohort = load_cohort(folder)
     with reading_hdf5(folder / EMBEDDINGS, _RUN_AGAIN) as file:
-        texts = list(zip(*(_texts(file[name]) for name in _CASE_TEXTS), strict=True))
+        texts = [read_texts(file[name], len(cohort.case_ids)) for name in _CASE_TEXTS]
     starts = np.searchsorted(cohort.slide_case, range(len(cohort.case_ids) + 1))
-    means, slides = cohort.array("patch_mean"), cohort.array("slides/features")
-    return {
-        case_id: CaseSummary(
+    means, slide_embeddings = cohort.array("patch_mean"), cohort.array("slides/features")
+    for case, case_id in enumerate(cohort.case_ids):
+        slides = slice(starts[case], starts[case + 1])
+        yield CaseSummary(
             case_id,
             cohort.embeddings[case],
             means[case],
-            cohort.slide_names[own := slice(starts[case], starts[case + 1])],
-            cohort.slide_fingerprints[own],
-            slides[own],
-            *texts[case],
+            cohort.slide_names[slides],
+            cohort.slide_fingerprints[slides],
+            slide_embeddings[slides],
+            *(column[case] for column in texts),
         )
-        for case, case_id in enumerate(cohort.case_ids)
-    }
 
 
 def write_cohort_manifest(folder: Path, manifest: CohortManifest) -> None:
@@ -226,46 +244,37 @@ def write_cohort_manifest(folder: Path, manifest: CohortManifest) -> None:
         "has_patients": manifest.has_patients,
     }
     stored |= {name: getattr(options, name) for name in _STORED_OPTIONS}
-    with writing_to(folder):
-        write_atomically(folder / MANIFEST, json.dumps(stored, indent=2).encode())
-
-
-def write_labels(folder: Path, rows: Iterable[Sequence[object]]) -> None:
-    with writing_to(folder):
-        write_atomically(folder / LABELS, csv_bytes(rows))
+    write_file(folder / MANIFEST, json.dumps(stored, indent=2).encode())
 
 
 def write_outcomes(
     folder: Path, manifest: CohortManifest, outcomes: Mapping[str, CaseSummary | MoozyError]
 ) -> None:
-    """A case that failed has its error in place of a summary."""
-    done = [each for each in outcomes.values() if isinstance(each, CaseSummary)]
-
-    def fill(file: h5py.File) -> None:
-        file.attrs["model_sha256"] = manifest.method.model.sha256
-        file["features"] = np.stack([it.embedding for it in done])
-        file["patch_mean"] = np.stack([it.patch_mean for it in done])
-        file["slides/features"] = np.concatenate([it.slide_embeddings for it in done])
-        file["slides/case_index"] = np.repeat(
-            range(len(done)), [len(it.slide_names) for it in done]
-        )
-        texts = {name: [getattr(it, name) for it in done] for name in ("case_id", *_CASE_TEXTS)}
-        texts["slides/name"] = [name for it in done for name in it.slide_names]
-        texts["slides/fingerprint"] = [each for it in done for each in it.slide_fingerprints]
-        for name, values in texts.items():
-            file.create_dataset(name, data=values, dtype=_TEXT)
-
-    status = [
-        (case_id, *(("failed", str(it)) if isinstance(it, MoozyError) else ("done", it.warnings)))
-        for case_id, it in outcomes.items()
-    ]
+    """Write the embeddings and each case's status. A case that failed has its error."""
+    done = [outcome for outcome in outcomes.values() if isinstance(outcome, CaseSummary)]
+    status = [("case_id", "status", "message")]
+    for case_id, outcome in outcomes.items():
+        if isinstance(outcome, MoozyError):
+            status.append((case_id, "failed", str(outcome)))
+        else:
+            status.append((case_id, "done", outcome.warnings))
     with writing_to(folder):
         if done:
-            write_atomically(folder / EMBEDDINGS, hdf5_bytes(fill))
+            write_atomically(folder / EMBEDDINGS, _embeddings_file(done, manifest.method.model))
         else:
             (folder / EMBEDDINGS).unlink(missing_ok=True)
-        write_atomically(folder / STATUS, csv_bytes([("case_id", "status", "message"), *status]))
+        write_atomically(folder / STATUS, csv_bytes(status))
 
 
-def _texts(dataset: h5py.Dataset) -> list[str]:
-    return dataset.asstr()[()].tolist()
+def _embeddings_file(cases: Sequence[CaseSummary], model: ModelIdentity) -> bytes:
+    texts = {name: [getattr(case, name) for case in cases] for name in ("case_id", *_CASE_TEXTS)}
+    texts["slides/name"] = [name for case in cases for name in case.slide_names]
+    texts["slides/fingerprint"] = [sha for case in cases for sha in case.slide_fingerprints]
+    datasets: dict[str, object] = {
+        "features": np.stack([case.embedding for case in cases]),
+        "patch_mean": np.stack([case.patch_mean for case in cases]),
+        "slides/features": np.concatenate([case.slide_embeddings for case in cases]),
+        "slides/case_index": [at for at, case in enumerate(cases) for _ in case.slide_names],
+    }
+    datasets |= {name: np.array(values, h5py.string_dtype()) for name, values in texts.items()}
+    return hdf5_bytes(datasets, {"/": {"model_sha256": model.sha256}})

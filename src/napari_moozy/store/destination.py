@@ -14,6 +14,7 @@ _SYSTEM_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
 
 
 def is_case_folder(folder: Path) -> bool:
+    """Tell whether a folder holds a saved case, even one whose save was cut short."""
     return current(folder, MANIFEST).is_file()
 
 
@@ -26,7 +27,7 @@ def check_destination(folder: Path, case_id: str | None, inputs: Sequence[Path])
 
 
 def earlier_case(folder: Path) -> Manifest | None:
-    """The case that a folder holds; None if it is empty or absent. Anything else is refused."""
+    """Read the case that a folder holds; None if it is empty or absent. Refuse anything else."""
     with writing_to(folder):
         if is_case_folder(folder):
             return read_manifest(folder)
@@ -35,8 +36,9 @@ def earlier_case(folder: Path) -> Manifest | None:
 
 
 def require_empty(folder: Path) -> None:
+    """Refuse a folder that holds anything but our working files and the system's litter."""
     with writing_to(folder):
-        names = {each.name for each in folder.iterdir()} if folder.exists() else set()
+        names = {path.name for path in folder.iterdir()} if folder.exists() else set()
     if others := sorted(names - WORKING_NAMES - _SYSTEM_LITTER):
         raise MoozyError(
             f"{folder} holds other files, such as {others[0]}. Choose a new or empty folder."
@@ -46,7 +48,7 @@ def require_empty(folder: Path) -> None:
 def require_same_case(
     earlier: Manifest, folder: Path, case_id: str | None, fingerprints: Collection[str]
 ) -> None:
-    """A new result may replace an earlier one that shares a slide, or an ID that was chosen."""
+    """Refuse to replace a case unless the new one shares a slide, or an ID that was chosen."""
     shares_a_slide = any(slide.fingerprint in fingerprints for slide in earlier.slides)
     # An ID that is only a slide's name, such as "HE", can be any patient's.
     is_chosen = all(slide.name != earlier.case_id for slide in earlier.slides)
@@ -58,7 +60,7 @@ def require_same_case(
 
 
 def require_still_there(folder: Path, fingerprints: Collection[str]) -> None:
-    """A folder can be moved, or given to another case, while its case is open."""
+    """Refuse a folder that was moved, or given to another case, while its case was open."""
     slides = read_manifest(folder).slides if is_case_folder(folder) else []
     if not any(slide.fingerprint in fingerprints for slide in slides):
         raise MoozyError(f"{folder} no longer holds this case. Use Save as… to keep it elsewhere.")

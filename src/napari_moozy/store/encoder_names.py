@@ -1,14 +1,10 @@
-"""The names that feature files give to patch encoders."""
+"""Know the names that feature files give to patch encoders."""
 
 LUNIT = "lunit-vits8"  # TRIDENT's name, and the one that we write
 LUNIT_REPOSITORY = "1aurent/vit_small_patch8_224.lunit_dino"
-_LUNIT_NAMES = {
-    LUNIT,
-    "lunit_vit_small_patch8_dino",
-    f"hf-hub:{LUNIT_REPOSITORY}",
-    LUNIT_REPOSITORY,
-}
+_ALIASES = (LUNIT, LUNIT_REPOSITORY, f"hf-hub:{LUNIT_REPOSITORY}", "lunit_vit_small_patch8_dino")
 
 
 def canonical_encoder_name(name: str) -> str:
-    return LUNIT if name.lower() in _LUNIT_NAMES else name
+    """Give our name for an encoder that other tools know by several."""
+    return LUNIT if name.lower() in _ALIASES else name

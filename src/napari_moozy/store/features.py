@@ -1,8 +1,8 @@
-"""Feature files: read TRIDENT's, AtlasPatch's and CLAM's layouts, and write TRIDENT's."""
+"""Read feature files in TRIDENT's, AtlasPatch's and CLAM's layouts, and write TRIDENT's."""
 
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,14 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.limits import MAX_FEATURE_WIDTH, require_patch_count
 from napari_moozy.records import EncoderIdentity, Floats, Ints, PatchFeatures, PatchGrid
 from napari_moozy.store.encoder_names import canonical_encoder_name
-from napari_moozy.store.files.atomic import write_atomically, writing_to
-from napari_moozy.store.files.hdf5 import hdf5_bytes, reading_hdf5
+from napari_moozy.store.files.atomic import write_file
+from napari_moozy.store.files.hdf5 import (
+    hdf5_bytes,
+    numeric,
+    parsing,
+    reading_hdf5,
+    skipping_bad_file,
+)
 
 _EXTRACT_AGAIN = "Extract the features again, or give the slide itself."
 
@@ -24,66 +30,65 @@ _EXTRACT_AGAIN = "Extract the features again, or give the slide itself."
 def read_features(path: Path, encoder: str) -> PatchFeatures:
     """Read a file's features, refusing those of any encoder but the one named."""
     with open_features(path, encoder) as file:
-        values, warnings = file.read(), (*file.slide_warnings, *file.warnings)
+        values = file.read()
+    warnings = file.warnings
     if file.encoder is None:
         warnings += (f"The file names no patch encoder; it is taken to be {encoder}.",)
     return PatchFeatures(file.grid, values, file.encoder, warnings, file.colour)
 
 
 class FeatureRows:
-    """An open feature file, of which only the rows that are asked for are read."""
+    """This is an open feature file, of which only the rows that are asked for are read."""
 
     def __init__(self, file: h5py.File, path: Path, encoder: str) -> None:
         self._dataset, self.encoder = _feature_dataset(file, path, encoder)
         self._path = path
-        self.grid, self.warnings = _grid(file, path)
+        self.grid, of_grid = _grid(file, path)
         self.slide_fingerprint = _text(file.attrs.get("slide_fingerprint"))
-        self.slide_warnings = tuple((_text(file.attrs.get("warnings")) or "").splitlines())
+        self.warnings = (*(_text(file.attrs.get("warnings")) or "").splitlines(), *of_grid)
         self.colour = _text(self._dataset.attrs.get("colour"))
         if self._dataset.ndim != 2 or len(self._dataset) != len(self.grid):
-            raise MoozyError(
-                f"{path} has {len(self.grid)} coordinates, but features of shape "
-                f"{self._dataset.shape}. {_EXTRACT_AGAIN}"
-            )
+            shape = self._dataset.shape
+            raise _refusal(path, f"has {len(self.grid)} coordinates, but features of shape {shape}")
         self.width: int = self._dataset.shape[1]
         if self.width > MAX_FEATURE_WIDTH:
-            raise MoozyError(
-                f"{path} has features of width {self.width:,}, over the limit of "
-                f"{MAX_FEATURE_WIDTH:,}. {_EXTRACT_AGAIN}"
-            )
+            limit = f"over the limit of {MAX_FEATURE_WIDTH:,}"
+            raise _refusal(path, f"has features of width {self.width:,}, {limit}")
 
     def read(self, rows: Ints | None = None) -> Floats:
-        """``rows`` must ascend. With none given, the whole file, which must hold some tissue."""
+        """Read the features [rows, width] of ascending rows.
+
+        With no rows given, read the whole file, which must hold some tissue.
+        """
+        if rows is not None and (np.diff(rows) <= 0).any():  # h5py's refusal would read as damage.
+            raise ValueError("The rows must ascend.")
         with np.errstate(over="ignore"):
             values = np.asarray(self._dataset[() if rows is None else rows], np.float32)
         bad = np.flatnonzero(~np.isfinite(values).all(axis=1))
         if len(bad):
-            raise MoozyError(
-                f"{self._path} has NaN or infinite features, first in row "
-                f"{bad[0] if rows is None else rows[bad[0]]}. {_EXTRACT_AGAIN}"
-            )
+            row = bad[0] if rows is None else rows[bad[0]]
+            raise _refusal(self._path, f"has NaN or infinite features, first in row {row}")
         if rows is None and not values.any():
-            raise MoozyError(
-                f"{self._path} holds no tissue: all its features are zero. {_EXTRACT_AGAIN}"
-            )
+            raise _refusal(self._path, "holds no tissue: all its features are zero")
         return values
 
 
 @contextmanager
 def open_features(path: Path, encoder: str) -> Iterator[FeatureRows]:
+    """Open a file to read some of its rows, refusing any encoder but the one named."""
     with reading_hdf5(path, _EXTRACT_AGAIN) as file:
         yield FeatureRows(file, path, encoder)
 
 
 def encoders_in(path: Path) -> list[str]:
-    """The patch encoders whose features a file holds; none if it names none."""
+    """List the patch encoders whose features a file holds; none if it names none."""
     with reading_hdf5(path, _EXTRACT_AGAIN) as file:
         _require_features(file, path)
         return list(_named_datasets(file["features"]))
 
 
 def read_grid(path: Path) -> tuple[PatchGrid, tuple[str, ...]]:
-    """Only where the patches lie, with any warnings about that."""
+    """Read only where the patches lie, with any warnings about that."""
     with reading_hdf5(path, _EXTRACT_AGAIN) as file:
         _require_features(file, path)
         return _grid(file, path)
@@ -95,38 +100,28 @@ def feature_file_bytes(
     settings: str | None = None,
     **extra: Floats,
 ) -> bytes:
-    """A file in TRIDENT's layout, with ``extra`` datasets beside the features."""
+    """Build a file in TRIDENT's layout, with ``extra`` datasets beside the features."""
     grid, encoder = features.grid, features.encoder
-
-    def fill(file: h5py.File) -> None:
-        _set(
-            file,
-            slide_fingerprint=slide_fingerprint,
-            settings=settings,
-            warnings="\n".join(features.warnings) or None,
-        )
-        values = file.create_dataset("features", data=features.values)
-        _set(values, colour=features.colour)
-        if encoder is not None:
-            _set(values, encoder=encoder.name, encoder_sha256=encoder.sha256)
-        _set(
-            file.create_dataset("coords", data=grid.level0_xy),
-            patch_size=grid.patch_size,
-            patch_size_level0=grid.level0_side,
-            level0_magnification=grid.level0_magnification,
-            target_magnification=grid.target_magnification,
-            mpp=grid.mpp,
-            scan_origin_xy=grid.scan_origin_xy if any(grid.scan_origin_xy) else None,
-        )
-        for name, data in extra.items():
-            file.create_dataset(name, data=data)
-
-    return hdf5_bytes(fill)
+    of_file = {"slide_fingerprint": slide_fingerprint, "settings": settings}
+    of_file["warnings"] = "\n".join(features.warnings) or None
+    of_features = {"colour": features.colour}
+    if encoder is not None:
+        of_features |= {"encoder": encoder.name, "encoder_sha256": encoder.sha256}
+    of_coords = {
+        "patch_size": grid.patch_size,
+        "patch_size_level0": grid.level0_side,
+        "level0_magnification": grid.level0_magnification,
+        "target_magnification": grid.target_magnification,
+        "mpp": grid.mpp,
+        "scan_origin_xy": grid.scan_origin_xy if any(grid.scan_origin_xy) else None,
+    }
+    datasets = {"features": features.values, "coords": grid.level0_xy, **extra}
+    return hdf5_bytes(datasets, {"/": of_file, "features": of_features, "coords": of_coords})
 
 
 def extraction_of(path: Path) -> tuple[str | None, str | None, float | None]:
-    """The slide's fingerprint, the encoder and the magnification, if we wrote the file."""
-    with suppress(MoozyError), reading_hdf5(path, "") as file:
+    """Give the slide's fingerprint, the encoder and the magnification, if we wrote the file."""
+    with skipping_bad_file(), reading_hdf5(path, "") as file:
         return (
             _text(file.attrs["slide_fingerprint"]),
             _text(file["features"].attrs["encoder"]),
@@ -136,8 +131,8 @@ def extraction_of(path: Path) -> tuple[str | None, str | None, float | None]:
 
 
 def features_made_with(path: Path, settings: str, encoder: str) -> PatchFeatures | None:
-    """Those of a file that we wrote with these settings, if it is whole."""
-    with suppress(MoozyError):
+    """Read a file that we wrote with these settings, or give None for any other or a bad one."""
+    with skipping_bad_file():
         with reading_hdf5(path, "") as file:
             is_same = _text(file.attrs.get("settings")) == settings
         return read_features(path, encoder) if is_same else None
@@ -147,8 +142,12 @@ def features_made_with(path: Path, settings: str, encoder: str) -> PatchFeatures
 def write_features(
     path: Path, features: PatchFeatures, slide_fingerprint: str, settings: str | None = None
 ) -> None:
-    with writing_to(path):
-        write_atomically(path, feature_file_bytes(features, slide_fingerprint, settings))
+    """Write a feature file that notes its slide, and the ``settings`` that it was made with."""
+    write_file(path, feature_file_bytes(features, slide_fingerprint, settings))
+
+
+def _refusal(path: Path, problem: str) -> MoozyError:
+    return MoozyError(f"{path} {problem}. {_EXTRACT_AGAIN}")
 
 
 def _require_features(file: h5py.File, path: Path) -> None:
@@ -166,47 +165,47 @@ def _feature_dataset(
     _require_features(file, path)
     by_name = _named_datasets(file["features"])
     if not by_name and isinstance(file["features"], h5py.Dataset):
-        return file["features"], None
+        return numeric(file["features"]), None
     if encoder not in by_name:
         raise MoozyError(
             f"{path} holds features from {', '.join(by_name) or 'no encoder'}, but the model needs "
             f"those of {encoder}. Give the slide itself, or features from that encoder."
         )
-    dataset = by_name[encoder]
+    dataset = numeric(by_name[encoder])
     return dataset, EncoderIdentity(encoder, _text(dataset.attrs.get("encoder_sha256")))
 
 
 def _named_datasets(stored: h5py.Group | h5py.Dataset) -> dict[str, h5py.Dataset]:
     if isinstance(stored, h5py.Group):
-        return {canonical_encoder_name(name): dataset for name, dataset in stored.items()}
+        return {canonical_encoder_name(str(name)): node for name, node in stored.items()}
     name = _text(stored.attrs.get("encoder"))
     return {canonical_encoder_name(name): stored} if name else {}
 
 
 def _grid(file: h5py.File, path: Path) -> tuple[PatchGrid, tuple[str, ...]]:
-    coords = file["coords"]
+    coords = numeric(file["coords"])
     if coords.ndim != 2 or coords.shape[1] < 2 or not len(coords):
-        raise MoozyError(
-            f"{path} holds no patches: its coords are {coords.shape}. {_EXTRACT_AGAIN}"
-        )
+        raise _refusal(path, f"holds no patches: its coords are {coords.shape}")
     require_patch_count(path, len(coords))
     stated_xy = np.asarray(coords[:, :2], np.float64)
     if not (np.abs(stated_xy) < 2**31).all():
-        raise MoozyError(f"{path} has coordinates that lie on no slide. {_EXTRACT_AGAIN}")
+        raise _refusal(path, "has coordinates that lie on no slide")
     xy = np.rint(stated_xy).astype(np.int64)
     facts = ChainMap(dict(coords.attrs), dict(file.attrs))
     patch_size = _positive(facts, "patch_size")
-    origin_x, origin_y = facts.get("scan_origin_xy", (0, 0))
+    with parsing():
+        side = _stated_side(facts)
+        origin_x, origin_y = map(int, facts.get("scan_origin_xy", (0, 0)))
     grid = PatchGrid(
         xy,
-        _stated_side(facts),
+        side,
         None if patch_size is None else round(patch_size),
         _positive(facts, "level0_magnification"),
         _positive(facts, "target_magnification"),
         _positive(facts, "mpp"),
-        (int(origin_x), int(origin_y)),
+        (origin_x, origin_y),
     )
-    if grid.level0_side:
+    if side:
         return grid, ()
     side = _spacing(xy, path)
     guess = f"The file states no patch side; {side} pixels was inferred from the patches' spacing."
@@ -214,19 +213,20 @@ def _grid(file: h5py.File, path: Path) -> tuple[PatchGrid, tuple[str, ...]]:
 
 
 def _stated_side(facts: Mapping[str, Any]) -> int:
-    """A patch's side in level-0 pixels, or 0 where the file does not settle it."""
+    """Give a patch's side in level-0 pixels, or 0 where the file does not settle it."""
     if side := _positive(facts, "patch_size_level0"):
         return round(side)
     size = _positive(facts, "patch_size") or 0
-    base, target = (_positive(facts, f"{it}_magnification") for it in ("level0", "target"))
+    base = _positive(facts, "level0_magnification")
+    target = _positive(facts, "target_magnification")
     if base and target:
         return round(size * base / target)
     at_level0 = "patch_level" in facts and not np.any(facts["patch_level"])
-    return round(size * (_positive(facts, "downsample") or at_level0))
+    return round(size * (_positive(facts, "downsample") or (1 if at_level0 else 0)))
 
 
 def _spacing(xy: Ints, path: Path) -> int:
-    """The commonest step from a patch to its nearest neighbour."""
+    """Give the commonest step from a patch to its nearest neighbour, in level-0 pixels."""
     distinct = np.unique(xy, axis=0)
     if len(distinct) < 2:
         raise MoozyError(
@@ -239,6 +239,7 @@ def _spacing(xy: Ints, path: Path) -> int:
 
 
 def _positive(facts: Mapping[str, Any], name: str) -> float | None:
+    """Read an attribute as a positive number, or give None if it is anything else."""
     try:
         number = float(np.ravel(facts[name])[0])
     except (KeyError, IndexError, TypeError, ValueError):
@@ -252,7 +253,3 @@ def _text(value: object) -> str | None:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return None if value is None else str(value)
-
-
-def _set(node: h5py.HLObject, **attributes: object) -> None:
-    node.attrs.update({name: value for name, value in attributes.items() if value is not None})

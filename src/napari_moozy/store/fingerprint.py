@@ -16,15 +16,18 @@ _REMEMBERED_FROM_BYTES = 64 * _MEGABYTE
 
 
 def fingerprint(path: Path, progress: Progress = no_progress) -> str:
-    """The SHA-256 of a file, or of all a slide's. A large one's is remembered until it changes."""
+    """Give the SHA-256 of a file, or of all a slide's files.
+
+    A large one's is remembered until it changes.
+    """
     files = files_of(path)
     stats = [file.stat() for file in files]
     total = sum(stat.st_size for stat in stats)
     if total < _REMEMBERED_FROM_BYTES:
         return _sha256(path, files, total, no_progress)
     state = [
-        (str(file.resolve()), it.st_size, it.st_mtime_ns, it.st_ctime_ns, it.st_ino)
-        for file, it in zip(files, stats, strict=True)
+        (str(file.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino)
+        for file, stat in zip(files, stats, strict=True)
     ]
     note = cache_folder() / "fingerprints-1" / hashlib.sha256(ascii(state).encode()).hexdigest()
     with suppress(OSError):
@@ -37,11 +40,12 @@ def fingerprint(path: Path, progress: Progress = no_progress) -> str:
 
 
 def size_of(path: Path) -> int:
+    """Give the bytes of all a slide's files."""
     return sum(file.stat().st_size for file in files_of(path))
 
 
 def first_match(source: Source, candidates: Iterable[Path]) -> Path | None:
-    """The first candidate that has the source's content."""
+    """Find the first candidate that has the source's content."""
     for path in candidates:
         with suppress(OSError, MoozyError):
             if size_of(path) == source.size_bytes and fingerprint(path) == source.fingerprint:
@@ -50,12 +54,14 @@ def first_match(source: Source, candidates: Iterable[Path]) -> Path | None:
 
 
 def _sha256(path: Path, files: Sequence[Path], total_bytes: int, progress: Progress) -> str:
-    digest, done, is_placed_by_name = hashlib.sha256(), 0, is_zarr(path)
+    """Hash the files in order, and also the names of a Zarr's, which place its chunks."""
+    digest, done = hashlib.sha256(), 0
+    is_placed_by_name = is_zarr(path)
     try:
-        for each in files:
+        for part in files:
             if is_placed_by_name:
-                digest.update(ascii(each.relative_to(path).parts).encode())
-            with each.open("rb") as file:
+                digest.update(ascii(part.relative_to(path).parts).encode())
+            with part.open("rb") as file:
                 while block := file.read(16 * _MEGABYTE):
                     digest.update(block)
                     done += len(block)

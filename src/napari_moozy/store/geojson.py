@@ -12,21 +12,27 @@ import shapely
 from napari_moozy.errors import MoozyError, require_file
 
 _NO_AREA = ("Point", "MultiPoint", "LineString", "MultiLineString")
+_MEMBERS = {"FeatureCollection": "features", "GeometryCollection": "geometries"}
 _EXPORT_AGAIN = "Export the annotations again as GeoJSON."
 
 
 @dataclass(frozen=True)
 class Outlines:
-    areas: list[tuple[str, shapely.Geometry]]  # with their names; some may cross themselves
-    skipped: int  # points and lines
+    """These are a file's named areas, which may cross themselves.
+
+    Points and lines are ``skipped``.
+    """
+
+    areas: list[tuple[str, shapely.Geometry]]
+    skipped: int
 
 
 def read_outlines(path: Path) -> Outlines:
-    """A collection, a bare list, one feature or one geometry."""
+    """Read a collection, a bare list, one feature or one geometry, in the file's own pixels."""
     require_file(path)
     try:
         shapes = list(_shapes(json.loads(path.read_bytes()), ""))
-        areas = [(name, _area(it)) for name, it in shapes if it["type"] not in _NO_AREA]
+        areas = [(name, _area(shape)) for name, shape in shapes if shape["type"] not in _NO_AREA]
     except json.JSONDecodeError as error:
         raise MoozyError(
             f"{path} is not JSON ({error.msg}, line {error.lineno}). {_EXPORT_AGAIN}"
@@ -43,10 +49,8 @@ def _shapes(node: Any, name: str) -> Iterator[tuple[str, dict[str, Any]]]:
             yield from _shapes(item, name)
     elif not isinstance(node, dict):
         raise ValueError("it holds bare values where features should be")
-    elif node["type"] == "FeatureCollection":
-        yield from _shapes(node["features"], name)
-    elif node["type"] == "GeometryCollection":
-        yield from _shapes(node["geometries"], name)
+    elif node["type"] in _MEMBERS:
+        yield from _shapes(node[_MEMBERS[node["type"]]], name)
     elif node["type"] == "Feature":
         yield from _shapes(node["geometry"] or [], _name(node.get("properties") or {}))
     else:
@@ -65,7 +69,7 @@ def _area(geometry: dict[str, Any]) -> shapely.Geometry:
     polygons = geometry["coordinates"]
     polygons = [polygons] if geometry["type"] == "Polygon" else polygons
     rings = [[_ring(ring) for ring in polygon] for polygon in polygons if polygon]
-    return shapely.MultiPolygon([shapely.Polygon(it[0], it[1:]) for it in rings])
+    return shapely.MultiPolygon([shapely.Polygon(shell, holes) for shell, *holes in rings])
 
 
 def _ring(points: Any) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""``case.moozy``: the JSON file that says what a case folder holds."""
+"""Read and write ``case.moozy``, the JSON file that says what a case folder holds."""
 
 import json
 import os
@@ -31,18 +31,23 @@ FileName = Annotated[str, StringConstraints(pattern=r"^[^/\\\x00]+$")]
 
 
 def slide_file(name: str) -> str:
+    """Give the path of a slide's features and maps, within the case folder."""
     return f"slides/{name}.h5"
 
 
 def picture_file(name: str) -> str:
+    """Give the path of a picture, within the case folder."""
     return f"pictures/{name}.png"
 
 
 def thumbnail_name(slide: str) -> str:
+    """Name the picture that is a slide's thumbnail."""
     return f"{slide}.thumbnail"
 
 
 class SlideEntry(BaseModel):
+    """An entry says where one slide of a case came from, and how to know it again."""
+
     name: FileName
     kind: Literal["slide", "features"]
     relative_path: str | None
@@ -57,6 +62,7 @@ class SlideEntry(BaseModel):
 
     @classmethod
     def of(cls, slide: SlideResult, folder: Path) -> "SlideEntry":
+        """Describe a slide for a case that is saved in ``folder``."""
         source = slide.source
         try:
             relative = Path(os.path.relpath(source.path, folder.resolve())).as_posix()
@@ -77,17 +83,20 @@ class SlideEntry(BaseModel):
         )
 
     def known_paths(self, folder: Path) -> list[Path]:
-        """By relative path, then by absolute path."""
+        """List where the file may be: by its relative path, then by its absolute path."""
         relative = [] if self.relative_path is None else [folder.resolve() / self.relative_path]
         return [Path(os.path.normpath(path)) for path in (*relative, Path(self.absolute_path))]
 
     def source(self, folder: Path) -> Source:
+        """Give the slide's source, at the first known path that exists."""
         paths = self.known_paths(folder)
-        path = next((each for each in paths if os.path.exists(each)), paths[-1])  # noqa: PTH110
+        path = next(filter(os.path.exists, paths), paths[-1])
         return Source(path, self.kind, self.fingerprint, self.size_bytes, self.mpp_source)
 
 
 class Manifest(BaseModel):
+    """This is the whole of ``case.moozy``."""
+
     format_version: int = 1
     case_id: str
     slides: list[SlideEntry] = Field(min_length=1)
@@ -101,11 +110,12 @@ class Manifest(BaseModel):
 
     @property
     def projections(self) -> list[str]:
+        """These name what the stored projections are of: features, tokens or both."""
         held = {FEATURES: self.has_projection, TOKENS: self.has_token_projection}
         return [source for source, is_held in held.items() if is_held]
 
     def files(self) -> list[str]:
-        """Every file of the result. The review is not among them, and outlasts it."""
+        """List every file of the result. The review is not among them, and outlasts it."""
         return [
             MANIFEST,
             EMBEDDING_FILE,
@@ -115,9 +125,9 @@ class Manifest(BaseModel):
         ]
 
     def to_bytes(self) -> bytes:
-        return (
-            json.dumps(self.model_dump(by_alias=True, exclude=_UNSTORED), indent=2).encode() + b"\n"
-        )
+        """Give the file's contents."""
+        stored = self.model_dump(by_alias=True, exclude=_UNSTORED)
+        return json.dumps(stored, indent=2).encode() + b"\n"
 
 
 def read_manifest(folder: Path) -> Manifest:

@@ -1,18 +1,22 @@
-"""A fitted probe, as a file of plain arrays."""
+"""Save and load a fitted probe, as a file of plain arrays."""
 
 import json
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import h5py
-from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.store.cohort import Method
-from napari_moozy.store.files.atomic import require_writable, write_atomically, writing_to
-from napari_moozy.store.files.hdf5 import hdf5_bytes, reading_hdf5
+from napari_moozy.store.files.atomic import require_writable, write_file
+from napari_moozy.store.files.hdf5 import (
+    hdf5_bytes,
+    parsing,
+    read_array,
+    reading_hdf5,
+    skipping_bad_file,
+)
 
 PROBE_SUFFIX = ".probe"
 _GIVE_A_PROBE = "Give a file that 'napari-moozy evaluate --save-probe' wrote."
@@ -20,6 +24,8 @@ _GIVE_A_PROBE = "Give a file that 'napari-moozy evaluate --save-probe' wrote."
 
 @dataclass(frozen=True, eq=False)
 class Probe:
+    """A probe predicts a task from a case's embedding, having been fitted to so many ``cases``."""
+
     task: str
     kind: str  # linear, mlp, knn or survival
     classes: tuple[str, ...]
@@ -27,38 +33,29 @@ class Probe:
     score: str  # in cross-validation
     method: Method
     slides: tuple[str, ...]  # the fingerprints of those that it has seen
-    arrays: dict[str, NDArray[Any]]
+    arrays: dict[str, Any]
 
 
 def require_probe_destination(path: Path) -> None:
+    """Refuse a path that cannot be written, or that holds anything but an earlier probe."""
     require_writable(path.parent)
     if path.exists():
-        try:
+        with skipping_bad_file():
             load_probe(path)
-        except MoozyError:
-            raise MoozyError(f"{path} exists, and is not a probe. Choose another name.") from None
+            return
+        raise MoozyError(f"{path} exists, and is not a probe. Choose another name.")
 
 
 def save_probe(probe: Probe, path: Path) -> None:
-    def fill(file: h5py.File) -> None:
-        file["about"] = json.dumps(asdict(replace(probe, arrays={})))
-        file.create_group("arrays").update(probe.arrays)
-
+    """Write a probe, as JSON and plain arrays in one HDF5 file."""
     require_probe_destination(path)
-    with writing_to(path):
-        write_atomically(path, hdf5_bytes(fill))
+    arrays = {f"arrays/{name}": array for name, array in probe.arrays.items()}
+    write_file(path, hdf5_bytes({"about": json.dumps(asdict(replace(probe, arrays={}))), **arrays}))
 
 
 def load_probe(path: Path) -> Probe:
-    with reading_hdf5(path, _GIVE_A_PROBE) as file:
+    """Read a probe. Nothing in the file is run as code."""
+    with reading_hdf5(path, _GIVE_A_PROBE) as file, parsing():
         about = json.loads(file["about"][()])
-        return Probe(
-            str(about["task"]),
-            str(about["kind"]),
-            tuple(about["classes"]),
-            int(about["cases"]),
-            str(about["score"]),
-            TypeAdapter(Method).validate_python(about["method"]),
-            tuple(about["slides"]),
-            {name: dataset[()] for name, dataset in file["arrays"].items()},
-        )
+        arrays = {name: read_array(node) for name, node in dict(file["arrays"]).items()}
+        return TypeAdapter(Probe).validate_python(about | {"arrays": arrays})

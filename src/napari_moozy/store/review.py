@@ -1,4 +1,4 @@
-"""``review.json``: what a reader adds to a case. It is written at once, apart from the result.
+"""Keep what a reader adds to a case in ``review.json``, at once and apart from the result.
 
 Slides go by their fingerprints, so a review outlasts renaming, reordering and a new analysis.
 """
@@ -27,6 +27,8 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Mark:
+    """A mark is a reader's verdict and note on one square of a slide."""
+
     slide: str
     square: Square
     verdict: Verdict | None = None
@@ -35,39 +37,38 @@ class Mark:
 
 @dataclass(frozen=True)
 class Review:
+    """A review holds a reader's marks and outlines, the slides left out, and the last what-if."""
+
     marks: tuple[Mark, ...] = ()
     annotations: Annotated[tuple[Annotation, ...], Field(alias="regions")] = ()
     unticked: tuple[str, ...] = ()
     what_if: WhatIf | None = None
 
     def mark_at(self, slide: str, square: Square) -> Mark:
-        found = (it for it in self.marks if (it.slide, it.square) == (slide, square))
+        """Give the mark on a square, or an empty one."""
+        found = (mark for mark in self.marks if (mark.slide, mark.square) == (slide, square))
         return next(found, Mark(slide, square))
 
     def with_mark(self, mark: Mark) -> "Review":
-        marks = {_place(it): it for it in (*self.marks, mark)}
-        return replace(self, marks=tuple(it for it in marks.values() if it.verdict or it.note))
+        """Put a mark in place of any on its square. An empty mark only removes that."""
+        marks = {_place(other): other for other in (*self.marks, mark)}
+        return replace(self, marks=tuple(new for new in marks.values() if new.verdict or new.note))
 
     def annotations_of(self, slide: str | None) -> tuple[Annotation, ...]:
+        """Give the outlines on the slide with this fingerprint."""
         return tuple(annotation for annotation in self.annotations if annotation.slide == slide)
 
     def only(self, slides: Collection[str | None]) -> "Review":
-        return replace(
-            self,
-            marks=tuple(mark for mark in self.marks if mark.slide in slides),
-            annotations=tuple(
-                annotation for annotation in self.annotations if annotation.slide in slides
-            ),
-            unticked=tuple(slide for slide in self.unticked if slide in slides),
-        )
+        """Keep what concerns the slides with these fingerprints."""
+        marks = tuple(mark for mark in self.marks if mark.slide in slides)
+        annotations = tuple(drawn for drawn in self.annotations if drawn.slide in slides)
+        unticked = tuple(slide for slide in self.unticked if slide in slides)
+        return Review(marks, annotations, unticked, self.what_if)
 
     def choice(self, slides: Iterable[str | None]) -> tuple[str, ...]:
-        """What decides which patches of these slides count, in a form that can be compared."""
-        present = set(slides)
-        annotations = (
-            annotation.id for annotation in self.annotations if annotation.slide in present
-        )
-        return tuple(sorted({*annotations, *(it for it in self.unticked if it in present)}))
+        """Give what decides which patches of these slides count, in a form that can be compared."""
+        review = self.only(set(slides))
+        return tuple(sorted({*(drawn.id for drawn in review.annotations), *review.unticked}))
 
 
 def read_review(folder: Path) -> Review | None:
@@ -79,7 +80,7 @@ def read_review(folder: Path) -> Review | None:
 
 def _parsed(contents: object) -> Review:
     review = TypeAdapter(Review).validate_python(contents)
-    if None in from_wkt([it.level0_wkt for it in review.annotations], on_invalid="ignore"):
+    if None in from_wkt([drawn.level0_wkt for drawn in review.annotations], on_invalid="ignore"):
         raise ValueError("An outline is not WKT.")
     return review
 
@@ -91,10 +92,9 @@ def save_review(folder: Path, before: Review | None, now: Review) -> Review:
     """
     with writing_to(folder), locked(folder, name=_LOCK):
         stored = read_review(folder)
-        if stored is None:
-            review = now
-        else:
-            review = stored if before is None else merged(before, now, stored)
+        review = stored or now
+        if stored and before:
+            review = merged(before, now, stored)
         if review != stored:
             contents = {"format_version": newest_version("review")}
             contents |= TypeAdapter(Review).dump_python(review, by_alias=True)
@@ -103,16 +103,15 @@ def save_review(folder: Path, before: Review | None, now: Review) -> Review:
 
 
 def merged(before: Review, ours: Review, theirs: Review) -> Review:
-    """Both sides' changes. Where both rewrote one note, both texts stay."""
+    """Join both sides' changes since ``before``. Where both rewrote one note, both texts stay."""
+    sides = (before, ours, theirs)
     review = Review(
-        annotations=_merged_items(
-            before.annotations, ours.annotations, theirs.annotations, lambda it: it.id
-        ),
-        unticked=_merged_items(before.unticked, ours.unticked, theirs.unticked, str),
+        annotations=_merged_items([side.annotations for side in sides], lambda drawn: drawn.id),
+        unticked=_merged_items([side.unticked for side in sides], str),
         what_if=theirs.what_if if ours.what_if == before.what_if else ours.what_if,
     )
     for place in dict.fromkeys(map(_place, (*theirs.marks, *ours.marks))):
-        was, our, their = (each.mark_at(*place) for each in (before, ours, theirs))
+        was, our, their = (side.mark_at(*place) for side in sides)
         verdict = their.verdict if our.verdict == was.verdict else our.verdict
         review = review.with_mark(Mark(*place, verdict, _note(was.note, our.note, their.note)))
     return review
@@ -129,11 +128,9 @@ def _note(was: str, ours: str, theirs: str) -> str:
 
 
 def _merged_items(
-    before: Iterable[Item],
-    ours: Iterable[Item],
-    theirs: Iterable[Item],
-    key: Callable[[Item], Hashable],
+    sides: list[tuple[Item, ...]], key: Callable[[Item], Hashable]
 ) -> tuple[Item, ...]:
-    was, our, their = ({key(item): item for item in side} for side in (before, ours, theirs))
+    """Merge the lists before, ours and theirs: apply our additions and removals to theirs."""
+    was, our, their = ({key(item): item for item in side} for side in sides)
     kept = {at: item for at, item in their.items() if at in our or at not in was}
     return tuple((kept | {at: item for at, item in our.items() if at not in was}).values())

@@ -1,4 +1,4 @@
-"""A training run's folder: written by the trainer, and read by the viewer."""
+"""Read and write a training run's folder, through which the trainer and the viewer talk."""
 
 import json
 import subprocess
@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.format_versions import newest_version
-from napari_moozy.store.files.atomic import write_atomically, writing_to
+from napari_moozy.store.files.atomic import write_file, writing_to
 from napari_moozy.store.files.json_files import read_json
 
 MODEL_FILE = "model.pt"
@@ -20,6 +20,8 @@ STOPPED_EXIT_STATUS = 130  # as for Ctrl+C, so that a script does not carry on
 
 
 class Status(BaseModel):
+    """This is ``status.json``: how far a run has come, in optimiser updates."""
+
     format_version: int = newest_version("run")
     state: Literal["queued", "running", "stopped", "failed", "finished"]
     step: int = 0
@@ -30,61 +32,52 @@ class Status(BaseModel):
 
     @property
     def is_active(self) -> bool:
+        """A run is active while it is queued or running."""
         return self.state in ("queued", "running")
 
     @property
     def summary(self) -> str:
+        """This says the state, the step and any message in one line."""
         job = f" as Slurm job {self.slurm_job}" if self.slurm_job and self.is_active else ""
         steps = f", at update {self.step:,} of {self.total_steps:,}" if self.total_steps else ""
         return f"{self.state}{job}{steps}. {self.message}".strip()
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class RunFolder:
+    """This names the files of a run, and tells or changes its state."""
+
     path: Path
 
-    @property
-    def config(self) -> Path:
-        return self.path / "config.toml"
-
-    @property
-    def split(self) -> Path:
-        return self.path / "split.json"
-
-    @property
-    def model(self) -> Path:
-        return self.path / MODEL_FILE
-
-    @property
-    def log(self) -> Path:
-        """What a job that the viewer started printed."""
-        return self.path / "train.log"
-
-    @property
-    def stop_request(self) -> Path:
-        return self.path / "STOP"
+    def __post_init__(self) -> None:
+        self.config = self.path / "config.toml"
+        self.split = self.path / "split.json"
+        self.model = self.path / MODEL_FILE
+        self.log = self.path / "train.log"  # what a job that the viewer started printed
+        self.stop_request = self.path / "STOP"
 
     @property
     def lock(self) -> FileLock:
-        """Held while the run trains. The system frees it however the process ends."""
+        """This lock is held while the run trains. The system frees it however the process ends."""
         return FileLock(self.path / ".lock")
 
     def has_weights(self) -> bool:
-        return self.config.exists() and (
-            self.model.exists() or any(self.path.glob("checkpoints/*.pt"))
-        )
+        """Tell whether the run has left a model or a checkpoint."""
+        has_checkpoint = any(self.path.glob("checkpoints/*.pt"))
+        return self.config.exists() and (self.model.exists() or has_checkpoint)
 
     def is_training(self) -> bool:
-        with suppress(OSError):
-            try:
-                if (self.path / ".lock").exists():
-                    with self.lock.acquire(timeout=0):
-                        pass
-            except Timeout:
-                return True
+        """Tell whether a process holds the run's lock."""
+        try:
+            if (self.path / ".lock").exists():
+                with self.lock.acquire(timeout=0):
+                    pass
+        except OSError as error:
+            return isinstance(error, Timeout)
         return False
 
     def request_stop(self) -> None:
+        """Ask the run to stop, and cancel its Slurm job if that is still waiting."""
         with writing_to(self.path):
             self.stop_request.touch()
         status = self.recorded_status()
@@ -95,12 +88,13 @@ class RunFolder:
             self.write_status(status.model_copy(update={"state": "stopped"}))
 
     def recorded_status(self) -> Status | None:
+        """Read the status as the run last wrote it, or give None if it has none."""
         path = self.path / "status.json"
         fix = "Delete it, and start the run again."
         return read_json(path, "run", Status.model_validate, fix) if path.exists() else None
 
     def status(self) -> Status | None:
-        """As recorded, but for a run that was killed or cancelled before it could say so."""
+        """Give the status, corrected for a run that was killed or requeued and could not say so."""
         status = self.recorded_status()
         if status and status.state == "stopped" and not self.stop_request.exists():
             # Slurm requeues a job that it preempted with SIGTERM, which the job cannot know.
@@ -115,13 +109,15 @@ class RunFolder:
         return status.model_copy(update=update)
 
     def require_status(self) -> Status:
+        """Give the status, and refuse a folder that holds no run."""
         if status := self.status():
             return status
         raise MoozyError(f"{self.path} holds no run. Give the folder that came after -o.")
 
     def require_own_or_empty(self) -> None:
+        """Refuse a folder that holds files but is not a run's."""
         ours = {self.log.name, self.stop_request.name, self.split.name}
-        others = sorted(each.name for each in self.path.glob("[!.]*") if each.name not in ours)
+        others = sorted(path.name for path in self.path.glob("[!.]*") if path.name not in ours)
         if others and not (self.config.exists() and self.split.exists()):
             raise MoozyError(
                 f"{self.path} holds other files, such as {others[0]}. Choose a new or empty folder."
@@ -139,11 +135,11 @@ class RunFolder:
         return _is_queued(status.slurm_job) is not False
 
     def write_status(self, status: Status) -> None:
-        with writing_to(self.path):
-            write_atomically(self.path / "status.json", status.model_dump_json(indent=2).encode())
+        """Replace ``status.json``."""
+        write_file(self.path / "status.json", status.model_dump_json(indent=2).encode())
 
     def metrics(self) -> list[dict[str, Any]]:
-        """Every whole row. A kill can leave half of the last one."""
+        """Read every whole row of the metrics. A kill can leave half of the last one."""
         rows = []
         with suppress(FileNotFoundError), (self.path / "metrics.jsonl").open("rb") as file:
             for line in file:
@@ -152,24 +148,23 @@ class RunFolder:
         return rows
 
     def add_metrics(self, row: dict[str, Any]) -> None:
+        """Append one update's row to the metrics."""
         with writing_to(self.path), (self.path / "metrics.jsonl").open("a") as file:
             file.write(json.dumps(row) + "\n")
 
     def write_metrics(self, rows: list[dict[str, Any]]) -> None:
+        """Replace the metrics, as when a run resumes from an earlier step."""
         kept = "".join(json.dumps(row) + "\n" for row in rows)
-        with writing_to(self.path):
-            write_atomically(self.path / "metrics.jsonl", kept.encode())
+        write_file(self.path / "metrics.jsonl", kept.encode())
 
 
 def _is_queued(job: str) -> bool | None:
-    """Whether Slurm has the job, waiting or running; None if it cannot be asked."""
+    """Tell whether Slurm has the job, waiting or running; None if it cannot be asked."""
     jobs = _slurm("squeue", "--noheader", "--format=%A")
     return None if jobs is None else job in jobs.split()
 
 
 def _slurm(*command: str) -> str | None:
     with suppress(OSError, subprocess.SubprocessError):
-        return subprocess.run(
-            command, capture_output=True, text=True, check=True, timeout=20
-        ).stdout
+        return subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True, timeout=20)
     return None

@@ -1,4 +1,4 @@
-"""Writes that either happen whole or leave what was there."""
+"""Write files so that each write happens whole, or leaves what was there."""
 
 import os
 import uuid
@@ -21,6 +21,7 @@ def writing_to(path: Path, fix: str = CHOOSE_ANOTHER_FOLDER) -> Iterator[None]:
 
 
 def write_atomically(path: Path, contents: bytes) -> None:
+    """Write a draft beside the file, flush it to disk, and rename it. OSError passes through."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
@@ -34,10 +35,16 @@ def write_atomically(path: Path, contents: bytes) -> None:
             draft.unlink()
 
 
+def write_file(path: Path, contents: bytes) -> None:
+    """Write a file atomically, or say why the system refused."""
+    with writing_to(path):
+        write_atomically(path, contents)
+
+
 def require_writable(folder: Path, fix: str = CHOOSE_ANOTHER_FOLDER) -> None:
-    """Fail now, not after an hour of work, and leave nothing behind."""
+    """Refuse an unwritable folder now, not after an hour of work, and leave nothing behind."""
     with writing_to(folder, fix):
-        existing = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+        existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         probe = existing / f".{uuid.uuid4().hex}.part"
         try:
             probe.write_bytes(b"0")

@@ -15,7 +15,7 @@ def read_json(path: Path, kind: Format, parse: Callable[[Any], Parsed], fix: str
     """Check a file's ``format_version`` and parse it. ``fix`` says what to do if it is damaged."""
     try:
         contents = json.loads(path.read_bytes())
-        require_known_version(path, kind, contents["format_version"])
+        require_known_version(path, kind, contents["format_version"], fix)
         return parse(contents)
     except OSError as error:
         raise MoozyError(f"{path} cannot be read ({error.strerror}). Check its disk.") from error

@@ -21,7 +21,7 @@ _LOCK_WAIT_S = 60
 
 
 def current(folder: Path, name: str) -> Path:
-    """Where the newest committed version of a file is."""
+    """Give the path of a file's newest committed version."""
     committed = folder / _COMMITTED / name
     return committed if committed.exists() else folder / name
 
@@ -64,10 +64,11 @@ def replace_files(folder: Path, files: Iterable[tuple[str, bytes]], old: Iterabl
 
 
 def _finish(folder: Path) -> None:
+    """Move committed files into place, also those that a stopped writer left."""
     committed = folder / _COMMITTED
     if not committed.is_dir():
         return
-    for path in [each for each in committed.rglob("*") if each.is_file()]:
+    for path in [path for path in committed.rglob("*") if path.is_file()]:
         target = folder / path.relative_to(committed)
         target.parent.mkdir(exist_ok=True)
         path.replace(target)
