@@ -1,4 +1,4 @@
-"""Which files make up a slide. Most are one file; MRXS, DICOM and OME-Zarr are many."""
+"""Find the files that make up a slide. Most are one file; MRXS, DICOM and OME-Zarr are many."""
 
 import math
 import os
@@ -23,6 +23,8 @@ _LAST_DICOM_TAG_READ = 0x0048FFFF  # What follows lists every frame, and is slow
 
 
 class DicomHeader(NamedTuple):
+    """This is what one DICOM file says of itself, before its pixels."""
+
     series: str | None  # None if it is no whole-slide image
     is_original: bool  # the scan itself, not a reduction or a label
     is_compressed: bool
@@ -36,11 +38,12 @@ def is_feature_file(path: Path) -> bool:
 
 
 def is_zarr(path: Path) -> bool:
+    """Tell whether a folder is a Zarr store, of either version."""
     return any(os.path.isfile(path / marker) for marker in _ZARR_MARKERS)  # noqa: PTH113
 
 
 def is_dicom(path: Path) -> bool:
-    """By content: scanners often give these files no extension, and some are TIFFs too."""
+    """Tell DICOM by its content: scanners often give it no extension, and some is TIFF too."""
     if path.suffix.lower() in (*TIFF_SUFFIXES, *PICTURE_SUFFIXES, ".h5"):
         return False
     with suppress(OSError):
@@ -51,27 +54,26 @@ def is_dicom(path: Path) -> bool:
 
 
 def slide_path(path: Path) -> Path:
-    """A file dialog cannot pick a folder, so a Zarr's metadata file stands for it."""
+    """Give the slide that a picked file means. A Zarr's metadata file stands for its folder."""
     return path.parent if path.name in _ZARR_MARKERS else path
 
 
 def files_of(path: Path) -> list[Path]:
-    """Every file of an input, in an order that is the same by whichever of them it is named."""
+    """List every file of an input, in the same order by whichever of them it is named."""
     if is_zarr(path):
         return sorted(_zarr_files(path))
     if os.path.isdir(path):  # noqa: PTH112
         return _only_series(path)
     require_file(path)
     if path.suffix.lower() == ".mrxs":
-        data = (each for each in path.with_suffix("").glob("*") if each.is_file())
-        return [path, *sorted(each for each in data if not _is_litter(each))]
+        return [path, *sorted(filter(_is_data, path.with_suffix("").glob("*")))]
     if series := _series_of(path):
         return _series_in(path.parent).get(series, [path])
     return [path]
 
 
 def identity_of(path: Path) -> Path:
-    """The same for any two paths that name one slide."""
+    """Give a path that is the same for any two paths that name one slide."""
     with suppress(MoozyError):
         if not is_zarr(path):
             return files_of(path)[0].resolve()
@@ -79,26 +81,24 @@ def identity_of(path: Path) -> Path:
 
 
 def slides_below(folder: Path, pictures: bool = False) -> Iterator[Path]:
-    """Each slide at any depth, once. A DICOM series goes by its folder if it is alone there."""
+    """Yield each slide at any depth, once. A DICOM series goes by its folder if alone there."""
     if is_zarr(folder):
         yield folder
         return
-    entries = sorted(each for each in folder.iterdir() if not each.name.startswith("."))
+    entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     suffixes = (*TIFF_SUFFIXES, ".mrxs", *(PICTURE_SUFFIXES if pictures else ()))
-    yield from (each for each in entries if each.suffix.lower() in suffixes and each.is_file())
+    yield from (path for path in entries if path.suffix.lower() in suffixes and path.is_file())
     series = _series_in(folder)
     yield from [folder] if len(series) == 1 else (files[0] for files in series.values())
     # Those whose headers cannot be read, so that they are reported and not passed over.
-    yield from (it for it in entries if it.suffix.lower() == ".dcm" and not dicom_header(it))
-    for each in entries:
-        if each.is_dir() and not (
-            each.is_symlink() and folder.resolve().is_relative_to(each.resolve())
-        ):
-            yield from slides_below(each, pictures)
+    yield from (dcm for dcm in entries if dcm.suffix.lower() == ".dcm" and not dicom_header(dcm))
+    for child in filter(Path.is_dir, entries):
+        if not (child.is_symlink() and folder.resolve().is_relative_to(child.resolve())):
+            yield from slides_below(child, pictures)
 
 
 def distinct_slides(paths: Iterable[Path]) -> list[Path]:
-    """One path for each slide, so that ``*.dcm`` names each series once."""
+    """Keep one path for each slide, so that ``*.dcm`` names each series once."""
     first_of: dict[Path, Path] = {}
     for path in paths:
         first_of.setdefault(identity_of(path), path)
@@ -106,7 +106,7 @@ def distinct_slides(paths: Iterable[Path]) -> list[Path]:
 
 
 def dicom_header(path: Path) -> DicomHeader | None:
-    """None if the file is damaged, or is not DICOM."""
+    """Read a file's header, or give None if it is damaged or is not DICOM."""
     try:
         stat = path.stat()
     except OSError:
@@ -116,6 +116,7 @@ def dicom_header(path: Path) -> DicomHeader | None:
 
 @lru_cache(maxsize=100_000)
 def _dicom_header(path: str, *state: int) -> DicomHeader | None:
+    """Read a header. ``state`` is only there to make a changed file miss the cache."""
     if not is_dicom(Path(path)):
         return None
     from pydicom.filereader import read_partial
@@ -123,10 +124,10 @@ def _dicom_header(path: str, *state: int) -> DicomHeader | None:
     try:
         with Path(path).open("rb") as file, warnings.catch_warnings(action="ignore"):
             tags = read_partial(file, lambda tag, *_: tag > _LAST_DICOM_TAG_READ)
-            is_slide, kind = tags.SOPClassUID == _WHOLE_SLIDE_CLASS, tags.get("ImageType", ())
-            sides = (tags.get(it, 0) for it in ("Rows", "Columns", "SamplesPerPixel"))
+            kind = tags.get("ImageType", ())
+            sides = (tags.get(tag_name, 0) for tag_name in ("Rows", "Columns", "SamplesPerPixel"))
             return DicomHeader(
-                str(tags.SeriesInstanceUID) if is_slide else None,
+                str(tags.SeriesInstanceUID) if tags.SOPClassUID == _WHOLE_SLIDE_CLASS else None,
                 "ORIGINAL" in kind and "VOLUME" in kind and "RESAMPLED" not in kind,
                 tags.file_meta.TransferSyntaxUID.is_encapsulated,
                 math.prod(sides) * int(tags.get("NumberOfFrames") or 1),
@@ -141,16 +142,18 @@ def _series_of(path: Path) -> str | None:
 
 
 def _series_in(folder: Path) -> dict[str, list[Path]]:
-    """The files of each series, the largest first."""
+    """Give the files of each series in a folder, the largest first."""
     found: dict[str, list[Path]] = {}
     for path in sorted(folder.glob("*")):
         if series := _series_of(path):
             found.setdefault(series, []).append(path)
-    return {uid: sorted(files, key=lambda it: -it.stat().st_size) for uid, files in found.items()}
+    for files in found.values():
+        files.sort(key=lambda file: -file.stat().st_size)
+    return found
 
 
 def _zarr_files(store: Path) -> Iterator[Path]:
-    """Through links, as zarr reads, and without what other tools add beside the image."""
+    """Yield a store's files: through links, as zarr reads, and without other tools' additions."""
     seen: set[str] = set()
     for folder, children, names in os.walk(store, followlinks=True):
         seen.add(os.path.realpath(folder))
@@ -159,8 +162,7 @@ def _zarr_files(store: Path) -> Iterator[Path]:
             for name in children
             if name not in _ZARR_ADDITIONS and os.path.realpath(Path(folder, name)) not in seen
         ]
-        files = (Path(folder, name) for name in names)
-        yield from (file for file in files if file.is_file() and not _is_litter(file))
+        yield from filter(_is_data, (Path(folder, name) for name in names))
 
 
 def _only_series(folder: Path) -> list[Path]:
@@ -176,5 +178,7 @@ def _only_series(folder: Path) -> list[Path]:
     return series[0]
 
 
-def _is_litter(path: Path) -> bool:
-    return path.name in (".DS_Store", "Thumbs.db", "desktop.ini") or path.name.startswith("._")
+def _is_data(path: Path) -> bool:
+    """Tell a slide's own files from folders, and from what file managers leave among them."""
+    is_litter = path.name in (".DS_Store", "Thumbs.db", "desktop.ini") or path.name.startswith("._")
+    return path.is_file() and not is_litter

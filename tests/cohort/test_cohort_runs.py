@@ -1,13 +1,16 @@
 """``napari-moozy cohort``: tables, resuming and workers."""
 
 import csv
+import json
 import os
 import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
+import distributed
 import h5py
 import numpy as np
 import openpyxl
@@ -18,9 +21,14 @@ from support import DATA, SMALL, random_features, write_trident
 from napari_moozy import MoozyError, analyze_case, load_case
 from napari_moozy.cohort import case_job
 from napari_moozy.cohort.listing import find_cases
-from napari_moozy.cohort.workers import _local_cluster, worker_environments
+from napari_moozy.cohort.run import options_to_carry_on
+from napari_moozy.cohort.workers import Workers, _local_cluster, worker_environments
+from napari_moozy.models.device import choose_compute
+from napari_moozy.pipeline.loading import patch_encoder_for
+from napari_moozy.records import no_progress
 from napari_moozy.store.cohort import load_cohort
 
+OTHER_ENCODER = ("--patch-encoder", "demo")
 CLEAN = "case_id,slide,age,kind\n001,001.a,61.5,=x\n001,001.b,61.5,=x\n002,002.a,,é\n"
 
 
@@ -162,6 +170,52 @@ def test_slides_of_one_name_go_by_their_folders(run_cohort, tmp_path):
     assert "512 pixels" in status(tmp_path / "cohort")["P"][1]
 
 
+@pytest.mark.parametrize("is_from_release", [False, True])
+@pytest.mark.parametrize(
+    ("flags", "encoder", "precision"),
+    [((), None, "fp32"), (("--precision", "int8"), None, "int8"), (OTHER_ENCODER, "demo", "fp32")],
+)
+def test_a_cohort_carries_on_with_its_patch_encoder_and_precision(
+    run_cohort, tmp_path, slide_path, is_from_release, flags, encoder, precision
+):
+    folder = tmp_path / "cohort"
+    features = write_trident(tmp_path / "f/a.h5", random_features(4))
+    slides = slide_path.parent if encoder else features.parent
+    table = f"patient,slide\nP,{'slide' if encoder else 'a'}\n"
+    run = run_cohort(table, *flags, "--device", "cpu", "--no-heatmaps", slides=slides)
+    assert run.status == 0, run.err
+    stored = json.loads((folder / "cohort.json").read_text())
+    assert stored["format_version"] == (2 if flags else 1)
+    if is_from_release:
+        released = json.loads((DATA / "format-1/cohort/cohort.json").read_text())
+        assert not {"patch_encoder", "precision"} & released.keys()
+        stored = {key: stored[key] for key in released} | {"format_version": 1}
+        (folder / "cohort.json").write_text(json.dumps(stored))
+
+    options = options_to_carry_on(folder)
+    made = load_case(folder / "cases/P").provenance
+    assert (
+        made.settings.precision == precision == choose_compute("cpu", options.precision).precision
+    )
+    assert patch_encoder_for(options).name == made.patch_encoder.name
+    assert (options.patch_encoder is None, options.heatmaps) == (encoder is None, False)
+
+
+@pytest.mark.parametrize("workers", [Workers(), Workers(count=1)])
+def test_an_unexpected_error_shows_its_traceback_and_stops_no_other_job(workers, caplog):
+    def faulty_job(number, progress):
+        if number == 2:
+            raise MoozyError("Give a pixel size.", settings=["mpp"])
+        return 6 // number
+
+    outcomes = dict(workers.run(faulty_job, [0, 2, 3], no_progress))
+    assert str(outcomes[0]).startswith("Unexpected ZeroDivisionError")
+    assert (outcomes[2].settings, outcomes[3]) == (("mpp",), 2)
+    (logged,) = (record.message for record in caplog.records if record.name == "napari_moozy")
+    assert "Traceback" in logged
+    assert "in faulty_job\n    return 6 // number" in logged
+
+
 def test_workers_get_a_gpu_each():
     assert [it["CUDA_VISIBLE_DEVICES"] for it in worker_environments(2, ["3", "5"])] == ["3", "5"]
     with pytest.raises(MoozyError, match="more than the 2 GPU"):
@@ -176,32 +230,62 @@ def wait_for(condition, process=None):
         time.sleep(0.01)
 
 
+def turnstile(folder):
+    """Make a worker plugin under which a case takes a ticket from a folder, or waits for one."""
+
+    class Turnstile(distributed.WorkerPlugin):
+        def setup(self, worker):
+            analyze = case_job.analyze_case
+
+            def analyze_with_ticket(*files, **options):
+                while not (folder / "open").exists():
+                    for ticket in folder.glob("ticket-*"):
+                        with suppress(FileNotFoundError):  # The other worker took it.
+                            ticket.unlink()
+                            return analyze(*files, **options)
+                    (folder / f"waiting-{os.getpid()}").touch()
+                    time.sleep(0.01)
+                return analyze(*files, **options)
+
+            case_job.analyze_case = analyze_with_ticket
+
+    return Turnstile()
+
+
 def test_killed_workers_and_a_killed_command_lose_nothing(
-    cli, study, cohort_folder, tmp_path, slide_path
+    cli, study, cohort_folder, tmp_path, slide_path, request
 ):
     def saved():
-        return {it: it.stat().st_mtime_ns for it in tmp_path.glob("cohort/cases/*/case.moozy")}
+        files = tmp_path.glob("cohort/cases/*/case.moozy")
+        return {file: file.stat().st_mtime_ns for file in files}
+
+    def let_through(cases):
+        for number in range(len(saved()), cases):
+            (tmp_path / f"ticket-{number}").touch()
+        wait_for(lambda: len(saved()) == cases, process)
 
     with _local_cluster(2) as cluster:
+        with distributed.Client(cluster, set_as_default=False) as client:
+            client.register_plugin(turnstile(tmp_path))
         command = ["cohort", study / "table.csv", "--slides", study / "features", "--model", SMALL]
         command += ["-o", tmp_path / "cohort", "--scheduler", cluster.scheduler_address]
         process = subprocess.Popen([sys.executable, "-m", "napari_moozy", *command])
-        wait_for(lambda: len(saved()) >= 2, process)
-        ours = (psutil.Process(), *psutil.Process().children(recursive=True))
-        listening = (
-            it
-            for own in ours
-            if "Xvfb" not in own.name()
-            for it in own.net_connections()
-            if it.status == "LISTEN"
-        )
-        assert {it.laddr.ip for it in listening} == {"127.0.0.1"}
-        psutil.Process(cluster.workers[0].pid).kill()
-        wait_for(lambda: len(saved()) >= 15, process)
+        request.addfinalizer(process.kill)
+        let_through(2)
+        victim, other = (worker.pid for worker in cluster.workers.values())
+        (waiting := tmp_path / f"waiting-{victim}").unlink(missing_ok=True)
+        wait_for(waiting.exists, process)  # It has finished its saving, and holds a later case.
+        ours = map(psutil.Process, (os.getpid(), process.pid, victim, other))
+        sockets = (socket for member in ours for socket in member.net_connections())
+        assert {socket.laddr.ip for socket in sockets if socket.status == "LISTEN"} == {"127.0.0.1"}
+        psutil.Process(victim).kill()
+        wait_for(lambda: not psutil.pid_exists(victim), process)
+        let_through(15)
         process.kill()
         process.wait()
         before = saved()
-        assert len(before) < 40
+        assert len(before) == 15
+        (tmp_path / "open").touch()
         assert cli(*command).status == 0
         extracting = ("extract", slide_path, "-o", tmp_path / "f", "--model", "demo")
         assert cli(*extracting, "--scheduler", cluster.scheduler_address).status == 0

@@ -116,12 +116,26 @@ def test_test_cases_have_no_say_in_a_fit():
         )
 
 
-def test_geometry():
+def test_compactness_counts_planted_components():
     explained = PCA().fit(X).explained_variance_ratio_.cumsum()
-    assert geometry.compactness(X) == {
-        it: np.argmax(explained >= it / 100) + 1 for it in (80, 90, 95)
-    }
-    assert geometry.stability(random_features(300, 8)) == pytest.approx(0.8, abs=0.02)
+    expected = {share: np.argmax(explained >= share / 100) + 1 for share in (80, 90, 95)}
+    assert geometry.compactness(X) == expected
+    axes = np.diag(np.sqrt([70, 15, 6, 5, 4]))  # each axis's percentage of the variance
+    assert geometry.compactness(np.vstack([axes, -axes]) + 7) == {80: 2, 90: 3, 95: 4}
+
+
+def test_stability_is_the_share_of_cosine_neighbours_that_a_subsample_holds():
+    """Any embedding scores about 0.8, so only the exact value for known subsamples tests it."""
+
+    def share_held(metric):
+        nearest = cdist(X, X, metric).argsort(axis=1)[:, 1:11]
+        random = np.random.default_rng(0)
+        subsamples = [random.choice(90, 72, replace=False) for _ in range(20)]
+        # A neighbour that is drawn is still a neighbour, so no second search is needed.
+        return np.mean([np.isin(nearest[rows], rows) for rows in subsamples])
+
+    assert geometry.stability(X) == pytest.approx(share_held("cosine"), abs=1e-9)
+    assert abs(share_held("cosine") - share_held("euclidean")) > 1e-4
 
 
 @pytest.mark.parametrize("probe", ["linear", "mlp", "knn"])
@@ -186,6 +200,17 @@ def test_the_tables_own_folds_and_the_papers_tuning(scores, relabelled):
     assert "flatters" in found["protocol"]
     found = scores("--label", "lesion", "--splits", "monte-carlo", "--repeats", 3, "--probe", "knn")
     assert "3 random split" in found["protocol"]
+
+
+def test_a_fold_column_may_not_divide_a_patient(cli, run_cohort, tmp_path):
+    sides = ["train", "train", "", "test", "test", "train"]
+    rows = [
+        f"c{number},{patient},{number:03}.a,{number % 2},{side}"
+        for number, (patient, side) in enumerate(zip("ABBCDd", sides, strict=True))
+    ]
+    run_cohort("\n".join(["case_id,patient,slide,kind,fold_0", *rows]), "--no-heatmaps")
+    run = cli("evaluate", tmp_path / "cohort", "--label", "kind")
+    assert "rows 6, 7: fold_0 puts one patient on two sides" in run.err
 
 
 def test_bad_labels_are_refused_with_their_rows(cli, relabelled):

@@ -1,4 +1,4 @@
-"""One case of a cohort, as a job that any worker with the same disks can do."""
+"""Analyse one case of a cohort, as a job that any worker with the same disks can do."""
 
 import io
 from dataclasses import dataclass, replace
@@ -27,6 +27,8 @@ _THUMBNAIL_SIDE = 160
 
 @dataclass(frozen=True)
 class CaseJob:
+    """A job says which files make a case, how to analyse them, and the case's own ``folder``."""
+
     case_id: str
     files: tuple[Path, ...]
     mpp: dict[str, float]
@@ -45,12 +47,13 @@ def _loaded(name: str, patch_encoder: str | None, sha256: str) -> Model:
 
 
 def run_case(job: CaseJob, progress: Progress) -> CaseSummary:
+    """Analyse and save a case, unless its folder already holds that result, and summarise it."""
     earlier = load_case(job.folder) if is_case_folder(job.folder) else None
     if earlier and _is_done(earlier, job, progress):
         return replace(CaseSummary.of(earlier), case_id=job.case_id)
     model = _loaded(job.options.model, job.options.patch_encoder, job.method.model.sha256)
     keywords = model.keywords(job.options)
-    drawn = [it for slide in earlier.slides for it in slide.annotations] if earlier else []
+    drawn = [area for slide in earlier.slides for area in slide.annotations] if earlier else []
     result = analyze_case(
         job.files, case_id=job.case_id, mpp=job.mpp, drawn=drawn, progress=progress, **keywords
     )
@@ -62,6 +65,7 @@ def run_case(job: CaseJob, progress: Progress) -> CaseSummary:
 
 
 def _is_done(earlier: CaseResult, job: CaseJob, progress: Progress) -> bool:
+    """Tell whether a saved result is of these files' contents, and as good as the job asks."""
     if difference := Method.of(earlier.provenance).difference(job.method):
         raise MoozyError(
             f"{job.folder} was analysed with {difference} as the cohort is. Move that folder "
@@ -86,6 +90,7 @@ def _thumbnails(result: CaseResult) -> dict[str, bytes]:
     pictures = {}
     for slide in (slide for slide in result.slides if slide.source.kind == "slide"):
         image = Image.fromarray(open_slide(slide.source.path).thumbnail(_THUMBNAIL_SIDE))
-        image.save(buffer := io.BytesIO(), "PNG")
+        buffer = io.BytesIO()
+        image.save(buffer, "PNG")
         pictures[thumbnail_name(slide.name)] = buffer.getvalue()
     return pictures

@@ -27,6 +27,8 @@ from napari_moozy.tables.mpp import MppChoices, PixelSizes
 
 @dataclass(frozen=True)
 class Extracted:
+    """This says where one slide's features were written, and what they are."""
+
     slide: Path
     file: Path
     patches: int
@@ -35,7 +37,7 @@ class Extracted:
 
 
 def slides_in(inputs: Sequence[Path]) -> list[Path]:
-    """The files given, and the slides below each folder given, once each."""
+    """List the files given, and the slides below each folder given, once each."""
     slides: list[Path] = []
     for given in inputs:
         found = [given]
@@ -69,21 +71,25 @@ def extract_slides(
     require_writable(folder)
     if is_case_folder(folder):
         raise MoozyError(f"{folder} holds a saved case. Choose another folder for the features.")
-    sizes, options = MppChoices(mpp, slides), with_absolute_paths(options)
+    sizes = MppChoices(mpp, slides)
+    options = with_absolute_paths(options)
+    is_here = workers == Workers()
     _encoder.cache_clear()
     encoder = _encoder(options)
     if workers.scheduler is None:
         choose_compute(options.device, options.precision)
     if any(map(os.path.exists, slides)):
-        (encoder.network if workers == Workers() else encoder.identity)(progress)
+        prepare = encoder.network if is_here else encoder.identity
+        prepare(progress)
     twins = Counter(stem_of(path).casefold() for path in slides)
-    if workers != Workers():
-        folder = folder.absolute()
+    folder = folder if is_here else folder.absolute()  # Workers start in other folders.
     jobs = []
     for name, path in zip(distinct_names(slides), slides, strict=True):
-        own = path if workers == Workers() else path.absolute()
-        given = {str(own) if key == str(path) else key: it for key, it in sizes.of([path]).items()}
-        jobs.append(_Job(own, name, twins[stem_of(path).casefold()], given, folder, options))
+        slide = path if is_here else path.absolute()
+        given = sizes.of([path])
+        if str(path) in given:
+            given[str(slide)] = given.pop(str(path))
+        jobs.append(_Job(slide, name, twins[stem_of(path).casefold()], given, folder, options))
     for done, (_, outcome) in enumerate(workers.run(_extract, jobs, progress), start=1):
         progress("Slides", done, len(jobs))
         yield outcome
@@ -97,7 +103,7 @@ def _extract(job: _Job, progress: Progress) -> Extracted:
     slide = open_with_mpp(job.slide, MppChoices(job.mpp, [job.slide]))
     content = fingerprint(slide.path, progress)
     extraction = (content, encoder.name, options.magnification)
-    file = _file_for(job.slide, job.name, extraction, job.folder, job.twins)
+    file = _file_for(job, extraction)
     compute = choose_compute(options.device, options.precision)
     weights = encoder.identity(progress).sha256
     settings = f"{slide.mpp} {options.tissue_sensitivity} {compute.precision} {weights}"
@@ -108,15 +114,17 @@ def _extract(job: _Job, progress: Progress) -> Extracted:
     return Extracted(job.slide, file, len(features.grid), encoder.name, features.warnings)
 
 
-def _file_for(slide: Path, name: str, extraction: object, folder: Path, twins: int) -> Path:
-    """Slides with one stem keep the files that they have, however the others come and go."""
-    file = folder / f"{name}.h5"
-    numbered = [folder / f"{stem_of(slide)}-{number}.h5" for number in range(2, twins + 1)]
-    choices = [file, folder / f"{stem_of(slide)}.h5", *numbered] if twins > 1 else [file]
-    own = (each for each in choices if each.exists() and extraction_of(each) == extraction)
-    if chosen := next(own, None) or next((each for each in choices if not each.exists()), None):
+def _file_for(job: _Job, extraction: object) -> Path:
+    """Choose a slide's file. Slides of one stem keep theirs, however the others come and go."""
+    names = [job.name]
+    if job.twins > 1:
+        stem = stem_of(job.slide)
+        names += [stem, *(f"{stem}-{number}" for number in range(2, job.twins + 1))]
+    files = [job.folder / f"{name}.h5" for name in names]
+    earlier = (file for file in files if file.exists() and extraction_of(file) == extraction)
+    if chosen := next(earlier, None) or next((file for file in files if not file.exists()), None):
         return chosen
     raise MoozyError(
-        f"{file} already exists, and is not of {slide} with these settings. Move it, or choose "
-        "another folder."
+        f"{files[0]} already exists, and is not of {job.slide} with these settings. Move it, or "
+        "choose another folder."
     )

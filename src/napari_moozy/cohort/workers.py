@@ -23,6 +23,8 @@ _ONE_JOB_A_PROCESS = threading.Lock()  # The jobs of a worker's threads would sh
 
 @dataclass(frozen=True)
 class Workers:
+    """These are ``count`` local dask workers, or a ``scheduler``'s, or else only this process."""
+
     count: int | None = None
     scheduler: str | None = None
 
@@ -40,7 +42,7 @@ class Workers:
     def run(
         self, work: Callable[[Job, Progress], Result], jobs: Sequence[Job], progress: Progress
     ) -> Iterator[tuple[Job, Result | MoozyError]]:
-        """Each job's outcome as it comes. One that fails does not stop the others."""
+        """Yield each job with its outcome as it comes. One that fails does not stop the others."""
         if self.count is None and self.scheduler is None:
             yield from ((job, _logged(_attempt(work, job, progress))) for job in jobs)
         elif jobs:
@@ -69,7 +71,7 @@ class Workers:
 
 
 def worker_environments(count: int, gpus: Sequence[str]) -> list[dict[str, str]]:
-    """A GPU each, and an even share of the cores."""
+    """Give each local worker's environment: a GPU of its own, and an even share of the cores."""
     if 0 < len(gpus) < count:
         raise MoozyError(
             f"{count} workers are more than the {len(gpus)} GPU(s) here. Give one a GPU.",
@@ -77,23 +79,22 @@ def worker_environments(count: int, gpus: Sequence[str]) -> list[dict[str, str]]
         )
     threads = str(max(1, (os.cpu_count() or 1) // count))
     cores = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
-    return [cores | ({"CUDA_VISIBLE_DEVICES": gpus[it]} if gpus else {}) for it in range(count)]
+    return [cores | {"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus[:count]] or [cores] * count
 
 
 def _local_cluster(count: int) -> Any:
     import distributed
     import torch
 
+    devices = torch.cuda.device_count()
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    gpus = visible.split(",") if visible else list(map(str, range(torch.cuda.device_count())))
+    gpus = visible.split(",") if visible else list(map(str, range(devices)))
     # Failures come back as outcomes. What dask logs is the noise of stopping.
     options = _LOOPBACK | {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL}
     options["preload"] = [_LEAVE_CTRL_C_TO_THE_COMMAND]
     workers = {
         number: {"cls": distributed.Nanny, "options": options | {"env": environment}}
-        for number, environment in enumerate(
-            worker_environments(count, gpus[: torch.cuda.device_count()])
-        )
+        for number, environment in enumerate(worker_environments(count, gpus[:devices]))
     }
     scheduler = {"cls": distributed.Scheduler, "options": _LOOPBACK | {"port": 0}}
     return distributed.SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL)
@@ -104,7 +105,9 @@ def _distributed(
 ) -> Iterator[tuple[Job, Result | MoozyError]]:
     from distributed import KilledWorker, as_completed
 
-    waiting, running, finishing = iter(jobs), {}, as_completed(loop=client.loop)
+    waiting = iter(jobs)
+    running = {}
+    finishing = as_completed(loop=client.loop)
 
     def submit(count: int) -> None:
         for job in islice(waiting, max(0, count)):

@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.slide_names import SlideIndex, SlideName, folded
-from napari_moozy.tables.cells import Say, listed, rows_listed
+from napari_moozy.tables.cells import Say, first_conflict, listed, rows_listed
 from napari_moozy.tables.read import PATIENT_COLUMNS, SLIDE_COLUMNS, Table, read_table
 
 
@@ -70,7 +71,14 @@ def list_cases(table_path: Path, folder: Path, candidates: Sequence[Path], say: 
             f"None of the slides in {table_path} is in {folder}: there is no {example}"
             f"{hint(example)}. Check the folder and the table's slide column."
         )
-    _require_one_case_a_file(table, ids, files)
+    places = [file and os.path.realpath(file) for file in files]
+    if rows := first_conflict(places, ids):
+        first, second = rows
+        file = cast(Path, files[second])
+        raise MoozyError(
+            f"{table.path}, {rows_listed(table, rows)} give the slide {file.name} to "
+            f"both {ids[first]} and {ids[second]}. Correct one of them."
+        )
     rows_of = defaultdict(list)
     for row, case_id in enumerate(ids):
         rows_of[case_id].append(row)
@@ -123,15 +131,3 @@ def _case_ids(table: Table, column: str, say: Say) -> list[str]:
     if respelt := {f"{was} as {now}" for was, now in zip(texts, ids, strict=True) if was != now}:
         say(f"{table.path}: in {column}, read {listed(sorted(respelt))}.")
     return ids
-
-
-def _require_one_case_a_file(
-    table: Table, ids: Sequence[str], files: Sequence[Path | None]
-) -> None:
-    first_row: dict[str, int] = {}
-    for row, file in enumerate(files):
-        if file and ids[first := first_row.setdefault(os.path.realpath(file), row)] != ids[row]:
-            raise MoozyError(
-                f"{table.path}, {rows_listed(table, [first, row])} give the slide {file.name} to "
-                f"both {ids[first]} and {ids[row]}. Correct one of them."
-            )

@@ -1,4 +1,4 @@
-"""Tables of gene or protein expression, with the genes in rows or in columns."""
+"""Read tables of gene or protein expression, with the genes in rows or in columns."""
 
 import re
 from collections import Counter
@@ -34,45 +34,42 @@ _SUMMARY = re.compile(
 
 @dataclass(frozen=True, eq=False)
 class Expression:
+    """This holds a table's ``values`` [patients, genes], with NaN where a cell is blank."""
+
     path: Path
     patients: list[str]
     genes: list[str]
-    values: Floats  # [patients, genes], NaN where a cell is blank
+    values: Floats
 
 
 def read_expression(
     path: Path, has_slide: Callable[[str], bool], wanted: Sequence[str], say: Say
 ) -> Expression:
-    """Of the patients who have a slide, and of the ``wanted`` genes, or else of all."""
+    """Read the values of the patients who have a slide, for the ``wanted`` genes or else all."""
     table = read_table(path, (*GENE_COLUMNS, *_SAMPLE_COLUMNS), blank_corner=True)
     key, genes_are_rows = _orientation(table, has_slide)
     naming = {column_key(name) for name in (*GENE_COLUMNS, *_SAMPLE_COLUMNS, *SLIDE_COLUMNS)}
-    columns = [
-        (at, name)
-        for at, name in enumerate(table.header)
-        if at != key
-        and column_key(name) not in naming
-        and (name or any(it[at] for it in table.rows))
-    ]
+    columns = []
+    for at, name in enumerate(table.header):
+        is_used = name or any(cells[at] for cells in table.rows)
+        if is_used and at != key and column_key(name) not in naming:
+            columns.append((at, name))
     rows = [(at, cells[key]) for at, cells in enumerate(table.rows)]
     genes, patients = (rows, columns) if genes_are_rows else (columns, rows)
     genes = _chosen(genes, wanted, path) if wanted else _without_summaries(genes, path, say)
-    for named, what in ((genes, "gene"), (patients, "patient")):
-        _require_distinct(named, what, table, (what == "gene") == genes_are_rows)
+    _require_distinct(genes, "gene", table, genes_are_rows)
+    _require_distinct(patients, "patient", table, not genes_are_rows)
     patients = _with_slides(patients, has_slide, path, say)
-
-    cells = [
-        [table.rows[gene][own] if genes_are_rows else table.rows[own][gene] for gene, _ in genes]
-        for own, _ in patients
-    ]
-    patient_names, gene_names = ([name for _, name in each] for each in (patients, genes))
-    return Expression(
-        path, patient_names, gene_names, _numbers(cells, patient_names, gene_names, path)
-    )
+    by_patient = list(zip(*table.rows, strict=False)) if genes_are_rows else table.rows
+    cells = [[by_patient[patient][gene] for gene, _ in genes] for patient, _ in patients]
+    patient_names = [name for _, name in patients]
+    gene_names = [name for _, name in genes]
+    values = _numbers(cells, patient_names, gene_names, path)
+    return Expression(path, patient_names, gene_names, values)
 
 
 def read_gene_list(path: Path) -> list[str]:
-    """One name on each line."""
+    """Read a file with one gene's name on each line."""
     require_file(path)
     lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     if not (names := list(dict.fromkeys(filter(None, map(str.strip, lines))))):
@@ -84,7 +81,7 @@ Named = list[tuple[int, str]]  # rows or columns, by their place in the table
 
 
 def _orientation(table: Table, has_slide: Callable[[str], bool]) -> tuple[int, bool]:
-    """The column that names the rows, and whether those are genes."""
+    """Give the column that names the rows, and whether those are genes."""
     gene, patient = table.find(*GENE_COLUMNS), table.find(*_SAMPLE_COLUMNS)
     if gene and patient:
         raise MoozyError(
@@ -106,11 +103,12 @@ def _orientation(table: Table, has_slide: Callable[[str], bool]) -> tuple[int, b
 
 
 def _chosen(genes: Named, wanted: Sequence[str], path: Path) -> Named:
-    present, keys = {name.casefold() for _, name in genes}, {name.casefold() for name in wanted}
+    present = {name.casefold() for _, name in genes}
     if absent := [name for name in wanted if name.casefold() not in present]:
         raise MoozyError(
             f"{path} lacks {listed(absent)}. Add them, or take them off the gene list."
         )
+    keys = {name.casefold() for name in wanted}
     return [(at, name) for at, name in genes if name.casefold() in keys]
 
 
@@ -145,9 +143,9 @@ def _with_slides(patients: Named, has_slide: Callable[[str], bool], path: Path, 
     return [(at, name) for at, name in patients if has_slide(name)]
 
 
-def _number(text: str, marks: set[str], subject: str) -> float:
-    if abs(number := number_in(text, marks, subject)) > 1e30:
-        raise MoozyError(f"{subject} is {text}, which is too large. Correct it.")
+def _number(text: str, marks: set[str], where: str) -> float:
+    if abs(number := number_in(text, marks, where)) > 1e30:
+        raise MoozyError(f"{where} is {text}, which is too large. Correct it.")
     return number
 
 
@@ -166,6 +164,6 @@ def _numbers(cells: list[list[str]], patients: list[str], genes: list[str], path
         if len(problems) > _MOST_LISTED:
             break
     if problems:
-        more = " There are more." * (len(problems) > _MOST_LISTED)
+        more = " There are more." if len(problems) > _MOST_LISTED else ""
         raise MoozyError(f"{path}: {' '.join(problems[:_MOST_LISTED])}{more}")
     return np.array([[known[text] for text in row] for row in cells], np.float32)

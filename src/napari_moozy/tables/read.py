@@ -1,4 +1,4 @@
-"""Tables as people save them: CSV, TSV and xlsx, in any common encoding and layout."""
+"""Read tables as people save them: CSV, TSV and xlsx, in any common encoding and layout."""
 
 import codecs
 import csv
@@ -9,6 +9,7 @@ import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,17 +28,18 @@ _Lines = list[tuple[int, list[str]]]
 
 
 def column_key(name: str) -> str:
-    """A column matches whatever its letter case, spaces or underscores."""
+    """Give the form that column names match in: without letter case, spaces or underscores."""
     return re.sub(r"[\s_]+", "", name).casefold()
 
 
 def is_missing(text: str) -> bool:
+    """Tell whether a cell is blank, or says so, as in NA or TCGA's [Not Available]."""
     return text.casefold() in _MISSING or bool(_TCGA_MISSING.fullmatch(text.casefold()))
 
 
 @dataclass(frozen=True)
 class Table:
-    """Trimmed text. ``lines`` are the rows' numbers as an editor or a spreadsheet shows them."""
+    """A table holds trimmed text. ``lines`` are the rows' numbers as an editor shows them."""
 
     path: Path
     header: list[str]
@@ -45,11 +47,12 @@ class Table:
     lines: list[int]
 
     def where(self, row: int) -> str:
+        """Word the file and the row, to begin a message."""
         return f"{self.path}, row {self.lines[row]}"
 
     def find(self, *names: str) -> str | None:
-        """The header of the first of these columns that the table has."""
-        keys = [column_key(each) for each in self.header]
+        """Give the header of the first of these columns that the table has."""
+        keys = [column_key(title) for title in self.header]
         for key in (column_key(name) for name in names):
             if keys.count(key) > 1:
                 twice = self.header[keys.index(key)]
@@ -59,6 +62,7 @@ class Table:
         return None
 
     def require(self, *names: str) -> str:
+        """Find one of these columns, or refuse the table."""
         if column := self.find(*names):
             return column
         raise MoozyError(
@@ -67,15 +71,19 @@ class Table:
         )
 
     def texts(self, column: str) -> list[str | None]:
-        """A column's cells, with None for those that are missing."""
+        """Give a column's cells, with None for those that are missing."""
         index = self.header.index(column)
         cells = [row[index] for row in self.rows]
-        is_scored = any(_SCORE.fullmatch(cell) for cell in set(cells))  # Then "-" is a score too.
-        missing = {it for it in set(cells) if is_missing(it) and not (is_scored and it == "-")}
+        missing = set(filter(is_missing, set(cells)))
+        if any(map(_SCORE.fullmatch, set(cells))):  # Then "-" is a score too.
+            missing.discard("-")
         return [None if cell in missing else cell for cell in cells]
 
     def numbers(self, column: str, below: float = math.inf) -> list[float | None]:
-        """Decimal points and commas are read; 1,234 only if the column or ``below`` shows which."""
+        """Read a column of numbers, with decimal points or commas.
+
+        1,234 is read only if the other cells, or the bound ``below``, show which it is.
+        """
         cells = self.texts(column)
         marks = decimal_marks(filter(None, cells))
         if not marks and below <= 1000:
@@ -91,15 +99,16 @@ def read_table(
     known_columns: Iterable[str] = (*PATIENT_COLUMNS, *SLIDE_COLUMNS),
     blank_corner: bool = False,
 ) -> Table:
-    """The header is the first row with one of ``known_columns``; titles above it are skipped.
+    """Read a table whose header is the first row with one of ``known_columns``.
 
-    With ``blank_corner``, a matrix may also begin with an empty cell, as R and pandas write it.
+    Titles above it are skipped. With ``blank_corner``, a matrix may also begin with an empty cell,
+    as R and pandas write it.
     """
     require_file(path)
-    known, contents = {column_key(name) for name in known_columns}, path.read_bytes()
-    readings = (
-        _sheets(contents, path) if contents.startswith(b"PK") else _splittings(contents, path)
-    )
+    known = set(map(column_key, known_columns))
+    contents = path.read_bytes()
+    is_workbook = contents.startswith(b"PK")
+    readings = _sheets(contents, path) if is_workbook else _splittings(contents, path)
     found = [lines[start:] for lines in readings if (start := _header_at(lines, known)) is not None]
     if blank_corner and not found:
         found = [lines[start:] for lines in readings if (start := _corner_at(lines)) is not None]
@@ -108,7 +117,7 @@ def read_table(
             f"{path} has no header row with a column called {', '.join(known_columns)}. Add or "
             "rename one."
         )
-    if len(found) > 1 and contents.startswith(b"PK"):
+    if len(found) > 1 and is_workbook:
         raise MoozyError(f"{path} has several sheets that could be the table. Keep only one.")
     (_, header), *body = max(found, key=lambda lines: len(lines[0][1]))
     body = [(line, cells) for line, cells in body if any(cells) and cells != header]
@@ -125,19 +134,21 @@ def read_table(
 
 
 def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
-    """Text that a spreadsheet would run as a formula gets an apostrophe."""
+    """Write rows as CSV. Text that a spreadsheet would run as a formula gets an apostrophe."""
     text = io.StringIO()
-    csv.writer(text).writerows(
-        [f"'{it}" if isinstance(it, str) and _FORMULA.match(it.lstrip("'")) else it for it in row]
-        for row in rows
-    )
+    for row in rows:
+        csv.writer(text).writerow(f"'{cell}" if _is_formula(cell) else cell for cell in row)
     # Excel needs the mark to read other letters, and many scripts trip over it.
     return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig", "replace")
 
 
 def from_cell(cell: str) -> str:
-    """Without the apostrophe that ``csv_bytes`` added."""
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell.lstrip("'")) else cell
+    """Take off the apostrophe that ``csv_bytes`` added."""
+    return cell[1:] if cell.startswith("'") and _is_formula(cell) else cell
+
+
+def _is_formula(cell: object) -> bool:
+    return isinstance(cell, str) and bool(_FORMULA.match(cell.lstrip("'")))
 
 
 def commonest_spellings(labels: Sequence[str | None]) -> dict[str, str]:
@@ -157,11 +168,8 @@ def _folded(label: str) -> str:
 
 
 def _whole(label: str) -> str:
-    return (
-        match[1]
-        if (match := re.fullmatch(r"(-?\d+)[.,]0{1,2}", label))
-        else " ".join(label.split())
-    )
+    number = re.fullmatch(r"(-?\d+)[.,]0{1,2}", label)
+    return number[1] if number else " ".join(label.split())
 
 
 def _header_at(lines: _Lines, known: set[str]) -> int | None:
@@ -175,16 +183,13 @@ def _corner_at(lines: _Lines) -> int | None:
 
 
 def _splittings(contents: bytes, path: Path) -> list[_Lines]:
-    """The text split at each separator that it may use."""
-    text, splittings = _decoded(contents), []
-    for delimiter in [it for it in _DELIMITERS if it in text] or ",":
-        reader = csv.reader(
-            io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
-        )
-        try:
-            splittings.append([(reader.line_num, [_clean(it) for it in cells]) for cells in reader])
-        except csv.Error:
-            continue
+    """Split the text at each separator that it may use."""
+    text = _decoded(contents)
+    splittings = []
+    for mark in [mark for mark in _DELIMITERS if mark in text] or ",":
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=mark, skipinitialspace=True)
+        with suppress(csv.Error):
+            splittings.append([(reader.line_num, list(map(_clean, cells))) for cells in reader])
     if not splittings or "\0" in text:
         raise MoozyError(f"{path} is not a table that can be read. Save it as CSV or xlsx.")
     return splittings
@@ -231,22 +236,24 @@ def _clean(cell: str) -> str:
 
 
 def decimal_marks(texts: Iterable[str]) -> set[str]:
+    """Give the marks that these numbers show to be decimal ones."""
     return set(filter(None, map(_decimal_mark, texts)))
 
 
 def _decimal_mark(text: str) -> str | None:
-    """The mark that a number shows to be the decimal one, if it shows that."""
+    """Give the mark that a number shows to be the decimal one, if it shows that."""
     marks = re.findall("[.,]", text)
     if not marks or _GROUPED.fullmatch(text):
         return None
     return {".": ",", ",": "."}[marks[-1]] if marks.count(marks[-1]) > 1 else marks[-1]
 
 
-def number_in(text: str, marks: set[str], subject: str) -> float:
+def number_in(text: str, marks: set[str], where: str) -> float:
+    """Read one number, given its column's decimal ``marks``. ``where`` begins a refusal."""
     digits = re.sub(r"(?<=\d)[\s'](?=\d{3})", "", text).replace("\N{MINUS SIGN}", "-")
     if len(marks) > 1 or (not marks and _GROUPED.fullmatch(digits)):
         raise MoozyError(
-            f"{subject} is {text}, and the column does not show whether its points and commas "
+            f"{where} is {text}, and the column does not show whether its points and commas "
             "mark decimals or thousands. Write its numbers alike, with no thousands separator."
         )
     decimal = "," if "," in marks else "."
@@ -255,5 +262,5 @@ def number_in(text: str, marks: set[str], subject: str) -> float:
     except ValueError:
         number = math.nan
     if not math.isfinite(number):
-        raise MoozyError(f"{subject} is {text}, which is not a number. Correct it or clear it.")
+        raise MoozyError(f"{where} is {text}, which is not a number. Correct it or clear it.")
     return number

@@ -7,16 +7,9 @@ from functools import partial
 import numpy as np
 from cachetools import LRUCache, cached
 
-from napari_moozy.cohort.evaluation import geometry, probes
+from napari_moozy.cohort.evaluation import geometry, probes, scores
 from napari_moozy.cohort.evaluation.probes import Arrays
-from napari_moozy.cohort.evaluation.scores import (
-    BASELINE_WORDS,
-    ComparedModel,
-    Evaluation,
-    Predict,
-    Trial,
-    run_trial,
-)
+from napari_moozy.cohort.evaluation.scores import BASELINE_WORDS, Evaluation, Predict, Trial
 from napari_moozy.cohort.evaluation.splits import Fold, with_inner_split
 from napari_moozy.cohort.evaluation.task import EvaluationSettings, LabelledTask, labelled_task
 from napari_moozy.errors import MoozyError
@@ -36,36 +29,35 @@ def evaluate(
     progress: Progress,
     compared: Cohort | None = None,
 ) -> tuple[Evaluation, Callable[[], Probe]]:
-    """The scores, and what fits the same probe to every labelled case.
+    """Cross-validate a probe. Give the scores, and a function that fits it to every case.
 
     A ``compared`` cohort holds the same cases under another model, and gets the same folds.
     """
     task = labelled_task(cohort, settings, say, compared)
-    tester, x = _Tester(task, settings, progress), cohort.embeddings[task.cases]
-    trial, baselines = tester.on_vectors(x, f"Testing the {tester.kind} probe"), {}
+    tester = _Tester(task, settings, progress)
+    x = cohort.embeddings[task.cases]
+    trial = tester.on_vectors(x, f"Testing the {tester.kind} probe")
     if not trial.metrics:
         raise MoozyError(
             f"No test fold has an event before another's time in {task.name}. Add cases."
         )
-    if undefined := sum(not {"auc", "c_index"} & it.keys() for it in trial.by_fold):
+    if undefined := sum(not {"auc", "c_index"} & fold.keys() for fold in trial.by_fold):
         say(f"{undefined} fold(s) lack a class or an event, and so are not in the AUC or C.")
+    baselines = {}
     if settings.baselines:
         sums = np.zeros_like(cohort.embeddings)
         np.add.at(sums, cohort.slide_case, cohort.array("slides/features"))
         slide_mean = (sums / np.bincount(cohort.slide_case)[:, None]).astype(np.float32)
-        for name, vectors in (
-            ("slide_mean", slide_mean),
-            ("patch_mean", cohort.array("patch_mean")),
-        ):
+        means = {"slide_mean": slide_mean, "patch_mean": cohort.array("patch_mean")}
+        for name, vectors in means.items():
             baselines[name] = tester.on_vectors(vectors[task.cases], BASELINE_WORDS[name])
         baselines["abmil"] = tester.on_patches(cohort)
     comparison = None
     if compared is not None:
         by_id = dict(zip(compared.case_ids, compared.embeddings, strict=True))
         vectors = np.stack([by_id[cohort.case_ids[case]] for case in task.cases])
-        comparison = ComparedModel(
-            compared.manifest.method.model, tester.on_vectors(vectors, "Testing the other model")
-        )
+        other_trial = tester.on_vectors(vectors, "Testing the other model")
+        comparison = scores.ComparedModel(compared.manifest.method.model, other_trial)
     evaluation = Evaluation(
         task.name,
         tester.kind,
@@ -83,23 +75,24 @@ def evaluate(
 
     def fit_to_all() -> Probe:
         every = np.arange(len(x))
-        fold = with_inner_split(
-            Fold(every, every[:0], every[:0]), task.targets.values, task.patients, settings.seed
-        )
+        fold = Fold(every, every[:0], every[:0])
+        fold = with_inner_split(fold, task.targets.values, task.patients, settings.seed)
         arrays = tester.fit(x, fold, lambda: progress("Fitting the probe", 0, 0))
-        flattered = ", tuned on the test folds" if settings.tune_on_test else ""
-        flattered += "" if cohort.manifest.has_patients else ", with patients unknown"
+        score = evaluation.headline + (", tuned on the test folds" if settings.tune_on_test else "")
+        score += "" if cohort.manifest.has_patients else ", with patients unknown"
         used = np.flatnonzero(np.isin(cohort.slide_case, task.cases))
         slides = tuple(cohort.slide_fingerprints[slide] for slide in used)
-        score, method = evaluation.headline + flattered, cohort.manifest.method
-        return Probe(
-            task.name, tester.kind, task.targets.classes, len(x), score, method, slides, arrays
-        )
+        classes, method = task.targets.classes, cohort.manifest.method
+        return Probe(task.name, tester.kind, classes, len(x), score, method, slides, arrays)
 
     return evaluation, fit_to_all
 
 
 def predictions(kind: str, arrays: Arrays, x: Floats) -> Floats:
+    """Apply a probe to embeddings [cases, width].
+
+    Give chances [cases, classes] or risks [cases].
+    """
     if kind in ("linear", "knn"):
         return {"linear": probes.linear_chances, "knn": probes.knn_chances}[kind](arrays, x)
     from napari_moozy.cohort.evaluation.torch_probes import head_predictions
@@ -113,6 +106,8 @@ def _bytes_of(slides: list[Floats]) -> int:
 
 @dataclass(frozen=True)
 class _Tester:
+    """This fits and scores one kind of probe on a task's folds."""
+
     task: LabelledTask
     settings: EvaluationSettings
     progress: Progress
@@ -136,7 +131,7 @@ class _Tester:
             arrays = self.fit(x, fold, self._beat(what, fold))
             return lambda rows: predictions(self.kind, arrays, x[rows])
 
-        return run_trial(fit, self.task.targets, self.task.folds)
+        return scores.run_trial(fit, self.task.targets, self.task.folds)
 
     def on_patches(self, cohort: Cohort) -> Trial:
         from napari_moozy.cohort.evaluation.torch_probes import fit_abmil
@@ -144,13 +139,14 @@ class _Tester:
         @cached(LRUCache(_FEATURE_BYTES_HELD, _bytes_of))
         def bags(case: int) -> list[Floats]:
             slides = load_case(cohort.case_folder(self.task.cases[case])).slides
-            return [it.features.values[it.features.values.any(axis=1)] for it in slides]
+            features = (slide.features.values for slide in slides)
+            return [values[values.any(axis=1)] for values in features]
 
         def fit(fold: Fold) -> Predict:
             beat = self._beat(BASELINE_WORDS["abmil"], fold)
             return fit_abmil(bags, self.task.targets, fold, self.settings.seed, beat)
 
-        return run_trial(fit, self.task.targets, self.task.folds)
+        return scores.run_trial(fit, self.task.targets, self.task.folds)
 
     def _beat(self, what: str, fold: Fold) -> Callable[[], None]:
         return partial(self.progress, what, self.task.folds.index(fold), len(self.task.folds))

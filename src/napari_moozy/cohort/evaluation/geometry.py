@@ -1,4 +1,4 @@
-"""Two measures of a set of embeddings that need no labels."""
+"""Measure a set of embeddings [cases, width] in two ways that need no labels."""
 
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
@@ -15,18 +15,24 @@ _NEIGHBOURS, _SUBSAMPLES, _KEPT_SHARE = 10, 20, 0.8
 
 
 def compactness(x: Floats) -> dict[int, int]:
-    """The fewest principal components that explain each percentage of the variance."""
+    """Count the fewest principal components that explain each percentage of the variance.
+
+    These are Equations 28 to 31 of the MOOZY paper.
+    """
     points = _sampled(x).astype(float)
     variances = np.linalg.svd(points - points.mean(axis=0), compute_uv=False) ** 2
     explained = 100 * np.cumsum(variances) / (variances.sum() or 1)
-    return {
-        it: min(len(variances), int((explained < it - 1e-9).sum()) + 1) for it in VARIANCE_SHARES
-    }
+    # The last component is not counted, so that embeddings with no variance need all and no more.
+    return {share: int((explained[:-1] < share - 1e-9).sum()) + 1 for share in VARIANCE_SHARES}
 
 
 def stability(x: Floats) -> float:
-    """The share of a case's cosine neighbours that it keeps in a subsample."""
-    points, random = _sampled(x), np.random.default_rng(0)
+    """Give the mean share of a case's cosine neighbours that it keeps in a subsample.
+
+    These are Equations 32 to 36 of the MOOZY paper, at one number of neighbours.
+    """
+    points = _sampled(x)
+    random = np.random.default_rng(0)
     size = round(_KEPT_SHARE * len(points))
     count = min(_NEIGHBOURS, size - 1)
 
@@ -34,7 +40,8 @@ def stability(x: Floats) -> float:
         search = NearestNeighbors(n_neighbors=count, metric="cosine").fit(points[rows])
         return rows[search.kneighbors(return_distance=False)]
 
-    whole, overlaps = neighbours(np.arange(len(points))), []
+    whole = neighbours(np.arange(len(points)))
+    overlaps = []
     for _ in range(_SUBSAMPLES):
         rows = random.choice(len(points), size, replace=False)
         overlaps.append((whole[rows, :, None] == neighbours(rows)[:, None]).any(axis=2).mean())

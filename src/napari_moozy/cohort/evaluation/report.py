@@ -1,4 +1,4 @@
-"""The report of an evaluation, with its ROC, confusion and Kaplan-Meier plots."""
+"""Report an evaluation, with its ROC, confusion and Kaplan-Meier plots."""
 
 from pathlib import Path
 from typing import Literal
@@ -24,35 +24,33 @@ _POOLED = "The plots pool the predictions that each case got while it was held o
 def write_evaluation_report(evaluation: Evaluation, path: Path) -> None:
     """Write the report as HTML or as a PDF, by the file's ending."""
     check_file(EXPORT_FORMATS["report"], path)
-    lay_out = pdf_bytes if ending_of(path) == ".pdf" else html_bytes
-    write_export(path, lay_out(evaluation_report(evaluation)))
-
-
-def evaluation_report(evaluation: Evaluation) -> Report:
     spread = "Scores are means and standard deviations over the folds. Chance is 0.5 for AUC and C."
     about = evaluation.counts, f"Tested on {evaluation.protocol}.", spread
     models = [evaluation.model, *([evaluation.compared.model] if evaluation.compared else [])]
+    provenance = tuple(f"Model: {model.label}; SHA-256 {model.sha256}" for model in models)
     of_first = " They and the geometry are those of model A." if evaluation.compared else ""
     plots = drawn(evaluation_figure(evaluation), "Plots of the held-out predictions")
     sections = [
         Section("Scores", about, tuple(evaluation.table())),
         Section("Plots", (_POOLED + of_first,), pictures=(plots,)),
         Section("Geometry of the embeddings", tuple(evaluation.geometry())),
-        Section("Provenance", tuple(f"Model: {it.label}; SHA-256 {it.sha256}" for it in models)),
+        Section("Provenance", provenance),
     ]
     banner = f"{RESEARCH_USE} Model: {evaluation.model.label}."
-    return Report(f"MOOZY evaluation: {evaluation.task}", banner, RESEARCH_USE, sections)
+    report = Report(f"MOOZY evaluation: {evaluation.task}", banner, RESEARCH_USE, sections)
+    write_export(path, pdf_bytes(report) if ending_of(path) == ".pdf" else html_bytes(report))
 
 
 def evaluation_figure(evaluation: Evaluation, upright: bool = False) -> Figure:
+    """Plot the held-out predictions. ``upright`` suits a narrow panel."""
     tested = np.isfinite(evaluation.trial.held_out[:, 0])
-    targets, predicted = evaluation.targets, evaluation.trial.held_out[tested]
+    targets = evaluation.targets
+    predicted = evaluation.trial.held_out[tested]
     if targets.times is not None:
         figure = Figure((3.4, 3) if upright else (6.5, 4.4), layout="constrained")
-        _survival(
-            figure.add_subplot(), targets.times[tested], targets.values[tested], predicted[:, 0]
-        )
-        figure.axes[0].set_xlabel(shortened(evaluation.task, 40), parse_math=False)
+        axes = figure.add_subplot()
+        _survival(axes, targets.times[tested], targets.values[tested], predicted[:, 0])
+        axes.set_xlabel(shortened(evaluation.task, 40), parse_math=False)
         return figure
     figure = Figure((3.4, 6) if upright else (10, 4.6), layout="constrained")
     curves, matrix = figure.subplots(*((2, 1) if upright else (1, 2)))
@@ -64,11 +62,10 @@ def evaluation_figure(evaluation: Evaluation, upright: bool = False) -> Figure:
 
 def _roc(axes: Axes, truth: np.ndarray, chances: np.ndarray, names: list[str]) -> None:
     axes.plot([0, 1], [0, 1], ":", color="0.6")
-    shown = [
-        it for it in range(len(names) == 2, len(names)) if 0 < (truth == it).sum() < len(truth)
-    ]
-    lines = [axes.plot(*roc_curve(truth == it, chances[:, it])[:2])[0] for it in shown]
-    _key(axes, lines, [names[it] for it in shown], "lower right")
+    classes = [1] if len(names) == 2 else range(len(names))  # Two curves would mirror each other.
+    shown = [label for label in classes if 0 < (truth == label).sum() < len(truth)]
+    lines = [axes.plot(*roc_curve(truth == label, chances[:, label])[:2])[0] for label in shown]
+    _key(axes, lines, [names[label] for label in shown], "lower right")
     axes.set(title="ROC", xlabel="False positive rate", ylabel="True positive rate", aspect="equal")
 
 
@@ -85,10 +82,8 @@ def _confusion(axes: Axes, truth: np.ndarray, predicted: np.ndarray, names: list
 
 def _survival(axes: Axes, times: np.ndarray, events: np.ndarray, ranks: np.ndarray) -> None:
     lines, names = [], []
-    for name, members, colour in (
-        ("Lower risk", ranks < 0.5, "C0"),
-        ("Higher risk", ranks >= 0.5, "C3"),
-    ):
+    halves = [("Lower risk", ranks < 0.5, "C0"), ("Higher risk", ranks >= 0.5, "C3")]
+    for name, members, colour in halves:
         if members.any():
             steps, survival = kaplan_meier(times[members], events[members])
             lines += axes.step(np.r_[0, steps], np.r_[1, survival], where="post", color=colour)

@@ -17,6 +17,7 @@ from napari_moozy.store.probe import Probe, load_probe
 
 
 def probe_for(path: Path, method: Method) -> Probe:
+    """Load a probe, and refuse one that was fitted to embeddings of another method."""
     probe = load_probe(path)
     if difference := probe.method.difference(method):
         raise MoozyError(
@@ -27,11 +28,9 @@ def probe_for(path: Path, method: Method) -> Probe:
 
 
 def with_probe(result: CaseResult, probe: Probe, model: Model, progress: Progress) -> CaseResult:
-    """Its prediction, and a signed map for each class. Nearest neighbours have no such map."""
-    name, (values,) = (
-        f"{probe.task} probe",
-        predictions(probe.kind, probe.arrays, result.embedding[None]),
-    )
+    """Add a probe's prediction, and a signed map for each class. Nearest neighbours have no map."""
+    name = f"{probe.task} probe"
+    (values,) = predictions(probe.kind, probe.arrays, result.embedding[None])
     basis = f"Fitted ({probe.kind}) to {probe.cases:,} cases; {probe.score} in cross-validation."
     if not probe.classes:
         basis += " A risk only ranks cases: higher means an earlier event."
@@ -43,14 +42,15 @@ def with_probe(result: CaseResult, probe: Probe, model: Model, progress: Progres
     result = replace(result, predictions=(*result.predictions, prediction))
     if probe.kind == "knn" or not result.provenance.settings.heatmaps:
         return result
-    targets = tuple(evidence_target(name, each) for each in probe.classes or [None])
+    targets = tuple(evidence_target(name, label) for label in probe.classes or [None])
     settings = replace(result.provenance.settings, heatmaps=False, evidence=targets)
-    slides, compute = {it.name: it.features for it in result.slides}, compute_as_before(settings)
+    slides = {slide.name: slide.features for slide in result.slides}
+    compute = compute_as_before(settings)
     headed = model.slide_model.with_heads(only_head(name, probe.classes, head_of(probe.arrays)))
     if headed is None:
         return result
     maps = dict(zip(slides, headed.encode(slides, settings, compute, progress).maps, strict=True))
     for target in targets:
-        own = {slide: {EVIDENCE + target: it[EVIDENCE + target]} for slide, it in maps.items()}
-        result = result.with_evidence(target, own)
+        kind = EVIDENCE + target
+        result = result.with_evidence(target, {slide: {kind: maps[slide][kind]} for slide in maps})
     return result

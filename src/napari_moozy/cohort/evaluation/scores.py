@@ -1,4 +1,4 @@
-"""What testing a probe on a cohort gives."""
+"""Score a predictor over folds, and hold what an evaluation found."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -25,27 +25,29 @@ BASELINE_WORDS = {
     "abmil": "Gated ABMIL",
 }
 Predict = Callable[[Ints], Floats]
-"""Chances [cases, classes], or risks [cases]."""
+"""This gives the chances [cases, classes], or the risks [cases], of some rows."""
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """One way of predicting, over all the folds."""
+    """A trial holds the scores of one way of predicting, over all the folds."""
 
     by_fold: list[dict[str, float]]
     held_out: Floats  # each case's mean test prediction; NaN if it was never tested
 
     @property
     def metrics(self) -> dict[str, dict[str, float]]:
-        scores = {name: [it[name] for it in self.by_fold if name in it] for name in METRIC_WORDS}
-        return {
-            name: {"mean": float(np.mean(own)), "std": float(np.std(own, ddof=int(len(own) > 1)))}
-            for name, own in scores.items()
-            if own
-        }
+        """These are each score's mean and standard deviation, over the folds that have it."""
+        metrics = {}
+        for name in METRIC_WORDS:
+            if scores := [fold[name] for fold in self.by_fold if name in fold]:
+                spread = np.std(scores, ddof=1) if len(scores) > 1 else 0
+                metrics[name] = {"mean": float(np.mean(scores)), "std": float(spread)}
+        return metrics
 
     def score(self, name: str) -> str:
-        if not (folds := sum(name in it for it in self.by_fold)):
+        """Word one metric, as in "0.912 ± 0.031"."""
+        if not (folds := sum(name in fold for fold in self.by_fold)):
             return "undefined"
         spread = " ± {std:.3f}" if folds > 1 else " (one split)"
         return ("{mean:.3f}" + spread).format(**self.metrics[name])
@@ -53,23 +55,26 @@ class Trial:
 
 @dataclass(frozen=True, eq=False)
 class ComparedModel:
-    """Another model's embeddings, on the same folds."""
+    """This is the trial of another model's embeddings, on the same folds."""
 
     model: ModelIdentity
     trial: Trial
 
     def lead_over(self, other: Trial) -> Trial:
-        """Fold by fold."""
+        """Subtract another trial's scores from this model's, fold by fold."""
         pairs = zip(self.trial.by_fold, other.by_fold, strict=True)
-        leads = [{name: own[name] - its[name] for name in own.keys() & its} for own, its in pairs]
+        leads = [{name: b[name] - a[name] for name in b.keys() & a} for b, a in pairs]
         return Trial(leads, self.trial.held_out[:0])
 
 
 def run_trial(fit: Callable[[Fold], Predict], targets: Targets, folds: Sequence[Fold]) -> Trial:
-    shape = (len(targets.values), len(targets.classes) or 1)
-    sums, counts, by_fold = np.zeros(shape), np.zeros((shape[0], 1)), []
+    """Fit a predictor to each fold, and score it on that fold's test side."""
+    sums = np.zeros((len(targets.values), len(targets.classes) or 1))
+    counts = np.zeros((len(sums), 1))
+    by_fold = []
     for fold in folds:
-        predict, truth = fit(fold), targets.values[fold.test]
+        predict = fit(fold)
+        truth = targets.values[fold.test]
         predicted = predict(fold.test)
         if targets.times is None:
             by_fold.append(classification_scores(truth, predicted) | f1_scores(truth, predicted))
@@ -85,6 +90,8 @@ def run_trial(fit: Callable[[Fold], Predict], targets: Targets, folds: Sequence[
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
+    """This holds a probe's scores on one task, its baselines, and the embeddings' geometry."""
+
     task: str
     probe: str
     protocol: str  # in words
@@ -100,19 +107,21 @@ class Evaluation:
 
     @property
     def headline(self) -> str:
+        """This is the main score in words: the AUC, or Harrell's C for survival."""
         name = "auc" if self.targets.classes else "c_index"
         return f"{METRIC_WORDS[name]} {self.trial.score(name)}"
 
     @property
     def counts(self) -> str:
-        values, classes = self.targets.values, self.targets.classes or ("censored", "with an event")
+        """This says how many cases each class has, and how many had no label."""
+        values = self.targets.values
+        classes = self.targets.classes or ("censored", "with an event")
         parts = ", ".join(f"{name}: {(values == at).sum():,}" for at, name in enumerate(classes))
-        return (
-            f"{len(values):,} cases ({parts}). {self.unlabelled:,} without a label were left out."
-        )
+        left_out = f"{self.unlabelled:,} without a label were left out."
+        return f"{len(values):,} cases ({parts}). {left_out}"
 
     def table(self) -> list[tuple[str, ...]]:
-        """Means and standard deviations over the folds, under a header."""
+        """Give each predictor's means and standard deviations, under a header row."""
         names = list(self.trial.metrics)
         trials = {f"Case embedding, {self.probe}": self.trial}
         if compared := self.compared:
@@ -124,6 +133,7 @@ class Evaluation:
         return [("", *(METRIC_WORDS[name] for name in names)), *rows]
 
     def geometry(self) -> list[str]:
+        """Word the compactness and the stability."""
         components = ", ".join(f"{count} for {share}%" for share, count in self.compactness.items())
         return [
             f"Principal components that explain the variance: {components}.",
@@ -131,6 +141,7 @@ class Evaluation:
         ]
 
     def as_json(self) -> dict[str, Any]:
+        """Give the scores as plain values, for scripts."""
         comparison = self.compared and {
             "model": self.compared.model.label,
             "metrics": self.compared.trial.metrics,

@@ -1,8 +1,8 @@
-"""Folds for testing a predictor. A group, such as a patient, is never on two sides."""
+"""Make folds for testing a predictor. A group, such as a patient, is never on two sides."""
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
@@ -14,7 +14,10 @@ _FIFTH = 5
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """Settings are chosen on ``validation``, which may be empty."""
+    """A fold holds the rows of each side.
+
+    Settings are chosen on ``validation``, which may be empty.
+    """
 
     train: Ints
     validation: Ints
@@ -23,10 +26,12 @@ class Fold:
 
     @property
     def fitted(self) -> Ints:
+        """These are the rows that the final fit uses."""
         return np.union1d(self.train, self.validation) if self.refits else self.train
 
 
 def stratified_folds(strata: Ints, groups: Ints, count: int, seed: int) -> list[Fold]:
+    """Make ``count`` folds that keep each stratum's share, and test every row once."""
     # Renumbered at random, since scikit-learn's own shuffling can spoil the stratification.
     shuffled = np.random.default_rng(seed).permutation(groups.max() + 1)[groups]
     with warnings.catch_warnings(action="ignore"):  # of strata under the count; callers check
@@ -35,29 +40,28 @@ def stratified_folds(strata: Ints, groups: Ints, count: int, seed: int) -> list[
 
 
 def monte_carlo_folds(strata: Ints, groups: Ints, repeats: int, seed: int) -> list[Fold]:
+    """Make ``repeats`` random splits, each of which tests a fifth of the groups."""
     drawn = (_random_fifth(strata, groups, [seed, repeat]) for repeat in range(repeats))
-    return [Fold(np.flatnonzero(~it), np.empty(0, np.int64), np.flatnonzero(it)) for it in drawn]
+    return [Fold(np.flatnonzero(~test), groups[:0], np.flatnonzero(test)) for test in drawn]
 
 
 def with_inner_split(fold: Fold, strata: Ints, groups: Ints, seed: int) -> Fold:
-    """A fifth of the training side for validation, where both parts then have every stratum."""
-    own = strata[fold.train]
-    if len(fold.validation) or np.bincount(own).max() < _FIFTH:
+    """Hold a fifth of the training side for validation, if both parts then have every stratum."""
+    labels = strata[fold.train]
+    if len(fold.validation) or np.bincount(labels).max() < _FIFTH:
         return fold
-    held = _random_fifth(own, groups[fold.train], [seed, len(fold.train), int(fold.train.sum())])
-    if set(own[held]) != set(own[~held]):
+    held = _random_fifth(labels, groups[fold.train], [seed, len(fold.train), int(fold.train.sum())])
+    if set(labels[held]) != set(labels[~held]):
         return fold
     return Fold(fold.train[~held], fold.train[held], fold.test, refits=True)
 
 
 def _random_fifth(strata: Ints, groups: Ints, seed: Sequence[int]) -> Mask:
-    """Of the groups of each stratum. A group counts under its first member's."""
-    random, (names, firsts) = np.random.default_rng(seed), np.unique(groups, return_index=True)
-    of_strata = (names[strata[firsts] == stratum] for stratum in np.unique(strata[firsts]))
-    chosen = [random.choice(it, max(1, round(len(it) / _FIFTH)), replace=False) for it in of_strata]
-    return np.isin(groups, np.concatenate(chosen))
-
-
-def tuned_on_test(fold: Fold) -> Fold:
-    """As the MOOZY paper describes it. This flatters the score."""
-    return replace(fold, validation=fold.test)
+    """Draw a fifth of the groups of each stratum. A group counts under its first member's."""
+    random = np.random.default_rng(seed)
+    names, firsts = np.unique(groups, return_index=True)
+    chosen: list[int] = []
+    for stratum in np.unique(strata[firsts]):
+        members = names[strata[firsts] == stratum]
+        chosen.extend(random.choice(members, max(1, round(len(members) / _FIFTH)), replace=False))
+    return np.isin(groups, chosen)

@@ -1,8 +1,8 @@
-"""From a cohort's labels to a question that a probe can be tested on."""
+"""Turn a cohort's labels into a task, with folds, that a probe can be tested on."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -14,15 +14,8 @@ from napari_moozy.cohort.similar_cases import patient_numbers
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Ints
 from napari_moozy.store.cohort import CASE_COLUMN, Cohort
-from napari_moozy.tables.cells import (
-    Outcome,
-    Say,
-    class_labels,
-    listed,
-    marks_censoring,
-    outcomes,
-    rows_listed,
-)
+from napari_moozy.tables import cells
+from napari_moozy.tables.cells import Outcome, Say, listed, rows_listed
 from napari_moozy.tables.read import column_key
 
 Value = TypeVar("Value")
@@ -33,7 +26,7 @@ _SIDES = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "tes
 
 @dataclass(frozen=True)
 class EvaluationSettings:
-    """A column of classes, or a column of times with one of events."""
+    """These choose what is predicted, a ``label`` or a ``time`` with its ``event``, and how."""
 
     label: str | None = None
     time: str | None = None
@@ -64,6 +57,8 @@ class EvaluationSettings:
 
 @dataclass(frozen=True, eq=False)
 class LabelledTask:
+    """This holds the labelled cases with their targets and folds, and the protocol in words."""
+
     name: str
     cases: Ints  # of the cohort; all that follows counts among these
     targets: Targets
@@ -76,15 +71,18 @@ class LabelledTask:
 def labelled_task(
     cohort: Cohort, settings: EvaluationSettings, say: Say, compared: Cohort | None = None
 ) -> LabelledTask:
-    """With a ``compared`` cohort, of the cases that both have."""
+    """Gather the cases that have the label, and split them by patient.
+
+    With a ``compared`` cohort, only the cases that both have are used.
+    """
     table = cohort.labels
     column = _label_column(cohort, settings.label or settings.time or "")
     if settings.label:
-        given = _of_cases(cohort, class_labels(table, column, say), column)
+        given = _of_cases(cohort, cells.class_labels(table, column, say), column)
     else:
         events = _label_column(cohort, settings.event or "")
-        given = _of_cases(cohort, outcomes(table, column, events), column)
-        if marks_censoring(events):
+        given = _of_cases(cohort, cells.outcomes(table, column, events), column)
+        if cells.marks_censoring(events):
             say(f"Going by its name, {events} is 1 where there was no event.")
     labels = _kept(given, settings) if settings.classes else given
     if others := labels.count(None) - given.count(None):
@@ -101,22 +99,25 @@ def labelled_task(
             f"{table.path}: {column} has {found} among the finished cases. Choose another."
         )
     patients = patient_numbers(cohort)[cases]
-    made, protocol = _folds(cohort, settings, column, cases, targets, patients, say)
+    task = LabelledTask(column, cases, targets, patients, [], "", given.count(None))
+    made, protocol = _folds(cohort, settings, task, say)
     if not cohort.manifest.has_patients:
         protocol = protocol.replace("by patient", "by slide")
         protocol += "; the table names no patients, so one may lie on both sides, which flatters"
     if settings.tune_on_test:
-        made = [folds.tuned_on_test(fold) for fold in made]
+        made = [replace(fold, validation=fold.test) for fold in made]
         protocol += "; settings chosen on the test fold, as in the MOOZY paper, which flatters"
     else:
-        made = [folds.with_inner_split(it, targets.values, patients, settings.seed) for it in made]
+        seed = settings.seed
+        made = [folds.with_inner_split(fold, targets.values, patients, seed) for fold in made]
         protocol += "; settings chosen within the training side"
-    return LabelledTask(column, cases, targets, patients, made, protocol, given.count(None))
+    return replace(task, folds=made, protocol=protocol)
 
 
 def _shared(cases: Ints, cohort: Cohort, compared: Cohort, say: Say) -> Ints:
     slides = dict(zip(compared.case_ids, np.bincount(compared.slide_case).tolist(), strict=True))
-    own, names = np.bincount(cohort.slide_case), cohort.case_ids
+    counts = np.bincount(cohort.slide_case)
+    names = cohort.case_ids
     if absent := [names[case] for case in cases if names[case] not in slides]:
         if len(absent) == len(cases):
             raise MoozyError(
@@ -125,7 +126,7 @@ def _shared(cases: Ints, cohort: Cohort, compared: Cohort, say: Say) -> Ints:
             )
         say(f"Left out of both scores, since {compared.folder} lacks them: {listed(absent)}.")
     shared = [case for case in cases if names[case] in slides]
-    if unlike := [names[case] for case in shared if slides[names[case]] != own[case]]:
+    if unlike := [names[case] for case in shared if slides[names[case]] != counts[case]]:
         raise MoozyError(
             f"{cohort.folder} and {compared.folder} differ in the number of slides of "
             f"{listed(unlike)}. Make both from the same table."
@@ -177,28 +178,24 @@ def _targets(labels: Sequence[object]) -> Targets:
 
 
 def _folds(
-    cohort: Cohort,
-    settings: EvaluationSettings,
-    column: str,
-    cases: Ints,
-    targets: Targets,
-    patients: Ints,
-    say: Say,
+    cohort: Cohort, settings: EvaluationSettings, task: LabelledTask, say: Say
 ) -> tuple[list[Fold], str]:
-    own = [it for it in cohort.columns if _FOLD_COLUMN.fullmatch(column_key(it))]
-    if settings.splits == "table" and not own:
+    """Split a task's cases, and say how in words."""
+    column, cases, targets, patients = task.name, task.cases, task.targets, task.patients
+    given = [name for name in cohort.columns if _FOLD_COLUMN.fullmatch(column_key(name))]
+    if settings.splits == "table" and not given:
         raise MoozyError(
             f"{cohort.labels.path} has no column such as fold_0. Use other splits.",
             settings=["splits"],
         )
-    if own and settings.splits in ("auto", "table"):
-        made = [_table_fold(cohort, name, cases, targets, patients) for name in own]
+    if given and settings.splits in ("auto", "table"):
+        made = [_table_fold(cohort, name, cases, targets, patients) for name in given]
         if settings.folds != EvaluationSettings.folds:
             say("The table's own folds were used. For another number, use stratified splits.")
-        used = np.concatenate([side for it in made for side in (it.train, it.validation, it.test)])
+        used = np.concatenate([np.r_[fold.train, fold.validation, fold.test] for fold in made])
         if unused := len(cases) - len(set(used)):
             say(f"{unused:,} case(s) are blank in every fold column, and are not in the scores.")
-        return made, f"the table's {len(own)} fold column{'s' * (len(own) > 1)}"
+        return made, f"the table's {len(given)} fold {'columns' if len(given) > 1 else 'column'}"
     if settings.splits == "auto" and (unread := cohort.labels.find("fold", "split")):
         say(f"{unread} was not used. Your own folds go in fold_0, fold_1..., as train or test.")
     is_repeated = settings.splits == "monte-carlo"
@@ -206,7 +203,8 @@ def _folds(
     names = dict(enumerate(targets.classes)) or {1: "an event"}
     small = []
     for value, name in names.items():
-        if len(set(patients[members := targets.values == value])) < count:
+        members = targets.values == value
+        if len(set(patients[members])) < count:
             rows = [cohort.rows[case][0] for case in cases[members]]
             small.append(f"{name} ({rows_listed(cohort.labels, rows)})" if rows else name)
     if small:
@@ -236,14 +234,12 @@ def _table_fold(cohort: Cohort, column: str, cases: Ints, targets: Targets, pati
             settings=["splits"],
         )
     of_cases = _of_cases(cohort, [_SIDES.get(word or "") for word in words], column)
-    sides = np.array([-1 if (side := of_cases[case]) is None else side for case in cases])
-    first_of: dict[int, int] = {}
-    for at in np.flatnonzero(sides >= 0).tolist():
-        if sides[first := first_of.setdefault(patients[at], at)] != sides[at]:
-            rows = rows_listed(table, [cohort.rows[cases[it]][0] for it in (first, at)])
-            raise MoozyError(
-                f"{table.path}, {rows}: {column} puts one patient on two sides. Correct it."
-            )
+    sides = np.array(of_cases, object)[cases]
+    if pair := cells.first_conflict(patients.tolist(), sides.tolist()):
+        rows = rows_listed(table, [cohort.rows[case][0] for case in cases[pair]])
+        raise MoozyError(
+            f"{table.path}, {rows}: {column} puts one patient on two sides. Correct it."
+        )
     train, validation, test = (np.flatnonzero(sides == side) for side in range(3))
     kinds = targets.classes or ("no event", "an event")
     untrained = set(targets.values) - set(targets.values[train])

@@ -1,6 +1,7 @@
-"""The probes that are trained by gradient: the MLP, the survival layer and ABMIL."""
+"""Train the probes that need gradients: the MLP, the survival layer and ABMIL."""
 
 import copy
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -29,17 +30,17 @@ _Beat = Callable[[], None]  # called each epoch, so that a run can be stopped
 
 
 class _Objective:
-    """Classes, or Stage 2's discrete hazards with bins from the training side."""
+    """This is the loss for classes, or for Stage 2's hazards with bins from the training side."""
 
     def __init__(self, targets: Targets, fold: Fold) -> None:
-        self._values, self._bins = torch.from_numpy(targets.values), None
+        self._values = torch.from_numpy(targets.values)
+        self._bins = None
+        self.fold = fold
         self.outputs = len(targets.classes)
         if targets.times is not None:
             edges = hazard_edges(targets.times[fold.train], targets.values[fold.train])
-            self._bins, self.outputs = (
-                torch.from_numpy(hazard_bins(targets.times, edges)),
-                len(edges) + 1,
-            )
+            self._bins = torch.from_numpy(hazard_bins(targets.times, edges))
+            self.outputs = len(edges) + 1
 
     def loss(self, logits: Tensor, rows: Ints) -> Tensor:
         if self._bins is None:
@@ -47,7 +48,10 @@ class _Objective:
         return hazard_loss(logits, self._bins[rows], self._values[rows]).mean()
 
     def baseline_logits(self, rows: Ints) -> Tensor:
-        """Each bin's hazard with no predictor. A short training could not find it from zero."""
+        """Give each bin's hazard with no predictor.
+
+        A short training could not find it from zero.
+        """
         assert self._bins is not None
         bins = self._bins[rows]
         events = bins.bincount(self._values[rows].float(), self.outputs)
@@ -55,36 +59,42 @@ class _Objective:
         return ((events + 0.5) / (at_risk + 1)).logit().float()
 
     def merit(self, logits: Tensor, rows: Ints) -> tuple[float, float]:
-        """Weighted F1 for classes. The loss settles ties, and decides for survival."""
+        """Score an epoch by weighted F1. The loss settles ties, and decides for survival."""
         is_classes = self._bins is None
         f1 = f1_score(self._values[rows], logits.argmax(1), average="weighted") if is_classes else 0
         return f1, -float(self.loss(logits, rows))
 
     def epoch(self, rows: Ints, random: np.random.Generator) -> Ints:
+        """Draw one epoch's rows, with the classes balanced."""
         if self._bins is not None:
             return random.permutation(rows)
-        own = self._values.numpy()[rows]
-        weights = 1 / np.bincount(own)[own]
+        labels = self._values.numpy()[rows]
+        weights = 1 / np.bincount(labels)[labels]
         return random.choice(rows, len(rows), p=weights / weights.sum())
 
 
 def fit_mlp(x: Floats, targets: Targets, fold: Fold, seed: int, beat: _Beat) -> Arrays:
-    objective, inputs, steps = _Objective(targets, fold), torch.from_numpy(x), iter(range(2**31))
+    """Fit the MLP probe of the MOOZY paper's Appendix G to embeddings [cases, width]."""
+    objective = _Objective(targets, fold)
+    inputs = torch.from_numpy(x)
+    seeds = itertools.count(seed)
     with _seeded(seed):
         head = Head("mlp", x.shape[1], objective.outputs, _DROPOUT)
 
     def forward(rows: Ints) -> Tensor:
         dropout = NO_DROPOUT
         if head.training:
-            dropout = SeededDropout.of(Draw(seed + next(steps), [0]), [len(rows)], inputs.device)
+            dropout = SeededDropout.of(Draw(next(seeds), [0]), [len(rows)], inputs.device)
         return head(inputs[rows], dropout)
 
-    _train(head, forward, objective, fold, _EPOCHS, _BATCH, seed, beat)
+    _train(head, forward, objective, seed, beat)
     return {name: tensor.numpy() for name, tensor in head.state_dict().items()}
 
 
 def fit_survival(x: Floats, targets: Targets, fold: Fold, seed: int, beat: _Beat) -> Arrays:
-    objective, scaler = _Objective(targets, fold), StandardScaler().fit(x[fold.train])
+    """Fit a linear hazard layer to embeddings [cases, width], and give it for unscaled ones."""
+    objective = _Objective(targets, fold)
+    scaler = StandardScaler().fit(x[fold.train])
     inputs = torch.from_numpy(scaler.transform(x).astype(np.float32))
     # The bins share their weights. Late bins hold a few long survivors, and weights of their own
     # would fit those few and then outweigh the rest in the summed risk.
@@ -94,12 +104,13 @@ def fit_survival(x: Floats, targets: Targets, fold: Fold, seed: int, beat: _Beat
     def forward(rows: Ints) -> Tensor:
         return inputs[rows] @ weight.T + bias
 
-    _train(nn.ParameterList([weight, bias]), forward, objective, fold, _EPOCHS, _BATCH, seed, beat)
+    _train(nn.ParameterList([weight, bias]), forward, objective, seed, beat)
     rows = weight.detach().numpy().repeat(objective.outputs, axis=0)
     return unscaled(rows, bias.detach().numpy(), scaler.mean_, scaler.scale_)
 
 
 def head_of(arrays: Arrays) -> Head:
+    """Build the frozen torch head that a linear, survival or MLP probe's arrays describe."""
     kind: HeadKind = "mlp" if "norm.weight" in arrays else "linear"
     outputs = len(arrays["layers.2.bias" if kind == "mlp" else "layers.0.bias"])
     with _seeded(0):
@@ -109,14 +120,20 @@ def head_of(arrays: Arrays) -> Head:
 
 
 def head_predictions(arrays: Arrays, x: Floats, is_survival: bool) -> Floats:
+    """Give a head's chances [cases, classes] or risks [cases] for embeddings [cases, width]."""
     return _predictions(head_of(arrays)(torch.from_numpy(x)), is_survival)
 
 
 def fit_abmil(
     bags: Callable[[int], Sequence[Floats]], targets: Targets, fold: Fold, seed: int, beat: _Beat
 ) -> Predict:
-    """``bags`` gives the patch features of each of a case's slides, whose logits are averaged."""
-    objective, device = _Objective(targets, fold), choose_compute().device
+    """Train gated ABMIL on patch features, and give its predictor.
+
+    ``bags`` gives the features [patches, width] of each of a case's slides, whose logits are
+    averaged.
+    """
+    objective = _Objective(targets, fold)
+    device = choose_compute().device
     with _seeded(seed):
         network = GatedAbmil(bags(0)[0].shape[1], objective.outputs).to(device)
 
@@ -127,24 +144,20 @@ def fit_abmil(
     def forward(rows: Ints) -> Tensor:
         return torch.stack([of_case(case) for case in rows.tolist()])
 
-    _train(network, forward, objective, fold, _ABMIL_EPOCHS, 1, seed, beat)
+    _train(network, forward, objective, seed, beat)
     network.requires_grad_(False)
     return lambda rows: _predictions(forward(rows), targets.times is not None)
 
 
 def _train(
-    network: nn.Module,
-    forward: _Forward,
-    objective: _Objective,
-    fold: Fold,
-    epochs: int,
-    batch: int,
-    seed: int,
-    beat: _Beat,
+    network: nn.Module, forward: _Forward, objective: _Objective, seed: int, beat: _Beat
 ) -> None:
-    """It ends with the weights of the best epoch, or of the last if there is no validation."""
+    """Train, and keep the weights of the best epoch, or of the last if there is no validation."""
+    fold = objective.fold
+    epochs, batch = (_ABMIL_EPOCHS, 1) if isinstance(network, GatedAbmil) else (_EPOCHS, _BATCH)
     optimiser = torch.optim.AdamW(network.parameters(), lr=1e-3, weight_decay=1e-2, foreach=True)
-    random, best, best_state = np.random.default_rng(seed), (-math.inf, 0.0), None
+    random = np.random.default_rng(seed)
+    best, best_state = (-math.inf, 0.0), None
     for _ in range(epochs):
         beat()
         order = objective.epoch(fold.train, random)
