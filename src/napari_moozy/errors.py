@@ -1,4 +1,4 @@
-"""Errors that a user can fix."""
+"""These are the errors that reach a user as a message, with no traceback."""
 
 import logging
 import traceback

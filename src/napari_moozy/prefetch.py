@@ -12,7 +12,10 @@ Result = TypeVar("Result")
 def prefetched(
     work: Callable[[Item], Result], items: Iterable[Item], threads: int, depth: int
 ) -> Generator[Result, None, None]:
-    """In order, with at most ``depth`` results waiting. Closing it drops what has not begun."""
+    """Yield ``work(item)`` for each item in order, with at most ``depth`` results waiting.
+
+    Closing the generator drops the work that has not begun.
+    """
     pool = ThreadPoolExecutor(threads)
     waiting: deque[Future[Result]] = deque()
     try:

@@ -1,4 +1,4 @@
-"""The frozen records that pass between packages."""
+"""These frozen records pass between the packages. Level 0 is a slide's full-size image."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -27,15 +27,20 @@ Progress = Callable[[str, int, int], None]
 
 
 def no_progress(what: str, done: int, total: int) -> None:
-    """The callback for callers that show no progress."""
+    """Ignore progress, for callers that show none."""
 
 
 class Square(NamedTuple):
-    """In level-0 pixels."""
+    """A square is given by its top-left corner and its side, in level-0 pixels."""
 
     left: int
     top: int
     side: int
+
+    @property
+    def bounds(self) -> tuple[int, int, int, int]:
+        """These are its left, top, right and bottom."""
+        return self.left, self.top, self.left + self.side, self.top + self.side
 
 
 Role = Literal["include", "exclude"]
@@ -43,7 +48,7 @@ Role = Literal["include", "exclude"]
 
 @dataclass(frozen=True)
 class Annotation:
-    """An area that a user drew or imported."""
+    """An annotation is an area that a user drew or imported, to include or to exclude."""
 
     id: str
     slide: str  # its fingerprint
@@ -54,7 +59,7 @@ class Annotation:
 
 @dataclass(frozen=True, eq=False)
 class PatchGrid:
-    """Square patches on one slide. A feature file may leave the optional facts out."""
+    """A grid places square patches on one slide. A feature file may lack the optional facts."""
 
     level0_xy: Ints  # [patches, 2], top-left corners
     level0_side: int
@@ -69,20 +74,22 @@ class PatchGrid:
 
     @property
     def level0_centres(self) -> NDArray[np.floating[Any]]:
+        """These are the patches' centres [patches, xy], in level-0 pixels."""
         return self.level0_xy + self.level0_side / 2
 
     def only(self, kept: Mask) -> "PatchGrid":
+        """Give the grid of the kept patches."""
         return replace(self, level0_xy=self.level0_xy[kept])
 
     def square(self, row: int, patches: int = 1) -> Square:
-        """So many patches wide, around one."""
+        """Give the square around one patch that is an odd number of ``patches`` wide."""
         left, top = (self.level0_xy[row] - self.level0_side * (patches // 2)).tolist()
         return Square(left, top, self.level0_side * patches)
 
 
 @dataclass(frozen=True)
 class EncoderIdentity:
-    """A patch encoder's name, and the checksum of its files where we had them."""
+    """This holds a patch encoder's name, and the checksum of its files where we had them."""
 
     name: str
     sha256: str | None = None
@@ -90,7 +97,7 @@ class EncoderIdentity:
 
 @dataclass(frozen=True, eq=False)
 class PatchFeatures:
-    """One feature vector for each patch of a grid."""
+    """These are one slide's features: a vector for each patch of a grid."""
 
     grid: PatchGrid
     values: Floats  # [patches, width]
@@ -99,12 +106,13 @@ class PatchFeatures:
     colour: str | None = None  # RAW_COLOUR where we made the features
 
     def only(self, kept: Mask) -> "PatchFeatures":
+        """Give the features and the grid of the kept patches."""
         return replace(self, grid=self.grid.only(kept), values=self.values[kept])
 
 
 @dataclass(frozen=True)
 class Source:
-    """The file that one slide of a case came from."""
+    """A source is the file that one slide of a case came from."""
 
     path: Path
     kind: Literal["slide", "features"]
@@ -115,7 +123,7 @@ class Source:
 
 @dataclass(frozen=True, eq=False)
 class SlideResult:
-    """One slide of an analysed case. Maps are raw, with NaN for patches that were not used."""
+    """This is one slide of an analysed case. Maps are raw, with NaN for unused patches."""
 
     name: str
     source: Source
@@ -128,24 +136,24 @@ class SlideResult:
 
     @property
     def used(self) -> Mask:
-        """The patches that the model saw, as far as the result shows."""
+        """This marks the patches that the model saw, as far as the result shows."""
         return mapped(self.maps) if self.maps else np.asarray(self.features.values.any(axis=1))
 
 
 def mapped(maps: Maps) -> Mask:
-    """The patches that have a value in any map."""
+    """Mark the patches that have a value in any map."""
     return np.logical_or.reduce([np.isfinite(values) for values in maps.values()])
 
 
 def slide_shares(maps: Sequence[Maps]) -> Floats | None:
-    """Each slide's part of the summed case relevance; None without that map."""
-    sums: np.ndarray = np.array([np.nansum(each.get(CASE_RELEVANCE, 0)) for each in maps])
+    """Give each slide's part of the summed case relevance, or None without that map."""
+    sums: np.ndarray = np.array([np.nansum(slide.get(CASE_RELEVANCE, 0)) for slide in maps])
     return (sums / sums.sum()).astype(np.float32) if sums.sum() > 0 else None
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """One task's class probabilities or its risk, for the case or for one slide."""
+    """A prediction holds one task's class probabilities or its risk, for a case or a slide."""
 
     task: str
     slide: str | None
@@ -155,6 +163,8 @@ class Prediction:
 
 
 class Neighbour(NamedTuple):
+    """A neighbour is a cohort's case, with its cosine distance from the case in hand."""
+
     case: int  # in its cohort
     case_id: str
     distance: float
@@ -163,7 +173,7 @@ class Neighbour(NamedTuple):
 
 @dataclass(frozen=True)
 class Neighbours:
-    """The cases of a cohort that are most like one, the nearest first."""
+    """These are the cases of a cohort that are most like one case, the nearest first."""
 
     cohort: str
     searched: int
@@ -173,7 +183,7 @@ class Neighbours:
 
 @dataclass(frozen=True, eq=False)
 class CaseEncoding:
-    """What a model makes of a case's features, slide by slide."""
+    """An encoding is what a model makes of a case's features, with its slides in order."""
 
     embedding: Floats
     slide_attention: Floats
@@ -187,7 +197,7 @@ class CaseEncoding:
 
 @dataclass(frozen=True)
 class WhatIf:
-    """How a case moves without some of its patches."""
+    """A what-if says how a case moves without some of its patches."""
 
     original: str  # the key of the result that it is compared with
     choice: tuple[str, ...]  # the IDs of the regions and the fingerprints of the unticked slides
@@ -200,7 +210,7 @@ class WhatIf:
 
 @dataclass(frozen=True)
 class ModelIdentity:
-    """Which model gave a result."""
+    """This says which model gave a result, by its name and its file's checksum."""
 
     name: str
     sha256: str
@@ -208,12 +218,13 @@ class ModelIdentity:
 
     @property
     def label(self) -> str:
+        """The label is the name as users see it, with any caveat."""
         return f"{self.name} ({self.caveat})" if self.caveat else self.name
 
 
 @dataclass(frozen=True, eq=False)
 class Preview:
-    """A rough heatmap from a sample of the patches, while the rest are encoded."""
+    """A preview is a rough heatmap from a sample of the patches, while the rest are encoded."""
 
     model: ModelIdentity
     kind: str
@@ -225,7 +236,7 @@ class Preview:
 
 @dataclass(frozen=True)
 class Provenance:
-    """How a result was made."""
+    """Provenance records how a result was made."""
 
     model: ModelIdentity
     patch_encoder: EncoderIdentity
@@ -243,7 +254,7 @@ class Provenance:
 
 @dataclass(frozen=True, eq=False)
 class Projection:
-    """A case's patches in two dimensions, one row for each patch that was used."""
+    """A projection lays out a case in two dimensions, with a point for each used patch."""
 
     method: str
     xy: Floats  # [points, 2]
@@ -252,12 +263,12 @@ class Projection:
     cluster: Ints
 
     def by_point(self, of_slides: Sequence[NDArray[Any]]) -> NDArray[Any]:
-        """From a value for each patch of each slide."""
+        """Turn a value for each patch of each slide into a value for each point."""
         starts = np.cumsum([0, *map(len, of_slides)])
         return np.concatenate(of_slides)[starts[self.slide_index] + self.patch_index]
 
     def by_patch(self, of_points: NDArray[Any], slides: Sequence[SlideResult]) -> list[Floats]:
-        """The reverse, with NaN for patches that have no point."""
+        """Turn a value for each point into one for each patch, NaN where it has no point."""
         starts = np.cumsum([0, *(len(slide.features.grid) for slide in slides)])
         values = np.full(starts[-1], np.nan, np.float32)
         values[starts[self.slide_index] + self.patch_index] = of_points

@@ -22,7 +22,7 @@ def value_at(raster, level0_xy):
 def test_ranks_are_rank_over_n_and_skip_unused_patches():
     maps = [np.array([0.3, np.nan, 0.1]), np.array([0.5])]
     np.testing.assert_allclose(np.concatenate(display_ranks(maps)), [1, np.nan, 1 / 3, 2 / 3])
-    within = display_ranks(maps, within_slide=True)
+    within = display_levels([{"attention": raw} for raw in maps], "attention", within_slide=True)
     np.testing.assert_allclose(np.concatenate(within), [1, np.nan, 0.5, 1])
 
 

@@ -1,1 +1,1 @@
-"""The napari-moozy command. Commands import late, so that --help answers at once."""
+"""This package is the napari-moozy command. It imports late, so that --help answers at once."""

@@ -1,9 +1,9 @@
-"""``napari-moozy cohort``."""
+"""``napari-moozy cohort`` analyses every case of a table."""
 
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Exit, Option
 
 from napari_moozy.cli.options import MppOption, SchedulerOption, WorkersOption, parse_mpp
 from napari_moozy.cli.terminal import explained, showing_progress, warn
@@ -12,12 +12,10 @@ from napari_moozy.options import AnalysisOptions
 
 
 def cohort(
-    table: Annotated[Path, typer.Argument(metavar="TABLE", readable=False)],
-    slides: Annotated[
-        Path, typer.Option(metavar="DIR", help="Slides or feature files, at any depth.")
-    ],
+    table: Annotated[Path, Argument(metavar="TABLE", readable=False)],
+    slides: Annotated[Path, Option(metavar="DIR", help="Slides or feature files, at any depth.")],
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="DIR", help="The cohort folder to write.")
+        Path, Option("--output", "-o", metavar="DIR", help="The cohort folder to write.")
     ],
     options: AnalysisOptions,
     mpp: MppOption = None,
@@ -48,4 +46,4 @@ def cohort(
         summary = f"{len(errors):,} failed; {status} says why. Fix them, and run this again."
         settings = dict.fromkeys(name for error in errors for name in error.settings)
         warn(explained(MoozyError(summary, settings=list(settings))))
-        raise typer.Exit(1)
+        raise Exit(1)

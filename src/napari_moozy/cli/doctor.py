@@ -1,4 +1,4 @@
-"""``napari-moozy doctor``. It uses no network."""
+"""``napari-moozy doctor`` checks the installation. It uses no network."""
 
 import platform
 import shutil
@@ -8,6 +8,7 @@ from importlib.metadata import version
 import typer
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.options import AnalysisOptions
 from napari_moozy.pipeline.registry import SAMPLE_MODEL, WEIGHTS_VARIABLE
 
 
@@ -37,17 +38,16 @@ def _compute() -> str:
     import numpy as np
 
     from napari_moozy.models.device import choose_compute
-    from napari_moozy.options import AnalysisOptions
     from napari_moozy.pipeline.loading import load_model
     from napari_moozy.records import PatchFeatures, PatchGrid, no_progress
 
-    compute, model = choose_compute(), load_model(SAMPLE_MODEL).slide_model
+    compute = choose_compute()
+    model = load_model(SAMPLE_MODEL).slide_model
     values = np.eye(2, model.feature_width, dtype=np.float32)
     features = PatchFeatures(PatchGrid(np.eye(2, dtype=np.int64), 1), values, None)
     model.encode({"a trial": features}, AnalysisOptions(), compute, no_progress)
-    return (
-        f"a small network runs on {compute.device} in {compute.precision}; torch {version('torch')}"
-    )
+    runs = f"a small network runs on {compute.device} in {compute.precision}"
+    return f"{runs}; torch {version('torch')}"
 
 
 def _slides() -> str:
@@ -67,7 +67,7 @@ def _cache() -> str:
 
     folder = cache_folder().absolute()
     require_writable(folder, MOVE_THE_CACHE)
-    existing = next(each for each in (folder, *folder.parents) if each.exists())
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
     return f"{folder}, with {shutil.disk_usage(existing).free / 1e9:,.0f} GB free"
 
 

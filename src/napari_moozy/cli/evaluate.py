@@ -1,10 +1,10 @@
-"""``napari-moozy evaluate``."""
+"""``napari-moozy evaluate`` cross-validates a probe on a cohort's embeddings."""
 
 import json
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
+from typer import Argument, Option
 
 from napari_moozy.cli.terminal import showing_progress, warn
 from napari_moozy.export.formats import EXPORT_FORMATS
@@ -14,41 +14,37 @@ Splits = Literal["auto", "stratified", "table", "monte-carlo"]
 
 
 def evaluate(
-    folder: Annotated[Path, typer.Argument(metavar="COHORT", readable=False)],
-    label: Annotated[str | None, typer.Option(metavar="COLUMN", help="Classes to predict.")] = None,
-    time: Annotated[str | None, typer.Option(metavar="COLUMN", help="Survival times.")] = None,
+    folder: Annotated[Path, Argument(metavar="COHORT", readable=False)],
+    label: Annotated[str | None, Option(metavar="COLUMN", help="Classes to predict.")] = None,
+    time: Annotated[str | None, Option(metavar="COLUMN", help="Survival times.")] = None,
     event: Annotated[
-        str | None,
-        typer.Option(metavar="COLUMN", help="1 for an event; 0 if its name has 'censor'."),
+        str | None, Option(metavar="COLUMN", help="1 for an event; 0 if its name has 'censor'.")
     ] = None,
-    probe: Annotated[ProbeKind, typer.Option(help="For classes.")] = "linear",
+    probe: Annotated[ProbeKind, Option(help="For classes.")] = "linear",
     classes: Annotated[
-        list[str] | None, typer.Option("--class", metavar="NAME", help="Keep only these. Repeats.")
+        list[str] | None, Option("--class", metavar="NAME", help="Keep only these. Repeats.")
     ] = None,
     splits: Annotated[
-        Splits, typer.Option(help="auto is the table's fold_* columns, if it has any.")
+        Splits, Option(help="auto is the table's fold_* columns, if it has any.")
     ] = "auto",
-    folds: Annotated[int, typer.Option(help="Of stratified splits.")] = 5,
-    repeats: Annotated[int, typer.Option(help="Of Monte Carlo splits.")] = 50,
+    folds: Annotated[int, Option(help="Of stratified splits.")] = 5,
+    repeats: Annotated[int, Option(help="Of Monte Carlo splits.")] = 50,
     tune_on_test: Annotated[
-        bool, typer.Option("--tune-on-test", help="As the MOOZY paper does. It flatters the score.")
+        bool, Option("--tune-on-test", help="As the MOOZY paper does. It flatters the score.")
     ] = False,
     baselines: Annotated[
-        bool, typer.Option("--baselines", help="Also mean slides, mean patches and ABMIL.")
+        bool, Option("--baselines", help="Also mean slides, mean patches and ABMIL.")
     ] = False,
     compare: Annotated[
         Path | None,
-        typer.Option(
-            metavar="COHORT", help="The same cases under another model, on the same folds."
-        ),
+        Option(metavar="COHORT", help="The same cases under another model, on the same folds."),
     ] = None,
     seed: int = 0,
-    report: Annotated[Path | None, typer.Option(metavar="F.html|F.pdf")] = None,
+    report: Annotated[Path | None, Option(metavar="F.html|F.pdf")] = None,
     save_probe: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Fit it to every case, for 'analyze --probe'."),
+        Path | None, Option(metavar="FILE", help="Fit it to every case, for 'analyze --probe'.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Test how well a cohort's embeddings predict a label or survival."""
     from napari_moozy.cohort.evaluation import evaluate as evaluating
@@ -60,7 +56,8 @@ def evaluate(
     settings = EvaluationSettings(
         label, time, event, kept, probe, splits, folds, repeats, tune_on_test, baselines, seed
     )
-    cohort, compared = load_cohort(folder), load_cohort(compare) if compare else None
+    cohort = load_cohort(folder)
+    compared = load_cohort(compare) if compare else None
     if report:
         from napari_moozy.cohort.evaluation.report import write_evaluation_report
         from napari_moozy.export.writing import check_file

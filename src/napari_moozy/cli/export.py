@@ -1,10 +1,10 @@
-"""``napari-moozy export``."""
+"""``napari-moozy export`` writes a saved case in the formats of the table."""
 
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Argument, Option
 
 from napari_moozy.cli.options import Command, with_flags
 from napari_moozy.cli.terminal import flag_of, showing_progress, warn
@@ -13,33 +13,33 @@ from napari_moozy.export.formats import EXPORT_FORMATS, ExportFormat
 
 
 def export(
-    case: Annotated[Path, typer.Argument(metavar="CASE", readable=False)],
+    case: Annotated[Path, Argument(metavar="CASE", readable=False)],
     wanted: list[tuple[ExportFormat, Path]],
     kind: Annotated[
         str | None,
-        typer.Option("--map", metavar="NAME", help="The heatmap; by default the model's first."),
+        Option("--map", metavar="NAME", help="The heatmap; by default the model's first."),
     ] = None,
     cohort: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Add its most similar cases to the report.")
+        Path | None, Option(metavar="DIR", help="Add its most similar cases to the report.")
     ] = None,
     label: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Of the cohort, to show beside them.")
+        str | None, Option(metavar="COLUMN", help="Of the cohort, to show beside them.")
     ] = None,
     neutral_names: Annotated[
-        bool, typer.Option("--neutral-names", help="Replace the case's and the slides' names.")
+        bool, Option("--neutral-names", help="Replace the case's and the slides' names.")
     ] = False,
 ) -> None:
     """Hand on a saved case: a report, annotations, a table or overlays."""
     if not wanted:
         raise MoozyError(f"Say what to export: {', '.join(map(flag_of, EXPORT_FORMATS))}.")
 
+    from napari_moozy.cli.results import with_umap
     from napari_moozy.export import writing
     from napari_moozy.export.context import ExportContext
     from napari_moozy.store.case import case_folder
     from napari_moozy.store.finding import load_and_find
 
-    folder = case_folder(case)
-    context = ExportContext(load_and_find(folder)[0], neutral_names, kind)
+    context = ExportContext(load_and_find(case_folder(case))[0], neutral_names, kind)
     if cohort is not None:
         from napari_moozy.cohort.similar_cases import CaseIndex
         from napari_moozy.store.cohort import load_cohort
@@ -50,18 +50,13 @@ def export(
     for form, path in wanted:
         writing.check_export(context, form, path)
     with showing_progress() as progress:
-        needs_umap = any(form.shows_projection for form, _ in wanted)
-        if needs_umap and context.kind and context.result.projection is None:
-            from napari_moozy.heatmaps.projection import COMPUTING_UMAP, project_patches
-            from napari_moozy.records import FEATURES
-
-            progress(COMPUTING_UMAP, 0, 0)
-            projections = {FEATURES: project_patches(context.result.slides)}
-            context = replace(context, result=replace(context.result, projections=projections))
+        if context.kind and any(form.shows_projection for form, _ in wanted):
+            context = replace(context, result=with_umap(context.result, progress))
         for form, path in wanted:
             print(*writing.export(context, form, path, progress), sep="\n")
-    for text in context.absences() if any(form.shows_tissue for form, _ in wanted) else ():
-        warn(f"{text} Put it beside the case, or find it in the viewer and save.")
+    if any(form.shows_tissue for form, _ in wanted):
+        for text in context.absences():
+            warn(f"{text} Put it beside the case, or find it in the viewer and save.")
 
 
 def with_format_flags() -> Command:
@@ -70,16 +65,16 @@ def with_format_flags() -> Command:
     for name, form in EXPORT_FORMATS.items():
         metavar = "DIR" if form.per_slide else "|".join(f"F{ending}" for ending in form.writers)
         if len(form.writers) > 1 and not form.per_slide:  # One file of each ending can be wanted.
-            option = typer.Option(metavar=metavar, help=f"{form.about} Repeats.")
+            option = Option(metavar=metavar, help=f"{form.about} Repeats.")
             flags[name] = Annotated[list[Path] | None, option]
         else:
-            flags[name] = Annotated[Path | None, typer.Option(metavar=metavar, help=form.about)]
+            flags[name] = Annotated[Path | None, Option(metavar=metavar, help=form.about)]
 
     def gather(given: dict[str, Any]) -> list[tuple[ExportFormat, Path]]:
         wanted = []
         for name, value in given.items():
-            paths = [value] if isinstance(value, Path) else value or []
-            wanted += [(EXPORT_FORMATS[name], path) for path in paths]
+            paths = value if isinstance(value, list) else [value]
+            wanted += [(EXPORT_FORMATS[name], path) for path in paths if path]
         return wanted
 
     return with_flags(export, "wanted", flags, {}, gather)

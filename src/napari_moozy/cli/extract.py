@@ -1,10 +1,10 @@
-"""``napari-moozy extract``."""
+"""``napari-moozy extract`` writes slides' patch features."""
 
 import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Exit, Option
 
 from napari_moozy.cli.options import MppOption, SchedulerOption, WorkersOption, parse_mpp
 from napari_moozy.cli.terminal import explained, showing_progress, warn
@@ -13,9 +13,9 @@ from napari_moozy.options import AnalysisOptions
 
 
 def extract(
-    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", readable=False)],
+    inputs: Annotated[list[Path], Argument(metavar="INPUT...", readable=False)],
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="DIR", help="Gets one <stem>.h5 a slide.")
+        Path, Option("--output", "-o", metavar="DIR", help="Gets one <stem>.h5 a slide.")
     ],
     options: AnalysisOptions,
     mpp: MppOption = None,
@@ -27,7 +27,8 @@ def extract(
     from napari_moozy.cohort.workers import Workers
 
     slides = slides_in(inputs)
-    sizes, pool = parse_mpp(mpp, slides), Workers(workers, scheduler)
+    sizes = parse_mpp(mpp, slides)
+    pool = Workers(workers, scheduler)
     failures = 0
     with showing_progress() as progress:
         for outcome in extract_slides(slides, output, options, sizes, pool, progress):
@@ -42,4 +43,4 @@ def extract(
     if failures and len(slides) > 1:
         print(f"{failures} of {len(slides)} slides failed.", file=sys.stderr)
     if failures:
-        raise typer.Exit(2 if failures == len(slides) else 1)
+        raise Exit(2 if failures == len(slides) else 1)

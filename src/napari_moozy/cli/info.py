@@ -1,10 +1,10 @@
-"""``napari-moozy info``."""
+"""``napari-moozy info`` describes and checks one slide."""
 
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+from typer import Argument, Option
 
 from napari_moozy.cli.options import MppOption, parse_mpp
 from napari_moozy.cli.terminal import explained, showing_progress
@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
 
 def info(
-    path: Annotated[Path, typer.Argument(metavar="SLIDE", readable=False)],
+    path: Annotated[Path, Argument(metavar="SLIDE", readable=False)],
     options: AnalysisOptions,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     mpp: MppOption = None,
 ) -> None:
     """Show a slide's size, levels and pixel size, and check its tissue, pen, focus and stain."""
@@ -37,7 +37,8 @@ def info(
 
 
 def _facts(slide: "Slide", checked: "SlideChecks") -> dict[str, Any]:
-    survey, problem = checked.survey, checked.problem and explained(checked.problem)
+    survey = checked.survey
+    problem = checked.problem and explained(checked.problem)
     return {
         "width": slide.width,
         "height": slide.height,
@@ -60,7 +61,7 @@ def _lines(slide: "Slide", checked: "SlideChecks", magnification: int) -> list[t
     size = slide.pixel_size
     lines = [
         ("Size", f"{slide.width:,} x {slide.height:,} pixels"),
-        ("Downsamples", ", ".join(f"{each:.4g}" for each in slide.downsamples)),
+        ("Downsamples", ", ".join(f"{factor:.4g}" for factor in slide.downsamples)),
         ("Pixel size", f"{size.mpp:.4g} {size.unit_and_source}" if size.mpp else "unknown"),
         ("Read with", slide.backend),
     ]

@@ -1,4 +1,4 @@
-"""The command's entry point and its table of subcommands."""
+"""This module holds the command's entry point and its table of subcommands."""
 
 import sys
 from importlib.metadata import version
@@ -54,6 +54,7 @@ def default(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run the command. A problem that the user can fix is one message and exit status 2."""
     try:
         app(arguments, prog_name="napari-moozy")
     except MoozyError as error:

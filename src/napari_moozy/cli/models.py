@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from napari_moozy.cli.terminal import showing_progress
 from napari_moozy.pipeline.registry import MODELS, WEIGHTS_VARIABLE, is_published
@@ -11,14 +11,14 @@ from napari_moozy.pipeline.registry import MODELS, WEIGHTS_VARIABLE, is_publishe
 
 def models(
     download: Annotated[
-        bool, typer.Option("--download", help="Download the published weights now.")
+        bool, Option("--download", help="Download the published weights now.")
     ] = False,
     to: Annotated[
         Path | None,
-        typer.Option(metavar="FOLDER", help="Also copy them here, for a machine with no network."),
+        Option(metavar="FOLDER", help="Also copy them here, for a machine with no network."),
     ] = None,
     locate: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Take them from a folder made by --to.")
+        Path | None, Option(metavar="FOLDER", help="Take them from a folder made by --to.")
     ] = None,
 ) -> None:
     """List the models, and download or locate the published weights.

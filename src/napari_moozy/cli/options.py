@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""Several commands share these options, and the ways to parse them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
@@ -7,7 +7,7 @@ from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Option
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.options import AnalysisOptions, Device, Precision
@@ -15,20 +15,19 @@ from napari_moozy.pipeline.registry import MODELS
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 
-
 MppOption = Annotated[
     list[str] | None,
-    typer.Option(
+    Option(
         metavar="X|SLIDE=X|TABLE",
         help="Microns per pixel. X fills in unknown sizes; SLIDE=X sets one slide's; a "
         "wsi,mpp table sets those that it lists. Repeats.",
     ),
 ]
 WorkersOption = Annotated[
-    int | None, typer.Option(metavar="N", help="Processes on this machine, with one GPU each.")
+    int | None, Option(metavar="N", help="Processes on this machine, with one GPU each.")
 ]
 SchedulerOption = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="A dask cluster that sees the same disks.")
+    str | None, Option(metavar="ADDRESS", help="A dask cluster that sees the same disks.")
 ]
 
 
@@ -36,33 +35,33 @@ SchedulerOption = Annotated[
 _ANALYSIS_OPTIONS = {
     "model": Annotated[
         str,
-        typer.Option(
+        Option(
             metavar="|".join([*MODELS, "PATH"]),
             help="The published model (downloaded on first use), a demo, a checkpoint or a run.",
         ),
     ],
     "patch_encoder": Annotated[
         str | None,
-        typer.Option(metavar="NAME|hf-hub:ID|FOLDER", help="A timm model in place of its own."),
+        Option(metavar="NAME|hf-hub:ID|FOLDER", help="A timm model in place of its own."),
     ],
-    "magnification": Annotated[int, typer.Option(metavar="20|40", help="Of the patches.")],
+    "magnification": Annotated[int, Option(metavar="20|40", help="Of the patches.")],
     "tissue_sensitivity": Annotated[
-        float, typer.Option(metavar="0..1", help="Higher keeps paler and smaller tissue.")
+        float, Option(metavar="0..1", help="Higher keeps paler and smaller tissue.")
     ],
     "max_patches": Annotated[
-        int | None, typer.Option(metavar="K", help="Thin each slide evenly to K patches.")
+        int | None, Option(metavar="K", help="Thin each slide evenly to K patches.")
     ],
     "no_heatmaps": Annotated[
-        bool, typer.Option("--no-heatmaps", help="Embeddings only: no maps, UMAP or pictures.")
+        bool, Option("--no-heatmaps", help="Embeddings only: no maps, UMAP or pictures.")
     ],
     "evidence": Annotated[
         list[str] | None,
-        typer.Option(metavar="TASK[=CLASS]", help="Add a signed map for a prediction. Repeats."),
+        Option(metavar="TASK[=CLASS]", help="Add a signed map for a prediction. Repeats."),
     ],
-    "device": Annotated[Device, typer.Option(help="auto is CUDA or MPS if present, else CPU.")],
+    "device": Annotated[Device, Option(help="auto is CUDA or MPS if present, else CPU.")],
     "precision": Annotated[
         Precision,
-        typer.Option(help="auto is bf16 on CUDA, else fp32. int8 encodes patches faster on a CPU."),
+        Option(help="auto is bf16 on CUDA, else fp32. int8 encodes patches faster on a CPU."),
     ],
 }
 _DEFAULTS = asdict(AnalysisOptions()) | {"no_heatmaps": False, "evidence": None}
@@ -105,7 +104,7 @@ def with_flags(
 
 
 def parse_mpp(values: list[str] | None, paths: Sequence[Path]) -> dict[str, float]:
-    """A size that is typed out overrides a table's."""
+    """Turn the values of ``--mpp`` into sizes by slide. One typed out overrides a table's."""
     from napari_moozy.tables.mpp import ANY_UNKNOWN, sizes_in_table
 
     sizes: dict[str, float] = {}
@@ -133,6 +132,7 @@ def parse_mpp(values: list[str] | None, paths: Sequence[Path]) -> dict[str, floa
 
 
 def parse_regions(values: list[str] | None) -> dict[str, list[Path]]:
+    """Turn the values of ``--region`` or ``--exclude`` into files by slide."""
     from napari_moozy.pipeline.annotations import ONLY_SLIDE
 
     files: dict[str, list[Path]] = {}
@@ -140,6 +140,7 @@ def parse_regions(values: list[str] | None) -> dict[str, list[Path]]:
         # A name can hold "=" too, so the split is where a file that exists begins.
         splits = [(value[:at], value[at + 1 :]) for at, sign in enumerate(value) if sign == "="]
         choices = [(ONLY_SLIDE, value), *splits]
-        slide, file = next((it for it in choices if Path(it[1]).is_file()), choices[-1])
+        existing = ((slide, file) for slide, file in choices if Path(file).is_file())
+        slide, file = next(existing, choices[-1])
         files.setdefault(slide, []).append(Path(file))
     return files

@@ -1,4 +1,4 @@
-"""Progress and warnings, on standard error."""
+"""Show progress, warnings and errors on standard error."""
 
 import sys
 from collections.abc import Iterator
@@ -10,7 +10,6 @@ from napari_moozy.progress import ProgressLines
 
 if TYPE_CHECKING:
     from napari_moozy.records import Progress
-
 
 # These settings are not simply their names after two dashes.
 _FLAGS = {
@@ -34,12 +33,13 @@ def explained(error: MoozyError) -> str:
 
 
 def warn(text: str) -> None:
+    """Print a warning to standard error, where it does not mix with a command's results."""
     print(f"Warning: {text}", file=sys.stderr)
 
 
 @contextmanager
 def showing_progress() -> Iterator["Progress"]:
-    """A bar in a terminal; in a log, a line now and then."""
+    """Give a progress callback: a bar in a terminal, or a line now and then in a log."""
     if not sys.stderr.isatty():
         yield ProgressLines()
         return

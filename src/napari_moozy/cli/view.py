@@ -1,10 +1,10 @@
-"""``napari-moozy view`` and ``napari-moozy demo``."""
+"""``napari-moozy view`` and ``napari-moozy demo`` open the viewer."""
 
 import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from napari_moozy.cli.analyze import analyze
 from napari_moozy.cli.cohort import cohort
@@ -14,11 +14,12 @@ from napari_moozy.options import AnalysisOptions
 from napari_moozy.pipeline.registry import SAMPLE_MODEL
 
 _OPTIONS = AnalysisOptions(SAMPLE_MODEL)
-_DEMO_FOLDER, _COHORT_FOLDER = Path("moozy-demo"), Path("moozy-demo-cohort")
+_DEMO_FOLDER = Path("moozy-demo")
+_COHORT_FOLDER = Path("moozy-demo-cohort")
 
 
 def view(
-    paths: Annotated[list[Path] | None, typer.Argument(metavar="[PATH]...", readable=False)] = None,
+    paths: Annotated[list[Path] | None, Argument(metavar="[PATH]...", readable=False)] = None,
 ) -> None:
     """Open the viewer on one patient's slides, a saved case or a cohort."""
     from napari_moozy.slide_files import files_of
@@ -43,16 +44,16 @@ def view(
 
 def demo(
     headless: Annotated[
-        bool, typer.Option("--headless", help="Write the case folder and open no window.")
+        bool, Option("--headless", help="Write the case folder and open no window.")
     ] = False,
     output: Annotated[
         Path | None,
-        typer.Option(
+        Option(
             "--output", "-o", metavar="DIR", help=f"The case folder; {_DEMO_FOLDER} if headless."
         ),
     ] = None,
     as_cohort: Annotated[
-        bool, typer.Option("--cohort", help=f"Make a cohort of 30, by default in {_COHORT_FOLDER}.")
+        bool, Option("--cohort", help=f"Make a cohort of 30, by default in {_COHORT_FOLDER}.")
     ] = False,
 ) -> None:
     """Analyse the synthetic sample with the demo model."""

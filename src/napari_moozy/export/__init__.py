@@ -1,1 +1,1 @@
-"""Pictures, reports and files that hand a case on."""
+"""Exports hand a case on, as pictures, reports and files. ``formats`` lists them."""

@@ -1,4 +1,4 @@
-"""How a model's own regions are drawn and listed."""
+"""Outline and list the regions that a model divided a slide into."""
 
 import numpy as np
 
@@ -11,24 +11,20 @@ _LISTED = 5
 
 
 def region_outlines(slide: SlideResult) -> list[tuple[np.ndarray, str]]:
-    """Edges and their colour, with the region of interest last, so that it lies on top."""
+    """Give edges and their colour, with the region of interest last, so that it lies on top."""
     regions = adaptive_regions(slide)
-    return [
-        (np.concatenate([edges_of(it.area) for it in alike]), OUTLINE_COLOURS[alike[0].kind])
-        for alike in (regions[:-1], regions[-1:])
-        if alike
-    ]
+    outlines = []
+    for alike in filter(None, (regions[:-1], regions[-1:])):
+        edges = np.concatenate([edges_of(region.area) for region in alike])
+        outlines.append((edges, OUTLINE_COLOURS[alike[0].kind]))
+    return outlines
 
 
 def heaviest_regions(slide: SlideResult, name: str) -> list[tuple[str, ...]]:
-    regions = adaptive_regions(slide)
-    return [
-        (
-            name,
-            f"{region.number}" + ", of interest" * region.is_of_interest,
-            f"{region.weight:.1%}",
-            f"{len(region.rows):,}",
-            "x {:,.0f}, y {:,.0f}".format(*region.area.centroid.coords[0]),
-        )
-        for region in reversed(regions[-_LISTED:])
-    ]
+    """Give table rows of (slide, region, weight, patches, centre), the heaviest first."""
+    rows: list[tuple[str, ...]] = []
+    for region in reversed(adaptive_regions(slide)[-_LISTED:]):
+        number = f"{region.number}, of interest" if region.is_of_interest else f"{region.number}"
+        centre = "x {:,.0f}, y {:,.0f}".format(*region.area.centroid.coords[0])
+        rows.append((name, number, f"{region.weight:.1%}", f"{len(region.rows):,}", centre))
+    return rows

@@ -1,4 +1,4 @@
-"""A case as it is handed on: its names, its slides' pictures and its reviewed places."""
+"""An export's context is a case as it is handed on: its names, heatmap and reviewed places."""
 
 import hashlib
 import re
@@ -17,14 +17,13 @@ from napari_moozy.store.case import CaseResult
 from napari_moozy.store.fingerprint import first_match
 from napari_moozy.store.review import Mark
 
-_TELLING_NAME = re.compile(
-    r"...|\D\d|\d\D"
-)  # A slide called "A" names nobody, and notes are full of that word.
+# A slide called "A" names nobody, and notes are full of that word.
+_TELLING_NAME = re.compile(r"...|\D\d|\d\D")
 
 
 @dataclass(frozen=True)
 class Place:
-    """A hotspot, a low region, or somewhere that was marked on another map."""
+    """A place is a hotspot, a low region, or a square that was marked on another map."""
 
     slide_index: int
     square: Square
@@ -35,30 +34,35 @@ class Place:
 
     @property
     def verdict(self) -> str:
+        """This is the reviewer's verdict with a capital, or empty if there is none."""
         return (self.mark.verdict or "").capitalize()
 
 
 def places_of(result: CaseResult, levels: list[Floats]) -> list[Place]:
-    """Marks are the review's at this moment; none is left out."""
-    keys, review = [slide.source.fingerprint for slide in result.slides], result.review
-    places, grids = [], [slide.features.grid for slide in result.slides]
-    for spot in find_hotspots(grids, levels) if levels else ():
-        mark = review.mark_at(keys[spot.slide_index], spot.square)
+    """List the hotspots of these colour levels with their marks, then every other mark."""
+    keys = [slide.source.fingerprint for slide in result.slides]
+    grids = [slide.features.grid for slide in result.slides]
+    places = []
+    for spot in find_hotspots(grids, levels):
+        mark = result.review.mark_at(keys[spot.slide_index], spot.square)
         kind = "Hotspot" if spot.is_high else "Low"
-        places.append(
-            Place(spot.slide_index, spot.square, f"{kind} {spot.number}", kind, spot.level, mark)
-        )
+        title = f"{kind} {spot.number}"
+        places.append(Place(spot.slide_index, spot.square, title, kind, spot.level, mark))
     listed = {place.mark for place in places}
-    others = (mark for mark in review.marks if mark.slide in keys and mark not in listed)
-    return places + [
-        Place(keys.index(mark.slide), mark.square, f"Marked {number}", "Marked", None, mark)
-        for number, mark in enumerate(others, start=1)
-    ]
+    others = (mark for mark in result.review.marks if mark.slide in keys and mark not in listed)
+    for number, mark in enumerate(others, start=1):
+        index = keys.index(mark.slide)
+        places.append(Place(index, mark.square, f"Marked {number}", "Marked", None, mark))
+    return places
 
 
 @dataclass(frozen=True, eq=False)
 class ExportContext:
-    """Every text that can name the patient reaches an export through this."""
+    """This holds a case and the choices of one export.
+
+    Every text that can name the patient reaches an export through it, so that ``neutral`` can
+    replace the case's and the slides' names.
+    """
 
     result: CaseResult
     neutral: bool = False
@@ -73,82 +77,98 @@ class ExportContext:
 
     @property
     def case_name(self) -> str:
+        """This is the case's name as the export gives it."""
         return "Case" if self.neutral else self.result.case_id
 
     @cached_property
     def names(self) -> list[str]:
+        """These are the slides' names as the export gives them."""
         slides = enumerate(self.result.slides, start=1)
         return [f"slide-{number}" if self.neutral else slide.name for number, slide in slides]
 
     @cached_property
     def kind(self) -> str | None:
-        """None for a case of embeddings only."""
+        """This names the heatmap to show. It is None for a case of embeddings only."""
         return self.chosen_kind or next(iter(self.result.kinds), None)
 
     @property
     def legend(self) -> MapKind:
+        """This holds the words and the scale of the heatmap."""
         return map_kind(self.kind or CASE_RELEVANCE)
 
     @property
     def notice(self) -> str:
+        """The notice says what the colours mean, and which model made them."""
         return f"{self.legend.meaning} {model_line(self.result.provenance.model)}"
 
     @cached_property
     def levels(self) -> list[Floats]:
+        """These are each slide's values on the colour scale, from 0 to 1, if there is a map."""
         maps = [slide.maps for slide in self.result.slides]
         return display_levels(maps, self.kind, self.within_slide) if self.kind else []
 
     @cached_property
     def places(self) -> list[Place]:
+        """These are the case's hotspots, low regions and other marks."""
         return places_of(self.result, self.levels)
 
     @cached_property
     def slides(self) -> list[Slide | None]:
-        """None for a feature file, and for a slide that is not where the result has it."""
+        """These are the open slides, with None for a feature file or a slide that is gone."""
         return [opened(slide) for slide in self.result.slides]
 
+    def places_on(self, index: int) -> list[Place]:
+        """List the places of one slide."""
+        return [place for place in self.places if place.slide_index == index]
+
     def annotations(self, index: int) -> list[Annotation]:
-        """Those that the analysis used, and the review's."""
+        """List one slide's annotations: those that the analysis used, and the review's."""
         slide = self.result.slides[index]
         of_review = self.result.review.annotations_of(slide.source.fingerprint)
-        return list(
-            {annotation.id: annotation for annotation in (*slide.annotations, *of_review)}.values()
-        )
+        by_id = {annotation.id: annotation for annotation in (*slide.annotations, *of_review)}
+        return list(by_id.values())
 
     def name_of(self, slide_name: str) -> str:
+        """Give the export's name for a slide of the result."""
         return self.names[[slide.name for slide in self.result.slides].index(slide_name)]
 
     def stamp(self, index: int) -> str:
-        """Marks a file as our export of one slide. A neutral one must not lead to the slide."""
+        """Give the text that marks a file as our export of one slide.
+
+        A neutral export's stamp must not lead to the slide.
+        """
         slide = self.result.slides[index]
         fingerprint = f"{self.result.key}{index}" if self.neutral else slide.source.fingerprint
         return f"napari-moozy export {hashlib.sha256(fingerprint.encode()).hexdigest()[:6]}"
 
     def text(self, words: str) -> str:
-        """A note or a name that a user wrote, which may repeat the case's names."""
+        """Give a user's note or title, with the case's names replaced if the export is neutral."""
         if not self.neutral:
             return words
         swaps = {self.result.case_id.casefold(): self.case_name}
         for slide, name in zip(self.result.slides, self.names, strict=True):
             swaps |= dict.fromkeys((slide.name.casefold(), slide.source.path.name.casefold()), name)
-        telling = sorted((it for it in swaps if _TELLING_NAME.search(it)), key=len, reverse=True)
+        telling = sorted(filter(_TELLING_NAME.search, swaps), key=len, reverse=True)
         choices = "|".join(map(re.escape, telling)) or "(?!)"
         pattern = re.compile(rf"(?<![^\W_])({choices})(?![^\W_])", re.IGNORECASE)
         return pattern.sub(lambda match: swaps.get(match[0].casefold(), "…"), words)
 
     def warnings(self) -> Iterator[str]:
+        """Yield the case's warnings and each slide's, under the export's names."""
         yield from map(self.text, self.result.case_warnings)
         for slide, name in zip(self.result.slides, self.names, strict=True):
             yield from (f"{name}: {text}" for text in slide.features.warnings)
         yield from self.absences()
 
     def absences(self) -> Iterator[str]:
-        for slide, own, name in zip(self.result.slides, self.slides, self.names, strict=True):
-            if slide.source.kind == "slide" and own is None:
+        """Yield a warning for each slide whose file was not found."""
+        for slide, image, name in zip(self.result.slides, self.slides, self.names, strict=True):
+            if slide.source.kind == "slide" and image is None:
                 yield f"{name}: The slide was not found, so its tissue is not pictured."
 
 
 def opened(slide: SlideResult) -> Slide | None:
+    """Open a result's slide. Give None for a feature file, or a moved or changed slide."""
     if slide.source.kind != "slide" or not first_match(slide.source, [slide.source.path]):
         return None
     return open_slide(slide.source.path)

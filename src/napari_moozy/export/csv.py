@@ -1,6 +1,4 @@
-"""One CSV row for each patch of a case."""
-
-from collections.abc import Iterable
+"""Write one CSV row for each patch of a case."""
 
 import numpy as np
 
@@ -14,41 +12,41 @@ _OURS |= {"hotspot", "verdict", "note", "notice"}
 
 
 def patch_table_bytes(context: ExportContext, progress: Progress) -> bytes:
+    """Give the table of every patch's level-0 position, raw map values and review."""
     tables = [_columns(context, index) for index in range(len(context.names))]
     rows = (row for columns in tables for row in zip(*columns.values(), strict=True))
     return csv_bytes([list(tables[0]), *rows])
 
 
 def _columns(context: ExportContext, index: int) -> dict[str, list[object]]:
-    result, slide = context.result, context.result.slides[index]
+    """Give one slide's part of the table, by column."""
+    slide = context.result.slides[index]
     grid = slide.features.grid
-    numbers = {f"{name} (map)" if name in _OURS else name: own for name, own in slide.maps.items()}
+    numbers = {f"{name} (map)" if name in _OURS else name: raw for name, raw in slide.maps.items()}
     if slide.region is not None:
         numbers["region"] = np.where(slide.region < 0, np.nan, slide.region).astype(np.float32)
     if context.kind:
         numbers["colour_level"] = context.levels[index]
-    if (projection := result.projection) is not None:
+    if (projection := context.result.projection) is not None:
         of_points = np.column_stack([projection.cluster + 1, projection.xy]).T
         for name, values in zip(("cluster", "umap_x", "umap_y"), of_points, strict=True):
-            numbers[name] = projection.by_patch(values, result.slides)[index]
+            numbers[name] = projection.by_patch(values, context.result.slides)[index]
+    cells = {}
+    for name, values in numbers.items():
+        cells[name] = np.where(np.isnan(values), "", np.char.mod("%.8g", values))
     texts = {name: np.full(len(grid), "", object) for name in ("hotspot", "verdict", "note")}
-    for place in (place for place in context.places if place.slide_index == index):
+    for place in context.places_on(index):
         offsets = grid.level0_centres - place.square[:2]
         inside = ((offsets >= 0) & (offsets < place.square.side)).all(axis=1)
-        own = place.title, place.verdict, context.text(place.mark.note)
-        for column, text in zip(texts.values(), own, strict=True):
-            column[inside] = [" | ".join(filter(None, (it, text))) for it in column[inside]]
+        added = place.title, place.verdict, context.text(place.mark.note)
+        for column, text in zip(texts.values(), added, strict=True):
+            column[inside] = [" | ".join(filter(None, (cell, text))) for cell in column[inside]]
     return {
         "slide": [context.names[index]] * len(grid),
         "x": grid.level0_xy[:, 0].tolist(),
         "y": grid.level0_xy[:, 1].tolist(),
         "side": [grid.level0_side] * len(grid),
         "mpp": [grid.mpp] * len(grid),
-        **{name: _cells(values.tolist()) for name, values in numbers.items()},
-        **{name: column.tolist() for name, column in texts.items()},
+        **{name: column.tolist() for name, column in (cells | texts).items()},
         "notice": [context.notice] * len(grid),
     }
-
-
-def _cells(values: Iterable[float]) -> list[object]:
-    return ["" if value != value else f"{value:.8g}" for value in values]

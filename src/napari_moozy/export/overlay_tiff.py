@@ -1,4 +1,4 @@
-"""A slide under its heatmap, as a pyramidal OME-TIFF that spans the whole slide."""
+"""Write a slide under its heatmap, as a pyramidal OME-TIFF that spans the whole slide."""
 
 import io
 import math
@@ -22,7 +22,9 @@ _LEVEL_FACTOR = 4
 
 
 def overlay_tiff_bytes(context: ExportContext, index: int, progress: Progress) -> bytes:
-    slide, grid = context.slides[index], context.result.slides[index].features.grid
+    """Give the OME-TIFF of one slide, drawn a tile at a time."""
+    slide = context.slides[index]
+    grid = context.result.slides[index].features.grid
     ends = (slide.width, slide.height) if slide else grid.level0_xy.max(axis=0) + grid.level0_side
     width, height = (max(1, int(end)) for end in ends)
     steps = [max(1, grid.level0_side // _PIXELS_PER_PATCH, math.ceil(max(ends) / _LONGEST_SIDE))]
@@ -63,6 +65,7 @@ def overlay_tiff_bytes(context: ExportContext, index: int, progress: Progress) -
 
 
 def _blended(under: Pixels, box: Box, raster: Raster, colours: np.ndarray) -> Pixels:
+    """Blend the raster's RGBA ``colours`` into the tile that shows a level-0 box, in place."""
     centres = (np.arange(_TILE) + 0.5) * box.shape[0] / _TILE
     columns, rows = (
         np.floor((start + centres - origin) / raster.level0_cell).astype(int)
@@ -70,6 +73,7 @@ def _blended(under: Pixels, box: Box, raster: Raster, colours: np.ndarray) -> Pi
     )
     has_row = (rows >= 0) & (rows < colours.shape[0])
     has_column = (columns >= 0) & (columns < colours.shape[1])
-    over, part = colours[np.ix_(rows[has_row], columns[has_column])], np.ix_(has_row, has_column)
+    over = colours[np.ix_(rows[has_row], columns[has_column])]
+    part = np.ix_(has_row, has_column)
     under[part] = np.rint(under[part] + over[..., 3:] * (255 * over[..., :3] - under[part]))
     return under

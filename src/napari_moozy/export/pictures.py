@@ -1,4 +1,4 @@
-"""Figures of a case, and the PNG pictures that are saved with it."""
+"""Draw the figures of a case, and the PNG pictures that are saved with it."""
 
 import io
 import re
@@ -9,14 +9,12 @@ import numpy as np
 import shapely
 from matplotlib.figure import Figure
 
-from napari_moozy.export.adaptive_regions import region_outlines
 from napari_moozy.export.context import ExportContext, opened
 from napari_moozy.export.overlay import Background, draw_outline, overlay_figure
 from napari_moozy.export.scatter import cluster_names, draw_groups, draw_ranks
 from napari_moozy.heatmaps.adaptive_regions import adaptive_regions
 from napari_moozy.heatmaps.annotations import edges_of
 from napari_moozy.heatmaps.legend import OUTLINE_COLOURS
-from napari_moozy.heatmaps.raster import rasterise
 from napari_moozy.map_kinds import EVIDENCE, ROI_ATTENTION
 from napari_moozy.records import Progress, Square
 from napari_moozy.slides.slide import Slide
@@ -24,6 +22,7 @@ from napari_moozy.store.case import CaseResult
 
 _THUMBNAIL_SIDE = 1400
 _DPI = 150
+_PLACE_LETTERS = {"Hotspot": "", "Low": "L", "Marked": "M"}
 
 
 def with_overlay_pictures(result: CaseResult, progress: Progress) -> CaseResult:
@@ -39,12 +38,13 @@ def with_overlay_pictures(result: CaseResult, progress: Progress) -> CaseResult:
         progress("Drawing the overlays", index, len(result.slides))
         background = _background(opened(slide))
         for kind, context in contexts.items():
-            figure = _overlay(context, index, background)
+            figure = overlay_figure(context, index, background)
             pictures[f"{slide.name}.{suffixes[kind]}"] = png_bytes(figure)
     return replace(result, pictures=pictures)
 
 
 def with_projection_picture(result: CaseResult) -> CaseResult:
+    """Add the picture of the case's projection, named ``umap``, if it has a projection."""
     if result.projection is None:
         return result
     png = png_bytes(projection_figure(ExportContext(result)))
@@ -53,45 +53,40 @@ def with_projection_picture(result: CaseResult) -> CaseResult:
 
 def overlay_png_bytes(context: ExportContext, index: int, progress: Progress) -> bytes:
     """Give a PNG of one slide under its heatmap."""
-    return png_bytes(overlay_of(context, index), context.stamp(index))
+    figure = overlay_figure(context, index, _background(context.slides[index]))
+    return png_bytes(figure, context.stamp(index))
 
 
-def overlay_of(context: ExportContext, index: int, outlined: bool = False) -> Figure:
-    """``outlined`` adds the hotspots, and the regions: dashed if the analysis did not use them."""
-    figure = _overlay(context, index, _background(context.slides[index]))
-    for place in context.places if outlined else ():
-        if place.slide_index == index:
-            left, top, side = place.square
-            edges = edges_of(shapely.box(left, top, left + side, top + side))
-            label = place.title.replace("Hotspot ", "").replace("ow ", "").replace("arked ", "")
-            draw_outline(
-                figure.axes[0], edges, "black" if place.kind != "Low" else "#0039cb", label
-            )
-    for annotation in context.annotations(index) if outlined else ():
+def outlined_figure(context: ExportContext, index: int) -> Figure:
+    """Draw a slide's overlay with its places, and its annotations: dashed if they were not used."""
+    figure = overlay_figure(context, index, _background(context.slides[index]))
+    for place in context.places_on(index):
+        colour = "#0039cb" if place.kind == "Low" else "black"
+        label = _PLACE_LETTERS[place.kind] + place.title.split()[-1]
+        draw_outline(figure.axes[0], edges_of(shapely.box(*place.square.bounds)), colour, label)
+    for annotation in context.annotations(index):
         edges = edges_of(shapely.from_wkt(annotation.level0_wkt))
-        draw_outline(
-            figure.axes[0],
-            edges,
-            OUTLINE_COLOURS[annotation.role.capitalize()],
-            is_dashed=annotation not in context.result.slides[index].annotations,
-        )
+        colour = OUTLINE_COLOURS[annotation.role.capitalize()]
+        was_used = annotation in context.result.slides[index].annotations
+        draw_outline(figure.axes[0], edges, colour, style="-" if was_used else "--")
     return figure
 
 
 def interest_figure(context: ExportContext, index: int) -> Figure:
-    """A close view of the region of interest, under the attention to its patches."""
-    slide, own = context.result.slides[index], context.slides[index]
+    """Draw the region of interest close up, under the attention to its patches."""
+    slide = context.result.slides[index]
+    image = context.slides[index]
     left, top, right, bottom = map(int, adaptive_regions(slide)[-1].area.bounds)
     side = max(right - left, bottom - top) + 2 * slide.features.grid.level0_side
     square = Square((left + right - side) // 2, (top + bottom - side) // 2, side)
     frame = square.left, square.left + side, square.top + side, square.top
     close = replace(context, chosen_kind=ROI_ATTENTION, within_slide=True)
-    background = (own.square_picture(square, _THUMBNAIL_SIDE), frame) if own else None
-    return _overlay(close, index, background)
+    background = (image.square_picture(square, _THUMBNAIL_SIDE), frame) if image else None
+    return overlay_figure(close, index, background)
 
 
 def projection_figure(context: ExportContext) -> Figure:
-    """By slide, by heatmap and by cluster."""
+    """Draw the projection three times, coloured by slide, by heatmap and by cluster."""
     projection = context.result.projection
     assert projection is not None
     figure = Figure((13, 5.4), layout="constrained")
@@ -106,27 +101,12 @@ def projection_figure(context: ExportContext) -> Figure:
 
 
 def png_bytes(figure: Figure, software: str = "napari-moozy") -> bytes:
+    """Give a figure as a PNG that names ``software`` as its maker."""
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script with no font
         figure.savefig(buffer, format="png", dpi=_DPI, metadata={"Software": software})
     return buffer.getvalue()
-
-
-def _overlay(context: ExportContext, index: int, background: Background | None) -> Figure:
-    grid = context.result.slides[index].features.grid
-    figure = overlay_figure(
-        rasterise(grid, context.levels[index]),
-        background,
-        grid.mpp,
-        context.names[index],
-        context.legend,
-        context.result.provenance.model,
-        context.within_slide,
-    )
-    for edges, colour in region_outlines(context.result.slides[index]):
-        draw_outline(figure.axes[0], edges, colour)
-    return figure
 
 
 def _background(slide: Slide | None) -> Background | None:

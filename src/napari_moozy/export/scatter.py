@@ -21,32 +21,32 @@ _UNSELECTED = (222, 222, 222)
 
 
 class Points:
-    """Points as one image: matplotlib takes half a second for 50,000 markers."""
+    """This draws points as one image, since matplotlib takes half a second for 50,000 markers."""
 
     def __init__(self, figure: FigureBase, xy: Floats, colours: np.ndarray) -> None:
         span = np.where(np.ptp(xy, axis=0) > 0, np.ptp(xy, axis=0), 1)
-        low, span = xy.min(axis=0) - _MARGIN * span, span * (1 + 2 * _MARGIN)
+        low = xy.min(axis=0) - _MARGIN * span
+        span = span * (1 + 2 * _MARGIN)
         self._cells = ((xy - low) / span * _IMAGE_SIDE).astype(np.int64)
         self._colours = (255 * colours[:, :3]).astype(np.uint8)
         # Shuffled, so that the last slide does not cover the others.
         self._order = np.random.default_rng(0).permutation(len(xy))
         self.axes: Axes = figure.add_subplot()
         extent = low[0], low[0] + span[0], low[1], low[1] + span[1]
+        pixels = self._painted(None)
         self._image = self.axes.imshow(
-            self._painted(None),
-            origin="lower",
-            extent=extent,
-            aspect="auto",
-            interpolation="bilinear",
+            pixels, origin="lower", extent=extent, aspect="auto", interpolation="bilinear"
         )
         self.axes.set(xticks=[], yticks=[], autoscale_on=False, box_aspect=1)  # or dots are oval
         self.axes.spines[:].set_color("0.8")
 
     def light_up(self, selected: Mask | None) -> None:
+        """Grey out all but the selected points, and bring those to the top. None shows all."""
         self._image.set_data(self._painted(selected))
 
     def _painted(self, selected: Mask | None) -> Pixels:
-        order, colours = self._order, self._colours
+        order = self._order
+        colours = self._colours
         if selected is not None:
             order = order[np.argsort(selected[order], kind="stable")]
             colours = np.where(selected[:, None], colours, np.array(_UNSELECTED, np.uint8))
@@ -86,7 +86,8 @@ def draw_ranks(
     figure: FigureBase, projection: Projection, ranks: Sequence[Floats], kind: MapKind
 ) -> Points:
     """Colour each point as the heatmap colours its patch."""
-    points = Points(figure, projection.xy, _rank_colours(projection, ranks))
+    colours = colormaps[COLORMAP].with_extremes(bad="grey")
+    points = Points(figure, projection.xy, colours(projection.by_point(ranks)))
     scale = ScalarMappable(cmap=COLORMAP)
     bar = figure.colorbar(scale, ax=points.axes, location="bottom", shrink=0.8, aspect=30, pad=0.02)
     labels = [kind.low, shortened(kind.title, 30), kind.high]
@@ -95,7 +96,7 @@ def draw_ranks(
 
 
 def draw_numbers(figure: FigureBase, xy: Floats, values: Floats) -> Points:
-    """Points with no value are grey."""
+    """Colour each point by a number, with a colour bar. Points with no value are grey."""
     colours = colormaps["viridis"].with_extremes(bad="0.75")
     scale = ScalarMappable(Normalize(float(np.nanmin(values)), float(np.nanmax(values))), colours)
     points = Points(figure, xy, scale.to_rgba(values))
@@ -103,9 +104,6 @@ def draw_numbers(figure: FigureBase, xy: Floats, values: Floats) -> Points:
     return points
 
 
-def _rank_colours(projection: Projection, ranks: Sequence[Floats]) -> np.ndarray:
-    return colormaps[COLORMAP].with_extremes(bad="grey")(projection.by_point(ranks))
-
-
 def cluster_names(projection: Projection) -> list[str]:
+    """Name a projection's clusters, counting from 1."""
     return [f"Cluster {number + 1}" for number in range(projection.cluster.max() + 1)]

@@ -1,13 +1,14 @@
-"""A what-if beside its original, in the words of the panel and of the report."""
+"""Set a what-if beside its original, in the same words for the panel and for the report."""
 
 from collections.abc import Sequence
 
-from napari_moozy.heatmaps.legend import prediction_lines
+from napari_moozy.heatmaps.legend import prediction_lines, prediction_text
 from napari_moozy.records import Prediction, WhatIf
 from napari_moozy.store.case import CaseResult
 
 
 def movement(outcome: WhatIf) -> str:
+    """Say in a sentence how far the case's embedding moved."""
     return (
         f"The embedding moved by {outcome.moved:.1%} of its length; its cosine with the original "
         f"is {outcome.cosine:.5f}."
@@ -15,7 +16,10 @@ def movement(outcome: WhatIf) -> str:
 
 
 def comparison(result: CaseResult, outcome: WhatIf, names: Sequence[str]) -> list[tuple[str, ...]]:
-    """Rows of (what, original, what if), under that header."""
+    """Give table rows of (what, original, what if), with the header first.
+
+    ``names`` are what to call the slides.
+    """
     rows: list[tuple[str, ...]] = [("", "Original", "What if")]
     shares = result.slide_shares
     for index, slide in enumerate(result.slides):
@@ -23,10 +27,11 @@ def comparison(result: CaseResult, outcome: WhatIf, names: Sequence[str]) -> lis
         now = _part(outcome.patches.get(slide.name, 0), outcome.shares.get(slide.name))
         rows.append((names[index], was, now))
     shown = dict(zip((slide.name for slide in result.slides), names, strict=True))
-    later = {(each.task, each.slide): each for each in outcome.predictions}
-    for each in (it for it in result.predictions if it.basis is None):  # Probes are not kept.
-        title = f"{each.task} ({shown[each.slide]})" if each.slide else each.task
-        rows.append((title, *_moved(each, later.get((each.task, each.slide)))))
+    later = {(after.task, after.slide): after for after in outcome.predictions}
+    for before in result.predictions:
+        if before.basis is None:  # Probes are not applied again.
+            title = f"{before.task} ({shown[before.slide]})" if before.slide else before.task
+            rows.append((title, *_moved(before, later.get((before.task, before.slide)))))
     return rows
 
 
@@ -37,11 +42,10 @@ def _part(patches: int, share: float | None) -> str:
 
 
 def _moved(was: Prediction, now: Prediction | None) -> tuple[str, str]:
-    """The class that was likeliest, before and after; and its successor, if it has one."""
-    name, value = prediction_lines(was)[0]
-    before = " ".join(filter(None, (name, value)))
+    """Describe the class that was likeliest, before and after, and any that has overtaken it."""
+    likeliest = prediction_lines(was)[0]
     if now is None:
-        return before, "left out"
+        return prediction_text([likeliest]), "left out"
     lines = prediction_lines(now)
-    kept = [line for line in lines if line[0] in (name, lines[0][0])]
-    return before, ", ".join(" ".join(filter(None, line)) for line in kept)
+    kept = [line for line in lines if line[0] in (likeliest[0], lines[0][0])]
+    return prediction_text([likeliest]), prediction_text(kept)

@@ -1,4 +1,4 @@
-"""The regions that a model divided a slide into, as areas."""
+"""Turn the regions that a model divided a slide into, as CARE does, into areas."""
 
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
@@ -13,6 +13,8 @@ from napari_moozy.records import Ints, SlideResult
 
 @dataclass(frozen=True, eq=False)
 class AdaptiveRegion:
+    """An adaptive region is a model's group of patches. The heaviest is the one of interest."""
+
     number: int  # from 0, as in the files
     rows: Ints
     area: shapely.Geometry  # in level-0 pixels
@@ -21,6 +23,7 @@ class AdaptiveRegion:
 
     @property
     def kind(self) -> str:
+        """This is its class in an export, and its key among the outline colours."""
         return "Region of interest" if self.is_of_interest else "Adaptive region"
 
 
@@ -28,21 +31,17 @@ _KNOWN: WeakKeyDictionary[SlideResult, list[AdaptiveRegion]] = WeakKeyDictionary
 
 
 def adaptive_regions(slide: SlideResult) -> list[AdaptiveRegion]:
-    """The lightest first, and so the region of interest last. None if the model makes none."""
+    """List a slide's regions, if it has any, from the lightest to the region of interest."""
     if slide.region is None:
         return []
     if slide not in _KNOWN:  # Each change of the display asks again.
         members = [slide.region == number for number in range(slide.region.max() + 1)]
-        weights = [float(slide.maps[REGION_WEIGHT][own][0]) for own in members]
-        grid, order = slide.features.grid, np.argsort(np.negative(weights), kind="stable").tolist()
-        _KNOWN[slide] = [
-            AdaptiveRegion(
-                it,
-                np.flatnonzero(members[it]),
-                footprint(grid, members[it]),
-                weights[it],
-                it == order[0],
-            )
-            for it in reversed(order)
-        ]
+        weights = [float(slide.maps[REGION_WEIGHT][inside][0]) for inside in members]
+        order = np.argsort(np.negative(weights), kind="stable").tolist()
+        regions = []
+        for number in reversed(order):
+            rows = np.flatnonzero(members[number])
+            area = footprint(slide.features.grid, members[number])
+            regions.append(AdaptiveRegion(number, rows, area, weights[number], number == order[0]))
+        _KNOWN[slide] = regions
     return _KNOWN[slide]

@@ -1,4 +1,4 @@
-"""Which patches a user's regions keep, and the outline of a set of patches."""
+"""Find the patches that a user's regions keep, and the outline of a set of patches."""
 
 from collections.abc import Iterable
 
@@ -11,22 +11,19 @@ from napari_moozy.records import Annotation, Mask, PatchGrid
 
 
 def area_of(geometry: shapely.Geometry) -> Polygon | MultiPolygon:
-    """Repaired where it crosses itself, and without parts that are only lines. It may be empty."""
+    """Repair a shape that crosses itself, and drop its points and lines. It may end up empty."""
     parts = shapely.get_parts(shapely.get_parts(shapely.make_valid(geometry, method="structure")))
-    return (
-        shapely.union_all([Polygon(), *(it for it in parts if isinstance(it, Polygon))])
-        or Polygon()
-    )
+    return shapely.union_all([part for part in parts if isinstance(part, Polygon)]) or Polygon()
 
 
 def patches_in(grid: PatchGrid, area: shapely.Geometry) -> Mask:
-    """A patch is where its centre is."""
+    """Mark the patches whose centres lie in an area of level-0 pixels."""
     shapely.prepare(area)
     return shapely.intersects_xy(area, *grid.level0_centres.T)
 
 
 def kept_patches(grid: PatchGrid, annotations: Iterable[Annotation]) -> Mask:
-    """Those inside any region to include, if there is one, and outside every one to exclude."""
+    """Mark the patches inside any region to include, if there is one, and in none to exclude."""
     inside = {role: np.zeros(len(grid), bool) for role in ("include", "exclude")}
     roles = set()
     for annotation in annotations:
@@ -36,8 +33,9 @@ def kept_patches(grid: PatchGrid, annotations: Iterable[Annotation]) -> Mask:
 
 
 def footprint(grid: PatchGrid, used: Mask) -> Polygon | MultiPolygon:
-    """The union of patches, with its holes."""
-    xy, side = grid.level0_xy[used], grid.level0_side
+    """Give the union of the used patches, with its holes, in level-0 pixels."""
+    xy = grid.level0_xy[used]
+    side = grid.level0_side
     x, y = xy[np.lexsort(xy.T)].T
     # Joining each row's runs first spares the union most of its work.
     starts = np.flatnonzero(np.r_[True, (np.diff(y) != 0) | (np.diff(x) > side)])
@@ -47,6 +45,6 @@ def footprint(grid: PatchGrid, used: Mask) -> Polygon | MultiPolygon:
 
 
 def edges_of(area: shapely.Geometry) -> NDArray[np.float64]:
-    """[segments, 2 ends, xy] of every ring."""
+    """Give the edges of all an area's rings, as [segments, 2 ends, xy]."""
     rings = (shapely.get_coordinates(ring) for ring in shapely.get_rings(shapely.get_parts(area)))
-    return np.concatenate([np.empty((0, 2, 2)), *(np.stack([it[:-1], it[1:]], 1) for it in rings)])
+    return np.concatenate([np.empty((0, 2, 2)), *(np.stack([xy[:-1], xy[1:]], 1) for xy in rings)])

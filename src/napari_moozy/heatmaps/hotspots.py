@@ -1,4 +1,4 @@
-"""Distinct high regions of a case's heatmap, and low ones for contrast."""
+"""Find the distinct high regions of a case's heatmap, and low ones for contrast."""
 
 import math
 from collections.abc import Sequence
@@ -17,6 +17,8 @@ _LEAST_GAP_IN_PATCHES = 3.5
 
 @dataclass(frozen=True)
 class Hotspot:
+    """A hotspot is a square of three by three patches that is high, or low, on a heatmap."""
+
     slide_index: int
     square: Square
     is_high: bool
@@ -25,14 +27,19 @@ class Hotspot:
 
 
 def find_hotspots(grids: Sequence[PatchGrid], levels: Sequence[Floats]) -> list[Hotspot]:
-    """The high ones from the highest, then the low ones from the lowest. No two overlap."""
+    """List the high ones from the highest, then the low ones from the lowest. No two overlap.
+
+    ``levels`` are each slide's values on the colour scale, NaN for unused patches.
+    """
     rows = [np.flatnonzero(np.isfinite(values)) for values in levels]
     if not sum(map(len, rows)):
         return []
-    slide = np.repeat(np.arange(len(grids)), [len(it) for it in rows])
+    slide = np.repeat(np.arange(len(grids)), [len(used) for used in rows])
     row = np.concatenate(rows)
-    places = [it.level0_xy[used] / it.level0_side for it, used in zip(grids, rows, strict=True)]
-    sums = [_around(xy, it[used]) for xy, it, used in zip(places, levels, rows, strict=True)]
+    places, sums = [], []
+    for grid, values, used in zip(grids, levels, rows, strict=True):
+        places.append(grid.level0_xy[used] / grid.level0_side)
+        sums.append(_around(places[-1], values[used]))
     total, count = np.concatenate(sums, axis=1)
     xy = np.concatenate(places)
     # Drawn towards the middle, or a lone patch at a tissue's edge would beat any region.
@@ -42,7 +49,8 @@ def find_hotspots(grids: Sequence[PatchGrid], levels: Sequence[Floats]) -> list[
     def near(point: int, reach: float) -> np.ndarray:
         return (slide == slide[point]) & (np.abs(xy - xy[point]).max(axis=1) < reach)
 
-    found, overlapped = [], np.zeros(len(row), bool)
+    found = []
+    overlapped = np.zeros(len(row), bool)
     for sign, most in ((1, HIGH_COUNT), (-1, LOW_COUNT)):
         is_open = (sign * strength > 0) & ~overlapped
         for number in range(1, most + 1):
@@ -58,7 +66,7 @@ def find_hotspots(grids: Sequence[PatchGrid], levels: Sequence[Floats]) -> list[
 
 
 def _around(xy: np.ndarray, values: Floats) -> np.ndarray:
-    """[2, patches]: the sum and the count over each patch and those that touch it."""
+    """Give the sum and the count [2, patches] over each patch and those that touch it."""
     first, second = KDTree(xy).query_pairs(_SIDE_IN_PATCHES / 2, np.inf, output_type="ndarray").T
     here, there = np.r_[first, second], np.r_[second, first]
     total = values + np.bincount(here, values[there], len(xy))

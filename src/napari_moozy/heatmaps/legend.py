@@ -1,4 +1,4 @@
-"""The words and colours that explain a heatmap, the same in the viewer and in every picture."""
+"""These words and colours explain a heatmap, the same in the viewer and in every picture."""
 
 import numpy as np
 from matplotlib import colormaps
@@ -39,35 +39,45 @@ def overlay_colours(kind: MapKind) -> ListedColormap:
 
 
 def colour_line(kind: MapKind) -> str:
+    """Name a map, and say what its colours stand for."""
     scale = f" Blue is {kind.low}, red is {kind.high}." if kind.is_graded else ""
     return f"{kind.title}.{scale}"
 
 
 def group_colours(count: int) -> np.ndarray:
+    """Give RGBA colours [count, 4] that tell groups apart. They repeat after twenty."""
     palette = colormaps["tab10" if count <= 10 else "tab20"]
     return palette(np.arange(count) % palette.N)
 
 
 def shortened(name: str, most: int) -> str:
-    """Slide names differ at either end, so the middle goes."""
+    """Cut a name to ``most`` letters. Slide names differ at either end, so the middle goes."""
     return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
 
 
 def model_line(model: ModelIdentity) -> str:
+    """Name the model and its intended use, for the foot of a picture."""
     return f"Model: {model.label}. Research use only."
 
 
 def scale_line(within_slide: bool) -> str:
+    """Say over which patches the colours are ranked."""
     return "within each slide" if within_slide else "over the whole case"
 
 
 def prediction_lines(prediction: Prediction) -> list[tuple[str | None, str]]:
-    """(class, value) for each class, likeliest first, or (None, the risk)."""
+    """Give (class, chance in words) for each class, likeliest first, or (None, the risk)."""
     if prediction.risk is not None:
         return [(None, f"risk {prediction.risk:.2f}")]
     ranked = sorted(prediction.probabilities.items(), key=lambda item: -item[1])
     return [(name, f"{chance:.0%}") for name, chance in ranked]
 
 
+def prediction_text(lines: list[tuple[str | None, str]]) -> str:
+    """Join some of ``prediction_lines`` into one, such as "present 93%, absent 7%"."""
+    return ", ".join(f"{name} {value}" if name else value for name, value in lines)
+
+
 def prediction_title(prediction: Prediction) -> str:
+    """Name a prediction by its task, and by its slide if it is of one."""
     return f"{prediction.task} ({prediction.slide})" if prediction.slide else prediction.task

@@ -21,19 +21,21 @@ _PLACING_NEIGHBOURS = 3
 _MAX_FITTED = 4000
 _CLUSTERS = 8
 _MAX_FOR_COMPONENTS = 8000
-_COHORT_NEIGHBOURS, _PERPLEXITY, _FEWEST_IN_COHORT = 120, 25, 9
+_COHORT_NEIGHBOURS = 120
+_PERPLEXITY = 25
+_FEWEST_IN_COHORT = 9
 
 
 def project_patches(
     slides: Sequence[SlideResult], vectors: Sequence[Floats] | None = None
 ) -> Projection:
-    """A seeded UMAP of the patches that the model used, by the cosine of their features.
+    """Make a seeded UMAP of the patches that the model used, by the cosine of their features.
 
     ``vectors``, one for each patch of each slide, stand in for the features.
     """
     rows = [np.flatnonzero(slide.used) for slide in slides]
     vectors = vectors or [slide.features.values for slide in slides]
-    features = np.concatenate([it[used] for it, used in zip(vectors, rows, strict=True)])
+    features = np.concatenate([values[used] for values, used in zip(vectors, rows, strict=True)])
     # Between unit vectors, Euclidean distance orders neighbours as cosine distance does.
     points = _reduced(normalize(features))
     distinct = len(np.unique(points, axis=0))
@@ -48,7 +50,11 @@ def project_patches(
 
 
 def project_cohort(embeddings: Floats, method: str) -> Floats:
-    """[cases or slides, 2], by cosine distance. Too few for the method get a PCA."""
+    """Lay embeddings out as [cases or slides, 2] by cosine, with "UMAP", "t-SNE" or "PCA".
+
+    The neighbourhood, minimum distance and perplexity are those of Appendix 0.O of the MOOZY paper,
+    where the cohort is large enough. Too few points for the method get a PCA.
+    """
     points = _reduced(normalize(embeddings))
     if method == "PCA" or len(np.unique(points[:_MAX_FITTED], axis=0)) < _FEWEST_IN_COHORT:
         return points[:, :2]
@@ -57,7 +63,7 @@ def project_cohort(embeddings: Floats, method: str) -> Floats:
 
 
 def place_among(embeddings: Floats, xy: Floats, new: Floats) -> Floats:
-    """Where one more embedding lies on a map: among its nearest. One of its own keeps its place."""
+    """Place one more embedding on a map, among its nearest. One already on it keeps its place."""
     lengths = np.sqrt(np.einsum("cd,cd->c", embeddings, embeddings))
     distances = np.sqrt(np.maximum(0, 2 - 2 * embeddings @ new / lengths / np.linalg.norm(new)))
     nearest = np.argsort(distances)[:_PLACING_NEIGHBOURS]
@@ -67,6 +73,7 @@ def place_among(embeddings: Floats, xy: Floats, new: Floats) -> Floats:
 
 
 def _reduced(points: Floats) -> Floats:
+    """Give the first principal components, padded to at least two."""
     if not np.ptp(points, axis=0).any():
         return np.zeros((len(points), 2), np.float32)
     sample = points[:: 1 + len(points) // _MAX_FOR_COMPONENTS]
@@ -115,7 +122,7 @@ def _tsne(points: Floats) -> Floats:
 
 
 def _clusters(points: Floats, count: int) -> Ints:
-    """K-means groups, numbered from the largest."""
+    """Give k-means groups, numbered from the largest."""
     labels = KMeans(count, n_init=3, random_state=_SEED).fit_predict(points)
     by_size = np.argsort(-np.bincount(labels, minlength=count), kind="stable")
     return np.argsort(by_size)[labels]

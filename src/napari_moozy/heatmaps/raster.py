@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
 from napari_moozy.records import Floats, Ints, PatchGrid
@@ -14,6 +13,8 @@ _MAX_SIDE = 2048
 
 @dataclass(frozen=True, eq=False)
 class Raster:
+    """A raster is a heatmap as an image, whose square cells are ``level0_cell`` pixels wide."""
+
     values: Floats  # [rows, columns], NaN where there is nothing to show
     level0_origin_xy: tuple[int, int]  # the top-left corner of the first cell
     level0_cell: float
@@ -26,17 +27,17 @@ def rasterise(
     threshold: float = 0.0,
     signed: bool = False,
 ) -> Raster:
-    """Average where patches overlap, blur by ``smoothing`` patch sides, keep what is above
-    ``threshold``. Blurring stays on the patches, and glass does not cool their edges.
+    """Paint each patch's value onto an image, with the mean where patches overlap.
 
-    A ``signed`` map is strong at both ends of its scale, and the threshold hides its middle.
+    ``smoothing`` blurs by so many patch sides. It stays on the patches, and glass does not cool
+    their edges. Only what is above ``threshold`` is kept. A ``signed`` map is strong at both ends
+    of its scale, so the threshold hides its middle.
     """
     origin = grid.level0_xy.min(axis=0)
     offsets = grid.level0_xy - origin
     extent = int(offsets.max()) + grid.level0_side
-    cell = _cell(
-        grid.level0_side, extent, coarse=not (smoothing or (offsets % grid.level0_side).any())
-    )
+    is_lattice = not (offsets % grid.level0_side).any()
+    cell = _cell(grid.level0_side, extent, coarse=is_lattice and not smoothing)
     starts = np.rint(offsets / cell).astype(np.int64)
     stops = np.maximum(starts + 1, np.rint((offsets + grid.level0_side) / cell).astype(np.int64))
     columns, rows = stops.max(axis=0)
@@ -52,27 +53,24 @@ def rasterise(
         np.divide(gaussian_filter(mean, sigma, mode="constant"), weight, out=mean, where=covered)
     image = mean.astype(np.float32)
     strength = np.abs(2 * image - 1) if signed else image
-    image[~covered | (strength <= np.float32(threshold) if threshold else False)] = np.nan
+    if threshold:
+        covered &= strength > np.float32(threshold)
+    image[~covered] = np.nan
     return Raster(image, (int(origin[0]), int(origin[1])), cell)
 
 
 def _cell(side: int, extent: int, coarse: bool) -> float:
-    """One cell a patch is exact for a plain lattice; otherwise as fine as the size allows."""
+    """Choose a cell's side: a whole patch if ``coarse``, or else as fine as the size allows."""
     choices = (1,) if coarse else _CELLS_PER_PATCH
     fitting = (side / cells for cells in choices if extent * cells / side <= _MAX_SIDE)
     return next(fitting, side * np.ceil(extent / side / _MAX_SIDE))
 
 
-def _paint(
-    starts: Ints, stops: Ints, values: Floats, shape: tuple[int, int]
-) -> NDArray[np.float64]:
-    """The sum of boxes, from their corners: one pass however many there are."""
+def _paint(starts: Ints, stops: Ints, values: Floats, shape: tuple[int, int]) -> np.ndarray:
+    """Sum boxes from their corners, in one pass however many there are."""
     corners = np.zeros((shape[0] + 1, shape[1] + 1))
-    for ys, xs, sign in (
-        (starts, starts, 1),
-        (starts, stops, -1),
-        (stops, starts, -1),
-        (stops, stops, 1),
-    ):
-        np.add.at(corners, (ys[:, 1], xs[:, 0]), sign * values)
+    np.add.at(corners, (starts[:, 1], starts[:, 0]), values)
+    np.add.at(corners, (starts[:, 1], stops[:, 0]), -values)
+    np.add.at(corners, (stops[:, 1], starts[:, 0]), -values)
+    np.add.at(corners, (stops[:, 1], stops[:, 0]), values)
     return corners.cumsum(axis=0).cumsum(axis=1)[:-1, :-1]

@@ -12,30 +12,30 @@ GROUP_LEVELS = 10  # Group g lies at (g + 0.5) / this on the scale of a map of g
 _MASK_LEVEL = 0.04  # Blue of the usual scale: a change of colour map is slow to draw.
 
 
-def display_ranks(raw_maps: Sequence[Floats], within_slide: bool = False) -> list[Floats]:
-    """Rank / N for each slide's patches, over the whole case or within each slide. NaN stays.
+def display_ranks(raw_maps: Sequence[Floats]) -> list[Floats]:
+    """Give each patch its rank / N over the whole case. NaN stays.
 
-    Raw values shrink as a slide grows, so over a case each counts times its slide's patches.
-    A slide's warmth then follows its share of the case, not its size.
+    For one slide, this is Equation 27 of the MOOZY paper. Raw values shrink as a slide grows, so
+    over a case each counts times its slide's patches. A slide's warmth then follows its share of
+    the case, not its size.
     """
-    if within_slide:
-        return [_ranks(values) for values in raw_maps]
-    return pooled_ranks([it.astype(np.float64) * np.isfinite(it).sum() for it in raw_maps])
+    return pooled_ranks([raw.astype(np.float64) * np.isfinite(raw).sum() for raw in raw_maps])
 
 
 def pooled_ranks(raw_maps: Sequence[Floats]) -> list[Floats]:
-    """Over the whole case, for values that do not shrink as a slide grows."""
-    ends = np.cumsum([len(values) for values in raw_maps])
-    return np.split(_ranks(np.concatenate(raw_maps)), ends[:-1])
+    """Rank the values as they are over the whole case, and give them back by slide."""
+    values = np.concatenate(raw_maps)
+    used = np.isfinite(values)
+    ranks = np.full(len(values), np.nan, np.float32)
+    ranks[used] = rankdata(values[used]) / max(1, used.sum())
+    return np.split(ranks, np.cumsum([len(raw) for raw in raw_maps])[:-1])
 
 
-def signed_levels(raw_maps: Sequence[Floats], within_slide: bool = False) -> list[Floats]:
-    """Evidence from 0 (against) through 0.5 (none) to 1 (for), in proportion, not by rank.
+def signed_levels(raw_maps: Sequence[Floats]) -> list[Floats]:
+    """Scale evidence from 0 (against) through 0.5 (none) to 1 (for), in proportion.
 
-    Values count times their slide's patches, as above, and the strongest hundredth saturates.
+    Values count times their slide's patches, as ranks do, and the strongest hundredth saturates.
     """
-    if within_slide:
-        return [signed_levels([values])[0] for values in raw_maps]
     scaled = [values * np.isfinite(values).sum() for values in raw_maps]
     limit = np.nanquantile(np.abs(np.concatenate(scaled)), 0.99) or 1.0
     return [(0.5 + np.clip(values / limit, -1, 1) / 2).astype(np.float32) for values in scaled]
@@ -43,20 +43,14 @@ def signed_levels(raw_maps: Sequence[Floats], within_slide: bool = False) -> lis
 
 def display_levels(maps: Sequence[Maps], name: str, within_slide: bool = False) -> list[Floats]:
     """Put each slide's map of this name on the colour scale, from 0 to 1."""
-    raw_maps, scale = [own[name] for own in maps], map_kind(name).scale
+    if within_slide:
+        return [display_levels([slide], name)[0] for slide in maps]
+    raw_maps = [slide[name] for slide in maps]
+    scale = map_kind(name).scale
     if scale is Scale.GROUPS:
         return [(groups + 0.5) / GROUP_LEVELS for groups in raw_maps]
     if scale is Scale.MASK:
         return [np.where(values > 0, _MASK_LEVEL, np.float32("nan")) for values in raw_maps]
     if scale is Scale.SIGNED:
-        return signed_levels(raw_maps, within_slide)
-    if scale is Scale.RANKS and not within_slide:
-        return pooled_ranks(raw_maps)
-    return display_ranks(raw_maps, within_slide)
-
-
-def _ranks(values: Floats) -> Floats:
-    used = np.isfinite(values)
-    ranks = np.full(len(values), np.nan, np.float32)
-    ranks[used] = rankdata(values[used]) / max(1, used.sum())
-    return ranks
+        return signed_levels(raw_maps)
+    return pooled_ranks(raw_maps) if scale is Scale.RANKS else display_ranks(raw_maps)

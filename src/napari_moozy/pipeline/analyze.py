@@ -1,4 +1,4 @@
-"""The one pipeline from a patient's files to a case result, for the viewer and the command line."""
+"""One pipeline takes a patient's files to a case result, for the viewer and the commands."""
 
 import os
 from collections import Counter
@@ -11,7 +11,7 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.limits import require_slide_count
 from napari_moozy.models.device import Compute, choose_compute
 from napari_moozy.options import AnalysisOptions
-from napari_moozy.pipeline.annotations import AnnotationFiles, files_by_slide
+from napari_moozy.pipeline.annotations import AnnotationFiles, StrPath, as_paths, files_by_slide
 from napari_moozy.pipeline.extraction import Extraction
 from napari_moozy.pipeline.loading import Model, load_model
 from napari_moozy.pipeline.plan import SlidePlan, plan_input, within_annotations
@@ -35,8 +35,6 @@ from napari_moozy.store.case import CaseResult
 from napari_moozy.store.features import read_features
 from napari_moozy.store.result_cache import encoding_file, read_encoding, write_encoding
 from napari_moozy.tables.mpp import MppChoices, PixelSizes
-
-StrPath = str | os.PathLike[str]
 
 
 def analyze_case(
@@ -72,10 +70,8 @@ def analyze_case(
     files = _distinct_files(paths)
     targets = (evidence,) if isinstance(evidence, str) else tuple(dict.fromkeys(evidence))
     if targets and not heatmaps:
-        raise MoozyError(
-            "Evidence is a heatmap. Leave it out, or ask for heatmaps.",
-            settings=["evidence", "heatmaps"],
-        )
+        problem = "Evidence is a heatmap. Leave it out, or ask for heatmaps."
+        raise MoozyError(problem, settings=["evidence", "heatmaps"])
     compute = choose_compute(device, precision)
     options = AnalysisOptions(
         magnification=magnification,
@@ -89,14 +85,10 @@ def analyze_case(
     sizes = MppChoices(mpp, files)
     inside = files_by_slide(region, files, "region")
     outside = files_by_slide(exclude, files, "exclude")
-    inputs = {
-        name: within_annotations(
-            plan_input(path, sizes, options, progress),
-            {"include": inside.get(path, []), "exclude": outside.get(path, [])},
-            drawn,
-        )
-        for name, path in zip(distinct_names(files), files, strict=True)
-    }
+    inputs = {}
+    for name, path in zip(distinct_names(files), files, strict=True):
+        plan = plan_input(path, sizes, options, progress)
+        inputs[name] = within_annotations(plan, inside[path], outside[path], drawn)
     if not isinstance(model, Model):
         progress("Loading the model", 0, 0)
         model = load_model(model, progress=progress)
@@ -105,26 +97,13 @@ def analyze_case(
 
     features, encoder = _features(inputs, model, options, compute, progress, on_preview)
     provenance = Provenance.of(model.identity, encoder, options, version("napari-moozy"))
-    file, names = encoding_file(features.values(), provenance, compute.method), list(features)
+    names = list(features)
+    file = encoding_file(features.values(), provenance, compute.method)
     if (encoding := read_encoding(file, names)) is None:
         encoding = model.slide_model.encode(features, options, compute, progress)
         write_encoding(file, encoding, names)
-    return CaseResult(
-        case_id or names[0],
-        encoding.embedding,
-        encoding.slide_attention,
-        tuple(_slide_results(inputs, features, encoding)),
-        provenance,
-        (*_warnings(model, inputs), *encoding.warnings),
-        encoding.predictions,
-    )
-
-
-def _slide_results(
-    inputs: Mapping[str, SlidePlan], features: Mapping[str, PatchFeatures], encoding: CaseEncoding
-) -> Iterator[SlideResult]:
-    for index, (name, plan) in enumerate(inputs.items()):
-        yield SlideResult(
+    slides = (
+        SlideResult(
             name,
             plan.source,
             features[name],
@@ -134,10 +113,21 @@ def _slide_results(
             encoding.region_labels[index] if encoding.region_labels else None,
             encoding.region_embeddings[index] if encoding.region_labels else None,
         )
+        for index, (name, plan) in enumerate(inputs.items())
+    )
+    return CaseResult(
+        case_id or names[0],
+        encoding.embedding,
+        encoding.slide_attention,
+        tuple(slides),
+        provenance,
+        (*_warnings(model, inputs), *encoding.warnings),
+        encoding.predictions,
+    )
 
 
 def _distinct_files(paths: StrPath | Iterable[StrPath]) -> list[Path]:
-    files = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(it) for it in paths]
+    files = as_paths(paths)
     if not files:
         raise MoozyError("A case needs at least one slide or feature file.")
     given = Counter(path.resolve() for path in files)
@@ -156,18 +146,18 @@ def _features(
     progress: Progress,
     on_preview: Callable[[Preview], object] | None,
 ) -> tuple[dict[str, PatchFeatures], EncoderIdentity]:
-    """Everything that can be refused is, before the slow extraction starts."""
-    encoder, patch_size = model.patch_encoder, model.slide_model.patch_size
-    features = {
-        name: _from_file(plan, model, options.magnification)
-        for name, plan in inputs.items()
-        if plan.slide is None
-    }
+    """Give each input's patch features, read or extracted, and the encoder that made them.
+
+    Whatever can be refused is refused before the slow extraction starts.
+    """
+    encoder = model.patch_encoder
     slides = {name: plan for name, plan in inputs.items() if plan.slide is not None}
-    identities = {name: each.encoder for name, each in features.items()}
+    files = {name: plan for name, plan in inputs.items() if plan.slide is None}
+    features = {name: _from_file(files[name], model, options.magnification) for name in files}
+    identities = {name: stored.encoder for name, stored in features.items()}
     if not slides:
         return features, _one_identity(encoder.name, identities)
-    if patch_size != PATCH_SIZE:
+    if (patch_size := model.slide_model.patch_size) != PATCH_SIZE:
         raise MoozyError(
             f"{model.identity.name} takes patches of {patch_size} pixels, and only those of "
             f"{PATCH_SIZE} are cut here. Give a feature file in place of {next(iter(slides))}."
@@ -181,7 +171,7 @@ def _features(
             plain = replace(options, evidence=())
             return model.slide_model.encode(samples, plain, compute, extraction.report)
 
-        from_files = {inputs[name].source.path: own for name, own in features.items()}
+        from_files = {plan.source.path: features[name] for name, plan in files.items()}
         for preview in previews(extraction, from_files, model.identity, encode):
             on_preview(preview)
     features |= zip(slides, extraction.finish(), strict=True)
@@ -189,32 +179,32 @@ def _features(
 
 
 def _from_file(plan: SlidePlan, model: Model, magnification: int) -> PatchFeatures:
-    path, patch_size = plan.source.path, model.slide_model.patch_size
-    features = read_features(path, model.patch_encoder.name)
+    """Read a feature file, and warn where its patches differ from those that were asked for."""
+    features = read_features(plan.source.path, model.patch_encoder.name)
     if plan.annotations:
         features = features.only(plan.kept)
-    _require_width(features.values.shape[1], model, f"{path} holds")
-    size, power = features.grid.patch_size, features.grid.target_magnification
+    _require_width(features.values.shape[1], model, f"{plan.source.path} holds")
+    patch_size = model.slide_model.patch_size
     doubts = []
-    if size not in (None, patch_size):
+    if (size := features.grid.patch_size) not in (None, patch_size):
         doubts.append(f"Its patches are {size} pixels; the model's are {patch_size}.")
-    if power not in (None, magnification):
+    if (power := features.grid.target_magnification) not in (None, magnification):
         doubts.append(f"Its patches are at {power:g}x; the case is set to {magnification}x.")
     return replace(features, warnings=(*features.warnings, *plan.warnings, *doubts))
 
 
-def _require_width(width: int, model: Model, subject: str) -> None:
+def _require_width(width: int, model: Model, source_gives: str) -> None:
     needed = model.slide_model.feature_width
     if width != needed:
         raise MoozyError(
-            f"{subject} features of width {width}, but the model {model.identity.name} needs "
+            f"{source_gives} features of width {width}, but the model {model.identity.name} needs "
             f"{needed}. Use its own patch encoder, {model.own_encoder_name}."
         )
 
 
 def _one_identity(name: str, by_slide: Mapping[str, EncoderIdentity | None]) -> EncoderIdentity:
-    """The checksum is that of the weights that made the features, where that is known."""
-    checksums = {it.sha256: slide for slide, it in by_slide.items() if it and it.sha256}
+    """Name the patch encoder with the checksum of the weights that were used, if that is known."""
+    checksums = {used.sha256: slide for slide, used in by_slide.items() if used and used.sha256}
     if len(checksums) > 1:
         raise MoozyError(
             f"The features of {' and '.join(checksums.values())} come from different weights, "
@@ -233,5 +223,6 @@ def _warnings(model: Model, inputs: Mapping[str, SlidePlan]) -> Iterator[str]:
         )
     first_with: dict[str, str] = {}
     for name, plan in inputs.items():
-        if (first := first_with.setdefault(plan.source.fingerprint, name)) != name:
+        first = first_with.setdefault(plan.source.fingerprint, name)
+        if first != name:
             yield f"{name} is a copy of {first}, so that slide counts twice."

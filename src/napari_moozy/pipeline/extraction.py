@@ -25,7 +25,10 @@ _IN_INT8 = "Its features were computed in int8, which is less exact."
 
 
 class Extraction:
-    """Computes whatever the cache lacks. However it stops, the next one carries on."""
+    """An extraction computes the features that the cache lacks, for the slides of one case.
+
+    However it stops, the next one carries on. ``missing`` counts the patches still to encode.
+    """
 
     def __init__(
         self,
@@ -34,20 +37,23 @@ class Extraction:
         compute: Compute,
         progress: Progress,
     ) -> None:
-        self._encoder, self._compute, self._progress = encoder, compute, progress
+        self._encoder = encoder
+        self._compute = compute
+        self._progress = progress
         self.identity = encoder.identity(progress)
         self.slides = [SlideFeatures(plan, self.identity, compute.precision) for plan in plans]
         slides = plans[0].source.path.name if len(plans) == 1 else f"{len(plans)} slides"
         self._what = EncodingStep(f"Encoding the patches of {slides}")
-        self._total = sum(plan.kept.sum() for plan in plans)
-        self.missing = sum(int(it.missing.sum()) for it in self.slides)
+        self._total = sum(int(plan.kept.sum()) for plan in plans)
+        self.missing = sum(int(slide.missing.sum()) for slide in self.slides)
 
     @cached_property
     def _runner(self) -> PatchRunner:
         require_writable(cache_folder(), MOVE_THE_CACHE)
         runner = PatchRunner(self._encoder.network(self._progress), self._compute)
         if self._compute.precision == "int8":
-            for number, plan in enumerate(it.plan for it in self.slides if it.missing.any()):
+            unfinished = [slide.plan for slide in self.slides if slide.missing.any()]
+            for number, plan in enumerate(unfinished):
                 self._progress("Checking int8 against fp32", number, len(self.slides))
                 assert plan.slide is not None
                 grid = plan.grid.only(plan.kept)
@@ -55,19 +61,24 @@ class Extraction:
         return runner
 
     def width(self) -> int:
+        """Give the length of a feature vector. The encoder is loaded only if none is cached."""
         known = (len(values) for slide in self.slides for values in slide.done.values())
         return next(known, None) or self._runner.width()
 
     def report(self, *_: object) -> None:
-        self._progress(self._what, int(self._total) - self.missing, int(self._total))
+        """Report how many patches are done. As a progress callback, it ignores what it is told."""
+        self._progress(self._what, self._total - self.missing, self._total)
 
     def encode(self, slide: "SlideFeatures", wanted: Mask) -> None:
-        if (wanted := wanted & slide.missing).any():
+        """Compute the features of one slide's wanted patches, if they are missing."""
+        wanted = wanted & slide.missing
+        if wanted.any():
             runner = self._runner
             self.report()
             slide.compute(wanted, runner, self._advance)
 
     def finish(self) -> list[PatchFeatures]:
+        """Compute all that is still missing, and give each slide's features."""
         for slide in self.slides:
             self.encode(slide, slide.plan.kept)
         return [slide.whole() for slide in self.slides]
@@ -78,27 +89,24 @@ class Extraction:
 
 
 class SlideFeatures:
-    """One slide's features so far."""
+    """This holds one slide's features so far: ``done`` by row, and a mask of the ``missing``."""
 
     def __init__(self, plan: SlidePlan, encoder: EncoderIdentity, precision: str) -> None:
-        self.plan, self._encoder = plan, encoder
-        self._warnings = (*plan.warnings, *([_IN_INT8] if precision == "int8" else []))
+        self.plan = plan
+        self._encoder = encoder
+        self._warnings = (*plan.warnings, _IN_INT8) if precision == "int8" else plan.warnings
         self._cached = CachedFeatures.of(plan.source.fingerprint, plan.grid, encoder, precision)
-        self.done, self._has_grown = self._cached.read(), False
+        self.done = self._cached.read()
+        self._has_grown = False
         self.missing = plan.kept.copy()
         self.missing[list(self.done)] = False
 
     def compute(self, wanted: Mask, runner: PatchRunner, advance: Callable[[int], None]) -> None:
+        """Encode the wanted patches, and cache them every few seconds and on any stop."""
         assert self.plan.slide is not None
+        self._has_grown = True
         unsaved: list[int] = []
-        saved_at, self._has_grown = time.monotonic(), True
-
-        def save() -> None:
-            rows = np.array(unsaved)
-            unsaved.clear()
-            if len(rows):
-                self._cached.add(rows, np.stack([self.done[row] for row in rows]))
-
+        saved_at = time.monotonic()
         try:
             with closing(runner.features(self.plan.slide, self.plan.grid, wanted)) as batches:
                 for rows, values in batches:
@@ -106,31 +114,36 @@ class SlideFeatures:
                     self.missing[rows] = False
                     unsaved.extend(rows.tolist())
                     if time.monotonic() - saved_at > _SAVE_EVERY_S:
-                        save()
+                        self._save(unsaved)
                         saved_at = time.monotonic()
                     advance(len(rows))
         finally:
-            save()
+            self._save(unsaved)
+
+    def _save(self, unsaved: list[int]) -> None:
+        """Empty the list of rows into the cache."""
+        rows = np.array(unsaved)
+        unsaved.clear()
+        if len(rows):
+            self._cached.add(rows, np.stack([self.done[row] for row in rows]))
 
     def of_rows(self, rows: Mask) -> PatchFeatures:
-        """Damaged patches are NaN."""
+        """Give the features of patches that are done. Those of damaged patches are NaN."""
         values = np.stack([self.done[row] for row in np.flatnonzero(rows).tolist()])
         grid = self.plan.grid.only(rows)
         return PatchFeatures(grid, values, self._encoder, self._warnings, RAW_COLOUR)
 
     def whole(self) -> PatchFeatures:
-        features, path = self.of_rows(self.plan.kept), self.plan.source.path
+        """Give the features of every kept patch, leaving out the damaged with a warning."""
+        features = self.of_rows(self.plan.kept)
         if self._has_grown and self.plan.kept.all():
             self._cached.merge(features.values)
         damaged = np.isnan(features.values[:, 0])
         if damaged.all():
-            raise MoozyError(
-                f"Every patch of {path} is damaged. Copy it again, or rescan the slide."
-            )
+            fix = "Copy it again, or rescan the slide."
+            raise MoozyError(f"Every patch of {self.plan.source.path} is damaged. {fix}")
         if not damaged.any():
             return features
-        skipped = (
-            f"{damaged.sum():,} of its {len(damaged):,} patches lie on damaged tiles, and were "
-            "skipped."
-        )
+        count = f"{damaged.sum():,} of its {len(damaged):,}"
+        skipped = f"{count} patches lie on damaged tiles, and were skipped."
         return replace(features.only(~damaged), warnings=(*features.warnings, skipped))

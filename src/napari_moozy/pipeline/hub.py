@@ -1,4 +1,4 @@
-"""Weights from the Hugging Face hub. A file that is already here never causes a request."""
+"""Fetch files from the Hugging Face hub. A file that is already here never causes a request."""
 
 import io
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _MEGABYTE = 10**6
 
 
 def downloaded(repository: str, names: Sequence[str]) -> Path | None:
-    """The first of these files that is in the hub's cache on this machine."""
+    """Give the first of these files that is in the hub's cache on this machine."""
     try:
         found = [huggingface_hub.try_to_load_from_cache(repository, name) for name in names]
     except HFValidationError:
@@ -25,7 +25,10 @@ def downloaded(repository: str, names: Sequence[str]) -> Path | None:
 
 
 def fetch(repository: str, names: Sequence[str], progress: Progress, offline_fix: str) -> Path:
-    """The first of these files that the repository has, downloaded if it is not here yet."""
+    """Give the first of these files that the repository has, and download it if need be.
+
+    ``offline_fix`` ends the message of a failure, with what the user can do instead.
+    """
     if path := downloaded(repository, names):
         return path
     huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
@@ -52,9 +55,10 @@ def fetch(repository: str, names: Sequence[str], progress: Progress, offline_fix
 
 
 def _bar_reporting_to(progress: Progress, what: str) -> Any:
+    """Make a tqdm class that prints nothing, and passes the hub's counts to ``progress``."""
+
     class Bar(tqdm):
-        def __init__(self, *args: Any, **kwargs: Any) -> None:
-            total, initial = kwargs.get("total"), kwargs.get("initial", 0)
+        def __init__(self, *_: Any, total: int | None = None, initial: int = 0, **__: Any) -> None:
             super().__init__(total=total, initial=initial, file=io.StringIO())
 
         def update(self, n: float | None = 1) -> None:

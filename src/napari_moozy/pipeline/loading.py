@@ -57,21 +57,22 @@ def load_model(name_or_path: str | os.PathLike[str], *, progress: Progress = no_
     a folder of weights. The published weights are downloaded on first use.
     """
     if isinstance(name_or_path, str) and (named := MODELS.get(name_or_path)):
-        file = named.bundled_file or downloads.checkpoint(progress)
-        return _from_file(file, name_or_path, named.caveat)
+        model = _from_file(named.bundled_file or downloads.checkpoint(progress))
+        identity = replace(model.identity, name=name_or_path, caveat=named.caveat)
+        return replace(model, identity=identity)
     path = Path(name_or_path)
     if not path.exists():
         raise MoozyError(
             f"The model {path} does not exist. Give {', '.join(MODELS)} or a checkpoint."
         )
     if not path.is_dir():
-        return _from_file(path, _name(path))
+        return _from_file(path)
     if RunFolder(path).config.exists() and not (path / MODEL_FILE).exists():
         raise MoozyError(f"The run {path} has not finished, so it has no {MODEL_FILE}. Resume it.")
-    file, encoder = path / downloads.CHECKPOINT_FILE, path / downloads.ENCODER_FOLDER
-    if not file.exists():
-        return _from_file(path / MODEL_FILE, _name(path / MODEL_FILE))
-    return _from_file(file, _name(file), encoder_folder=encoder if encoder.is_dir() else None)
+    if not (path / downloads.CHECKPOINT_FILE).exists():
+        return _from_file(path / MODEL_FILE)
+    encoder = path / downloads.ENCODER_FOLDER
+    return _from_file(path / downloads.CHECKPOINT_FILE, encoder if encoder.is_dir() else None)
 
 
 def patch_encoder_for(options: AnalysisOptions) -> PatchEncoder:
@@ -83,12 +84,10 @@ def patch_encoder_for(options: AnalysisOptions) -> PatchEncoder:
     return load_model(options.model).patch_encoder
 
 
-def _from_file(
-    path: Path, name: str, caveat: str | None = None, encoder_folder: Path | None = None
-) -> Model:
+def _from_file(path: Path, encoder_folder: Path | None = None) -> Model:
     slide_model = read_model(path, _slide_model)
     encoder_name = canonical_encoder_name(slide_model.patch_encoder or LUNIT)
-    identity = ModelIdentity(name, fingerprint(path), caveat)
+    identity = ModelIdentity(_name(path), fingerprint(path))
     return Model(identity, slide_model, PatchEncoder(encoder_name, encoder_folder))
 
 

@@ -1,4 +1,4 @@
-"""A patch encoder by name, fetched and loaded only when a slide needs it."""
+"""Name a patch encoder, and fetch and load it only when a slide needs it."""
 
 import hashlib
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ PatchNetwork = TimmEncoder | StainDescriptor
 
 @dataclass
 class PatchEncoder:
-    """``name`` is what feature files call it."""
+    """A patch encoder turns patches into features. ``name`` is what feature files call it."""
 
     name: str
     _folder: Path | None = None
@@ -24,6 +24,7 @@ class PatchEncoder:
 
     @classmethod
     def named(cls, name_or_folder: str) -> "PatchEncoder":
+        """Give the encoder of a name, a hub ID or a folder, without loading it."""
         name = canonical_encoder_name(name_or_folder)
         if name in ("demo", DESCRIPTOR_NAME):
             return cls(DESCRIPTOR_NAME)
@@ -34,11 +35,13 @@ class PatchEncoder:
         return cls(name)
 
     def identity(self, progress: Progress) -> EncoderIdentity:
+        """Give its name and checksum. This may download its files, but does not load them."""
         if self.name == DESCRIPTOR_NAME:  # It has no weights, and its name fixes its numbers.
             return EncoderIdentity(self.name, hashlib.sha256(self.name.encode()).hexdigest())
         return EncoderIdentity(self.name, _checksum(self._fetched(progress)))
 
     def network(self, progress: Progress) -> PatchNetwork:
+        """Give its network, which is downloaded and loaded on first use."""
         if self._network is None:
             is_demo = self.name == DESCRIPTOR_NAME
             self._network = StainDescriptor() if is_demo else TimmEncoder(self._fetched(progress))
@@ -54,6 +57,6 @@ class PatchEncoder:
 
 
 def _checksum(folder: Path) -> str:
-    """Of the weights and of the configuration, which sets the preprocessing."""
+    """Hash the weights and the configuration, which sets the preprocessing."""
     of_files = "".join(fingerprint(path) for path in encoder_files(folder))
     return hashlib.sha256(of_files.encode()).hexdigest()

@@ -25,8 +25,11 @@ _BLANK = np.full((1, PATCH_SIZE, PATCH_SIZE, 3), 255, np.uint8)
 
 
 class PatchRunner:
+    """A runner holds a patch encoder on its device, and shrinks its batch if memory runs out."""
+
     def __init__(self, network: PatchNetwork, compute: Compute) -> None:
-        self._compute, self._on_cpu = compute, compute.device == "cpu"
+        self._compute = compute
+        self._on_cpu = compute.device == "cpu"
         self._batch = network.cpu_batch if self._on_cpu else _GPU_BATCH
         with compute.running():
             self._exact = network.to(compute.device)
@@ -36,7 +39,8 @@ class PatchRunner:
         if self._compute.precision != "int8":
             return self._exact
         try:
-            self._run(network := in_int8(self._exact), _BLANK)
+            network = in_int8(self._exact)
+            self._run(network, _BLANK)
         except (AttributeError, RuntimeError) as error:
             raise MoozyError(
                 "This patch encoder, or this build of torch, cannot run in int8. Use fp32.",
@@ -45,15 +49,18 @@ class PatchRunner:
         return network
 
     def width(self) -> int:
+        """Give the length of a feature vector, by encoding a blank patch."""
         return self._encode(_BLANK).shape[1]
 
     def require_faithful(self, slide: Slide, grid: PatchGrid, rows: Ints) -> None:
-        """What int8 loses depends on the weights and the tissue, so it is tried on these rows."""
-        if self._compute.precision != "int8":
-            return
+        """Refuse int8 if it strays from fp32 on these rows of a slide.
+
+        What int8 loses depends on the weights and on the tissue, so it has to be tried.
+        """
         pixels = np.concatenate([read_block(slide, grid, row).pixels for row in rows[:, None]])
-        exact, rough = (self._run(it, pixels) for it in (self._exact, self._network))
-        if not (cosine := float(torch.cosine_similarity(exact, rough).min())) >= LEAST_INT8_COSINE:
+        exact, rough = self._run(self._exact, pixels), self._run(self._network, pixels)
+        cosine = float(torch.cosine_similarity(exact, rough).min())
+        if not cosine >= LEAST_INT8_COSINE:  # NaN is refused too.
             raise MoozyError(
                 f"On {slide.path}, int8 features have a cosine of {cosine:.3f} to exact ones, "
                 f"under {LEAST_INT8_COSINE}. Use fp32 in place of int8.",
@@ -63,7 +70,7 @@ class PatchRunner:
     def features(
         self, slide: Slide, grid: PatchGrid, wanted: Mask
     ) -> Generator[tuple[Ints, Floats], None, None]:
-        """Rows and their features, which are NaN for damaged patches."""
+        """Yield batches of rows with their features [rows, width], NaN for damaged patches."""
         readers = 1 if self._on_cpu else min(_MOST_READERS, os.cpu_count() or 1)
         threads = torch.get_num_threads()
         with closing(read_patches(slide, grid, wanted, readers)) as blocks:
@@ -78,6 +85,7 @@ class PatchRunner:
                 torch.set_num_threads(threads)  # New threads start from the latest setting.
 
     def _batches(self, blocks: Iterable[Patches]) -> Iterator[Patches]:
+        """Regroup the blocks that were read into batches of the current size."""
         held: Patches | None = None
         for block in blocks:
             held = held.joined(block) if held else block
@@ -88,6 +96,7 @@ class PatchRunner:
             yield held
 
     def _alone(self, slide: Slide, batch: Patches) -> tuple[Ints, Floats]:
+        """Encode a batch on one core."""
         if torch.get_num_threads() > 1:
             torch.set_num_threads(1)
         return self._checked(slide, batch)

@@ -1,6 +1,6 @@
 """Check a case's inputs and plan their patches, before any model is loaded."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +20,7 @@ from napari_moozy.tables.mpp import MppChoices
 
 @dataclass(frozen=True, eq=False)
 class SlidePlan:
-    """One input and its patches. A feature file has no slide."""
+    """A plan holds one input and all its patches of tissue. A feature file has no slide."""
 
     source: Source
     slide: Slide | None
@@ -30,6 +30,7 @@ class SlidePlan:
 
     @cached_property
     def kept(self) -> Mask:
+        """This marks the patches of the grid that the annotations leave in."""
         return kept_patches(self.grid, self.annotations)
 
 
@@ -44,6 +45,7 @@ def open_with_mpp(path: Path, sizes: MppChoices) -> Slide:
 def plan_input(
     path: Path, sizes: MppChoices, options: AnalysisOptions, progress: Progress
 ) -> SlidePlan:
+    """Plan the patches of a slide, or read those of a feature file."""
     if is_feature_file(path):
         grid, _ = read_grid(path)
         source = Source(path.resolve(), "features", fingerprint(path, progress), size_of(path))
@@ -52,20 +54,22 @@ def plan_input(
 
 
 def within_annotations(
-    plan: SlidePlan, files: Mapping[Role, Sequence[Path]], drawn: Iterable[Annotation]
+    plan: SlidePlan, inside: Sequence[Path], outside: Sequence[Path], drawn: Iterable[Annotation]
 ) -> SlidePlan:
+    """Limit a plan by GeoJSON files to stay inside and outside of, and by drawn regions."""
     source = plan.source
-    annotations, notes = [it for it in drawn if it.slide == source.fingerprint], []
-    for role, file in [(its, each) for its in files for each in files[its]]:
-        imported, changes = import_annotations(
-            file, role, source.fingerprint, plan.slide, plan.grid
-        )
-        annotations += imported
-        notes += changes
+    annotations = [annotation for annotation in drawn if annotation.slide == source.fingerprint]
+    warnings = list(plan.warnings)
+    roles: dict[Role, Sequence[Path]] = {"include": inside, "exclude": outside}
+    for role, files in roles.items():
+        for file in files:
+            added, notes = import_annotations(file, role, source.fingerprint, plan.slide, plan.grid)
+            annotations += added
+            warnings += notes
     distinct = tuple({annotation.id: annotation for annotation in annotations}.values())
-    plan = replace(plan, annotations=distinct, warnings=(*plan.warnings, *notes))
+    plan = replace(plan, annotations=distinct, warnings=tuple(warnings))
     if not plan.kept.any():
-        named = ", ".join(str(file) for each in files.values() for file in each) or "drawn on it"
+        named = ", ".join(map(str, (*inside, *outside))) or "drawn on it"
         raise MoozyError(
             f"The regions ({named}) leave no patch of {source.path}. Change them, or leave the "
             "slide out."
@@ -74,6 +78,7 @@ def within_annotations(
 
 
 def plan_slide(slide: Slide, options: AnalysisOptions, progress: Progress) -> SlidePlan:
+    """Find an open slide's tissue and cut it into patches, or refuse an unusable slide."""
     checked = check_slide(slide, options.magnification, options.tissue_sensitivity, progress)
     if checked.problem:
         raise checked.problem

@@ -18,6 +18,7 @@ _MAX_LISTED = 12
 
 
 def require_targets(model: Model, targets: Sequence[str]) -> None:
+    """Refuse evidence for a prediction that the model does not make, and say which it does."""
     offered = model.slide_model.evidence_targets
     for target in (target for target in targets if target not in offered):
         if not offered:
@@ -25,7 +26,7 @@ def require_targets(model: Model, targets: Sequence[str]) -> None:
                 f"The model {model.identity.name} has no task heads, so it has no evidence for "
                 f"{target}. Use a model that moozy-train taught tasks to."
             )
-        alike = [each for each in offered if each.partition("=")[0] == target.partition("=")[0]]
+        alike = [other for other in offered if other.partition("=")[0] == target.partition("=")[0]]
         raise MoozyError(
             f"The model {model.identity.name} has no evidence map called {target}. Choose among: "
             f"{', '.join((alike or offered)[:_MAX_LISTED])}."
@@ -35,7 +36,7 @@ def require_targets(model: Model, targets: Sequence[str]) -> None:
 def evidence_maps(
     result: CaseResult, model_name: str, target: str, progress: Progress
 ) -> dict[str, Maps]:
-    """By slide name."""
+    """Compute the signed map of one prediction, by slide name."""
     model = own_model(result, model_name, progress)
     require_targets(model, [target])
     settings = replace(result.provenance.settings, heatmaps=False, evidence=(target,))
@@ -45,27 +46,29 @@ def evidence_maps(
 
 
 def patch_tokens(result: CaseResult, model_name: str, progress: Progress) -> list[Floats]:
+    """Give each slide's tokens [patches, width], as the slide encoder has them in context."""
     model = own_model(result, model_name, progress).slide_model
     settings = result.provenance.settings
     compute = compute_as_before(settings)
-    return [model.patch_tokens(it.features, settings, compute, progress) for it in result.slides]
+    features = (slide.features for slide in result.slides)
+    return [model.patch_tokens(slide, settings, compute, progress) for slide in features]
 
 
 def what_if(
     result: CaseResult, review: Review, model_name: str, progress: Progress
 ) -> tuple[WhatIf, dict[str, Maps]]:
-    """The case under a review's regions and ticks, and its maps over the original's patches."""
-    kept = {
-        slide.name: kept_patches(
-            slide.features.grid, review.annotations_of(slide.source.fingerprint)
-        )
-        & slide.features.values.any(axis=1)
-        & (slide.source.fingerprint not in review.unticked)
-        for slide in result.slides
-    }
-    slides = {
-        it.name: it.features.only(kept[it.name]) for it in result.slides if kept[it.name].any()
-    }
+    """Recompute a case under a review's regions and ticks, and compare it with the original.
+
+    The maps come by slide name, over the original's patches, with NaN for those left out.
+    """
+    kept, slides = {}, {}
+    for slide in result.slides:
+        fingerprint = slide.source.fingerprint
+        rows = kept_patches(slide.features.grid, review.annotations_of(fingerprint))
+        rows &= slide.features.values.any(axis=1) & (fingerprint not in review.unticked)
+        kept[slide.name] = rows
+        if rows.any():
+            slides[slide.name] = slide.features.only(rows)
     if not slides:
         raise MoozyError("The regions and ticks leave no patch. Tick a slide, or remove a region.")
     settings = replace(result.provenance.settings, heatmaps=True, evidence=())
@@ -76,8 +79,8 @@ def what_if(
         name: {kind: np.full(len(rows), np.nan, np.float32) for kind in encoding.maps[0]}
         for name, rows in kept.items()
     }
-    for name, own in zip(slides, encoding.maps, strict=True):
-        for kind, values in own.items():
+    for name, of_slide in zip(slides, encoding.maps, strict=True):
+        for kind, values in of_slide.items():
             maps[name][kind][kept[name]] = values
     was, now = result.embedding.astype(float), encoding.embedding.astype(float)
     shares = slide_shares(list(maps.values()))
@@ -86,7 +89,7 @@ def what_if(
         review.choice(slide.source.fingerprint for slide in result.slides),
         float(was @ now / np.linalg.norm(was) / np.linalg.norm(now)),
         float(np.linalg.norm(now - was) / np.linalg.norm(was)),
-        {name: int((mapped(own) if own else kept[name]).sum()) for name, own in maps.items()},
+        {name: int((mapped(maps[name]) if maps[name] else kept[name]).sum()) for name in maps},
         {} if shares is None else dict(zip(maps, shares.tolist(), strict=True)),
         encoding.predictions,
     )
@@ -94,6 +97,7 @@ def what_if(
 
 
 def own_model(result: CaseResult, model_name: str, progress: Progress) -> Model:
+    """Load the model that made a result, or refuse ``model_name`` if it has other weights."""
     made_by = result.provenance.model
     name = made_by.name if made_by.name in MODELS else model_name
     # The default choice must not start a download for a case that another model made.

@@ -1,18 +1,18 @@
-"""What a case's report says, in parts that HTML and PDF both lay out."""
+"""Say what a case's report holds, in parts that HTML and PDF both lay out."""
 
 import datetime
 import io
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from matplotlib.figure import Figure
 from PIL import Image
 
-from napari_moozy.export import what_if
+from napari_moozy.export import pictures, what_if
 from napari_moozy.export.adaptive_regions import heaviest_regions
 from napari_moozy.export.context import ExportContext, Place
-from napari_moozy.export.pictures import interest_figure, overlay_of, png_bytes, projection_figure
-from napari_moozy.heatmaps.legend import colour_line, prediction_lines, scale_line
+from napari_moozy.heatmaps.legend import colour_line, prediction_lines, prediction_text, scale_line
 from napari_moozy.records import Progress
 from napari_moozy.slides.pixel_size import SOURCE_WORDS
 
@@ -22,12 +22,16 @@ RESEARCH_USE = "For research use only. Nothing in this report is a diagnosis."
 
 @dataclass(frozen=True)
 class Picture:
+    """A picture is a JPEG, with the text that stands in for it."""
+
     jpeg: bytes
     alternative: str
 
 
 @dataclass(frozen=True)
 class Card:
+    """A card shows one place of a slide, with its verdict and the reviewer's note."""
+
     picture: Picture | None
     title: str
     lines: list[str]
@@ -36,7 +40,7 @@ class Card:
 
 @dataclass(frozen=True)
 class Section:
-    """Plain text throughout. Its parts appear in this order."""
+    """A section holds plain text and pictures, which appear in the order of these fields."""
 
     heading: str
     paragraphs: tuple[str, ...] = ()
@@ -47,6 +51,8 @@ class Section:
 
 @dataclass(frozen=True)
 class Report:
+    """A report is a list of sections under a title and a banner, in no particular format."""
+
     title: str
     banner: str
     footer: str
@@ -54,6 +60,7 @@ class Report:
 
 
 def report_of(context: ExportContext, progress: Progress) -> Report:
+    """Write a case's report, leaving out the sections that it has nothing for."""
     sections = [
         _slides(context),
         Section("Warnings", tuple(context.warnings()) or ("None.",)),
@@ -69,27 +76,23 @@ def report_of(context: ExportContext, progress: Progress) -> Report:
     title = f"Case report: {context.case_name}"
     colours = context.legend.meaning[0].lower() + context.legend.meaning[1:]
     model = context.result.provenance.model.label
-    return Report(
-        title, f"{RESEARCH_USE} Colours show {colours} Model: {model}.", RESEARCH_USE, sections
-    )
+    banner = f"{RESEARCH_USE} Colours show {colours} Model: {model}."
+    return Report(title, banner, RESEARCH_USE, sections)
 
 
 def _slides(context: ExportContext) -> Section:
-    shares, rows = context.result.slide_shares, []
+    shares = context.result.slide_shares
+    rows = []
     for index, slide in enumerate(context.result.slides):
-        grid, used = slide.features.grid, int(slide.used.sum())
+        grid = slide.features.grid
+        used = int(slide.used.sum())
         source = SOURCE_WORDS.get(slide.source.mpp_source or "", "from the features")
-        roles = [annotation.role for annotation in slide.annotations]
-        rows.append(
-            (
-                context.names[index],
-                f"{grid.mpp:.4g} µm, {source}" if grid.mpp else "unknown",
-                f"{used:,}",
-                f"{used * (grid.level0_side * grid.mpp) ** 2 / 1e6:,.2f} mm²" if grid.mpp else "",
-                ", ".join(f"{roles.count(it)} to {it}" for it in dict.fromkeys(roles)) or "none",
-                "" if shares is None else f"{shares[index]:.0%}",
-            )
-        )
+        size = f"{grid.mpp:.4g} µm, {source}" if grid.mpp else "unknown"
+        area = f"{used * (grid.level0_side * grid.mpp) ** 2 / 1e6:,.2f} mm²" if grid.mpp else ""
+        roles = Counter(annotation.role for annotation in slide.annotations)
+        regions = ", ".join(f"{count} to {role}" for role, count in roles.items()) or "none"
+        share = "" if shares is None else f"{shares[index]:.0%}"
+        rows.append((context.names[index], size, f"{used:,}", area, regions, share))
     meaning = "A slide's share is its part of all that moves the case's embedding."
     table = ("Slide", "Pixel size", "Patches", "Their area", "Drawn regions", "Share"), *rows
     if shares is None:
@@ -98,19 +101,16 @@ def _slides(context: ExportContext) -> Section:
 
 
 def _predictions(context: ExportContext) -> Iterator[Section]:
-    rows = [
-        (
-            each.task,
-            context.name_of(each.slide) if each.slide else "the case",
-            ", ".join(" ".join(filter(None, line)) for line in prediction_lines(each)),
-        )
-        for each in context.result.predictions
-    ]
+    about = f"By {context.result.provenance.model.label}."
+    if any(prediction.risk is not None for prediction in context.result.predictions):
+        about += " A higher risk means an earlier event."
+    rows, bases = [], []
+    for prediction in context.result.predictions:
+        of = context.name_of(prediction.slide) if prediction.slide else "the case"
+        rows.append((prediction.task, of, prediction_text(prediction_lines(prediction))))
+        if prediction.basis:
+            bases.append(f"{prediction.task}: {prediction.basis}")
     if rows:
-        about = f"By {context.result.provenance.model.label}."
-        if any(each.risk is not None for each in context.result.predictions):
-            about += " A higher risk means an earlier event."
-        bases = (f"{it.task}: {it.basis}" for it in context.result.predictions if it.basis)
         yield Section("Predictions", (about, *bases), (("Task", "Of", "Prediction"), *rows))
 
 
@@ -118,24 +118,25 @@ def _heatmaps(context: ExportContext, progress: Progress) -> Iterator[Section]:
     if context.kind is None:
         yield Section("Heatmaps", ("The case was analysed without heatmaps.",))
         return
-    pictures = []
+    images = []
     for index, name in enumerate(context.names):
         progress("Drawing the overlays", index, len(context.names))
-        pictures.append(drawn(overlay_of(context, index, outlined=True), f"{name} and its heatmap"))
+        images.append(drawn(pictures.outlined_figure(context, index), f"{name} and its heatmap"))
     about = (
         f"{colour_line(context.legend)} The scale runs {scale_line(context.within_slide)}, so "
         "some tissue is always at its top. Numbers mark the hotspots, and L the low regions."
     )
-    yield Section("Heatmaps", (about,), pictures=tuple(pictures))
+    yield Section("Heatmaps", (about,), pictures=tuple(images))
 
 
 def _adaptive_regions(context: ExportContext, progress: Progress) -> Iterator[Section]:
-    rows, pictures = [], []
+    rows, images = [], []
     for index, (slide, name) in enumerate(zip(context.result.slides, context.names, strict=True)):
         if heaviest := heaviest_regions(slide, name):
             progress("Drawing the regions of interest", index, len(context.names))
             rows += heaviest
-            pictures.append(drawn(interest_figure(context, index), f"{name}'s region of interest"))
+            figure = pictures.interest_figure(context, index)
+            images.append(drawn(figure, f"{name}'s region of interest"))
     about = (
         "The model divides each slide into regions, outlined in grey, whose weights add up to "
         "100%. A weight partly follows the region's size. The heaviest, in cyan, is the region of "
@@ -144,7 +145,7 @@ def _adaptive_regions(context: ExportContext, progress: Progress) -> Iterator[Se
     )
     if rows:
         header = "Slide", "Region", "Weight", "Patches", "Centre"
-        yield Section("Regions of interest", (about,), (header, *rows), tuple(pictures))
+        yield Section("Regions of interest", (about,), (header, *rows), tuple(images))
 
 
 def _places(context: ExportContext, progress: Progress) -> Iterator[Section]:
@@ -156,41 +157,34 @@ def _places(context: ExportContext, progress: Progress) -> Iterator[Section]:
 
 
 def _card(context: ExportContext, place: Place) -> Card:
-    slide, (left, top, side) = context.slides[place.slide_index], place.square
-    mpp = context.result.slides[place.slide_index].features.grid.mpp
     picture = None
-    if slide is not None:
-        picture = _jpeg(
-            Image.fromarray(slide.square_picture(place.square, _PLACE_SIDE)), place.title
-        )
-    where = f"x {left + side // 2:,}, y {top + side // 2:,}"
-    lines = [
-        context.names[place.slide_index],
-        where,
-        *([f"{side * mpp:.0f} µm wide"] if mpp else []),
-    ]
+    if slide := context.slides[place.slide_index]:
+        pixels = slide.square_picture(place.square, _PLACE_SIDE)
+        picture = _jpeg(Image.fromarray(pixels), place.title)
+    left, top, side = place.square
+    lines = [context.names[place.slide_index], f"x {left + side // 2:,}, y {top + side // 2:,}"]
+    if mpp := context.result.slides[place.slide_index].features.grid.mpp:
+        lines.append(f"{side * mpp:.0f} µm wide")
     title = f"{place.title}: {place.verdict or 'not reviewed'}"
     return Card(picture, title, lines, context.text(place.mark.note))
 
 
 def _what_if(context: ExportContext) -> Iterator[Section]:
-    """Only while the review's regions and ticks are those that it was computed with."""
-    result, review = context.result, context.result.review
-    outcome, slides = review.what_if, [slide.source.fingerprint for slide in result.slides]
-    if outcome is None or (outcome.original, outcome.choice) != (result.key, review.choice(slides)):
+    """Yield the what-if only while the review's regions and ticks are those that it used."""
+    result = context.result
+    outcome = result.review.what_if
+    choice = result.review.choice(slide.source.fingerprint for slide in result.slides)
+    if outcome is None or (outcome.original, outcome.choice) != (result.key, choice):
         return
     changes = [
         f"{annotation.role} {context.text(annotation.name) or 'a region'} on {name}"
         for slide, name in zip(result.slides, context.names, strict=True)
-        for annotation in review.annotations_of(slide.source.fingerprint)
+        for annotation in result.review.annotations_of(slide.source.fingerprint)
         if annotation not in slide.annotations
     ]
-    annotations = (
-        f" Its regions are dashed on the overviews: {'; '.join(changes)}." if changes else ""
-    )
-    about = (
-        f"The case was recomputed without some patches. All else here is the original.{annotations}"
-    )
+    about = "The case was recomputed without some patches. All else here is the original."
+    if changes:
+        about += f" Its regions are dashed on the overviews: {'; '.join(changes)}."
     rows = what_if.comparison(result, outcome, context.names)
     yield Section("What if", (about, what_if.movement(outcome)), tuple(rows))
 
@@ -204,7 +198,7 @@ def _similar_cases(context: ExportContext) -> Iterator[Section]:
         "distance of their embeddings. Alike to the model does not mean the same diagnosis."
     )
     rows = [("Case", "Distance", similar.column or "")]
-    rows += [(it.case_id, f"{it.distance:.3g}", it.label) for it in similar.found]
+    rows += [(case.case_id, f"{case.distance:.3g}", case.label) for case in similar.found]
     if context.neutral:  # A column of the user's table may name a patient too.
         rows[1:] = [(f"similar-{number}", row[1], "") for number, row in enumerate(rows[1:], 1)]
     width = 3 if similar.column and not context.neutral else 2
@@ -214,37 +208,37 @@ def _similar_cases(context: ExportContext) -> Iterator[Section]:
 def _projection(context: ExportContext) -> Iterator[Section]:
     if (projection := context.result.projection) is not None:
         about = "Each point is a patch, near patches that look alike. Long distances mean little."
-        picture = drawn(projection_figure(context), "The patches by slide, heatmap and cluster")
+        figure = pictures.projection_figure(context)
+        picture = drawn(figure, "The patches by slide, heatmap and cluster")
         yield Section(f"{projection.method} of the patches", (about,), pictures=(picture,))
 
 
 def _provenance(context: ExportContext) -> Section:
-    made, slides = context.result.provenance, context.result.slides
-    settings, cap = made.settings, made.settings.max_patches
+    made = context.result.provenance
+    settings = made.settings
+    encoder = made.patch_encoder
+    patches = f"at most {settings.max_patches:,} a slide" if settings.max_patches else "all"
     rows = [
         ("Model", f"{made.model.label}; SHA-256 {made.model.sha256}"),
-        (
-            "Patch encoder",
-            f"{made.patch_encoder.name}; SHA-256 {made.patch_encoder.sha256 or 'unknown'}",
-        ),
-        (
-            "Patches",
-            f"{settings.magnification}x, " + (f"at most {cap:,} a slide" if cap else "all"),
-        ),
+        ("Patch encoder", f"{encoder.name}; SHA-256 {encoder.sha256 or 'unknown'}"),
+        ("Patches", f"{settings.magnification}x, {patches}"),
         ("Tissue sensitivity", f"{settings.tissue_sensitivity:g}"),
         ("Computed on", f"{settings.device}, {settings.precision}"),
         ("Software", f"napari-moozy {made.package_version}"),
         ("Report made on", datetime.date.today().isoformat()),
     ]
     if not context.neutral:  # A checksum finds a slide in any archive that holds it.
-        rows += [(slide.name, f"SHA-256 {slide.source.fingerprint}") for slide in slides]
+        for slide in context.result.slides:
+            rows.append((slide.name, f"SHA-256 {slide.source.fingerprint}"))
     return Section("Provenance", table=(("What", "Value"), *rows))
 
 
 def drawn(figure: Figure, alternative: str) -> Picture:
-    return _jpeg(Image.open(io.BytesIO(png_bytes(figure))).convert("RGB"), alternative)
+    """Turn a figure into a report's picture."""
+    return _jpeg(Image.open(io.BytesIO(pictures.png_bytes(figure))).convert("RGB"), alternative)
 
 
 def _jpeg(image: Image.Image, alternative: str) -> Picture:
-    image.save(buffer := io.BytesIO(), "JPEG", quality=88, subsampling=0)
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=88, subsampling=0)
     return Picture(buffer.getvalue(), alternative)

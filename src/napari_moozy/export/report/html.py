@@ -1,4 +1,4 @@
-"""The report as one HTML file, which runs no script and fetches nothing."""
+"""Lay a report out as one HTML file, which runs no script and fetches nothing."""
 
 import base64
 
@@ -15,6 +15,7 @@ def case_html(context: ExportContext, progress: Progress) -> bytes:
 
 
 def html_bytes(report: Report) -> bytes:
+    """Give any report as HTML, with its text escaped and its pictures inside."""
     templates = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,

@@ -1,4 +1,4 @@
-"""The report as a PDF."""
+"""Lay a report out as a PDF."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -47,13 +47,16 @@ def case_pdf(context: ExportContext, progress: Progress) -> bytes:
 
 
 def pdf_bytes(report: Report) -> bytes:
+    """Give any report as a PDF of A4 pages."""
+
     def footer(canvas: Any, document: Any) -> None:
         canvas.setFont(_PLAIN, 7.5)
         canvas.drawString(_MARGIN + 6, _MARGIN / 2, report.footer)
         canvas.drawRightString(A4[0] - _MARGIN - 6, _MARGIN / 2, str(document.page))
 
     story = [_text(report.title, _TITLE), _text(report.banner, _BANNER)]
-    if not all(map(_has_font, repr(_texts(report)))):
+    letters = set(repr(list(_texts(report))))
+    if not all(ord(letter) in _known_letters() or _other_font(letter) for letter in letters):
         story.append(_text(_NO_FONT, _BANNER))
     story += [part for section in report.sections for part in _section(section)]
     margins = {f"{side}Margin": _MARGIN for side in ("left", "right", "top", "bottom")}
@@ -78,23 +81,21 @@ def _section(section: Section) -> Iterator[Any]:
 
 def _table(rows: Sequence[Sequence[str]]) -> Any:
     lengths = [min(60, max(map(len, column))) + 6 for column in zip(*rows, strict=True)]
-    cells = [[_text(it, _SMALL if n else _STRONG) for it in row] for n, row in enumerate(rows)]
+    cells = [[_text(heading, _STRONG) for heading in rows[0]]]
+    cells += [[_text(cell, _SMALL) for cell in row] for row in rows[1:]]
     style = [("LINEBELOW", (0, 0), (-1, -1), 0.3, "#cccccc"), ("VALIGN", (0, 0), (-1, -1), "TOP")]
     widths = [_WIDTH * length / sum(lengths) for length in lengths]
     return platypus.Table(cells, widths, style=style, repeatRows=1, splitInRow=1)
 
 
 def _cards(cards: Sequence[Card]) -> Iterator[Any]:
-    """Notes go under the row, where one of any length can flow over pages."""
+    """Lay out one row of cards. Notes go under it, where one of any length can flow over pages."""
     width = _WIDTH / _CARDS_A_ROW
-    cells = [
-        [
-            *([_image(card.picture, width - 12, width)] if card.picture else []),
-            _text(card.title, _STRONG),
-            *(_text(line, _SMALL) for line in card.lines),
-        ]
-        for card in cards
-    ]
+    cells = []
+    for card in cards:
+        picture = [_image(card.picture, width - 12, width)] if card.picture else []
+        lines = [_text(line, _SMALL) for line in card.lines]
+        cells.append([*picture, _text(card.title, _STRONG), *lines])
     style = [("VALIGN", (0, 0), (-1, -1), "TOP")]
     yield platypus.Table([cells], [width] * len(cells), style=style, hAlign="LEFT")
     for card in (card for card in cards if card.note):
@@ -106,36 +107,32 @@ def _image(picture: Picture, width: float, height: float) -> Any:
 
 
 def _text(words: str, style: ParagraphStyle) -> Any:
-    runs = (
-        escape("".join(run))
-        if font is None
-        else f'<font name="{font}">{escape("".join(run))}</font>'
-        for font, run in groupby(words.encode(errors="replace").decode(), _other_font)
-    )
     _known_letters()
-    return platypus.Paragraph("".join(runs).replace("\n", "<br/>"), style)
+    markup = ""
+    for font, letters in groupby(words.encode(errors="replace").decode(), _other_font):
+        run = escape("".join(letters))
+        markup += f'<font name="{font}">{run}</font>' if font else run
+    return platypus.Paragraph(markup.replace("\n", "<br/>"), style)
 
 
-def _texts(report: Report) -> list[object]:
-    cards = [(it.title, it.lines, it.note) for section in report.sections for it in section.cards]
-    return [report.title, cards, *((it.paragraphs, it.table) for it in report.sections)]
-
-
-def _has_font(letter: str) -> bool:
-    return ord(letter) in _known_letters() or _other_font(letter) is not None
+def _texts(report: Report) -> Iterator[object]:
+    yield report.title
+    for section in report.sections:
+        yield section.paragraphs, section.table
+        yield [(card.title, card.lines, card.note) for card in section.cards]
 
 
 def _other_font(letter: str) -> str | None:
+    """Name the East Asian font for a letter that DejaVu lacks, if one of them has it."""
     if ord(letter) in _known_letters() or letter.isspace():
         return None
-    return next(
-        (font for font, codec in _EAST_ASIAN.items() if letter.encode(codec, "ignore")), None
-    )
+    fonts = (font for font, codec in _EAST_ASIAN.items() if letter.encode(codec, "ignore"))
+    return next(fonts, None)
 
 
 @cache
 def _known_letters() -> frozenset[int]:
-    """It registers the fonts too. matplotlib brings DejaVu to every machine."""
+    """Register the fonts, and give the letters of DejaVu, which matplotlib brings everywhere."""
     folder = Path(matplotlib.get_data_path(), "fonts", "ttf")
     fonts = [TTFont(name, folder / f"{name}.ttf") for name in (_PLAIN, _BOLD)]
     for font in (*fonts, *map(UnicodeCIDFont, _EAST_ASIAN)):

@@ -1,0 +1,54 @@
+"""Finish and describe a case's result. This imports NumPy, so the commands import it late."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from napari_moozy.cli.terminal import warn
+from napari_moozy.errors import MoozyError
+from napari_moozy.heatmaps.adaptive_regions import adaptive_regions
+from napari_moozy.heatmaps.legend import prediction_lines, prediction_text, prediction_title
+from napari_moozy.records import FEATURES, Progress
+from napari_moozy.store.case import CaseResult, load_case
+
+
+def with_saved_projections(result: CaseResult, folder: Path) -> CaseResult:
+    """Take over the projections of the same result, if an earlier run saved it in the folder."""
+    with suppress(MoozyError):
+        earlier = load_case(folder)
+        names = [slide.name for slide in earlier.slides]
+        is_same = earlier.key == result.key and names == [slide.name for slide in result.slides]
+        if is_same and result.kinds:
+            return result.with_projections_of(earlier)
+    return result
+
+
+def with_umap(result: CaseResult, progress: Progress) -> CaseResult:
+    """Add the projection of the patch features, unless the result has one."""
+    if result.projection is not None:
+        return result
+    from napari_moozy.heatmaps.projection import COMPUTING_UMAP, project_patches
+
+    progress(COMPUTING_UMAP, 0, 0)
+    return replace(result, projections={FEATURES: project_patches(result.slides)})
+
+
+def print_summary(result: CaseResult, output: Path) -> None:
+    """Print a saved case's warnings, slides and predictions."""
+    for text in result.warnings:
+        warn(text)
+    print(f"Saved {result.case_id} in {output}. Model: {result.provenance.model.label}.")
+    shares = result.slide_shares
+    for index, slide in enumerate(result.slides):
+        share = "" if shares is None else f", {shares[index]:.0%} of the case's relevance"
+        grid = slide.features.grid
+        size = f" from {grid.mpp:.4g} µm/px" if grid.mpp else ""
+        print(f"  {slide.name}: {len(grid):,} patches{size}{share}")
+        if regions := adaptive_regions(slide):
+            size = f"{len(regions[-1].rows):,} patch(es) and weighs {regions[-1].weight:.0%}"
+            print(f"    {len(regions):,} region(s); the one of interest has {size}")
+    for prediction in result.predictions:
+        values = prediction_text(prediction_lines(prediction))
+        print(f"  Predicted {prediction_title(prediction)}: {values}")
+        if prediction.basis:
+            print(f"    {prediction.basis}")
