@@ -1,4 +1,4 @@
-"""CARE's time and memory at the paper's size."""
+"""Measure CARE's time and memory at the paper's size."""
 
 import argparse
 import tempfile
@@ -19,17 +19,21 @@ SIZES = 5000, 50_000
 
 
 def analysis(checkpoint: Path, features: Path) -> Callable[[], Any]:
+    """Load the model, and give the work of analysing a feature file and counting its regions."""
     model = load_model(checkpoint)
     return lambda: int(analyze_case(features, model, device="cpu").slides[0].region.max()) + 1
 
 
 def scaling(folder: Path, repeats: int) -> None:
+    """Print the cost of a small and a large slide, and how it grows."""
     torch.manual_seed(0)
     networks = CareNetworks(CareEncoder(CareConfig(feat_dim=384)), "lunit-vits8", 224)
-    torch.save(care_contents(networks), checkpoint := folder / "care.pt")
+    checkpoint = folder / "care.pt"
+    torch.save(care_contents(networks), checkpoint)
     files = {f"{size:,}": write_features(folder / f"{size}.h5", size) for size in SIZES}
     contenders = {name: partial(analysis, checkpoint, file) for name, file in files.items()}
-    small, large = (runs := compare(contenders, repeats)).values()
+    runs = compare(contenders, repeats)
+    small, large = runs.values()
     for name, run in runs.items():
         print(f"{name} patches: {run.seconds:.3g} s, {run.peak_gb:.2f} GB, {run.value} regions")
     growth = large.seconds / small.seconds
@@ -37,6 +41,7 @@ def scaling(folder: Path, repeats: int) -> None:
 
 
 def main() -> None:
+    """Read the arguments, and measure in a temporary folder."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
     repeats = parser.parse_args().repeats

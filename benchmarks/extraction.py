@@ -1,4 +1,4 @@
-"""From a slide file to features, to the first heatmap, and to a result that was made before."""
+"""Measure the way from a slide file to features, to a first heatmap, and to a cached result."""
 
 import argparse
 import math
@@ -20,6 +20,7 @@ PEER_BATCH, FIRST_HEATMAP_SHARE = 32, 20
 
 
 def planned(path: Path, mpp: float | None = None) -> Any:
+    """Plan a slide's patches with the default options."""
     from napari_moozy.options import AnalysisOptions
     from napari_moozy.pipeline.plan import plan_slide
     from napari_moozy.records import no_progress
@@ -29,12 +30,14 @@ def planned(path: Path, mpp: float | None = None) -> Any:
 
 
 def ours(path: Path, folder: Path, device: str, precision: str) -> Callable[[], Any]:
+    """Load the patch encoder, and give the work of extracting a slide's features."""
     from napari_moozy.models.device import choose_compute
     from napari_moozy.pipeline.extraction import Extraction
     from napari_moozy.pipeline.patch_encoder import PatchEncoder
     from napari_moozy.records import no_progress
 
-    plan, encoder = planned(path), PatchEncoder.named(str(folder))
+    plan = planned(path)
+    encoder = PatchEncoder.named(str(folder))
     encoder.network(no_progress)
     extraction = Extraction([plan], encoder, choose_compute(device, precision), no_progress)
     extraction.width()
@@ -42,6 +45,7 @@ def ours(path: Path, folder: Path, device: str, precision: str) -> Callable[[], 
 
 
 def patch_by_patch(path: Path, folder: Path, device: str) -> Callable[[], Any]:
+    """Give the same work done the plain way, with OpenSlide and timm."""
     import openslide
     import timm.data
     import torch
@@ -55,8 +59,8 @@ def patch_by_patch(path: Path, folder: Path, device: str) -> Callable[[], Any]:
         features = []
         with openslide.OpenSlide(path) as slide, torch.inference_mode():
             for start in range(0, len(corners), PEER_BATCH):
-                own = corners[start : start + PEER_BATCH]
-                patches = (slide.read_region(xy, 0, (224, 224)).convert("RGB") for xy in own)
+                places = corners[start : start + PEER_BATCH]
+                patches = (slide.read_region(xy, 0, (224, 224)).convert("RGB") for xy in places)
                 batch = torch.stack([transform(patch) for patch in patches])
                 features.append(network(batch.to(device)).cpu().numpy())
         return np.concatenate(features)
@@ -65,14 +69,16 @@ def patch_by_patch(path: Path, folder: Path, device: str) -> Callable[[], Any]:
 
 
 def first_heatmap(analysis: dict[str, Any], whole: bool) -> Callable[[], Any]:
-    """Seconds to the first preview, and how many of how many patches were done at the end.
+    """Give work that times the first preview, and counts the patches done and in all.
 
     It starts as the viewer's process does, with nothing imported. Unless ``whole``, it stops once
     the target is proved.
     """
 
     def work() -> tuple[float, int, int]:
-        started, first, counts = time.perf_counter(), [math.inf], [0, 0]
+        started = time.perf_counter()
+        first = [math.inf]
+        counts = [0, 0]
         from napari_moozy import analyze_case
         from napari_moozy.progress import EncodingStep
 
@@ -93,12 +99,13 @@ def first_heatmap(analysis: dict[str, Any], whole: bool) -> Callable[[], Any]:
 
 
 def twice(analysis: dict[str, Any]) -> Callable[[], Any]:
-    """The first run's seconds, and the calls of any network in the second."""
+    """Analyse a case, and give the work of doing so again, which counts the calls of networks."""
     from torch.nn.modules.module import register_module_forward_pre_hook
 
     from napari_moozy import analyze_case
 
-    started, calls = time.perf_counter(), []
+    started = time.perf_counter()
+    calls = []
     analyze_case(**analysis)
     first_s = time.perf_counter() - started
     register_module_forward_pre_hook(lambda *_: calls.append(1))
@@ -106,34 +113,42 @@ def twice(analysis: dict[str, Any]) -> Callable[[], Any]:
 
 
 def least_cosine(a: np.ndarray, b: np.ndarray) -> float:
+    """Give the lowest cosine between matching rows of two arrays."""
     return float(((a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)).min())
 
 
 class Table:
+    """Each of this table's rows is a method, which measures it and prints it."""
+
     def __init__(self, folder: Path, device: str, repeats: int) -> None:
-        self.folder, self.device, self.repeats, self.rates = folder, device, repeats, Rates(device)
+        self.folder = folder
+        self.device = device
+        self.repeats = repeats
+        self.rates = Rates(device)
         self.encoder = write_patch_encoder(folder / "encoder")
         write_checkpoint(folder / "seeded.pt")
 
     def features(self, path: Path) -> None:
+        """Compare our extraction in two precisions with the plain way."""
         given = path, self.encoder, self.device
         targets = {"fp32": 1.7, "int8" if self.device == "cpu" else "bf16": 2.5}
         contenders = {name: partial(ours, *given, name) for name in targets}
-        peer, *own = self.rates.compare(
+        peer, *runs = self.rates.compare(
             {"timm": partial(patch_by_patch, *given)} | contenders, self.repeats
         )
         count = len(peer.value)
         print(f"Features of {count:,} patches, patch by patch: {count / peer.seconds:.3g} a second")
-        for (name, target), each in zip(targets.items(), own, strict=True):
-            speed = peer.seconds / each.seconds
-            share = self.rates.share(count * PATCH_OPERATIONS, each.seconds)
+        for (name, target), run in zip(targets.items(), runs, strict=True):
+            speed = peer.seconds / run.seconds
+            share = self.rates.share(count * PATCH_OPERATIONS, run.seconds)
             print(
-                f"  in {name}: {count / each.seconds:.3g} a second, {speed:.2f}x, {target}x "
+                f"  in {name}: {count / run.seconds:.3g} a second, {speed:.2f}x, {target}x "
                 f"{verdict(speed >= target)}; {share}; "
-                f"least cosine {least_cosine(peer.value, each.value):.5f}"
+                f"least cosine {least_cosine(peer.value, run.value):.5f}"
             )
 
     def again(self, path: Path) -> None:
+        """Show that an unchanged case calls no network."""
         (second,) = self.rates.compare({"again": partial(twice, self._analysis(path))}, 1)
         _, first_s, calls = second.value
         print(
@@ -142,6 +157,7 @@ class Table:
         )
 
     def first_heatmap(self, patches: int, whole: bool) -> None:
+        """Show how early the first heatmap comes, on a slide of about so many patches."""
         work = partial(first_heatmap, self._analysis(self.slide(patches)), whole)
         (run,) = self.rates.compare({"cold": work}, 1)
         first_s, done, total = run.value
@@ -153,9 +169,10 @@ class Table:
         )
 
     def slide(self, patches: int) -> Path:
-        """At 20x, with roughly so many: its outline follows the coarsest level's tiles."""
+        """Write a slide at 20x of roughly so many patches, and give its path."""
         side = round(224 * math.sqrt(patches / math.pi) / 0.35)
-        write_slide(path := self.folder / f"{patches}.tif", side, side, mpp=0.5)
+        path = self.folder / f"{patches}.tif"
+        write_slide(path, side, side, mpp=0.5)
         return path
 
     def _analysis(self, path: Path) -> dict[str, Any]:
@@ -164,6 +181,7 @@ class Table:
 
 
 def main() -> None:
+    """Read the arguments, and print the rows that were asked for."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--slide", type=Path, help="a small real one, scanned at 20x")

@@ -50,6 +50,7 @@ LAST_START_S = 480  # A step is not begun later, so that all ends within ten min
 
 
 def fetch(folder: Path, slides: bool) -> None:
+    """Download the wheels that the GPU machine lacks."""
     download = [*PIP, "download", "--only-binary=:all:", "--dest", folder]
     subprocess.run([*download, *SMALL, *(FOR_SLIDES if slides else ())], check=True)
     subprocess.run([*download, "--no-deps", inference.PEER], check=True)
@@ -59,7 +60,7 @@ def fetch(folder: Path, slides: bool) -> None:
 
 
 def install(wheels: Path | None, folder: Path) -> None:
-    """For this process and those that it starts."""
+    """Make the wheels and the source tree importable, here and in the processes started here."""
     if wheels:
         files = sorted(wheels.glob("*.whl"))
         subprocess.run(
@@ -77,6 +78,7 @@ def install(wheels: Path | None, folder: Path) -> None:
 
 
 def parity(model_file: Path, features_file: Path, device: str) -> None:
+    """Check that a device's embedding and maps are the CPU's, in both precisions."""
     import torch
 
     from napari_moozy.models.attention.fused import can_fuse
@@ -86,12 +88,11 @@ def parity(model_file: Path, features_file: Path, device: str) -> None:
     from napari_moozy.records import no_progress
     from napari_moozy.store.features import read_features
 
-    model, slides = load_model(model_file), {"slide": read_features(features_file, "lunit-vits8")}
+    model = load_model(model_file).slide_model
+    slides = {"slide": read_features(features_file, "lunit-vits8")}
 
     def arrays(*compute: str) -> list[np.ndarray]:
-        encoding = model.slide_model.encode(
-            slides, AnalysisOptions(), Compute(*compute), no_progress
-        )
+        encoding = model.encode(slides, AnalysisOptions(), Compute(*compute), no_progress)
         return [encoding.embedding, *encoding.maps[0].values()]
 
     expected = arrays("cpu", "fp32")
@@ -106,6 +107,7 @@ def parity(model_file: Path, features_file: Path, device: str) -> None:
 
 
 def patch_parity(folder: Path, device: str) -> None:
+    """Check that a device's patch features are the CPU's."""
     import torch
 
     from napari_moozy.models.device import choose_compute
@@ -123,6 +125,7 @@ def patch_parity(folder: Path, device: str) -> None:
 
 
 def training(folder: Path, device: str) -> None:
+    """Check that every tiny recipe has the same losses on a device as on the CPU."""
     from moozy_trainer.cli import app
     from napari_moozy import analyze_case
     from napari_moozy.store.training_run import RunFolder
@@ -139,21 +142,24 @@ def training(folder: Path, device: str) -> None:
         "patient,A,B\n" + "".join(f"s{n},{n},{n % 3}\n" for n in range(8))
     )
     for recipe in ("stage1", "stage2", "care", "care-rna", "care-finetune"):
-        losses, data = [], ["--features", features, "--tasks", task.parent]
+        losses = []
+        data = ["--features", features, "--tasks", task.parent]
         data += ["--expression", table] if recipe == "care-rna" else []
-        for number, own in enumerate(("cpu", device)):
+        for number, place in enumerate(("cpu", device)):
             run = folder / f"{recipe}-{number}"
-            settings = ["--set=train.steps=4", f"--set=runtime.device={own}"]
+            settings = ["--set=train.steps=4", f"--set=runtime.device={place}"]
             arguments = ["run", f"{recipe}-tiny", "-o", run, *data, *settings]
             app([*map(str, arguments)], standalone_mode=False)
             losses.append([row["loss"] for row in RunFolder(run).metrics()])
         print(f"{recipe}: losses {np.round(losses[1], 3)}; on the CPU {np.round(losses[0], 3)}")
         np.testing.assert_allclose(*losses, rtol=0.1)
-    ours, expected = (analyze_case(features / "s0.h5", run, device=it) for it in (device, "cpu"))
+    ours = analyze_case(features / "s0.h5", run, device=device)
+    expected = analyze_case(features / "s0.h5", run, device="cpu")
     np.testing.assert_allclose(ours.embedding, expected.embedding, atol=0.1)
 
 
 def slide_steps(folder: Path, device: str, patches: int) -> dict[str, Callable[[], None]]:
+    """Give the measurements that read slides, by name, if their libraries are here."""
     if not all(map(find_spec, ("imagecodecs", "openslide", "skimage", "shapely", "dask"))):
         print("Not run: the rows that read slides. Fetch the wheels with --slides.")
         return {}
@@ -169,6 +175,7 @@ def slide_steps(folder: Path, device: str, patches: int) -> dict[str, Callable[[
 
 
 def main() -> int:
+    """Run every step that there is time for, and give the exit status."""
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
@@ -180,7 +187,8 @@ def main() -> int:
     parser.add_argument(
         "--rehearse", action="store_true", help="on the CPU, at a hundredth of the sizes"
     )
-    arguments, started = parser.parse_args(), time.monotonic()
+    arguments = parser.parse_args()
+    started = time.monotonic()
     if arguments.fetch:
         fetch(arguments.wheels or Path("wheels"), arguments.slides)
         return 0
@@ -195,8 +203,10 @@ def main() -> int:
         else torch.cuda.get_device_name()
     )
     with tempfile.TemporaryDirectory() as scratch:
-        install(arguments.wheels, (folder := Path(scratch)) / "packages")
-        table, undone = inference.Table(folder, device, 1), []
+        folder = Path(scratch)
+        install(arguments.wheels, folder / "packages")
+        table = inference.Table(folder, device, 1)
+        undone = []
         steps = {
             "Parity": partial(
                 parity, table.checkpoint, write_features(folder / "p.h5", 2500 // part), device

@@ -24,6 +24,8 @@ Contender = Callable[[], Callable[[], Any]]
 
 @dataclass(frozen=True)
 class Measured:
+    """This holds what one contender's work cost, and the value that it gave."""
+
     seconds: float
     peak_gb: float  # resident memory of the whole process, imports and weights included
     value: Any
@@ -31,7 +33,7 @@ class Measured:
 
 
 def install_peer(requirement: str) -> None:
-    """Into a folder of its own: peers have other licences, and stay out of the venv."""
+    """Install a peer into a folder of its own: peers have other licences than ours."""
     name = requirement.partition("==")[0].replace("-", "_")
     if not any(PEERS.glob(f"{name}-*.dist-info")):
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps"]
@@ -41,26 +43,27 @@ def install_peer(requirement: str) -> None:
 
 
 def compare(contenders: Mapping[str, Contender], repeats: int) -> dict[str, Measured]:
-    """The median time and the highest peak of each."""
+    """Run the contenders in turns, and give the median time and the highest peak of each."""
     runs: dict[str, list[Measured]] = {name: [] for name in contenders}
     for _ in range(repeats):
         for name, contender in contenders.items():
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                runs[name].append(run := process.submit(_measure, contender).result())
+                run = process.submit(_measure, contender).result()
+            runs[name].append(run)
             print(f"  {name}: {run.seconds:.3g} s, {run.peak_gb:.2f} GB", file=sys.stderr)
     return {
         name: Measured(
-            statistics.median(run.seconds for run in each),
-            max(run.peak_gb for run in each),
-            each[0].value,
-            max(run.gpu_gb for run in each),
+            statistics.median(run.seconds for run in repeated),
+            max(run.peak_gb for run in repeated),
+            repeated[0].value,
+            max(run.gpu_gb for run in repeated),
         )
-        for name, each in runs.items()
+        for name, repeated in runs.items()
     }
 
 
 def matrix_products(device: str) -> tuple[Contender, float]:
-    """A contender that shows what the machine can do, and its floating-point operations."""
+    """Give a contender that shows what the machine can do, and its floating-point operations."""
     side, count = (2048, 12) if device == "cpu" else (8192, 200)
     return partial(_products, device, side, count), 2 * side**3 * count
 
@@ -81,27 +84,31 @@ def _products(device: str, side: int, count: int) -> Callable[[], Any]:
 
 
 class Rates:
-    """Runs contenders in turns with matrix products, to give their speed as a share of those."""
+    """This runs contenders in turns with matrix products, to give their speed as a share."""
 
     def __init__(self, device: str) -> None:
         self._products, self._operations = matrix_products(device)
         self.per_second = 0.0
 
     def compare(self, contenders: Mapping[str, Contender], repeats: int) -> list[Measured]:
+        """Measure the contenders, in their order, and note the machine's rate meanwhile."""
         products, *others = compare({"products": self._products, **contenders}, repeats).values()
         self.per_second = self._operations / products.seconds
         return others
 
     def share(self, operations: float, seconds: float) -> str:
+        """Describe some work's rate as a share of that of the latest matrix products."""
         share = operations / seconds / self.per_second
         return f"{share:.0%} of {self.per_second / 1e9:,.0f} GFLOP/s"
 
 
 def verdict(met: bool) -> str:
+    """Say whether a target was met, in capitals if not."""
     return "met" if met else "MISSED"
 
 
 def machine() -> str:
+    """Describe this machine in a line."""
     return f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
 
 

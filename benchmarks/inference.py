@@ -1,4 +1,4 @@
-"""From a feature file to an embedding and heatmaps, beside the authors' package.
+"""Measure the way from a feature file to an embedding and heatmaps, beside the authors' package.
 
 The CPU works in float32 and a GPU in bfloat16. Loading the model is not timed.
 """
@@ -18,20 +18,22 @@ PEER = "moozy==0.1.1"
 
 
 def operations(patches: int, backward_passes: int = 0) -> float:
-    """Of five whole blocks and the last one's keys and values, with no tile skipped."""
+    """Count the operations of five whole blocks and the last one's keys and values."""
     linear = 2 * patches * 768 * (384 + (5 * 12 + 2) * 768)
     attention = 5 * 4 * patches**2 * 768
     return linear * (1 + backward_passes) + attention * (1 + 2.5 * backward_passes)
 
 
 def ours(checkpoint: Path, file: Path, device: str, heatmaps: bool) -> Callable[[], Any]:
+    """Load our model, and give the work of reading and encoding a feature file."""
     from napari_moozy.models.device import choose_compute
     from napari_moozy.options import AnalysisOptions
     from napari_moozy.pipeline.loading import load_model
     from napari_moozy.records import no_progress
     from napari_moozy.store.features import read_features
 
-    model, compute = load_model(checkpoint), choose_compute(device)
+    model = load_model(checkpoint)
+    compute = choose_compute(device)
     settings = AnalysisOptions(heatmaps=heatmaps)
 
     def work() -> Any:
@@ -42,7 +44,7 @@ def ours(checkpoint: Path, file: Path, device: str, heatmaps: bool) -> Callable[
 
 
 def our_relevance(checkpoint: Path, file: Path, device: str) -> Callable[[], Any]:
-    """The paper's map alone, as the peer is asked for."""
+    """Give the work of the paper's map alone, as the peer is asked for."""
     import torch
 
     from napari_moozy.models.device import choose_compute
@@ -50,12 +52,14 @@ def our_relevance(checkpoint: Path, file: Path, device: str) -> Callable[[], Any
     from napari_moozy.models.tokens import choose_tokens
     from napari_moozy.store.features import read_features
 
-    encoder, compute = read_checkpoint(checkpoint).slide_encoder.to(device), choose_compute(device)
+    encoder = read_checkpoint(checkpoint).slide_encoder.to(device)
+    compute = choose_compute(device)
 
     def work() -> Any:
-        tokens = choose_tokens(slide := read_features(file, "lunit-vits8"), None)
-        arrays = slide.values[tokens.rows], tokens.positions
-        features, positions = (torch.from_numpy(it).to(device)[None] for it in arrays)
+        slide = read_features(file, "lunit-vits8")
+        tokens = choose_tokens(slide, None)
+        features = torch.from_numpy(slide.values[tokens.rows]).to(device)[None]
+        positions = torch.from_numpy(tokens.positions).to(device)[None]
         with compute.running():
             with compute.autocast():
                 embedding = encoder(features.requires_grad_(), positions).embedding
@@ -65,6 +69,7 @@ def our_relevance(checkpoint: Path, file: Path, device: str) -> Callable[[], Any
 
 
 def authors(checkpoint: Path, file: Path, device: str, relevance: bool) -> Callable[[], Any]:
+    """Give the same work done by the authors' package, with or without the relevance map."""
     import torch
     from moozy.data.stage2 import load_stage2_slide_sample
     from moozy.encoding import run_case_encoding
@@ -89,7 +94,7 @@ def authors(checkpoint: Path, file: Path, device: str, relevance: bool) -> Calla
             embed()
         except InterruptedError as stopped:
             (grid,), others = stopped.args
-    others = {name: it.clone() if torch.is_tensor(it) else it for name, it in others.items()}
+    others = {name: arg.clone() if torch.is_tensor(arg) else arg for name, arg in others.items()}
 
     def explain() -> Any:
         features = grid.clone().requires_grad_()
@@ -101,62 +106,70 @@ def authors(checkpoint: Path, file: Path, device: str, relevance: bool) -> Calla
 
 
 def _relevance(embedding: Any, features: Any) -> Any:
+    """Compute the map of Equations 25 and 26 of the MOOZY paper."""
     (embedding.float().square().sum() / 2).backward()
     return (features * features.grad).detach().abs().sum(-1).flatten().float().cpu().numpy()
 
 
 def _warmed(work: Callable[[], Any], device: str) -> Callable[[], Any]:
-    """A GPU compiles and loads its kernels on first use."""
+    """Do the work once beforehand on a GPU, which compiles and loads its kernels on first use."""
     if device != "cpu":
         work()
     return work
 
 
 class Table:
-    """Each method measures a row, and prints it."""
+    """Each of this table's rows is a method, which measures it and prints it."""
 
     def __init__(self, folder: Path, device: str, repeats: int) -> None:
-        self.folder, self.device, self.repeats = folder, device, repeats
-        self.checkpoint, self.rates = folder / "seeded.pt", Rates(device)
+        self.folder = folder
+        self.device = device
+        self.repeats = repeats
+        self.checkpoint = folder / "seeded.pt"
+        self.rates = Rates(device)
         write_checkpoint(self.checkpoint)
 
     def embedding(self, patches: int, target: float) -> None:
+        """Compare the embedding alone, against a target speed-up."""
         from torch import OutOfMemoryError
 
         given = self._given(patches)
         both = {"moozy": partial(authors, *given, False), "ours": partial(ours, *given, False)}
         try:
-            peer, own = self.rates.compare(both, self.repeats)
+            peer, run = self.rates.compare(both, self.repeats)
         except OutOfMemoryError:
-            (own,) = self.rates.compare({"ours": both["ours"]}, self.repeats)
-            cost = self._cost(own, operations(patches))
+            (run,) = self.rates.compare({"ours": both["ours"]}, self.repeats)
+            cost = self._cost(run, operations(patches))
             print(f"Embedding, {patches:,} patches: moozy runs out of memory; ours {cost}")
             return
-        speed = peer.seconds / own.seconds
+        speed = peer.seconds / run.seconds
         print(
             f"Embedding, {patches:,} patches: moozy {self._cost(peer)}; ours "
-            f"{self._cost(own, operations(patches))}; {speed:.2f}x, {target}x "
-            f"{verdict(speed >= target)}; differs by {np.abs(peer.value - own.value).max():.1e}"
+            f"{self._cost(run, operations(patches))}; {speed:.2f}x, {target}x "
+            f"{verdict(speed >= target)}; differs by {np.abs(peer.value - run.value).max():.1e}"
         )
 
     def relevance(self, patches: int) -> None:
+        """Compare the embedding with the paper's relevance map."""
         given = self._given(patches)
         both = {"moozy": partial(authors, *given, True), "ours": partial(our_relevance, *given)}
-        peer, own = self.rates.compare(both, self.repeats)
-        speed, memory = peer.seconds / own.seconds, self._gb(own) / self._gb(peer)
+        peer, run = self.rates.compare(both, self.repeats)
+        speed = peer.seconds / run.seconds
+        memory = self._gb(run) / self._gb(peer)
         print(
             f"Embedding and relevance, {patches:,} patches: moozy {self._cost(peer)}; ours "
-            f"{self._cost(own, operations(patches, 1))}; {speed:.2f}x, 1.7x "
+            f"{self._cost(run, operations(patches, 1))}; {speed:.2f}x, 1.7x "
             f"{verdict(speed >= 1.7)}; "
             f"{memory:.2f} of the memory, a third {verdict(memory <= 1 / 3)}; differs by "
-            f"{np.abs(peer.value - own.value).max() / peer.value.max():.1e} of the largest value"
+            f"{np.abs(peer.value - run.value).max() / peer.value.max():.1e} of the largest value"
         )
 
     def heatmaps(self, patches: int) -> None:
-        (own,) = self.rates.compare({"ours": partial(ours, *self._given(patches), True)}, 1)
+        """Measure all our heatmaps, which the peer does not make."""
+        (run,) = self.rates.compare({"ours": partial(ours, *self._given(patches), True)}, 1)
         print(
-            f"All heatmaps, {patches:,} patches: {self._cost(own, operations(patches, 2))}; "
-            f"8 GB {verdict(self._gb(own) < 8)}"
+            f"All heatmaps, {patches:,} patches: {self._cost(run, operations(patches, 2))}; "
+            f"8 GB {verdict(self._gb(run) < 8)}"
         )
 
     def _given(self, patches: int) -> tuple[Path, Path, str]:
@@ -171,6 +184,7 @@ class Table:
 
 
 def main() -> None:
+    """Read the arguments, and print the CPU's rows."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--large", action="store_true", help="only all heatmaps at 50,000 patches")

@@ -1,6 +1,7 @@
-"""What int8 loses on real tissue with trained weights, which have outliers that seeded ones lack.
+"""Measure what int8 loses on real tissue with trained weights, which have outliers.
 
-DINOv2's ViT-S (Apache 2.0) stands in for the published patch encoder. It is downloaded.
+Seeded weights lack those. DINOv2's ViT-S (Apache 2.0) stands in for the published patch encoder. It
+is downloaded.
 """
 
 import argparse
@@ -31,10 +32,10 @@ TIMM_NAMES = {
 
 
 def trained_network() -> torch.nn.Module:
+    """Download DINOv2's ViT-S, and load its weights into timm's network."""
     stored = {}
-    for name, tensor in load_file(
-        hf_hub_download("facebook/dinov2-small", "model.safetensors")
-    ).items():
+    file = hf_hub_download("facebook/dinov2-small", "model.safetensors")
+    for name, tensor in load_file(file).items():
         for theirs, timms in TIMM_NAMES.items():
             name = name.replace(theirs, timms)
         stored[name] = tensor
@@ -48,18 +49,20 @@ def trained_network() -> torch.nn.Module:
 
 
 def main() -> None:
+    """Print the least cosine between exact and int8 features on each slide."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("slides", type=Path, nargs="+")
     parser.add_argument("--mpp", type=float, help="for all of them")
     arguments = parser.parse_args()
-    exact, transform = trained_network(), timm.data.create_transform(224, crop_pct=0.9)
+    transform = timm.data.create_transform(224, crop_pct=0.9)
+    exact = trained_network()
     rough = in_int8(exact)
     for path in arguments.slides:
         plan = planned(path, arguments.mpp)
         rows = even_order(plan.grid)[:60, None]
         patches = (read_block(plan.slide, plan.grid, row).pixels[0] for row in rows)
         images = [transform(Image.fromarray(patch))[None] for patch in patches]
-        features = [np.concatenate([network(it) for it in images]) for network in (exact, rough)]
+        features = [np.concatenate(list(map(network, images))) for network in (exact, rough)]
         print(f"{path.name}: least cosine {least_cosine(*features):.4f} over {len(rows)} patches")
 
 

@@ -1,4 +1,4 @@
-"""Opening, viewing and patch reading on large slides, beside zarr, napari-wsi and OpenSlide.
+"""Measure opening, viewing and patch reading, beside zarr, napari-wsi and OpenSlide.
 
 It needs a display; on a server, run it under xvfb-run.
 """
@@ -23,6 +23,7 @@ PATCHES_A_SIDE = 48
 
 
 def viewer_with(path: Path | None, panel: bool) -> Callable[[], Any]:
+    """Give the work of opening a window, with or without a slide and our panels."""
     import napari
     from qtpy.QtCore import QEventLoop, QTimer
 
@@ -46,7 +47,7 @@ def viewer_with(path: Path | None, panel: bool) -> Callable[[], Any]:
 
 
 def views(reader: str, path: Path) -> Callable[[], Any]:
-    """Windows of level 0 that no earlier one touched, sliced as napari slices them."""
+    """Give the work of reading windows of level 0 that are new each time, as napari slices them."""
     import dask
 
     if reader == "zarr":
@@ -69,21 +70,22 @@ def views(reader: str, path: Path) -> Callable[[], Any]:
     def work() -> float:
         with dask.config.set({"optimization.fuse.active": False}):
             windows = (level[y : y + VIEW[0], x : x + VIEW[1]] for y, x in corners[:VIEWS])
-            return float(np.mean([np.asarray(it)[::97, ::97, :3].mean() for it in windows]))
+            return float(np.mean([np.asarray(view)[::97, ::97, :3].mean() for view in windows]))
 
     return work
 
 
 def patches(reader: str, path: Path) -> Callable[[], Any]:
+    """Give the work of reading a square of patches from the middle of the slide."""
     import openslide
 
     from napari_moozy import open_slide
     from napari_moozy.slides.patches import read_patches
 
-    slide, peer = open_slide(path), openslide.OpenSlide(path)
-    corner = (
-        np.array([slide.width, slide.height]) // 2 // PATCH_SIZE - PATCHES_A_SIDE // 2
-    ) * PATCH_SIZE
+    slide = open_slide(path)
+    peer = openslide.OpenSlide(path)
+    middle = np.array([slide.width, slide.height]) // 2 // PATCH_SIZE
+    corner = (middle - PATCHES_A_SIDE // 2) * PATCH_SIZE
     xy = corner + PATCH_SIZE * np.argwhere(np.ones((PATCHES_A_SIDE,) * 2))[:, ::-1]
 
     def ours() -> int:
@@ -91,30 +93,32 @@ def patches(reader: str, path: Path) -> Callable[[], Any]:
         return sum(int(block.pixels[:, 0].sum()) for block in blocks)
 
     def theirs() -> int:
-        regions = (peer.read_region(it, 0, (PATCH_SIZE,) * 2) for it in xy.tolist())
+        regions = (peer.read_region(place, 0, (PATCH_SIZE,) * 2) for place in xy.tolist())
         return sum(int(np.asarray(region.convert("RGB"))[0].sum()) for region in regions)
 
     return ours if reader == "ours" else theirs
 
 
 def report(path: Path, repeats: int) -> None:
+    """Print one slide's measurements beside their targets."""
     opened = {"empty": (None, False), "reader": (path, False), "panel": (path, True)}
     opened["empty panel"] = None, True
-    memory = compare({name: partial(viewer_with, *it) for name, it in opened.items()}, 1)
+    memory = compare({name: partial(viewer_with, *given) for name, given in opened.items()}, 1)
     for name, base in (("reader", "empty"), ("panel", "empty"), ("panel", "empty panel")):
         extra = 1000 * (memory[name].peak_gb - memory[base].peak_gb)
         print(f"Opening, {name}: {extra:.0f} MB over {base}; 300: {verdict(extra < 300)}")
 
-    seen = compare({it: partial(views, it, path) for it in ("ours", "zarr", "napari-wsi")}, repeats)
-    assert np.ptp([it.value for it in seen.values()]) < 0.1
+    readers = "ours", "zarr", "napari-wsi"
+    seen = compare({name: partial(views, name, path) for name in readers}, repeats)
+    assert np.ptp([run.value for run in seen.values()]) < 0.1
     for name, most in (("zarr", 1.3), ("napari-wsi", 0.5)):
-        ours, theirs = (1000 * seen[it].seconds / VIEWS for it in ("ours", name))
+        ours, theirs = (1000 * seen[reader].seconds / VIEWS for reader in ("ours", name))
         met = verdict(ours <= most * theirs)
         print(f"A view: {ours:.1f} ms, {ours / theirs:.2f}x {name}'s {theirs:.1f}; {most}x: {met}")
 
-    read = compare({it: partial(patches, it, path) for it in ("ours", "OpenSlide")}, repeats)
+    read = compare({name: partial(patches, name, path) for name in ("ours", "OpenSlide")}, repeats)
     assert read["ours"].value == read["OpenSlide"].value
-    ours, theirs = (PATCHES_A_SIDE**2 / it.seconds for it in read.values())
+    ours, theirs = (PATCHES_A_SIDE**2 / run.seconds for run in read.values())
     met = verdict(ours >= 2 * theirs)
     print(
         f"Patches a second: {ours:,.0f}, {ours / theirs:.1f}x OpenSlide's {theirs:,.0f}; 2x: {met}"
@@ -122,13 +126,15 @@ def report(path: Path, repeats: int) -> None:
 
 
 def main() -> None:
+    """Write a large and a very large slide, and report on each."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
     repeats = parser.parse_args().repeats
     print(machine())
     for width, height in SIZES:
         with tempfile.TemporaryDirectory() as folder:
-            write_slide(path := Path(folder, "slide.tif"), width, height)
+            path = Path(folder, "slide.tif")
+            write_slide(path, width, height)
             print(f"{width:,} x {height:,} pixels, {path.stat().st_size / 1e9:.1f} GB")
             report(path, repeats)
 

@@ -1,4 +1,4 @@
-"""The models and files that the benchmarks work on. Each imports only what it needs."""
+"""Write the models and files that the benchmarks work on. Each imports only what it needs."""
 
 import json
 import math
@@ -10,6 +10,7 @@ TILE, PATTERN_TILES = 256, 8
 
 
 def write_checkpoint(path: Path) -> None:
+    """Write a model of the published size, with seeded weights."""
     import torch
 
     from napari_moozy.models.moozy.case_transformer import CaseTransformerConfig
@@ -22,7 +23,7 @@ def write_checkpoint(path: Path) -> None:
 
 
 def write_features(path: Path, patches: int) -> Path:
-    """Random features on one round piece of tissue, the layout with the fewest far patches."""
+    """Write random features on a round piece of tissue, which has the fewest far patches."""
     from napari_moozy.records import EncoderIdentity, PatchFeatures, PatchGrid
     from napari_moozy.store.features import feature_file_bytes
 
@@ -38,7 +39,7 @@ def write_features(path: Path, patches: int) -> Path:
 
 
 def write_patch_encoder(folder: Path) -> Path:
-    """The published one's architecture and preprocessing, with seeded weights."""
+    """Write the published patch encoder's architecture, with seeded weights."""
     import timm
     import torch
     from safetensors.torch import save_file
@@ -54,7 +55,7 @@ def write_patch_encoder(folder: Path) -> Path:
 
 
 def write_slide(path: Path, width: int, height: int, mpp: float = 0.25) -> None:
-    """A JPEG pyramid with an ellipse of tissue, which repeats a pattern of 8 x 8 tiles."""
+    """Write a JPEG pyramid with an ellipse of tissue, which repeats a pattern of 8 x 8 tiles."""
     import tifffile
     from PIL import Image
 
@@ -70,7 +71,7 @@ def write_slide(path: Path, width: int, height: int, mpp: float = 0.25) -> None:
                 [_jpeg(pixels[y : y + TILE, x : x + TILE]) for x in range(0, side, TILE)]
                 for y in range(0, side, TILE)
             ]
-            rows, columns = (-(-it // factor // TILE) for it in (height, width))
+            rows, columns = (-(-length // factor // TILE) for length in (height, width))
             tiles = (
                 tissue[y % PATTERN_TILES][x % PATTERN_TILES]
                 if np.hypot(y / rows - 0.5, x / columns - 0.5) < 0.35

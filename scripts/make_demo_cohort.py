@@ -25,7 +25,7 @@ CARE_PATIENTS = {"train": range(130), "test": range(2000, 2050)}
 
 
 def write_features(folder: Path, slides: dict[str, SyntheticSlide]) -> None:
-    """Through a real slide file, so that the features have seen JPEG and tissue detection."""
+    """Extract from real slide files, so that the features have seen JPEG and tissue detection."""
     torch.set_num_threads(1)
     options = AnalysisOptions("demo", device="cpu")
     for name, slide in slides.items():
@@ -40,16 +40,17 @@ def write_features(folder: Path, slides: dict[str, SyntheticSlide]) -> None:
 
 
 def main(root: Path, for_care: bool) -> None:
+    """Write the features and the tables of the training and the test patients."""
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         for part, numbers in (CARE_PATIENTS if for_care else PATIENTS).items():
             (root / part).mkdir(parents=True, exist_ok=True)
             patients = [synthetic_patient(number) for number in numbers]
             if for_care:
-                slides = [dict([profiled_slide(number)]) for number in numbers]
-                profiled = {
-                    it.case_id: profiled_slide(n)[1]
-                    for it, n in zip(patients, numbers, strict=True)
-                }
+                slides, profiled = [], {}
+                for patient, number in zip(patients, numbers, strict=True):
+                    name, slide = profiled_slide(number)
+                    slides.append({name: slide})
+                    profiled[patient.case_id] = slide
                 for kind in ("rna", "protein"):
                     write_expression(profiled, kind, root / f"{part}-{kind}.csv")
             else:

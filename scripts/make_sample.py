@@ -20,6 +20,7 @@ SLIDES = {
 
 
 def main() -> None:
+    """Write each slide, and the mask of its lesion beside it."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, default=SAMPLE_FOLDER)
     folder = parser.parse_args().folder
