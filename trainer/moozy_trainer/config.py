@@ -180,4 +180,5 @@ class SupervisedRecipe(Recipe):
     loss: Loss = Loss()
 
     def missing_input(self) -> str | None:
+        """Say that labels are needed, if no task is given."""
         return None if self.data.tasks else "labels. Add --tasks DIR, from 'moozy-train tasks'"

@@ -66,6 +66,7 @@ class Alignment(Stage):
         self._scale_gradient = self._structuring = 0.0
 
     def own_rates(self) -> list[OwnRates]:
+        """Give the slide encoder and the molecular encoder a learning rate each."""
         return [
             OwnRates(self.encoder, self._recipe.contrast.slide_lr),
             OwnRates(self.molecular, self._recipe.molecular.lr),
@@ -84,6 +85,7 @@ class Alignment(Stage):
     def begin_update(
         self, step: int, indices: Sequence[int], samples: Iterable[Pair], ranks: Ranks
     ) -> list[tuple[Pair, Tensor]]:
+        """Embed the whole batch once, to find the contrastive loss's gradient for each pair."""
         self._seed = noise_seed(self._recipe.seed, step)
         self._is_frozen = step < self._frozen_steps
         self._count = len(indices)
@@ -98,6 +100,7 @@ class Alignment(Stage):
         return list(zip(pairs, gradients[is_mine].to(ranks.device), strict=True))
 
     def forward(self, samples: Sequence[tuple[Pair, Tensor]]) -> Tensor:
+        """Embed these pairs again, and pass the gradients that were found back through them."""
         pairs, gradients = zip(*samples, strict=True)
         embeddings, structuring = self.embed(pairs, self._seed)
         share = len(pairs) / self._count
@@ -109,17 +112,20 @@ class Alignment(Stage):
         return stand_in - stand_in.detach() + share * self._logged["contrastive_loss"] + penalty
 
     def before_step(self) -> None:
+        """Drop both encoders' gradients while they are frozen, so that only the heads learn."""
         if self._is_frozen:
             self.encoder.zero_grad(set_to_none=True)
             self.molecular.zero_grad(set_to_none=True)
 
     @torch.no_grad()
     def end_update(self, ranks: Ranks) -> dict[str, float]:
+        """Bound the temperature, and give it with the update's losses."""
         temperature = float((-self.log_scale.clamp_(max=math.log(_MOST_SCALE))).exp())
         structuring = float(ranks.sum([self._structuring]))
         return self._logged | {"structuring_loss": structuring, "temperature": temperature}
 
     def validate(self, step: int, indices: Iterator[int], ranks: Ranks) -> dict[str, Any]:
+        """Give the held-out pairs' contrastive loss, and the share that find their partner."""
         pairs = map(self._data.load_validation, indices)
         embeddings, patients, _ = self._gathered(pairs, None, ranks)
         with torch.autocast("cpu", enabled=False):
@@ -127,6 +133,7 @@ class Alignment(Stage):
         return {"loss": float(loss), "retrieval": float(found), "patients": len(patients)}
 
     def export(self) -> dict[str, Any]:
+        """Give the slide encoder's checkpoint. The molecular encoder is left behind."""
         return exported(self.encoder, self._data.corpus)
 
     @torch.no_grad()

@@ -102,6 +102,7 @@ class AlignmentRecipe(CareRecipe):
     contrast: Contrast = Contrast()
 
     def missing_input(self) -> str | None:
+        """Say that a table of expression is needed, if none is given."""
         return None if self.data.expression else "a table of expression. Add --expression TABLE"
 
 

@@ -49,8 +49,10 @@ class Finetuning(Supervised):
         self._structuring_weight = recipe.encoder.structuring_weight
 
     def embed(self, case: CaseSample, seed: int | None) -> tuple[Tensor, Tensor]:
+        """Give the mean of the slides' embeddings, and their weighted region structuring loss."""
         embeddings, structuring = embed_slides(self.encoder, case.slides, seed)
         return embeddings.mean(0, keepdim=True), self._structuring_weight * structuring.mean()
 
     def export(self) -> dict[str, Any]:
+        """Give the checkpoint of the encoder with its task heads."""
         return exported(self.encoder, self._data.corpus, self.heads)

@@ -72,19 +72,23 @@ class PairedData(TrainingData[int]):
         self._checksum = zlib.crc32(table.values.tobytes())
 
     def name(self, entry: int) -> str:
+        """Give the patient's ID."""
         return self.patients[entry]
 
     def description(self) -> object:
+        """Give the split, the files, the genes and the expression values' checksum."""
         files = [[file.description for file in slides] for slides in self._slides]
         return self.split(), files, self.genes, self._checksum
 
     def load(self, index: int, step: int, position: int) -> Pair:
+        """Pair a patient's profile with one of their slides, drawn at random."""
         random = generator(self._seed, Purpose.SAMPLE, step, position)
         patient = self.training[index]
         slide = int(random.integers(len(self._slides[patient])))
         return self._pair(patient, slide, int(random.integers(2**31)))
 
     def load_validation(self, index: int) -> Pair:
+        """Pair a held-out patient's profile with their first slide."""
         return self._pair(self.validation[index], 0, 0)
 
     def _pair(self, patient: int, slide: int, noise_key: int) -> Pair:

@@ -38,9 +38,11 @@ class Pretraining(Distillation[_Maskable]):
     def encode(
         self, encoder: _Maskable, crops: Crops, masked: Tensor, wanted: Tensor, draw: Draw | None
     ) -> Encoded:
+        """Encode the crops with masked patches replaced. The penalty is the structuring loss."""
         encoded = encoder.care(crops, draw, (masked, encoder.mask_token))
         penalty = self._structuring_weight * encoded.structuring_loss.sum()
         return Encoded(encoded.embeddings, encoded.tokens[wanted], penalty)
 
     def export(self) -> dict[str, Any]:
+        """Give the checkpoint of the teacher's encoder."""
         return exported(self.teacher.encoder.care, self._corpus)

@@ -94,17 +94,21 @@ class SubSlideData(TrainingData[SubSlide]):
             inputs.say(f"No piece has sub_slides.least_patches ({least}) in {listed(scraps)}.")
 
     def name(self, entry: SubSlide) -> str:
+        """Give the file's path and the sub-slide's number."""
         return f"{entry.file.path} ({entry.number})"
 
     def description(self) -> object:
+        """Describe each sub-slide by its file and its count of patches."""
         sides = self.training, self.validation
         return [[(*piece.file.description, len(piece.rows)) for piece in side] for side in sides]
 
     def load(self, index: int, step: int, position: int) -> Views:
+        """Draw the crops and masks of a training sub-slide."""
         random = generator(self._recipe.seed, Purpose.SAMPLE, step, position)
         return self._views(self.training, index, random)
 
     def load_validation(self, index: int) -> Views:
+        """Give the crops and masks of a held-out sub-slide, the same every time."""
         random = generator(self._recipe.seed, Purpose.VALIDATION, 1, index)
         return self._views(self.validation, index, random)
 

@@ -27,10 +27,12 @@ class Stage1(Distillation[SlideEncoder]):
     def encode(
         self, encoder: SlideEncoder, crops: Crops, masked: Tensor, wanted: Tensor, draw: Draw | None
     ) -> Encoded:
+        """Give the crops' CLS tokens and the wanted patch tokens. MOOZY adds no penalty."""
         cls, patches = encoder.encode_crops(crops, masked, wanted, draw)
         return Encoded(cls, patches, torch.zeros((), device=cls.device))
 
     def export(self) -> dict[str, Any]:
+        """Give the teacher's slide encoder, in the authors' Stage 1 layout."""
         networks = Networks(self.teacher.encoder, MeanPooling(), self._patch_encoder)
         contents = checkpoint_contents(networks)
         contents["meta"] |= {"patch_size_dynamic": True, "output_dim": len(self.cls_centre)}

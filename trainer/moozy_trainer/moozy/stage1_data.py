@@ -28,18 +28,22 @@ class Stage1Data(TrainingData[FeatureFile]):
         self.training, self.validation = inputs.split_files(recipe)
 
     def name(self, entry: FeatureFile) -> str:
+        """Give the feature file's path."""
         return str(entry.path)
 
     def description(self) -> object:
+        """Describe the files on each side of the split."""
         return [[file.description for file in side] for side in (self.training, self.validation)]
 
     def load(self, index: int, step: int, position: int) -> Views:
+        """Draw a slide's crops. Its mask ratios are its part of those drawn for the update."""
         seed = self._recipe.seed
         ratios = self._ratios(self._recipe.train.batch, generator(seed, Purpose.UPDATE, step))
         random = generator(seed, Purpose.SAMPLE, step, position)
         return self._views(self.training[index], ratios[position], random)
 
     def load_validation(self, index: int) -> Views:
+        """Give the crops and masks of a held-out slide, the same every time."""
         seed = self._recipe.seed
         ratios = self._ratios(len(self.validation), generator(seed, Purpose.VALIDATION, 0))
         random = generator(seed, Purpose.VALIDATION, 1, index)

@@ -32,6 +32,7 @@ class Stage2(Supervised):
         encoder.mask_token.requires_grad_(False)
 
     def embed(self, case: CaseSample, seed: int | None) -> tuple[Tensor, Tensor]:
+        """Encode each slide and pool them into the case's embedding. MOOZY adds no penalty."""
         device = self.encoder.norm.weight.device
         embeddings = []
         for slide in case.slides:
@@ -43,5 +44,6 @@ class Stage2(Supervised):
         return pooled.embedding, torch.zeros((), device=device)
 
     def export(self) -> dict[str, Any]:
+        """Give both networks and the task heads, in the authors' Stage 2 layout."""
         networks = Networks(self.encoder, self.pooling, self._data.corpus.encoder, self.heads)
         return checkpoint_contents(networks)

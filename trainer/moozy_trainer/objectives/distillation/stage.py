@@ -78,6 +78,7 @@ class Distillation(Stage, Generic[Encoder]):
     def begin_update(
         self, step: int, indices: Sequence[int], samples: Iterable[Views], ranks: Ranks
     ) -> list[Views]:
+        """Count the update's slides and masked crops, by which its two losses are divided."""
         views = list(samples)
         self._step = step
         self._slides = len(indices)
@@ -86,12 +87,14 @@ class Distillation(Stage, Generic[Encoder]):
         return views
 
     def forward(self, samples: Sequence[Views]) -> Tensor:
+        """Give these slides' share of the CLS loss, the masked patch loss and the penalty."""
         cls, patch, penalty = self._losses(samples, noise_seed(self._recipe.seed, self._step))
         cls, patch, penalty = cls / self._slides, patch / self._masked_crops, penalty / self._slides
         self._add(cls_loss=cls, patch_loss=patch, penalty=penalty)
         return cls + patch + penalty
 
     def before_step(self) -> None:
+        """Hold the prototypes still during the first epochs."""
         frozen = math.ceil(self._recipe.projection.freeze_epochs * self._timeline.steps_per_epoch)
         if self._step < frozen:
             for head in (self.student.head, self.patch_head or self.student.head):
@@ -130,6 +133,7 @@ class Distillation(Stage, Generic[Encoder]):
         }
 
     def validate(self, step: int, indices: Iterator[int], ranks: Ranks) -> dict[str, Any]:
+        """Give the mean losses of the held-out slides, without dropout."""
         self._step = step
         slides = len(self._data.validation)
         totals = np.zeros(4)

@@ -59,19 +59,23 @@ class LabelledData(TrainingData[Labelled]):
         return list(samples)
 
     def name(self, entry: Labelled) -> str:
+        """Give the name of the labelled case or slide."""
         return entry.name
 
     def description(self) -> object:
+        """Give the tasks' names, and each sample's files and labels."""
         names = [fitted.task.name for fitted in self.tasks]
         return names, [list(map(_described, side)) for side in (self.training, self.validation)]
 
     def load(self, index: int, step: int, position: int) -> CaseSample:
+        """Load a case's slides augmented, each at a magnification drawn from those it has."""
         random = generator(self._recipe.seed, Purpose.SAMPLE, step, position)
         files = (slide[random.integers(len(slide))] for slide in self.training[index].slides)
         slides = [self._augmented(file, random) for file in files]
         return CaseSample(slides, self.training_targets[index], int(random.integers(2**31)))
 
     def load_validation(self, index: int) -> CaseSample:
+        """Load a held-out case's slides at their lowest magnification, with no augmentation."""
         cap = self._recipe.tokens.cap or None
         slides = [self._tokens(slide[0], cap) for slide in self.validation[index].slides]
         return CaseSample(slides, self.validation_targets[index])

@@ -72,6 +72,7 @@ class Supervised(Stage):
     def begin_update(
         self, step: int, indices: Sequence[int], samples: Iterable[CaseSample], ranks: Ranks
     ) -> Iterable[CaseSample]:
+        """Weigh the labels by those of the whole update, on every rank."""
         targets = [self._data.training_targets[index] for index in indices]
         self._weighting = Weighting(self._recipe.loss.weighting, targets)
         self._seed = noise_seed(self._recipe.seed, step)
@@ -79,6 +80,7 @@ class Supervised(Stage):
         return samples
 
     def forward(self, samples: Sequence[CaseSample]) -> Tensor:
+        """Add up the weighted losses of each case's labelled tasks, and the encoder's penalty."""
         losses = []
         for case in samples:
             embedding, penalty = self.embed(case, self._seed)
@@ -90,10 +92,12 @@ class Supervised(Stage):
         return torch.stack(losses).sum()
 
     def end_update(self, ranks: Ranks) -> dict[str, float]:
+        """Give the update's classification loss and its survival loss."""
         parts = ranks.sum(self._parts).tolist()
         return {f"{kind}_loss": part for kind, part in zip(_KINDS, parts, strict=True)}
 
     def validate(self, step: int, indices: Iterator[int], ranks: Ranks) -> dict[str, Any]:
+        """Give the held-out loss, and each task's scores."""
         weighting = Weighting(self._recipe.loss.weighting, self._data.validation_targets)
         scored = []
         for case in map(self._data.load_validation, indices):
