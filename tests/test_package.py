@@ -1,5 +1,7 @@
+import re
 import subprocess
 import sys
+from collections import Counter
 from importlib.resources import files
 from pathlib import Path
 
@@ -38,3 +40,21 @@ def test_help_imports_nothing_heavy():
         "from napari_moozy.cli.main import app; app(['analyze', '--help'], standalone_mode=False)"
     )
     assert not {"torch", "numpy", "napari"} & modules_after(code)
+
+
+def test_no_folder_has_over_twenty_files():
+    counts = Counter(
+        path.parent.relative_to(ROOT)
+        for top in ("src", "trainer", "tests", "benchmarks", "docs")
+        for path in (ROOT / top).rglob("*.*")
+        if path.is_file() and "__pycache__" not in path.parts
+    )
+    assert {folder: count for folder, count in counts.items() if count > 20} == {}
+
+
+def test_every_file_that_the_guide_to_the_code_names_exists():
+    guide = (ROOT / "docs/development.md").read_text(encoding="utf-8")
+    named = set(re.findall(r"[\w/]+/\w+\.py", guide))
+    homes = ROOT, ROOT / "src/napari_moozy"
+    assert len(named) > 15
+    assert [name for name in named if not any((home / name).exists() for home in homes)] == []
