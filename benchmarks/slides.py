@@ -32,10 +32,11 @@ def viewer_with(path: Path | None, panel: bool) -> Callable[[], Any]:
         if panel:
             from napari_moozy.viewer.app import show_panels
 
-            controller = show_panels(viewer)
-            controller.open([path] if path else [])
-            controller.changed.connect(lambda: controller.tasks.is_idle and loop.quit())
-            loop.exec()
+            session = show_panels(viewer).session
+            session.open([path] if path else [])
+            while not session.jobs.is_idle:
+                QTimer.singleShot(100, loop.quit)
+                loop.exec()
         elif path:
             viewer.open(path, plugin="napari-moozy")
         QTimer.singleShot(1000, loop.quit)
