@@ -4,7 +4,7 @@ The commands' options, the panel's form, a batch's jobs and a result's provenanc
 module imports nothing heavy, so that ``--help`` can use it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from napari_moozy.errors import MoozyError
@@ -32,7 +32,7 @@ class AnalysisOptions:
     def __post_init__(self) -> None:
         if self.magnification not in MAGNIFICATIONS:
             raise MoozyError(
-                f"MOOZY does not work at {self.magnification}x. Use 20 or 40.",
+                f"Patches are not cut at {self.magnification}x. Use 20 or 40.",
                 settings=["magnification"],
             )
         if not 0 <= self.tissue_sensitivity <= 1:
@@ -42,6 +42,10 @@ class AnalysisOptions:
             )
         if self.max_patches is not None and self.max_patches < 1:
             raise MoozyError(f"A limit of {self.max_patches} patches leaves none. Give 1 or more.")
+
+    def on_cpu_if_int8(self) -> "AnalysisOptions":
+        """Let a choice of int8, which only CPUs run, overrule a preferred device."""
+        return replace(self, device="cpu") if self.precision == "int8" else self
 
     def cuts_like(self, other: "AnalysisOptions") -> bool:
         """Tell whether both would cut a slide into the same patches."""

@@ -2,13 +2,13 @@
 
 import inspect
 import re
-from dataclasses import fields
+from dataclasses import asdict, fields, replace
 from pkgutil import resolve_name
 
 import numpy as np
 import pytest
 import typer
-from support import stained, write_tiff
+from support import stained, write_checkpoint, write_tiff
 
 from napari_moozy import MoozyError, analyze_case, load_model
 from napari_moozy.cli.export import with_format_flags
@@ -20,6 +20,12 @@ from napari_moozy.map_kinds import MAP_KINDS, map_kind
 from napari_moozy.models.protocol import SlideModel
 from napari_moozy.options import AnalysisOptions
 from napari_moozy.pipeline.registry import ARCHITECTURES, MODELS
+from napari_moozy.store.cohort import (
+    CohortManifest,
+    Method,
+    read_cohort_manifest,
+    write_cohort_manifest,
+)
 
 
 def patch_count_bytes(context, index, progress):
@@ -75,6 +81,21 @@ def test_every_option_is_a_keyword_of_analyze_case_with_the_same_default():
     parameters = inspect.signature(analyze_case).parameters
     expected = {field.name: field.default for field in fields(AnalysisOptions)}
     assert {name: parameters[name].default for name in expected} == expected
+
+
+def test_every_option_reaches_the_result_and_outlasts_a_cohort(tmp_path):
+    model = write_checkpoint(tmp_path / "model.pt", feat_dim=48)
+    chosen = AnalysisOptions(str(model), "demo", 40, 0.7, 3, False, (), "cpu", "bf16")
+    slide = write_tiff(tmp_path / "s.tif", stained(500, 500), mpp=0.25)
+    made = analyze_case(slide, **asdict(chosen)).provenance
+    assert replace(made.settings, model=chosen.model, patch_encoder="demo") == chosen
+    write_cohort_manifest(tmp_path, CohortManifest(Method.of(made), chosen, "table.csv"))
+    assert read_cohort_manifest(tmp_path).options == replace(chosen, device="auto")
+    # A new option must be tried above. Evidence needs heatmaps, and has its own tests.
+    left = {
+        name for name, value in asdict(chosen).items() if value == getattr(AnalysisOptions, name)
+    }
+    assert left == {"evidence"}
 
 
 def test_every_option_is_a_flag_that_errors_can_name(cli):

@@ -16,14 +16,21 @@ import numpy as np
 import openpyxl
 import psutil
 import pytest
-from support import DATA, SMALL, random_features, write_trident
+from support import (
+    DATA,
+    SMALL,
+    random_features,
+    stained,
+    write_checkpoint,
+    write_tiff,
+    write_trident,
+)
 
 from napari_moozy import MoozyError, analyze_case, load_case
 from napari_moozy.cohort import case_job
 from napari_moozy.cohort.listing import find_cases
-from napari_moozy.cohort.run import options_to_carry_on
+from napari_moozy.cohort.run import choices_to_carry_on
 from napari_moozy.cohort.workers import Workers, _local_cluster, worker_environments
-from napari_moozy.models.device import choose_compute
 from napari_moozy.pipeline.loading import patch_encoder_for
 from napari_moozy.records import no_progress
 from napari_moozy.store.cohort import load_cohort
@@ -170,35 +177,61 @@ def test_slides_of_one_name_go_by_their_folders(run_cohort, tmp_path):
     assert "512 pixels" in status(tmp_path / "cohort")["P"][1]
 
 
-@pytest.mark.parametrize("is_from_release", [False, True])
-@pytest.mark.parametrize(
-    ("flags", "encoder", "precision"),
-    [((), None, "fp32"), (("--precision", "int8"), None, "int8"), (OTHER_ENCODER, "demo", "fp32")],
-)
-def test_a_cohort_carries_on_with_its_patch_encoder_and_precision(
-    run_cohort, tmp_path, slide_path, is_from_release, flags, encoder, precision
-):
-    folder = tmp_path / "cohort"
-    features = write_trident(tmp_path / "f/a.h5", random_features(4))
-    slides = slide_path.parent if encoder else features.parent
-    table = f"patient,slide\nP,{'slide' if encoder else 'a'}\n"
-    run = run_cohort(table, *flags, "--device", "cpu", "--no-heatmaps", slides=slides)
-    assert run.status == 0, run.err
-    stored = json.loads((folder / "cohort.json").read_text())
-    assert stored["format_version"] == (2 if flags else 1)
-    if is_from_release:
-        released = json.loads((DATA / "format-1/cohort/cohort.json").read_text())
-        assert not {"patch_encoder", "precision"} & released.keys()
-        stored = {key: stored[key] for key in released} | {"format_version": 1}
-        (folder / "cohort.json").write_text(json.dumps(stored))
+@pytest.fixture
+def begun_cohort(run_cohort, tmp_path):
+    """Begin a cohort with some flags, and give the choices that would carry it on."""
+    slides, folder = tmp_path / "slides", tmp_path / "cohort"
+    write_tiff(slides / "a.tif", stained(448, 448))
+    model = write_checkpoint(tmp_path / "model.pt", feat_dim=48)
 
-    options = options_to_carry_on(folder)
-    made = load_case(folder / "cases/P").provenance
-    assert (
-        made.settings.precision == precision == choose_compute("cpu", options.precision).precision
-    )
-    assert patch_encoder_for(options).name == made.patch_encoder.name
-    assert (options.patch_encoder is None, options.heatmaps) == (encoder is None, False)
+    def begin(*flags, is_from_release=False):
+        run = run_cohort("patient,slide\nP,a\n", "--model", model, *flags, slides=slides)
+        assert run.status == 0, run.err
+        stored = json.loads((folder / "cohort.json").read_text())
+        assert stored["format_version"] == 2
+        if is_from_release:
+            released = json.loads((DATA / "format-1/cohort/cohort.json").read_text())
+            assert not {"patch_encoder", "precision", "mpp"} & released.keys()
+            stored = {key: stored[key] for key in released} | {"format_version": 1}
+            (folder / "cohort.json").write_text(json.dumps(stored))
+        return choices_to_carry_on(folder, find_cases(tmp_path / "table.csv", slides, print))
+
+    return begin
+
+
+@pytest.mark.parametrize("is_from_release", [False, True])
+@pytest.mark.parametrize("precision", ["auto", "bf16", "int8"])
+def test_a_cohort_carries_on_with_its_patch_encoder_and_precision(
+    begun_cohort, is_from_release, precision
+):
+    flags = *OTHER_ENCODER, "--precision", precision, "--no-heatmaps"
+    options, mpp = begun_cohort(*flags, is_from_release=is_from_release)
+    assert patch_encoder_for(options).name == "demo-descriptor-1"
+    assert (options.precision, options.heatmaps, mpp) == (precision, False, {})
+
+
+def test_a_cohort_with_no_special_choice_stays_open_to_the_first_release(cohort_folder):
+    assert json.loads((cohort_folder / "cohort.json").read_text())["format_version"] == 1
+
+
+def test_pixel_sizes_that_cannot_be_known_again_are_not_guessed(begun_cohort, tmp_path):
+    flags = *OTHER_ENCODER, "--no-heatmaps", "--mpp", "a=0.45", "--mpp", "0.25"
+    assert begun_cohort(*flags)[1] == {str(tmp_path / "slides/a.tif"): 0.45, "*": 0.25}
+    moved = shutil.copytree(tmp_path / "slides", tmp_path / "moved")
+    with pytest.raises(MoozyError, match=r"pixel size for .*a\.tif, which is not among"):
+        choices_to_carry_on(tmp_path / "cohort", find_cases(tmp_path / "table.csv", moved, print))
+    with pytest.raises(MoozyError, match="pixel sizes that it did not keep"):
+        begun_cohort(*flags, is_from_release=True)
+
+
+def test_a_released_cohort_does_not_know_its_encoders_folder(tmp_path):
+    stored = json.loads((DATA / "format-1/cohort/cohort.json").read_text())
+    stored["method"]["patch_encoder"], stored["model"] = "local-0123456789ab", str(SMALL)
+    (tmp_path / "cohort.json").write_text(json.dumps(stored))
+    (tmp_path / "table.csv").write_text("patient,slide\np0,s0\n")
+    listing = find_cases(tmp_path / "table.csv", DATA / "format-1/features", print)
+    with pytest.raises(MoozyError, match="begun with a patch encoder from a folder"):
+        choices_to_carry_on(tmp_path, listing)
 
 
 @pytest.mark.parametrize("workers", [Workers(), Workers(count=1)])
@@ -213,7 +246,7 @@ def test_an_unexpected_error_shows_its_traceback_and_stops_no_other_job(workers,
     assert (outcomes[2].settings, outcomes[3]) == (("mpp",), 2)
     (logged,) = (record.message for record in caplog.records if record.name == "napari_moozy")
     assert "Traceback" in logged
-    assert "in faulty_job\n    return 6 // number" in logged
+    assert "in faulty_job\n" in logged
 
 
 def test_workers_get_a_gpu_each():

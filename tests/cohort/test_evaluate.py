@@ -221,7 +221,7 @@ def test_bad_labels_are_refused_with_their_rows(cli, relabelled):
         (("--label", "grade"), "too few with rare (rows 2, 4)"),
         (("--label", "stage"), "no column of labels called stage"),
         (("--time", "days", "--event", "grade"), "row 2: grade is rare"),
-        (("--time", "days"), "both --time"),
+        (("--time", "days"), "See --label, --time, --event."),
     ):
         run = cli("evaluate", folder, *arguments)
         assert (run.status, message in run.err) == (2, True), run.err

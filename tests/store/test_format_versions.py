@@ -10,6 +10,7 @@ from support import DATA, SMALL, folder_bytes
 
 from moozy_trainer.data.tasks.folders import read_tasks
 from moozy_trainer.engine.checkpoints import Checkpoints
+from moozy_trainer.recipe_files import read_recipe
 from napari_moozy import MoozyError, load_case
 from napari_moozy.format_versions import VERSION_KEY, require_known_version
 from napari_moozy.pipeline.loading import load_model
@@ -38,7 +39,8 @@ USES = [
     ("grade.probe", lambda root: load_probe(root / "grade.probe")),
     ("model.pt", lambda root: load_model(str(root / "model.pt"))),
     ("run/status.json", lambda root: RunFolder(root / "run").status()),
-    (CHECKPOINT, lambda root: Checkpoints(root / "run").latest(print)),
+    (CHECKPOINT, lambda root: Checkpoints(RunFolder(root / "run")).latest(print)),
+    ("run/config.toml", lambda root: read_recipe(str(root / "run/config.toml"), {})),
     ("tasks/grade/config.yaml", lambda root: read_tasks([str(root / "tasks")], 0, print)),
 ]
 
@@ -58,6 +60,8 @@ def set_version(path, version):
     elif path.suffix == ".pt":
         key = VERSION_KEY if path.name == "model.pt" else "format_version"
         torch.save(torch.load(path, weights_only=True) | {key: version}, path)
+    elif path.suffix == ".toml":
+        path.write_text(path.read_text().replace("version = 1", f"version = {version!r}"))
     elif path.suffix == ".yaml":
         path.write_text(f"{path.read_text()}\n{VERSION_KEY}: {version}\n")
     else:

@@ -138,7 +138,8 @@ def test_a_dataset_of_the_wrong_kind_is_refused(stored, name):
     with h5py.File(path) as file:
         file.visit(nodes.append)
     for node in nodes:
-        for wrong in (None, "text", 3, np.ones((2, 3, 4)), h5py.Empty("f"), h5py.SoftLink("/"), {}):
+        misshapen = () if node.startswith("arrays/") else (3, np.ones((2, 3, 4)))  # A probe's vary.
+        for wrong in (None, "text", *misshapen, h5py.Empty("f"), h5py.SoftLink("/"), {}):
             path.write_bytes(whole)
             with h5py.File(path, "r+") as file:
                 del file[node]

@@ -49,17 +49,20 @@ def train(plan: Plan, run: RunFolder, job: str | None = None, is_launched: bool 
             raise
 
 
+def failure_text(error: Exception) -> str:
+    """Word an error for a run's status."""
+    if isinstance(error, MoozyError):
+        return terminal.explained(error)
+    return f"{type(error).__name__}: {error}"
+
+
 def record_failure(run: RunFolder, error: Exception) -> None:
     """Record why a run failed. The other ranks soon fail too, and must not hide the reason."""
     with suppress(MoozyError):
         status = run.recorded_status() or Status(state="running")
-        if isinstance(error, MoozyError):
-            message = terminal.explained(error)
-        elif status.state != "failed":
-            message = f"{type(error).__name__}: {error}"
-        else:
-            return
-        run.write_status(status.model_copy(update={"state": "failed", "message": message}))
+        if isinstance(error, MoozyError) or status.state != "failed":
+            failed = {"state": "failed", "message": failure_text(error)}
+            run.write_status(status.model_copy(update=failed))
 
 
 def restarted(run: RunFolder, state: Literal["queued", "running"]) -> Status:

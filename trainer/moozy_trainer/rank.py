@@ -30,8 +30,8 @@ if __name__ == "__main__":
         train_rank(Path(sys.argv[1]))
     except MoozyError:
         sys.exit(2)  # The launcher reads the reason in the run's status, and prints it once.
-    except RuntimeError:
+    except RuntimeError as error:
         status = RunFolder(Path(sys.argv[1])).recorded_status()
-        if status is None or status.message.startswith(RuntimeError.__name__):
-            raise
+        if status is None or status.message == launch.failure_text(error):
+            raise  # This is the run's own reason, so its traceback is wanted.
         sys.exit(2)  # Only the echo of another rank's failure.

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 from moozy_trainer.config import Recipe
 from moozy_trainer.stages import STAGES
 from napari_moozy.errors import MoozyError, require_file
+from napari_moozy.format_versions import require_known_version
 
 _BUNDLED = Path(__file__).with_name("recipes")
 _SEE_THE_LIST = "'moozy-train recipes NAME' lists them."
@@ -46,6 +47,7 @@ def read_recipe(name_or_path: str, overrides: Mapping[str, object]) -> Recipe:
         tree = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise MoozyError(f"{path} is not valid TOML ({error}). Correct it.") from error
+    require_known_version(path, "run", tree.get("format_version", 1), "Correct it.")
     _anchor_paths(tree, path.parent)
     recipe = with_settings(tree, overrides, name_or_path)
     try:

@@ -28,7 +28,7 @@ def cohort(
 
     pool = Workers(workers, scheduler)
     listing = find_cases(table, slides, warn)
-    sizes = parse_mpp(mpp, [file for case in listing.cases for file in case.files])
+    sizes = parse_mpp(mpp, listing.files)
 
     from napari_moozy.cohort.run import run_cohort
     from napari_moozy.store.cohort import STATUS

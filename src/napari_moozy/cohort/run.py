@@ -16,16 +16,18 @@ from napari_moozy.pipeline.registry import with_absolute_paths
 from napari_moozy.records import Progress
 from napari_moozy.slide_files import files_of, is_feature_file
 from napari_moozy.slide_names import stem_of
+from napari_moozy.slides.pixel_size import GIVEN
 from napari_moozy.store import cohort as stored
-from napari_moozy.store.cohort import CaseSummary, CohortManifest
+from napari_moozy.store.cohort import CaseSummary, CohortManifest, Method
 from napari_moozy.store.destination import require_empty
+from napari_moozy.store.encoder_names import LOCAL
 from napari_moozy.store.files.atomic import require_writable, write_file, writing_to
 from napari_moozy.store.files.hdf5 import skipping_bad_file
 from napari_moozy.store.files.transaction import locked
 from napari_moozy.store.manifest import MANIFEST, read_manifest
 from napari_moozy.tables.cases import Listing
 from napari_moozy.tables.cells import Say, first_conflict, listed, rows_listed
-from napari_moozy.tables.mpp import MppChoices, PixelSizes
+from napari_moozy.tables.mpp import ANY_UNKNOWN, MppChoices, PixelSizes
 from napari_moozy.tables.read import PATIENT_COLUMNS, SLIDE_COLUMNS, column_key, csv_bytes
 
 _LEAST_SAVING_GAP_S = 2.0
@@ -47,9 +49,13 @@ def run_cohort(
     if not stored.is_cohort_folder(folder):
         require_empty(folder)
     require_writable(folder)
-    manifest = _prepared(options, listing, workers, progress)
-    options, method = manifest.options, manifest.method
-    sizes = MppChoices(mpp, [file for case in listing.cases for file in case.files])
+    sizes = MppChoices(mpp, listing.files)
+    method = _checked_method(options, listing, workers, progress)
+    options = with_absolute_paths(options)  # Workers start in other folders.
+    given_mpp = sizes.of(listing.files)
+    manifest = CohortManifest(
+        method, options, listing.table.path.name, listing.has_patients, given_mpp
+    )
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
     with locked(folder, wait_s=1):
@@ -86,33 +92,39 @@ def run_cohort(
     return outcomes
 
 
-def options_to_carry_on(folder: Path) -> AnalysisOptions:
-    """Give the options that a cohort was begun with, so that its other cases get the same."""
+def choices_to_carry_on(folder: Path, listing: Listing) -> tuple[AnalysisOptions, dict[str, float]]:
+    """Give the options and pixel sizes that a cohort was begun with, or refuse to guess them."""
     manifest = stored.read_cohort_manifest(folder)
     options, encoder = manifest.options, manifest.method.patch_encoder
-    if manifest.has_all_options:
-        return options
-    if encoder != patch_encoder_for(options).name:
-        options = replace(options, patch_encoder=encoder)
-    if done := next(folder.glob(f"cases/*/{MANIFEST}"), None):
-        precision = read_manifest(done.parent).provenance.settings.precision
-        options = replace(options, precision=precision)
-    return options
+    unknown = None
+    sized = {Path(path).resolve() for path in manifest.mpp.keys() - {ANY_UNKNOWN}}
+    if moved := sized - {file.resolve() for file in listing.files}:
+        unknown = f"a pixel size for {min(moved)}, which is not among these slides"
+    if not manifest.has_all_options:  # Its finished cases tell what they can.
+        if encoder != patch_encoder_for(options).name:
+            options = replace(options, patch_encoder=encoder)
+            unknown = "a patch encoder from a folder" if encoder.startswith(LOCAL) else None
+        for case in (read_manifest(file.parent) for file in folder.glob(f"cases/*/{MANIFEST}")):
+            if case.provenance.settings.precision != choose_compute().precision:
+                options = replace(options, precision=case.provenance.settings.precision)
+            if any(slide.mpp_source == GIVEN for slide in case.slides):
+                unknown = "pixel sizes that it did not keep"
+    if unknown:
+        raise MoozyError(f"{folder} was begun with {unknown}. Carry it on with the same command.")
+    return options, manifest.mpp
 
 
-def _prepared(
+def _checked_method(
     options: AnalysisOptions, listing: Listing, workers: Workers, progress: Progress
-) -> CohortManifest:
+) -> Method:
     """Fail here on what would fail every case, and download the weights once."""
     if workers.scheduler is None:
         choose_compute(options.device, options.precision)
     progress("Loading the model", 0, 0)
     model = load_model(options.model, progress=progress).fed_by(options.patch_encoder)
-    if not all(is_feature_file(file) for case in listing.cases for file in case.files):
+    if not all(map(is_feature_file, listing.files)):
         model.patch_encoder.identity(progress)
-    method = model.method(options)
-    options = with_absolute_paths(options)  # Workers start in other folders.
-    return CohortManifest(method, options, listing.table.path.name, listing.has_patients)
+    return model.method(options)
 
 
 def _earlier_summaries(

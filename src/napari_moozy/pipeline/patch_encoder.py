@@ -8,7 +8,7 @@ from napari_moozy.models.patch.descriptor import DESCRIPTOR_NAME, StainDescripto
 from napari_moozy.models.patch.timm_encoder import TimmEncoder, encoder_files, hub_repository
 from napari_moozy.pipeline import downloads
 from napari_moozy.records import EncoderIdentity, Progress
-from napari_moozy.store.encoder_names import LUNIT, canonical_encoder_name
+from napari_moozy.store.encoder_names import LOCAL, LUNIT, canonical_encoder_name
 from napari_moozy.store.fingerprint import fingerprint
 
 PatchNetwork = TimmEncoder | StainDescriptor
@@ -31,7 +31,7 @@ class PatchEncoder:
         folder = Path(name)
         if name != LUNIT and (folder.is_dir() or folder.is_absolute()):
             # By content: a folder's own name says nothing, and changes when it is moved.
-            return cls(f"local-{_checksum(folder)[:12]}", folder)
+            return cls(f"{LOCAL}{_checksum(folder)[:12]}", folder)
         return cls(name)
 
     def identity(self, progress: Progress) -> EncoderIdentity:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -32,7 +32,7 @@ MANIFEST, EMBEDDINGS, LABELS, STATUS = "cohort.json", "embeddings.h5", "labels.c
 CASE_COLUMN, SLIDE_COLUMN, ROW_COLUMN = OWN_COLUMNS = ("case_id", "slide", "table_row")
 _RUN_AGAIN = "Run 'napari-moozy cohort' again; it redoes no finished case."
 _CASE_TEXTS = ("encoder_sha256", "warnings", "stamp")
-_STORED_OPTIONS = ("model", "patch_encoder", "tissue_sensitivity", "heatmaps", "precision")
+_VERSION_1_OPTIONS = {"model", "magnification", "tissue_sensitivity", "max_patches", "heatmaps"}
 _RESERVED_ON_WINDOWS = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
 
 
@@ -71,7 +71,8 @@ class CohortManifest:
     options: AnalysisOptions  # to carry the cohort on with
     table: str  # the name of the table that the labels came from
     has_patients: bool = True  # or else each slide was taken for one
-    has_all_options: bool = True  # The first release kept no patch encoder or precision here.
+    mpp: dict[str, float] = field(default_factory=dict)  # the given sizes, by path or "*"
+    has_all_options: bool = True  # The first release kept no patch encoder, precision or mpp.
 
 
 @dataclass(frozen=True, eq=False)
@@ -235,15 +236,17 @@ def read_summaries(folder: Path) -> Iterator[CaseSummary]:
 
 
 def write_cohort_manifest(folder: Path, manifest: CohortManifest) -> None:
-    """Write ``cohort.json``. Only a patch encoder or a precision needs version 2."""
-    options = manifest.options
-    stored = {
-        "format_version": 2 if options.patch_encoder or options.precision != "auto" else 1,
+    """Write ``cohort.json``, as version 1 unless the first release would lose a choice."""
+    options = asdict(manifest.options)
+    del options["device"]  # That is for whichever machine carries the cohort on.
+    chosen = {name for name, value in options.items() if value != getattr(AnalysisOptions, name)}
+    stored = options | {
+        "format_version": 2 if manifest.mpp or chosen - _VERSION_1_OPTIONS else 1,
         "method": asdict(manifest.method),
         "table": manifest.table,
         "has_patients": manifest.has_patients,
+        "mpp": manifest.mpp,
     }
-    stored |= {name: getattr(options, name) for name in _STORED_OPTIONS}
     write_file(folder / MANIFEST, json.dumps(stored, indent=2).encode())
 
 

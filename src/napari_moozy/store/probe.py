@@ -19,7 +19,9 @@ from napari_moozy.store.files.hdf5 import (
 )
 
 PROBE_SUFFIX = ".probe"
-_GIVE_A_PROBE = "Give a file that 'napari-moozy evaluate --save-probe' wrote."
+_GIVE_A_PROBE = "Give a probe that was saved from a cohort's evaluation."
+_FIRST_LAYER = {"layers.0.weight", "layers.0.bias"}
+_NEEDED = {"knn": {"mean", "scale", "points", "labels", "k"}}
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,4 +60,6 @@ def load_probe(path: Path) -> Probe:
     with reading_hdf5(path, _GIVE_A_PROBE) as file, parsing():
         about = json.loads(file["about"][()])
         arrays = {name: read_array(node) for name, node in dict(file["arrays"]).items()}
+        if not arrays.keys() >= _NEEDED.get(about["kind"], _FIRST_LAYER):
+            raise KeyError
         return TypeAdapter(Probe).validate_python(about | {"arrays": arrays})

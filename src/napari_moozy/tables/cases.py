@@ -32,6 +32,11 @@ class Listing:
     cases: list[ListedCase]
     has_patients: bool
 
+    @property
+    def files(self) -> list[Path]:
+        """These are the files of all cases."""
+        return [file for case in self.cases for file in case.files]
+
 
 def list_cases(table_path: Path, folder: Path, candidates: Sequence[Path], say: Say) -> Listing:
     """Find each case's files among the ``candidates``, which lie below ``folder``.

@@ -19,7 +19,6 @@ from napari_moozy.tables.cells import Outcome, Say, listed, rows_listed
 from napari_moozy.tables.read import column_key
 
 Value = TypeVar("Value")
-SPLITS = ("auto", "stratified", "table", "monte-carlo")
 _FOLD_COLUMN = re.compile(r"fold\d+")
 _SIDES = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2}
 

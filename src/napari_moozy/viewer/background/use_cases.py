@@ -10,7 +10,7 @@ from napari_moozy.cohort.evaluation.saved_probes import probe_for, with_probe
 from napari_moozy.cohort.evaluation.scores import Evaluation
 from napari_moozy.cohort.evaluation.task import EvaluationSettings
 from napari_moozy.cohort.listing import find_cases
-from napari_moozy.cohort.run import options_to_carry_on, run_cohort
+from napari_moozy.cohort.run import choices_to_carry_on, run_cohort
 from napari_moozy.cohort.workers import Workers
 from napari_moozy.errors import MoozyError
 from napari_moozy.export.pictures import png_bytes
@@ -41,16 +41,17 @@ def make_cohort(
     """Analyse a table's cases, and give what to tell the user.
 
     With no table, the sample is drawn into ``slides`` first. A cohort that exists is carried on
-    with its own options, and only the device is taken from ``options``.
+    with its own options and pixel sizes, and only the device is taken from ``options``.
     """
     remarks: list[str] = []
     if table is None:
         table, slides = write_sample_cohort(slides, progress)
     listing = find_cases(table, slides, remarks.append)
+    mpp = None
     if is_cohort_folder(folder):
-        begun = options_to_carry_on(folder)
-        options = replace(begun, device="cpu" if begun.precision == "int8" else options.device)
-    outcomes = run_cohort(listing, folder, options, None, Workers(), remarks.append, progress)
+        begun, mpp = choices_to_carry_on(folder, listing)
+        options = replace(begun, device=options.device).on_cpu_if_int8()
+    outcomes = run_cohort(listing, folder, options, mpp, Workers(), remarks.append, progress)
     if failures := sum(isinstance(outcome, MoozyError) for outcome in outcomes.values()):
         remarks.insert(0, f"{failures:,} case(s) failed; status.csv in the cohort says why.")
     return remarks

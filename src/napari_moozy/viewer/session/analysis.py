@@ -73,7 +73,7 @@ class Analysis(Evented):
             mpp={str(entry.path): entry.given_mpp for entry in entries if entry.given_mpp},
             drawn=self.case.review.annotations,
             callbacks={"on_preview": self._previewed},
-            **asdict(options),
+            **asdict(options.on_cpu_if_int8()),
         )
 
         def work(progress: Progress) -> CaseResult:

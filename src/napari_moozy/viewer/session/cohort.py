@@ -1,6 +1,6 @@
 """The open cohort: its map, where the open case stands in it, and the evaluation of a probe."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -93,7 +93,10 @@ class OpenCohort(Evented):
 
     def make(self, table: Path, slides: Path, folder: Path) -> None:
         """Analyse a table's cases with the case's options, or carry a cohort on with its own."""
-        self._make(table, slides, folder, self.case.options)
+        options = self.case.options
+        if options.precision == "int8":  # That tick lasts between starts, and is not in sight here.
+            options = replace(options, precision="auto")
+        self._make(table, slides, folder, options)
 
     def make_sample(self) -> None:
         """Draw and analyse the synthetic cohort, in the cache."""
