@@ -86,12 +86,9 @@ def outcome(caller, written, files, folder):
         ("a.svs", ["a.svs.tif"], "a.svs.tif"),
         ("x:1", ["x:1.svs", "1.svs"], "x:1.svs"),
         ("p2/HE.svs", ["p1/HE.svs", "p2/HE.svs"], "p2/HE.svs"),
-        (r"D:\scans\P2\HE", ["p1/HE.svs", "p2/HE.svs"], "p2/HE.svs"),
         ("y/scan/HE", ["x/scan/HE.svs", "y/scan/HE.svs"], "y/scan/HE.svs"),
         ("P/HE", ["p/HE.svs", "P/HE.svs"], "P/HE.svs"),
-        ("/far/away/a.svs", ["a.svs"], "a.svs"),
         ("HE.svs", ["p1/HE.svs", "p2/HE.svs"], AMBIGUOUS),
-        ("p3/HE.svs", ["p1/HE.svs", "p2/HE.svs"], AMBIGUOUS),
         ("a", ["a.jpg", "a.svs"], "a.svs"),
         ("B", ["B.png", "B.ome.tif"], "B.ome.tif"),
         ("a.jpg", ["a.jpg", "a.svs"], "a.jpg"),
@@ -102,6 +99,26 @@ def outcome(caller, written, files, folder):
 def test_every_caller_reads_a_name_alike(caller, tmp_path, written, files, expected):
     assert outcome(caller, written, files, tmp_path) == expected
     assert outcome(caller, written, files[::-1], tmp_path) == expected
+
+
+@pytest.mark.parametrize(
+    ("written", "files", "expected"),
+    [
+        (r"D:\scans\P2\HE", ["p1/HE.svs", "p2/HE.svs"], "p2/HE.svs"),
+        ("/far/away/a.svs", ["a.svs"], "a.svs"),
+        ("p2/HE.svs", ["p1/HE.svs"], "p1/HE.svs"),
+        ("p3/HE.svs", ["p1/HE.svs", "p2/HE.svs"], AMBIGUOUS),
+    ],
+)
+def test_only_a_table_may_hold_another_machines_folders(tmp_path, written, files, expected):
+    for caller in (by_mpp_table, by_cohort_table, by_task):
+        assert outcome(caller, written, files, tmp_path) == expected
+    assert outcome(by_option, written, files, tmp_path) == NONE
+
+
+@pytest.mark.parametrize("rival", ["p2/he.svs", "p2/HE.ome.tif"])
+def test_spelling_does_not_give_one_patient_anothers_pixel_size(tmp_path, rival):
+    assert outcome(by_mpp_table, "HE", ["p1/HE.svs", rival], tmp_path) == AMBIGUOUS
 
 
 @pytest.mark.parametrize("written", ["a.svs", "a.ome.tif", "a.czi", "a.pt"])
@@ -178,12 +195,13 @@ def test_any_spelling_finds_its_file_or_is_refused_for_a_true_twin(files, data):
     has_twin = sum(file[1] == stem for file in files) > 1
     paths = ["{}/{}{}".format(*file) for file in files]
     with TemporaryDirectory() as scratch:
-        callers = (by_option, by_mpp_table, by_cohort_table, by_task)
-        (found,) = {outcome(caller, written, paths, Path(scratch)) for caller in callers}
+        callers = [by_mpp_table, by_cohort_table, by_task] + ([] if slash else [by_option])
+        found = {outcome(caller, written, paths, Path(scratch)) for caller in callers}
     if slash or not has_twin:
-        assert found == f"{folder}/{stem}{ending}"
+        assert found == {f"{folder}/{stem}{ending}"}
     else:
-        assert found == AMBIGUOUS or Path(found).name.startswith(stem + ".")
+        assert len(found - {AMBIGUOUS}) <= 1
+        assert all(Path(path).name.startswith(stem + ".") for path in found - {AMBIGUOUS})
 
 
 @pytest.mark.parametrize("layout", ["s{}.svs", "p{}/HE.svs", "p{}/scan/HE.svs"])

@@ -22,6 +22,7 @@ _FOREIGN_ENDING = re.compile(
     r"(?i)\.(czi|vsi|vms|vmu|avs|afi|svslide|i2?syntax|kfb|sdpc|tmap|mdsx?|ibl|zif|nd2|lif|dicom"
     r"|tf2|jp2|j2k|bmp|webp|pth?|np[yz]|pkl|safetensors)$"
 )
+Likenesses = tuple[bool, ...]  # that settle a tie, the weightiest first
 _OME = re.compile(r"(?i)\.ome$")
 
 
@@ -124,16 +125,23 @@ class SlideIndex:
                     return Candidates(name, len(key) - 1, files)
         return Candidates(usual, 0, [])
 
-    def best(self, candidates: Candidates) -> list[Path]:
-        """Keep the candidates that are spelt most like the name, and scans before previews.
+    def best(self, candidates: Candidates, by_spelling: bool = True) -> list[Path]:
+        """Keep the candidates that are most like the name. If several are left, it is ambiguous.
 
-        If several are left, the name is ambiguous.
+        Without ``by_spelling``, files in different folders are not told apart by their spelling:
+        one patient's ``HE.svs`` and another's ``he.ome.tif`` may both be written ``HE``.
         """
         if len(candidates.files) < 2:
             return list(candidates.files)
         fits = {path: self._fit(candidates, self.names[path]) for path in candidates.files}
-        closest = max(fits.values())
-        return [path for path, fit in fits.items() if fit == closest]
+        closest = max(fits, key=fits.__getitem__)
+        kind, spelling = fits[closest]
+        return [
+            path
+            for path, fit in fits.items()
+            if fit == (kind, spelling)
+            or (fit[0] == kind and path.parent != closest.parent and not by_spelling)
+        ]
 
     def _kind(self, name: SlideName) -> str:
         """Say what a name's extension asks of a file. An empty kind asks nothing."""
@@ -141,22 +149,20 @@ class SlideIndex:
             return name.ending.lower()
         return "scan" if name.ending and not name.is_picture else ""
 
-    def _fit(self, candidates: Candidates, file: SlideName) -> tuple[bool, ...]:
-        """Score a file by the likenesses that settle a tie, the weightiest first."""
+    def _fit(self, candidates: Candidates, file: SlideName) -> tuple[Likenesses, Likenesses]:
+        """Score a file by its folders and kind, and then by its spelling."""
         name, depth, _ = candidates
-        same_base = folded(name.base) == folded(file.base)
         same_ending = name.ending.lower() == file.ending.lower()
+        same_base = folded(name.base) == folded(file.base)
         stems = [_OME.sub("", unicodedata.normalize("NFC", one.base)) for one in (name, file)]
-        return (
+        kind = (
             name.folders[:depth] == file.folders[:depth],
             same_base and same_ending and bool(name.ending or not self._same_file),
             same_ending and bool(name.ending),
-            stems[0] == stems[1],
             not file.is_picture,
-            same_base,
-            name.base == file.base,
-            name.ending == file.ending != "",
         )
+        same_letters = name.base == file.base, name.ending == file.ending != ""
+        return kind, (stems[0] == stems[1], same_base, *same_letters)
 
 
 def path_named(key: str, paths: Sequence[Path], setting: str) -> Path:
@@ -179,8 +185,9 @@ def paths_named(keys: Sequence[str], paths: Sequence[Path], setting: str) -> dic
             by_odd_stem[stem].append(path)
     for key in keys:
         matches = by_identity[identity_of(Path(key))] if key in existing else []
-        if not matches and not (key in existing and SlideName.of(key).folders):
-            matches = list({*index.best(index.candidates(key)), *by_odd_stem[key]})
+        folders = SlideName.of(key).folders  # These were typed here, so all of them must agree.
+        if not matches and not (key in existing and folders):
+            matches = list({*index.best(index.candidates(key, len(folders))), *by_odd_stem[key]})
         if len(matches) != 1:
             several = f"Several slides are called {key}. Give the whole path of one."
             none = f"{key} is not one of the slides. Name the slide by its file name."

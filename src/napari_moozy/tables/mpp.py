@@ -89,7 +89,7 @@ def _slides_of_rows(
         if depth < len(name.folders) and name.keys[depth] in told_apart:
             continue  # The table's folders are this machine's, so this is another slide.
         free = [path for path in files if depth_of.get(path, depth) == depth]
-        if slides := index.best(Candidates(name, depth, free)):
+        if slides := index.best(Candidates(name, depth, free), by_spelling=False):
             depth_of[slides[0]] = depth
             told_apart.update(name.keys[:depth])
             yield row, slides
