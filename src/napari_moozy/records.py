@@ -183,7 +183,10 @@ class Neighbours:
 
 @dataclass(frozen=True, eq=False)
 class CaseEncoding:
-    """An encoding is what a model makes of a case's features, with its slides in order."""
+    """An encoding is what a model makes of a case's features, with its slides in order.
+
+    A model that gives ``region_labels`` must also give the map ``region_weight``.
+    """
 
     embedding: Floats
     slide_attention: Floats
@@ -220,6 +223,11 @@ class ModelIdentity:
     def label(self) -> str:
         """The label is the name as users see it, with any caveat."""
         return f"{self.name} ({self.caveat})" if self.caveat else self.name
+
+    @property
+    def warning(self) -> str | None:
+        """This is the caveat as a sentence, which each of the model's results carries."""
+        return self.caveat and f"The {self.name} model is {self.caveat}."
 
 
 @dataclass(frozen=True, eq=False)

@@ -47,14 +47,14 @@ def export(
         others = load_cohort(cohort)
         column = label and others.labels.require(label)
         context = replace(context, neighbours=CaseIndex(others).nearest(context.result, column))
-    for form, path in wanted:
-        writing.check_export(context, form, path)
+    for exporter, path in wanted:
+        writing.check_export(context, exporter, path)
     with showing_progress() as progress:
-        if context.kind and any(form.shows_projection for form, _ in wanted):
+        if context.kind and any(exporter.shows_projection for exporter, _ in wanted):
             context = replace(context, result=with_umap(context.result, progress))
-        for form, path in wanted:
-            print(*writing.export(context, form, path, progress), sep="\n")
-    if any(form.shows_tissue for form, _ in wanted):
+        for exporter, path in wanted:
+            print(*writing.export(context, exporter, path, progress), sep="\n")
+    if any(exporter.shows_tissue for exporter, _ in wanted):
         for text in context.absences():
             warn(f"{text} Put it beside the case, or find it in the viewer and save.")
 
@@ -62,13 +62,14 @@ def export(
 def with_format_flags() -> Command:
     """Give the command a flag for each row of the table of formats."""
     flags: dict[str, object] = {}
-    for name, form in EXPORT_FORMATS.items():
-        metavar = "DIR" if form.per_slide else "|".join(f"F{ending}" for ending in form.writers)
-        if len(form.writers) > 1 and not form.per_slide:  # One file of each ending can be wanted.
-            option = Option(metavar=metavar, help=f"{form.about} Repeats.")
+    for name, exporter in EXPORT_FORMATS.items():
+        files = "|".join(f"F{ending}" for ending in exporter.writers)
+        metavar = "DIR" if exporter.per_slide else files
+        if len(exporter.writers) > 1 and not exporter.per_slide:  # Each ending can be wanted.
+            option = Option(metavar=metavar, help=f"{exporter.about} Repeats.")
             flags[name] = Annotated[list[Path] | None, option]
         else:
-            flags[name] = Annotated[Path | None, Option(metavar=metavar, help=form.about)]
+            flags[name] = Annotated[Path | None, Option(metavar=metavar, help=exporter.about)]
 
     def gather(given: dict[str, Any]) -> list[tuple[ExportFormat, Path]]:
         wanted = []

@@ -10,8 +10,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
-from napari_moozy.export.adaptive_regions import region_outlines
 from napari_moozy.export.context import ExportContext
+from napari_moozy.heatmaps.adaptive_regions import region_outlines
 from napari_moozy.heatmaps.legend import OPACITY, model_line, overlay_colours, scale_line
 from napari_moozy.heatmaps.raster import rasterise
 from napari_moozy.records import Pixels

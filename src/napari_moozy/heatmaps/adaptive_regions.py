@@ -6,7 +6,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import shapely
 
-from napari_moozy.heatmaps.annotations import footprint
+from napari_moozy.heatmaps.annotations import edges_of, footprint
+from napari_moozy.heatmaps.legend import OUTLINE_COLOURS
 from napari_moozy.map_kinds import REGION_WEIGHT
 from napari_moozy.records import Ints, SlideResult
 
@@ -45,3 +46,13 @@ def adaptive_regions(slide: SlideResult) -> list[AdaptiveRegion]:
             regions.append(AdaptiveRegion(number, rows, area, weights[number], number == order[0]))
         _KNOWN[slide] = regions
     return _KNOWN[slide]
+
+
+def region_outlines(slide: SlideResult) -> list[tuple[np.ndarray, str]]:
+    """Give edges and their colour, with the region of interest last, so that it lies on top."""
+    regions = adaptive_regions(slide)
+    outlines = []
+    for alike in filter(None, (regions[:-1], regions[-1:])):
+        edges = np.concatenate([edges_of(region.area) for region in alike])
+        outlines.append((edges, OUTLINE_COLOURS[alike[0].kind]))
+    return outlines

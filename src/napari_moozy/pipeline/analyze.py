@@ -214,8 +214,8 @@ def _one_identity(name: str, by_slide: Mapping[str, EncoderIdentity | None]) -> 
 
 
 def _warnings(model: Model, inputs: Mapping[str, SlidePlan]) -> Iterator[str]:
-    if caveat := model.identity.caveat:
-        yield f"The {model.identity.name} model is {caveat}."
+    if model.identity.warning:
+        yield model.identity.warning
     if model.patch_encoder.name != model.own_encoder_name:
         yield (
             f"The patch encoder {model.patch_encoder.name} was used in place of "

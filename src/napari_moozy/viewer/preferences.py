@@ -20,7 +20,7 @@ _WEIGHTS_AT_START = os.environ.get(WEIGHTS_VARIABLE, "")
 class Preferences:
     """This keeps a session's options and the preferences in step, both ways.
 
-    Only what the user chose is kept. A sample or a saved case may set another model for a while.
+    Only what the user chose is kept. The model of a sample or a saved case lasts until a new case.
     """
 
     def __init__(self, slides: Slides) -> None:
@@ -29,6 +29,11 @@ class Preferences:
             self._apply(name)
         self._settings.events.connect(self._edited)
         slides.options_chosen.connect(self._remember)
+        self._case.started.connect(self._case_started)
+
+    def _case_started(self) -> None:
+        if self._case.result is None:
+            self._apply("model")
 
     def _edited(self, event: Any) -> None:
         self._apply(event.type)

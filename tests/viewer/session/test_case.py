@@ -5,7 +5,9 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import pytest
 import shapely
+from psygnal import EmitLoopError
 from support import stained, write_tiff
 
 from napari_moozy import analyze_case, load_case
@@ -34,6 +36,14 @@ def test_each_change_has_its_own_event(session, opened, slides):
     assert events_of(session.heatmap.restyle, opacity=0.1) == set()
     assert events_of(session.review.take_tool, "similar") == {"tool"}
     assert events_of(session.slides.choose, device="cpu") == {"options"}
+
+
+def test_a_listeners_fault_does_not_make_a_result_look_saved(session, opened):
+    opened()
+    session.case.events.result.connect(lambda: 1 / 0)
+    with pytest.raises(EmitLoopError):
+        session.case.set_result(replace(session.case.result))
+    assert session.case.unsaved
 
 
 def test_a_slide_waits_for_its_pixel_size(session, settle, tmp_path):

@@ -50,13 +50,13 @@ def test_from_a_table_to_a_probes_heatmap(window, qtbot, tmp_path, monkeypatch, 
     window.pick(window.case.export.buttons["report"][".html"], tmp_path / "report.html")
     assert session.place.neighbours.found[0].case_id in (tmp_path / "report.html").read_text()
 
-    panel.test.run.click()
+    panel.evaluate.run.click()
     window.settle()
-    assert float(panel.test.outcome.text().partition("AUC ")[2][:5]) > 0.8
-    window.pick(panel.test.report, tmp_path / "evaluation")
+    assert float(panel.evaluate.outcome.text().partition("AUC ")[2][:5]) > 0.8
+    window.pick(panel.evaluate.report, tmp_path / "evaluation")
     assert "lesion" in (tmp_path / "evaluation.html").read_text()
-    window.pick(panel.test.keep, tmp_path / "lesion")
-    window.pick(panel.test.apply, tmp_path / "lesion.probe")
+    window.pick(panel.evaluate.keep, tmp_path / "lesion")
+    window.pick(panel.evaluate.apply, tmp_path / "lesion.probe")
     assert window.session.heatmap.style.kind.startswith("evidence:lesion probe=")
     evidence = state.result.slides[0].maps["evidence:lesion probe=present"].reshape(2, 2)
     assert evidence[:, 0].mean() > max(0, evidence[:, 1].mean())

@@ -41,6 +41,7 @@ def test_choices_last_between_starts_but_a_samples_model_does_not(open_window, p
     first.session.files.open_sample(analyse=True)
     assert first.state.options.model == "demo"
     first.session.files.new_case()
+    assert first.state.options.model == "demo-care"
 
     settings = preferences()
     second = open_window()

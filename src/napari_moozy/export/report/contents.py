@@ -10,12 +10,13 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from napari_moozy.export import pictures, what_if
-from napari_moozy.export.adaptive_regions import heaviest_regions
 from napari_moozy.export.context import ExportContext, Place
+from napari_moozy.heatmaps.adaptive_regions import adaptive_regions
 from napari_moozy.heatmaps.legend import colour_line, prediction_lines, prediction_text, scale_line
-from napari_moozy.records import Progress
+from napari_moozy.records import Progress, SlideResult
 from napari_moozy.slides.pixel_size import SOURCE_WORDS
 
+_REGIONS_LISTED = 5
 _PLACE_SIDE = 336
 RESEARCH_USE = "For research use only. Nothing in this report is a diagnosis."
 
@@ -132,7 +133,7 @@ def _heatmaps(context: ExportContext, progress: Progress) -> Iterator[Section]:
 def _adaptive_regions(context: ExportContext, progress: Progress) -> Iterator[Section]:
     rows, images = [], []
     for index, (slide, name) in enumerate(zip(context.result.slides, context.names, strict=True)):
-        if heaviest := heaviest_regions(slide, name):
+        if heaviest := _heaviest_regions(slide, name):
             progress("Drawing the regions of interest", index, len(context.names))
             rows += heaviest
             figure = pictures.interest_figure(context, index)
@@ -242,3 +243,13 @@ def _jpeg(image: Image.Image, alternative: str) -> Picture:
     buffer = io.BytesIO()
     image.save(buffer, "JPEG", quality=88, subsampling=0)
     return Picture(buffer.getvalue(), alternative)
+
+
+def _heaviest_regions(slide: SlideResult, name: str) -> list[tuple[str, ...]]:
+    """Give table rows of (slide, region, weight, patches, centre), the heaviest first."""
+    rows: list[tuple[str, ...]] = []
+    for region in reversed(adaptive_regions(slide)[-_REGIONS_LISTED:]):
+        number = f"{region.number}, of interest" if region.is_of_interest else f"{region.number}"
+        centre = "x {:,.0f}, y {:,.0f}".format(*region.area.centroid.coords[0])
+        rows.append((name, number, f"{region.weight:.1%}", f"{len(region.rows):,}", centre))
+    return rows

@@ -17,7 +17,7 @@ _FILLED_SHARE = 0.9
 
 
 class Camera:
-    """At 20x, a pixel of the screen is half a micron, as a pixel of a 20x scan is."""
+    """This moves the view by microscope magnification. At 20x, a screen pixel is 0.5 µm."""
 
     def __init__(self, viewer: ViewerModel, canvas: CaseCanvas) -> None:
         self._viewer, self._canvas, self._camera = viewer, canvas, viewer.scene.camera

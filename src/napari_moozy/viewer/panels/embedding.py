@@ -57,6 +57,7 @@ class EmbeddingPanel(Panel):
         source = ComboBox(choices=_SOURCES, tooltip=_SOURCE_TIP)
         colour_by = ComboBox(choices=_COLOURINGS, tooltip="What the points' colours show")
         self.form = Form(self._edit, in_a_row=True, source=source, colour_by=colour_by)
+        source.native.activated.connect(lambda: self._edit(source.value))  # To try again.
         tip = "Circle an area of a slide to light up its points"
         self.select = toggle("Select", partial(session.review.take_tool, "select"), tip)
         drop_selection = partial(session.heatmap.drop_derived, SELECTION)

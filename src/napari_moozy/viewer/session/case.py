@@ -121,7 +121,8 @@ class OpenCase(Evented):
 
     def set_result(self, result: CaseResult, unsaved: bool = True) -> None:
         """Take a new or an amended result, in the order of the attached files."""
-        self.result, self.unsaved = result, unsaved
+        self.unsaved = unsaved  # First, so that no fault of a listener's leaves it looking saved.
+        self.result = result
         self._follow_entry_order()
 
     def _follow_entry_order(self) -> None:
@@ -129,7 +130,7 @@ class OpenCase(Evented):
             analysed = [slide.source.path for slide in self.result.slides]
             order = [analysed.index(entry.path) for entry in self.entries]
             if order != sorted(order):
-                self.result, self.unsaved = self.result.in_order(order), True
+                self.set_result(self.result.in_order(order))
 
 
 def is_same_analysis(first: CaseResult | None, second: CaseResult | None) -> bool:

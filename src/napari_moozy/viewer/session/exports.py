@@ -25,10 +25,11 @@ class Exports:
     heatmap: Heatmap
     cohort: OpenCohort
 
-    def obstacle(self, form: ExportFormat) -> str | None:
+    def obstacle(self, exporter: ExportFormat) -> str | None:
         """Say why a format cannot be written now, if that is so."""
         busy = "Wait for the last export." if self.jobs.is_running(EXPORT) else None
-        return self.case.no_result or (self.case.no_maps if form.needs_heatmap else None) or busy
+        no_maps = self.case.no_maps if exporter.needs_heatmap else None
+        return self.case.no_result or no_maps or busy
 
     def context(self, neutral: bool) -> ExportContext:
         """Give the case as it is shown now, with neutral names if they are wanted."""
@@ -39,17 +40,17 @@ class Exports:
             result, neutral, kind, style.within_slide, self.cohort.place.neighbours
         )
 
-    def write(self, context: ExportContext, form: ExportFormat, path: Path) -> None:
+    def write(self, context: ExportContext, exporter: ExportFormat, path: Path) -> None:
         """Write an export to a file, or into a folder."""
         self.status.say("Exporting…")
-        self.jobs.start(EXPORT, partial(_export, context, form, path), self.status.say)
+        self.jobs.start(EXPORT, partial(_export, context, exporter, path), self.status.say)
 
 
-def _export(context: ExportContext, form: ExportFormat, path: Path, progress: Progress) -> str:
+def _export(context: ExportContext, exporter: ExportFormat, path: Path, progress: Progress) -> str:
     """Write an export, and give what to tell the user."""
-    written = export(context, form, path, progress)
-    lacks = list(context.absences()) if form.shows_tissue else []
-    if form.shows_projection and context.kind and context.result.projection is None:
+    written = export(context, exporter, path, progress)
+    lacks = list(context.absences()) if exporter.shows_tissue else []
+    if exporter.shows_projection and context.kind and context.result.projection is None:
         lacks.append("The UMAP was not ready, and is not in it.")
     where = path if written == [path] else f"{len(written)} files in {path}"
     return "\n".join([f"Wrote {where}", *lacks])

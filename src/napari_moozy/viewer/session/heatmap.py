@@ -114,14 +114,12 @@ class Heatmap(Evented):
         if tour != self._tour_for:
             self._tour_for = tour
             reviewed = replace(result, review=self.case.review)
-            self.jobs.start(HOTSPOTS, lambda _: _tour_of(reviewed, style), self._show_tour)
+            show = partial(setattr, self, "tour")
+            self.jobs.start(HOTSPOTS, lambda _: _tour_of(reviewed, style), show)
 
     def _show_overlay(self, overlay: Overlay) -> None:
         self.overlay = overlay
         self._update()
-
-    def _show_tour(self, tour: Tour) -> None:
-        self.tour = tour
 
 
 def _tour_of(result: CaseResult, style: HeatmapStyle) -> Tour:

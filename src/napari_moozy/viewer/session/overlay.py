@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_moozy.export.adaptive_regions import region_outlines
+from napari_moozy.heatmaps.adaptive_regions import region_outlines
 from napari_moozy.heatmaps.legend import OPACITY
 from napari_moozy.heatmaps.raster import Raster, rasterise
 from napari_moozy.heatmaps.scaling import display_levels

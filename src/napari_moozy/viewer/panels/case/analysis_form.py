@@ -46,11 +46,8 @@ class AnalysisForm(QWidget):
 
     def refresh(self, busy: str | None) -> None:
         """Show the case's options. ``busy`` says why they cannot be changed, during a run."""
-        slides, entries, options = (
-            self._slides,
-            self._slides.case.entries,
-            self._slides.case.options,
-        )
+        slides = self._slides
+        entries, options = slides.case.entries, slides.case.options
         for form in (self.tissue, self.look):
             form.widget.setVisible(any(entry.slide for entry in entries))
         step = round(options.tissue_sensitivity * _STEPS)
@@ -59,17 +56,13 @@ class AnalysisForm(QWidget):
         self._reading.setText(f"{options.tissue_sensitivity:.2f}")
         self.tissue.allow("step", unless=busy)
         has_icc = any(entry.has_icc_profile for entry in entries)
-        self.look.show_values(
-            shows_outline=slides.shows_outline, uses_icc=slides.uses_icc and has_icc
-        )
-        self.look.allow(
-            "uses_icc", unless=None if has_icc else "No slide here has a colour profile."
-        )
+        no_icc = None if has_icc else "No slide here has a colour profile."
+        self.look.show_values(shows_outline=slides.shows_outline)
+        self.look.show_values(uses_icc=slides.uses_icc and has_icc)
+        self.look.allow("uses_icc", unless=no_icc)
 
-        named, models = (
-            MODELS.get(options.model),
-            [(row.title, name) for name, row in MODELS.items()],
-        )
+        named = MODELS.get(options.model)
+        models = [(row.title, name) for name, row in MODELS.items()]
         if named is None:
             models.append((Path(options.model).name, options.model))
         self.options.offer("model", [*models, (_FILE, _FILE), (_FOLDER, _FOLDER)])

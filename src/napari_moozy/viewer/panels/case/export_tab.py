@@ -18,7 +18,10 @@ _NEUTRAL = (
 
 
 class ExportTab(QWidget):
-    """Its ``buttons`` go by the format's name, and then by the file's ending or "" for a folder."""
+    """This tab has a button for each export format and file ending.
+
+    ``buttons`` go by the format's name, and then by the ending, or "" for a folder.
+    """
 
     def __init__(self, exports: Exports) -> None:
         super().__init__()
@@ -26,12 +29,12 @@ class ExportTab(QWidget):
         self.neutral = CheckBox(text="Use neutral names")
         self.buttons: dict[str, dict[str, QPushButton]] = {}
         layout = column(self, self.about, self.neutral.native, Note(_NEUTRAL))
-        for name, form in EXPORT_FORMATS.items():
-            endings = [""] if form.per_slide else form.writers
-            self.buttons[name] = {ending: self._button(form, ending) for ending in endings}
+        for name, exporter in EXPORT_FORMATS.items():
+            endings = [""] if exporter.per_slide else exporter.writers
+            self.buttons[name] = {ending: self._button(exporter, ending) for ending in endings}
             layout.addSpacing(6)
             layout.addLayout(row(*self.buttons[name].values()))
-            layout.addWidget(Note(form.about))
+            layout.addWidget(Note(exporter.about))
         layout.addStretch()
 
     def refresh(self) -> None:
@@ -43,15 +46,15 @@ class ExportTab(QWidget):
             case.no_result or (f"The map will be {kind.title}." if case.with_maps else "")
         )
 
-    def _button(self, form: ExportFormat, ending: str) -> QPushButton:
-        title = f"{form.title} ({ending[1:].upper()})…" if ending else f"{form.title}…"
-        return button(title, partial(self._ask, form, ending))
+    def _button(self, exporter: ExportFormat, ending: str) -> QPushButton:
+        title = f"{exporter.title} ({ending[1:].upper()})…" if ending else f"{exporter.title}…"
+        return button(title, partial(self._ask, exporter, ending))
 
-    def _ask(self, form: ExportFormat, ending: str) -> None:
+    def _ask(self, exporter: ExportFormat, ending: str) -> None:
         context = self._exports.context(self.neutral.value)
         if ending:
-            chosen = ask_new_file(self, form.title, context.case_name, ending)
+            chosen = ask_new_file(self, exporter.title, context.case_name, ending)
         else:
-            chosen = QFileDialog.getExistingDirectory(self, form.title)
+            chosen = QFileDialog.getExistingDirectory(self, exporter.title)
         if chosen:
-            self._exports.write(context, form, Path(chosen))
+            self._exports.write(context, exporter, Path(chosen))

@@ -19,7 +19,7 @@ _IN_HUNDREDTHS = ("opacity", "threshold", "smoothing")  # fields of the style th
 
 
 class HeatmapTab(QWidget):
-    """Its form's fields are those of the heatmap's style."""
+    """This tab chooses the heatmap and its style, and lists the model's predictions."""
 
     def __init__(self, heatmap: Heatmap, analysis: Analysis) -> None:
         super().__init__()

@@ -78,9 +78,14 @@ class SlidesTab(QWidget):
             return []
         if self._case.no_result:
             return [self._case.no_result]
-        shown = [text for entry in self._case.entries for text in entry.warnings]
-        shown += filter(None, [result.provenance.model.caveat])
-        return [text for text in result.warnings if not any(part in text for part in shown)]
+        in_legend = result.provenance.model.warning
+        warnings = [text for text in result.case_warnings if text != in_legend]
+        on_cards = {entry.path: entry.warnings for entry in self._case.entries}
+        for slide in result.slides:
+            shown = on_cards[slide.source.path]
+            unseen = (text for text in slide.features.warnings if text not in shown)
+            warnings += [f"{slide.name}: {text}" for text in unseen]
+        return warnings
 
     def _ask_slides(self) -> Iterable[Path]:
         files, _ = QFileDialog.getOpenFileNames(self, "Add a patient's slides", filter=_FILE_KINDS)

@@ -25,7 +25,7 @@ _PLOT_WIDTH = 310
 
 
 class EvaluateTab(QWidget):
-    """Its form holds an evaluation's settings, and the scores and plots come below."""
+    """This tab takes an evaluation's settings, and shows its scores and plots."""
 
     def __init__(self, cohort: OpenCohort, analysis: Analysis) -> None:
         super().__init__()

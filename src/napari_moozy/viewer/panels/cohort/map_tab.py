@@ -24,7 +24,7 @@ _FOUND = "By distance, not by the plot, and without this patient. They go into t
 
 
 class MapTab(QWidget):
-    """A click on a point, or on a similar case, opens that case."""
+    """This tab plots the cohort and lists similar cases. A click on either opens that case."""
 
     def __init__(self, cohort: OpenCohort, files: CaseFiles) -> None:
         super().__init__()
@@ -39,6 +39,7 @@ class MapTab(QWidget):
             method=ComboBox(choices=METHODS),
             column=ComboBox(tooltip="The column that colours the points"),
         )
+        self.form["method"].native.activated.connect(self._try_again)
         self.plot = EmbeddingPlot(lasso=False)
         self.plot.clicked.connect(self._open_point)
         self.plot.hovered.connect(self._hover)
@@ -66,6 +67,11 @@ class MapTab(QWidget):
         self._redraw()
         self._hover(-1)
         self._list_similar()
+
+    def _try_again(self) -> None:
+        """Choosing the same method again is no edit, but should repeat a layout that failed."""
+        if not self._cohort.jobs.is_running(MAP):
+            self._cohort.show_map(**self.form.values())
 
     def _redraw(self) -> None:
         laid_out, colouring = self._cohort.map, self._cohort.colouring

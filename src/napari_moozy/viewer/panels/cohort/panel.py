@@ -25,20 +25,21 @@ class CohortPanel(Panel):
         self._cohort = cohort = session.cohort
         self._case_status = session.status
         self.open = button("Open…", self._ask_cohort, "A cohort that was made before")
-        tip = "Analyse a table's cases with the Case panel's model"
+        tip = "Analyse a table's cases with the Case panel's model, patches and sensitivity"
         self.new = button("From a table…", self._ask_table, tip)
         self.sample = button("Sample", cohort.make_sample, "30 synthetic patients")
         self.title, self.message = Note(), MessageLine(cohort.status)
         self.run = RunBar(cohort.status, cohort.cancel)
-        self.map, self.test = MapTab(cohort, session.files), EvaluateTab(cohort, session.analysis)
+        self.map = MapTab(cohort, session.files)
+        self.evaluate = EvaluateTab(cohort, session.analysis)
         self.tabs = QTabWidget()
         self.tabs.addTab(self.map, "Map")
-        self.tabs.addTab(widgets.scrolling(self.test), "Evaluate")
+        self.tabs.addTab(widgets.scrolling(self.evaluate), "Evaluate")
         header = widgets.row(self.open, self.new, self.sample), self.title, self.message
         widgets.column(self, *header, self.tabs, self.run, stretch=self.tabs)
         follow(self, session.status.events.message, self._repeat_error)
         keep_refreshed(self, self._refresh, cohort.events, cohort.jobs.changed)
-        keep_refreshed(self, self.test.refresh, session.changed)
+        keep_refreshed(self, self.evaluate.refresh, session.changed)
 
     def _refresh(self) -> None:
         allow(self.open, self.new, self.sample, unless=self._cohort.busy)
@@ -49,7 +50,7 @@ class CohortPanel(Panel):
             text = f"{cohort.folder.name}: {len(cohort.case_ids):,} cases, by {model.label}."
             self.title.say(text, widgets.WARNING_COLOUR if model.caveat else None)
         self.map.refresh()
-        self.test.refresh()
+        self.evaluate.refresh()
 
     def _repeat_error(self) -> None:
         """Show the open case's error too, since the Case panel may lie behind this one."""

@@ -16,7 +16,7 @@ _FROM_A_FILE = "From a file…"
 
 
 class TrainForm(QWidget):
-    """Most of its fields are named as the options of ``moozy-train`` that they give."""
+    """This form gathers a run's choices, and turns them into arguments of ``moozy-train``."""
 
     def __init__(self) -> None:
         super().__init__()
