@@ -9,6 +9,7 @@ from qtpy.QtCore import QPoint, Qt, QTimer
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QFileDialog, QMessageBox
 
+from napari_moozy.models.triton_loading import preload_triton
 from napari_moozy.pipeline.registry import WEIGHTS_VARIABLE
 from napari_moozy.viewer.app import show_panels
 
@@ -62,6 +63,7 @@ def window(open_window):
 @contextmanager
 def opened_window(qtbot, answers):
     viewer = napari.Viewer()
+    preload_triton()  # Later tests train in this process, which the viewer itself never does.
     workspace = show_panels(viewer)
     session = workspace.session
     workspace.parent().resize(1600, 1000)

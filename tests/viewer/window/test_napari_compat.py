@@ -2,6 +2,8 @@
 
 import ast
 import re
+import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -76,3 +78,17 @@ def test_no_other_file_reaches_into_anything_private():
                 f"{path.name}: {name}" for name in names if re.match("_[a-z]|__wrapped__", name)
             ]
     assert found == []
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "from napari_moozy.models.patch.timm_encoder import _import_timm; _import_timm()",
+        "from napari_moozy.models.attention import fused; import torch; "
+        "fused._trial(torch.device('cpu'), torch.float32, 16, False); import torch._dynamo",
+    ],
+    ids=["patch encoder", "attention"],
+)
+def test_triton_does_not_crash_naparis_console(use):
+    code = f"import napari; viewer = napari.Viewer(); viewer.screenshot(); {use}"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -12,6 +12,7 @@ from torch.autograd.function import once_differentiable
 from napari_moozy.models.attention.bias import DistanceBias
 from napari_moozy.models.attention.tiled import TiledAttention
 from napari_moozy.models.trials import passes_trial
+from napari_moozy.models.triton_loading import preload_triton
 
 OFF_SWITCH = "NAPARI_MOOZY_NO_FUSED_ATTENTION"
 _TOLERANCES = {torch.float32: 1e-3, torch.bfloat16: 5e-2}  # as shares of the largest value
@@ -84,6 +85,7 @@ def _launch(kernel: str, bias: DistanceBias, *arrays: Tensor) -> None:
 
 
 def _trial(device: torch.device, dtype: torch.dtype, width: int, fused: bool) -> list[Tensor]:
+    preload_triton()  # The kernels are first imported here.
     attention = FusedAttention if fused else TiledAttention
     random = torch.Generator().manual_seed(0)
     # The caller may be inside a checkpointed block, which must not count these tensors as its own.

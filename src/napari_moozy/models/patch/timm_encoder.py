@@ -1,9 +1,5 @@
 """Load patch encoders from timm, with the preprocessing that each one's configuration asks for."""
 
-import ctypes
-import os
-import sys
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +10,7 @@ from torch import Tensor, nn
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.patch.resizing import DevicePreprocessing
 from napari_moozy.models.patch.vision_transformer import shorten_last_block
+from napari_moozy.models.triton_loading import preload_triton
 from napari_moozy.records import Pixels
 
 CONFIG_FILE = "config.json"
@@ -88,15 +85,8 @@ def hub_repository(name: str) -> str:
 
 
 def _import_timm() -> Any:
-    """Import timm late, because it takes seconds and feature files do not need it.
-
-    timm imports Triton, whose own LLVM crashes the process if Mesa's is already loaded, as it is in
-    a napari window. Loading Triton first with its own symbols in front avoids that.
-    """
-    has_llvm = sys.platform == "linux" and hasattr(ctypes.CDLL(None), "LLVMContextCreate")
-    if has_llvm and (triton := find_spec("triton")) and triton.origin:
-        for library in Path(triton.origin).parent.glob("_C/libtriton*.so"):
-            ctypes.CDLL(str(library), os.RTLD_DEEPBIND)
+    """Import timm late, because it takes seconds and feature files do not need it."""
+    preload_triton()
     import timm.data
 
     return timm
