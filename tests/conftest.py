@@ -34,6 +34,14 @@ def cache(tmp_path_factory, monkeypatch):
     return folder
 
 
+@pytest.fixture(autouse=True)
+def _same_threads_for_every_test():
+    """UMAP changes torch's count of threads, and with it the rounding of later results."""
+    threads = torch.get_num_threads()
+    yield
+    torch.set_num_threads(threads)
+
+
 @pytest.fixture(scope="session")
 def public_data():
     if "MOOZY_TEST_DATA" not in os.environ:

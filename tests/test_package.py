@@ -5,6 +5,8 @@ from collections import Counter
 from importlib.resources import files
 from pathlib import Path
 
+import pytest
+
 import napari_moozy
 
 ROOT = Path(__file__).parents[1]
@@ -22,6 +24,7 @@ def test_installed_manifest_and_sample_are_the_top_level_ones():
         assert (assets / str(path.relative_to(ROOT))).read_bytes() == path.read_bytes()
 
 
+@pytest.mark.slow
 def test_public_names_load_without_qt():
     loaded = modules_after("from napari_moozy import *")
     assert "torch" in loaded
@@ -29,6 +32,7 @@ def test_public_names_load_without_qt():
     assert sorted(napari_moozy.__all__) == sorted(napari_moozy._HOMES)
 
 
+@pytest.mark.slow
 def test_loading_a_case_needs_no_torch(result, tmp_path):
     result.save(tmp_path / "case")
     code = f"import napari_moozy; napari_moozy.load_case({str(tmp_path / 'case')!r})"

@@ -17,6 +17,7 @@ def pictures(folder):
     return {path.stem for path in folder.glob("pictures/*.png")}
 
 
+@pytest.mark.slow
 def test_analyze_writes_pictures_and_no_heatmaps_takes_them_away(cli, slide_path, tmp_path):
     out = tmp_path / "out"
     run = cli("analyze", slide_path, "-o", out, *DEMO, "--case-id", "Ünal $1$")
@@ -32,6 +33,7 @@ def test_analyze_writes_pictures_and_no_heatmaps_takes_them_away(cli, slide_path
     assert names - {".moozy-lock"} == {"case.moozy", "embedding.h5", "slide.h5"}
 
 
+@pytest.mark.slow
 def test_a_flat_map_gets_a_warning_in_place_of_a_picture(cli, tmp_path):
     def plain_norm(contents):
         contents["case_transformer"]["norm.weight"].fill_(1)
@@ -43,6 +45,7 @@ def test_a_flat_map_gets_a_warning_in_place_of_a_picture(cli, tmp_path):
     assert pictures(tmp_path / "out") == {"umap", "c_one_patch.relevance", "c_one_patch.attention"}
 
 
+@pytest.mark.slow
 def test_the_demo_needs_no_display_and_no_network(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("napari_moozy.viewer.window_check.window_problem", lambda: "No display.")
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("used the network"))
@@ -63,6 +66,7 @@ def test_the_demo_needs_no_display_and_no_network(cli, tmp_path, monkeypatch):
     assert roc_auc_score(in_lesion, np.concatenate(shown)) > 0.85  # The model card's figure.
 
 
+@pytest.mark.slow
 def test_real_slides(cli, public_data, tmp_path):
     slides = [
         public_data / "slides" / name
@@ -76,6 +80,7 @@ def test_real_slides(cli, public_data, tmp_path):
     assert [it.features.grid.mpp for it in load_case(tmp_path / "out").slides] == [0.499, 0.5]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -29,6 +29,7 @@ def with_pen(pixels):
     return inked
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "words"),
     [
@@ -69,6 +70,7 @@ def unsized(tmp_path):
     return [write_tiff(tmp_path / f"s/{name}.tif", PICTURE, mpp=None) for name in ("007", "a.1")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [

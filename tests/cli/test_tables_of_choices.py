@@ -105,6 +105,7 @@ def test_every_option_is_a_flag_that_errors_can_name(cli):
         assert len(set(named) & flags) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [

@@ -44,6 +44,7 @@ def status(folder):
         return {row["case_id"]: (row["status"], row["message"]) for row in csv.DictReader(file)}
 
 
+@pytest.mark.slow
 def test_a_cohort_holds_each_cases_own_result(cohort_folder, study):
     with h5py.File(cohort_folder / "embeddings.h5") as file:
         ids, features = file["case_id"].asstr()[()].tolist(), file["features"][()]
@@ -199,6 +200,7 @@ def begun_cohort(run_cohort, tmp_path):
     return begin
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_from_release", [False, True])
 @pytest.mark.parametrize("precision", ["auto", "bf16", "int8"])
 def test_a_cohort_carries_on_with_its_patch_encoder_and_precision(
@@ -210,6 +212,7 @@ def test_a_cohort_carries_on_with_its_patch_encoder_and_precision(
     assert (options.precision, options.heatmaps, mpp) == (precision, False, {})
 
 
+@pytest.mark.slow
 def test_a_cohort_with_no_special_choice_stays_open_to_the_first_release(cohort_folder):
     assert json.loads((cohort_folder / "cohort.json").read_text())["format_version"] == 1
 
@@ -234,6 +237,7 @@ def test_a_released_cohort_does_not_know_its_encoders_folder(tmp_path):
         choices_to_carry_on(tmp_path, listing)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [Workers(), Workers(count=1)])
 def test_an_unexpected_error_shows_its_traceback_and_stops_no_other_job(workers, caplog):
     def faulty_job(number, progress):
@@ -285,6 +289,7 @@ def turnstile(folder):
     return Turnstile()
 
 
+@pytest.mark.slow
 def test_killed_workers_and_a_killed_command_lose_nothing(
     cli, study, cohort_folder, tmp_path, slide_path, request
 ):
@@ -329,6 +334,7 @@ def test_killed_workers_and_a_killed_command_lose_nothing(
     np.testing.assert_allclose(ours.embeddings, expected.embeddings, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_slurm_example_with_a_stand_in_for_sbatch(study, cohort_folder, tmp_path):
     commands = {
         "sbatch": f'cp "$1" {tmp_path}/job; bash {tmp_path}/job >/dev/null 2>&1 &\necho $!',
@@ -347,6 +353,7 @@ def test_the_slurm_example_with_a_stand_in_for_sbatch(study, cohort_folder, tmp_
     np.testing.assert_allclose(*embeddings, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_sample_cohort(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("napari_moozy.samples.cohort._SAMPLE_NUMBERS", range(9000, 9002))
     assert cli("demo", "--cohort", "--headless", "-o", tmp_path / "demo").status == 0

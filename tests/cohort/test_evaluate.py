@@ -138,6 +138,7 @@ def test_stability_is_the_share_of_cosine_neighbours_that_a_subsample_holds():
     assert abs(share_held("cosine") - share_held("euclidean")) > 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("probe", ["linear", "mlp", "knn"])
 def test_a_planted_signal_is_found(scores, probe):
     found = scores("--label", "LESION", "--probe", probe)
@@ -148,6 +149,7 @@ def test_a_planted_signal_is_found(scores, probe):
     assert found["metrics"]["auc"]["mean"] > 0.9
 
 
+@pytest.mark.slow
 def test_survival_baselines_and_reports(scores, tmp_path):
     found = scores(
         "--time", "days", "--event", "event", "--baselines", "--report", tmp_path / "s.pdf"
@@ -163,6 +165,7 @@ def test_survival_baselines_and_reports(scores, tmp_path):
     assert "38 cases (x: 19, y: 19)" in (tmp_path / "c.html").read_text()
 
 
+@pytest.mark.slow
 def test_shuffled_labels_score_at_chance_with_near_identical_slides(
     scores, run_cohort, study, tmp_path
 ):
@@ -193,6 +196,7 @@ def relabelled(run_cohort, cohort_folder, study, tmp_path):
     return with_column
 
 
+@pytest.mark.slow
 def test_the_tables_own_folds_and_the_papers_tuning(scores, relabelled):
     _, folder = relabelled("Fold 0", lambda row: "test" if row < 20 else "train")
     found = scores("--label", "lesion", "--tune-on-test", folder=folder)
@@ -227,6 +231,7 @@ def test_bad_labels_are_refused_with_their_rows(cli, relabelled):
         assert (run.status, message in run.err) == (2, True), run.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "asked",
     [
@@ -290,6 +295,7 @@ def test_similar_cases_go_by_distance_and_into_the_report(cli, cohort_folder, st
         CaseIndex(cohort).nearest(analyze_case(study / "features/007.a.h5", DATA / "options.pt"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["PCA", "UMAP", "t-SNE"])
 def test_maps_part_groups_and_place_a_new_case_in_its_own(method):
     groups = np.arange(61) % 2

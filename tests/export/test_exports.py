@@ -67,6 +67,7 @@ class Page(HTMLParser):
         self.text += data
 
 
+@pytest.mark.slow
 def test_the_report_is_whole_and_its_text_stays_text(cli, case, tmp_path):
     before = folder_bytes(case)
     run = cli("export", case, "--report", tmp_path / "r.html", "--report", tmp_path / "r.pdf")
@@ -86,6 +87,7 @@ def test_the_report_is_whole_and_its_text_stays_text(cli, case, tmp_path):
         assert result.provenance.model.sha256 in text.replace(" ", "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("neutral", [False, True])
 def test_no_export_holds_a_path_or_scanner_text(cli, case, tmp_path, neutral):
     wanted = [
@@ -116,6 +118,7 @@ def readable(path):
     return re.sub(r"base64,[^\"]*", "", path.read_text(encoding="utf-8"))
 
 
+@pytest.mark.slow
 def test_geojson_has_holes_classes_and_qupaths_origin(cli, case, tmp_path):
     assert cli("export", case, "--geojson", tmp_path).status == 0
     ring, offset = (json.loads((tmp_path / f"{it}.geojson").read_text()) for it in (NAME, "offset"))
@@ -149,6 +152,7 @@ def test_the_table_has_each_patch_and_no_formula(cli, case, tmp_path):
     assert (rows[0]["slide"], {it["note"] for it in rows}) == (f"'{NAME}", {"", f"'{NOTE}"})
 
 
+@pytest.mark.slow
 def test_the_tiff_overlay_lies_on_its_patches_at_every_level(cli, case, tmp_path):
     cli("export", case, "--overlay", tmp_path)
     subject, overlay = (
@@ -164,6 +168,7 @@ def test_the_tiff_overlay_lies_on_its_patches_at_every_level(cli, case, tmp_path
         assert np.abs(pixels[1100 // step, 1100 // step] - 245).max() < 4
 
 
+@pytest.mark.slow
 def test_a_moved_slide_and_a_feature_file_export_without_pictures(cli, case, tmp_path):
     moved = shutil.copytree(case, tmp_path / "far/away/case")
     manifest = (moved / "case.moozy").read_text().replace("secret-folder", "gone")

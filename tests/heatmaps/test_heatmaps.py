@@ -26,6 +26,7 @@ def test_ranks_are_rank_over_n_and_skip_unused_patches():
     np.testing.assert_allclose(np.concatenate(within), [1, np.nan, 0.5, 1])
 
 
+@pytest.mark.slow
 def test_a_small_slide_is_not_hot_for_being_small(tmp_path):
     paths = [write_trident(tmp_path / f"{n}.h5", random_features(n, seed=n)) for n in (100, 1600)]
     small, large = (slide.maps["case_relevance"] for slide in analyze_case(paths, SMALL).slides)

@@ -21,6 +21,7 @@ def dense(query, key, value, slopes, positions):
     return scores.softmax(-1) @ value
 
 
+@pytest.mark.slow
 @given(
     batch=st.integers(1, 3),
     heads=st.integers(1, 5),
@@ -82,6 +83,7 @@ def test_far_tiles_are_skipped_forward_and_backward(monkeypatch):
     assert 16 * 16 < heads[1] <= heads[0] < 0.7 * 3 * 16 * 16
 
 
+@pytest.mark.slow
 @given(row=st.integers(3, 30), column=st.integers(70, 122), slope=st.sampled_from([-1.0, 0.2]))
 def test_a_far_key_that_outweighs_its_distance_is_kept(row, column, slope):
     (query, key, value), outward, slopes, positions = strip(120)
@@ -117,6 +119,7 @@ def test_tiles_shrink_when_memory_runs_out(monkeypatch):
     require_dense(*strip(300))
 
 
+@pytest.mark.slow
 def test_a_large_slide_keeps_less_for_the_same_gradient(monkeypatch):
     encoder = SlideEncoder(SlideEncoderConfig(8, 16, 3, 2, 64)).requires_grad_(False)
     features, positions = torch.randn(1, 90, 8, requires_grad=True), torch.rand(1, 90, 2)
@@ -153,6 +156,7 @@ class LargestTensor(TorchDispatchMode):
         return output
 
 
+@pytest.mark.slow
 def test_no_tensor_is_n_by_n_forward_or_backward():
     patches = 4000
     encoder = SlideEncoder(SlideEncoderConfig(8, 16, n_layers=2, n_heads=2, dim_feedforward=16))

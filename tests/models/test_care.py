@@ -98,6 +98,7 @@ def test_the_default_has_the_papers_size():
         assert sum(it.numel() for it in CareEncoder(CareConfig()).parameters()) == 18_794_497
 
 
+@pytest.mark.slow
 @given(shape=SLIDES, bundle=st.sampled_from([8, 100, 10_000]))
 def test_batched_regions_equal_the_method_step_by_step(encoder, shape, bundle):
     with torch.no_grad(), pytest.MonkeyPatch.context() as patch:
@@ -114,6 +115,7 @@ def test_batched_regions_equal_the_method_step_by_step(encoder, shape, bundle):
         assert weights.sum().item() == pytest.approx(1)
 
 
+@pytest.mark.slow
 @given(shape=SLIDES, others=st.lists(SLIDES, min_size=1, max_size=3))
 def test_neither_order_nor_company_matters(encoder, shape, others):
     features, cells = slide(*shape)

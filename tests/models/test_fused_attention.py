@@ -27,11 +27,13 @@ def run(check, tmp_path, **environment):
     assert done.returncode == 0, done.stderr[-3000:]
 
 
+@pytest.mark.slow
 @needs_triton
 def test_the_kernels_equal_the_portable_path(tmp_path):
     run("compare", tmp_path, TRITON_INTERPRET=str(int(not torch.cuda.is_available())))
 
 
+@pytest.mark.slow
 @needs_triton
 def test_the_kernels_compile_for_a_gpu(tmp_path):
     run("build", tmp_path)

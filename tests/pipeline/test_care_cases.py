@@ -20,6 +20,7 @@ def write(path, patches, seed=0, shift=0.0):
     )
 
 
+@pytest.mark.slow
 def test_a_case_is_saved_and_exported_with_its_regions(cli, tmp_path, slide_path):
     values = random_features(500, 48)
     values[7] = 0
@@ -86,6 +87,7 @@ def test_a_broken_file_is_refused(tmp_path, edit):
         load_model(tmp_path / "m.pt")
 
 
+@pytest.mark.slow
 def test_two_models_are_compared_on_the_same_folds(cli, tmp_path):
     rows = [f"p{n},s{n},{n % 2}" for n in range(13)]
     for n in range(13):

@@ -46,6 +46,7 @@ def features_of(path, **options):
     )
 
 
+@pytest.mark.slow
 def test_features_equal_timms_own(tmp_path, vit_folder):
     path = write_tiff(tmp_path / "s.tif", stained(700, 300))
     ours = analyze_case([path], SMALL, patch_encoder=vit_folder, device="cpu").slides[0].features
@@ -54,6 +55,7 @@ def test_features_equal_timms_own(tmp_path, vit_folder):
     np.testing.assert_allclose(ours.values, expected, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_an_encoder_from_the_real_hub(tmp_path, slide_path):
     name, model = "hf-hub:timm/resnet18.a1_in1k", write_checkpoint(tmp_path / "m.pt", 512)
     try:
@@ -91,6 +93,7 @@ def test_a_cancelled_extraction_resumes(slide_path, encoded, cache):
     np.testing.assert_array_equal(resumed, features_of(slide_path))
 
 
+@pytest.mark.slow
 def test_a_killed_extraction_resumes(slide_path, encoded):
     script = """
 import os, sys

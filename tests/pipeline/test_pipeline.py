@@ -149,6 +149,7 @@ def test_real_features_off_the_lattice_keep_every_patch(tmp_path, public_data):
     assert np.isfinite(result.slides[0].maps["relevance"]).sum() == 349
 
 
+@pytest.mark.slow
 def test_real_slide_through_the_full_size_networks(tmp_path, public_data, vit_folder):
     networks = seeded_networks(SlideEncoderConfig(), CaseTransformerConfig(), seed=0)
     torch.save(checkpoint_contents(networks), tmp_path / "full.pt")

@@ -52,6 +52,7 @@ def pass_for_published(monkeypatch):
     monkeypatch.setattr(downloads, "_PARAMETERS", (*sizes, downloads._PARAMETERS[2]))
 
 
+@pytest.mark.slow
 def test_the_default_downloads_once_with_progress(hub, one_patch):
     seen = []
     first = analyze_case([one_patch], progress=lambda *step: seen.append(step))
@@ -66,6 +67,7 @@ def test_the_default_downloads_once_with_progress(hub, one_patch):
     assert not hub.requests
 
 
+@pytest.mark.slow
 def test_only_what_is_needed_is_downloaded(hub, cli, one_patch, tmp_path):
     analyze_case(CONFORMANCE_CASE)
     assert set(hub.requests) == {CHECKPOINT}
@@ -75,12 +77,14 @@ def test_only_what_is_needed_is_downloaded(hub, cli, one_patch, tmp_path):
     assert CHECKPOINT not in hub.requests
 
 
+@pytest.mark.slow
 def test_unreachable_weights_never_fall_back_to_the_demo(hub):
     hub.files.clear()
     with pytest.raises(MoozyError, match=r"moozy\.pt.*--locate FOLDER"):
         load_model("moozy")
 
 
+@pytest.mark.slow
 def test_weights_are_carried_to_a_machine_with_no_network(
     hub, cli, one_patch, tmp_path, monkeypatch
 ):
@@ -101,6 +105,7 @@ def test_weights_are_carried_to_a_machine_with_no_network(
     assert cli("models", "--locate", tmp_path).status == 2
 
 
+@pytest.mark.slow
 def test_a_weights_folder_is_used_in_place_and_checked_once(
     hub, cli, one_patch, weights_folder, vit_folder, cache, monkeypatch
 ):
@@ -123,6 +128,7 @@ def test_a_weights_folder_is_used_in_place_and_checked_once(
     assert not hub.requests
 
 
+@pytest.mark.slow
 def test_an_unfit_weights_folder_is_refused_until_it_is_mended(
     hub, cli, weights_folder, monkeypatch
 ):

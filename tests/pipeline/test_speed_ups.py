@@ -68,6 +68,7 @@ def test_the_first_patches_of_a_ring_and_an_island_leave_smaller_gaps_than_chanc
     assert gaps(even_order(PatchGrid(cells * 224, 224))) < best_by_chance
 
 
+@pytest.mark.slow
 def test_previews_sharpen_and_leave_the_result_as_it_was(tmp_path, monkeypatch, cache):
     monkeypatch.setattr(previews, "_LEAST_WAIT_S", 0)
     monkeypatch.setattr(previews, "_WAIT_PER_PREVIEW", 0)
@@ -89,6 +90,7 @@ def test_previews_sharpen_and_leave_the_result_as_it_was(tmp_path, monkeypatch, 
     require_same(result, analyze_case(paths, "demo", device="cpu"))
 
 
+@pytest.mark.slow
 def test_a_resumed_run_goes_on_from_its_best_preview(tmp_path, monkeypatch):
     monkeypatch.setattr(previews, "_LEAST_WAIT_S", 0)
     monkeypatch.setattr(previews, "_WAIT_PER_PREVIEW", 0)
@@ -105,6 +107,7 @@ def test_a_quick_extraction_has_no_previews(tmp_path, monkeypatch):
     assert len(analyze_case(path, "demo", on_preview=pytest.fail).slides[0].features.grid) == 64
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"evidence": "lesion=present"}, {"heatmaps": False}])
 def test_an_unchanged_case_needs_no_model_work(slide_path, options, monkeypatch):
     first = analyze_case(slide_path, "demo", **options)
@@ -135,6 +138,7 @@ def test_a_damaged_result_is_computed_again(result, cache):
     require_same(analyze_case(CONFORMANCE_CASE, SMALL, device="cpu"), first)
 
 
+@pytest.mark.slow
 def test_int8_is_close_recorded_cached_apart_and_checked(
     tmp_path, vit_folder, cli, monkeypatch, cache
 ):

@@ -69,6 +69,7 @@ def test_it_is_analysed_cached_saved_and_reopened(toy, inputs, tmp_path, monkeyp
     assert reopened.provenance == result.provenance
 
 
+@pytest.mark.slow
 def test_the_commands_analyse_it_and_export_every_format(cli, toy, inputs, tmp_path):
     assert cli("analyze", *inputs, "-o", tmp_path / "case", "--model", toy).status == 0
     case = load_case(tmp_path / "case")

@@ -67,6 +67,7 @@ def test_extract_knows_its_files_by_their_settings(cli, study):
     assert all(contents != before[name] for name, contents in folder_bytes(folder).items())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["mlp", "knn", "survival"])
 def test_a_probe_predicts_and_explains_as_it_did(cli, study, expected, tmp_path, kind):
     done = cli(

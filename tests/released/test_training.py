@@ -21,6 +21,7 @@ def test_a_model_gives_what_it_gave(study, expected, name):
     assert_holds(outputs, expected["models"][name], 1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RUNS)
 def test_a_stopped_run_ends_as_the_release_ended_it(trainer, study, expected, name):
     run, released = study / "runs" / name, expected["runs"][name]

@@ -59,12 +59,14 @@ def test_the_seed_alone_decides_the_pixels():
     assert mean_difference(first, render_all(replace(TINY, seed=1))) > 10
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=40, deadline=None, database=None)
 @given(st.integers(0, 1800), st.integers(0, 1200), st.integers(1, 300), st.integers(1, 300))
 def test_a_window_is_a_crop_of_the_whole(pixels, x, y, width, height):
     assert np.array_equal(SMALL.render(x, y, width, height), pixels[y : y + height, x : x + width])
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=30, deadline=None, database=None)
 @given(
     seed=st.integers(0, 1000),
@@ -93,6 +95,7 @@ def test_the_tissue_mask_agrees_with_the_pixels(pixels):
     assert stained[~ndimage.binary_dilation(tissue, iterations=10)].mean() < 0.001
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_even_a_tiny_slide_has_tissue_and_a_dark_lesion_where_its_mask_says(seed):
     slide = replace(TINY, seed=seed)
@@ -144,6 +147,7 @@ def test_bad_arguments_are_named(tmp_path):
         write_slide(TINY, tmp_path / "slide.tif", quality=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("opener", "prefix", "read"),
     [

@@ -58,6 +58,7 @@ def outcomes_of_damage(files, use, rounds):
     return refused
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WRITERS)
 def test_random_damage_to_a_slide(tmp_path, name):
     path = WRITERS[name](tmp_path / name, PICTURE)
@@ -71,6 +72,7 @@ def test_random_damage_to_a_slide(tmp_path, name):
     assert 0 < outcomes_of_damage(files, use, ROUNDS) <= ROUNDS
 
 
+@pytest.mark.slow
 def test_random_damage_to_a_feature_file(tmp_path):
     rounds = 8 * ROUNDS
     path = write_trident(tmp_path / "f.h5", random_features(9, 4))

@@ -189,6 +189,7 @@ def difference(pixels, expected):
     return np.abs(np.asarray(pixels, int) - expected).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", KINDS)
 def test_each_kind_gives_its_picture_at_every_level(tmp_path, name):
     write, downsamples, warning = KINDS[name]
@@ -326,6 +327,7 @@ def _window(start):
     return np.asarray(_window.level[start : start + 300, start:].compute())
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("name", ["labels.svs", "dicom", "v3.zarr"])

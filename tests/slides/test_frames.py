@@ -1,6 +1,7 @@
 """Level-0 pixels, patches, microns and the overlay all agree on where a thing is."""
 
 import numpy as np
+import pytest
 import slide_mocks as mocks
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -18,6 +19,7 @@ from napari_moozy.slides.tissue.outline import outline_segments
 PICTURE = mocks.picture(1900, 1400)
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(
     st.integers(1200, 1900),

@@ -23,6 +23,7 @@ def test_the_grid_covers_the_tissue_and_no_more(slide_path):
     assert survey_slide(slide).tissue_mm2 == pytest.approx(0.448 * 0.336, rel=0.1)
 
 
+@pytest.mark.slow
 def test_tissue_agrees_with_the_generators_mask():
     slide = SyntheticSlide(3000, 2000, seed=3)
     overview = np.asarray(Image.fromarray(slide.render(0, 0, 3000, 2000)).reduce(8))

@@ -47,6 +47,7 @@ OTHERS = {
 MISREAD_BY_OPENSLIDE = ("jpeg_ycbcr_tagged_rgb", "svs_zstack", "fluorescence", "webp")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "outcome"), [*((f"quirks/{it}", QUIRKS[it]) for it in QUIRKS), *OTHERS.items()]
 )
@@ -71,6 +72,7 @@ def test_outcome(public_data, name, outcome):
                 assert np.abs(ours - np.asarray(theirs)[..., :3]).mean() < 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", QUIRKS)
 def test_pixels_are_the_references(public_data, name):
     reference = np.asarray(Image.open(public_data / "quirks/reference.png").convert("RGB"))

@@ -101,6 +101,7 @@ def test_grey_and_dark_field_images_do_not_look_like_he(patches):
     assert not looks_like_he((nuclei * np.array([200, 20, 220])).astype(np.uint8))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     ["slides/CMU-1-Small-Region.svs", "slides/tcga-cr-7395-01a-01-ts1.svs", "quirks/reference.png"],

@@ -183,6 +183,7 @@ def test_sensitivity_adds_paler_and_smaller_things():
     assert kept == [[1, 0, 0, 0], [1, 1, 0, 0], [1, 1, 1, 1]]
 
 
+@pytest.mark.slow
 @given(st.integers(0, 1000), st.floats(0, 1), st.floats(0, 1), st.sampled_from([4, 16, 50]))
 def test_a_higher_sensitivity_removes_nothing(seed, first, second, mpp):
     rng = np.random.default_rng(seed)
@@ -245,6 +246,7 @@ REAL_OVERVIEWS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("error", [0.5, 1, 2])
 @pytest.mark.parametrize("name", REAL_OVERVIEWS)
 def test_real_overviews(public_data, name, error):

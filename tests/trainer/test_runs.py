@@ -66,6 +66,7 @@ def has_ended(process):
         return True
 
 
+@pytest.mark.slow
 @STAGES
 def test_the_division_of_a_batch_changes_nothing(trainer, command, tmp_path, stage):
     """With dropout on, and with ranks that hold different tasks and numbers of samples."""
@@ -86,6 +87,7 @@ def test_the_division_of_a_batch_changes_nothing(trainer, command, tmp_path, sta
         assert last["validation"]["loss"] == pytest.approx(expected["validation"]["loss"], abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("stage", "processes"), [("stage1", 1), ("stage2", 1), ("stage2", 2)])
 def test_a_killed_run_ends_as_an_unbroken_one(trainer, command, tmp_path, stage, processes):
     def arguments(name):
@@ -115,6 +117,7 @@ def test_a_killed_run_ends_as_an_unbroken_one(trainer, command, tmp_path, stage,
         )
 
 
+@pytest.mark.slow
 @STAGES
 def test_a_stop_in_mid_update_loses_nothing(trainer, command, tmp_path, monkeypatch, stage):
     def arguments(name):
@@ -137,6 +140,7 @@ def test_a_stop_in_mid_update_loses_nothing(trainer, command, tmp_path, monkeypa
     )
 
 
+@pytest.mark.slow
 def test_a_preempted_job_saves_and_scores_when_it_comes_back(
     trainer, command, tmp_path, monkeypatch
 ):
@@ -165,6 +169,7 @@ def test_a_preempted_job_saves_and_scores_when_it_comes_back(
     assert RunFolder(run).metrics()[-1]["validation"] == expected
 
 
+@pytest.mark.slow
 def test_a_run_resumes_after_its_data_has_moved_and_its_init_is_gone(trainer, command, tmp_path):
     root, first, run = write_cohort(tmp_path / "here"), tmp_path / "first", tmp_path / "run"
     assert trainer(*command("stage1", first, root=root, steps=2)).status == 0
@@ -187,6 +192,7 @@ def test_a_run_resumes_after_its_data_has_moved_and_its_init_is_gone(trainer, co
     assert "first does not exist" in trainer(*resume).err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("processes", [1, 2])
 def test_a_missing_device_names_the_setting(command, tmp_path, processes):
     arguments = [*command("stage1", tmp_path, "runtime.device=cuda"), f"--processes={processes}"]
@@ -212,6 +218,7 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(trainer, command, tmp
     torch.testing.assert_close(weights(tmp_path), expected, atol=0, rtol=0)
 
 
+@pytest.mark.slow
 def test_it_learns_and_its_model_predicts_and_explains(trainer, cli, command, tmp_path):
     root, first, second = write_cohort(tmp_path, 80), tmp_path / "first", tmp_path / "second"
     assert trainer(*command("stage1", first, root=root)).status == 0
@@ -240,6 +247,7 @@ def test_it_learns_and_its_model_predicts_and_explains(trainer, cli, command, tm
     assert np.isfinite(case.slides[1].maps["evidence:toy_os"]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -264,6 +272,7 @@ def test_ablations_give_models_that_can_be_tuned_further(
     )
 
 
+@pytest.mark.slow
 def test_finetuning_takes_the_published_architecture(trainer, cohort, tmp_path, monkeypatch):
     for path in cohort.glob("features/*"):
         write_trident(tmp_path / "f" / path.name, random_features(9))
@@ -292,6 +301,7 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(trainer, comma
     assert not (tmp_path / "model.pt").exists()
 
 
+@pytest.mark.slow
 def test_resuming_with_other_settings_or_data_is_refused(trainer, command, tmp_path):
     root, run = write_cohort(tmp_path), tmp_path / "run"
     assert trainer(*command("stage2", run, root=root)).status == 0

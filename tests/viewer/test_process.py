@@ -52,6 +52,7 @@ def test_an_unexpected_error_brings_its_traceback():
     assert "in fail" in caught.value.details
 
 
+@pytest.mark.slow
 def test_a_job_that_never_reports_again_is_still_stopped():
     children = []
 

@@ -64,6 +64,7 @@ def plan_of(name, tmp_path, cohort, **settings):
     return make_plan(recipe, (), 1, print, no_progress, RunFolder(tmp_path))
 
 
+@pytest.mark.slow
 def test_the_stages_follow_one_another_into_the_product(trainer, care, cohort, tmp_path):
     start = []
     for stage in ("care", "care-rna", "care-protein", "care-finetune"):
@@ -83,6 +84,7 @@ def test_the_stages_follow_one_another_into_the_product(trainer, care, cohort, t
     assert evidence + yes - no == pytest.approx(np.log(chance / (1 - chance)), abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stage", ["care", "care-rna"])
 def test_division_and_stopping_change_nothing(trainer, care, tmp_path, monkeypatch, stage):
     def arguments(name, *settings):
@@ -156,6 +158,7 @@ def test_a_patient_is_not_their_own_negative():
     assert (loss.item(), found.item()) == pytest.approx((0, 1), abs=1e-6)
 
 
+@pytest.mark.slow
 def test_frozen_encoders_stay_and_then_move_at_their_own_rates(trainer, care, tmp_path):
     settings = (
         "train.epochs=3",
@@ -179,6 +182,7 @@ def test_frozen_encoders_stay_and_then_move_at_their_own_rates(trainer, care, tm
         )
 
 
+@pytest.mark.slow
 def test_finetuning_balances_classes_and_ends_when_it_stops_improving(trainer, cohort, tmp_path):
     (tasks := tmp_path / "tasks/rare").mkdir(parents=True)
     rows = "".join(f"p{n},p{n}-a,{'yes' if n in (1, 4, 7, 10) else 'no'}\n" for n in range(16))

@@ -14,6 +14,7 @@ from napari_moozy import analyze_case, load_case
 from napari_moozy.export.formats import EXPORT_FORMATS
 
 
+@pytest.mark.slow
 def test_a_session_imports_neither_qt_nor_torch():
     code = "import sys, napari_moozy.viewer.session.session; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
@@ -38,6 +39,7 @@ def test_each_change_has_its_own_event(session, opened, slides):
     assert events_of(session.slides.choose, device="cpu") == {"options"}
 
 
+@pytest.mark.slow
 def test_a_listeners_fault_does_not_make_a_result_look_saved(session, opened):
     opened()
     session.case.events.result.connect(lambda: 1 / 0)
@@ -59,6 +61,7 @@ def test_a_slide_waits_for_its_pixel_size(session, settle, tmp_path):
     assert (session.analysis.obstacle, len(session.case.entries[0].grid)) == (None, 12)
 
 
+@pytest.mark.slow
 def test_the_result_follows_the_order_and_goes_out_of_date(session, settle, opened, slides):
     opened()
     case, shares = session.case, session.case.result.slide_shares
@@ -83,6 +86,7 @@ def test_the_checks_of_a_saved_case_follow_its_heatmap(session, opened):
     assert all(entry.tissue_mm2 for entry in session.case.entries)
 
 
+@pytest.mark.slow
 def test_an_unsaved_case_is_left_only_with_consent(session, settle, opened, user):
     folder = opened()
     session.case.rename("P2")
@@ -105,6 +109,7 @@ def test_a_verdict_is_stored_at_once_and_a_note_before_leaving(session, opened):
     assert load_case(folder).review.marks[0].note == "mitoses"
 
 
+@pytest.mark.slow
 def test_an_analysis_takes_the_options_and_the_regions(session, settle, slides):
     session.slides.choose(model="demo", max_patches=5)
     session.open(slides)
@@ -121,6 +126,7 @@ def test_an_analysis_takes_the_options_and_the_regions(session, settle, slides):
     assert session.heatmap.overlay.kind == "case_relevance"
 
 
+@pytest.mark.slow
 def test_an_export_holds_the_map_that_is_shown(session, settle, opened, tmp_path):
     opened()
     session.heatmap.show_map("attention")

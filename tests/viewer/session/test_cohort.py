@@ -1,10 +1,12 @@
 """The open cohort, with no window."""
 
+import pytest
 from support import stained, write_checkpoint, write_tiff
 
 from napari_moozy import load_case
 
 
+@pytest.mark.slow
 def test_carrying_a_cohort_on_keeps_the_choices_it_began_with(session, settle, cli, tmp_path):
     model = write_checkpoint(tmp_path / "model.pt", feat_dim=48)
     for number in range(2):
@@ -25,6 +27,7 @@ def test_carrying_a_cohort_on_keeps_the_choices_it_began_with(session, settle, c
     assert load_case(folder / "cases/P1").slides[0].features.grid.mpp == 0.45
 
 
+@pytest.mark.slow
 def test_the_int8_tick_is_for_the_open_case_alone(session, settle, slide_path, tmp_path):
     session.slides.choose(model="demo", precision="int8", device="cuda")
     session.open([slide_path])

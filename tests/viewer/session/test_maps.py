@@ -8,6 +8,8 @@ from scipy.stats import rankdata
 from napari_moozy import analyze_case
 from napari_moozy.map_kinds import SELECTION, SIMILARITY
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("model", "first_map"), [("demo", "case_relevance"), ("demo-care", "region_weight")]

@@ -1,12 +1,15 @@
 """A cohort, through the real widgets."""
 
 import numpy as np
+import pytest
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QFileDialog
 from support import stained, write_tiff
 
 from napari_moozy import load_case
+
+pytestmark = pytest.mark.slow
 
 
 def test_from_a_table_to_a_probes_heatmap(window, qtbot, tmp_path, monkeypatch, no_projection):

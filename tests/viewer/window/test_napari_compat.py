@@ -19,6 +19,7 @@ from napari_moozy.viewer import napari_compat
 MEND = "napari has changed this: mend viewer/napari_compat.py"
 
 
+@pytest.mark.slow
 def test_the_window_the_canvas_and_the_docks_are_found(window):
     viewer = window.viewer
     main, canvas = napari_compat.main_window(viewer), napari_compat.canvas_widget(viewer)
@@ -30,12 +31,14 @@ def test_the_window_the_canvas_and_the_docks_are_found(window):
     assert isinstance(napari_compat.panel_dock(viewer, "Case"), QDockWidget), MEND
 
 
+@pytest.mark.slow
 def test_the_proxy_that_plugins_get_is_unwrapped(window):
     from napari.utils._proxies import PublicOnlyProxy
 
     assert napari_compat.unwrapped(PublicOnlyProxy(window.viewer)) is window.viewer, MEND
 
 
+@pytest.mark.slow
 def test_a_layer_reads_a_new_view_inside_its_refresh(window):
     inside, reads = [], []
 
@@ -80,6 +83,7 @@ def test_no_other_file_reaches_into_anything_private():
     assert found == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "use",
     [

@@ -4,12 +4,15 @@ import os
 from importlib.resources import files
 from typing import get_args
 
+import pytest
 from npe2 import PluginManifest
 
 from napari_moozy.options import AnalysisOptions, Device, Precision
 from napari_moozy.pipeline.registry import WEIGHTS_VARIABLE
 from napari_moozy.viewer.napari_compat import panel_dock
 from napari_moozy.viewer.panels.cohort.panel import CohortPanel
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_manifest_is_valid_and_agrees_with_the_options():

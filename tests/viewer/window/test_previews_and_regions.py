@@ -3,11 +3,14 @@
 import threading
 
 import numpy as np
+import pytest
 from support import stained, write_tiff
 
 from napari_moozy import analyze_case
 from napari_moozy.pipeline import previews
 from napari_moozy.viewer.session import analysis
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_preview_is_marked_and_gives_way_to_the_regions(

@@ -13,6 +13,8 @@ from support import stained, write_tiff
 from napari_moozy import analyze_case, load_case
 from napari_moozy.records import FEATURES, Projection
 
+pytestmark = pytest.mark.slow
+
 Key = Qt.Key
 NOTE = "<b>=1+1</b> mitoses"
 PURPLE = (448, 448, 1120, 1120)  # nine patches on each slide

@@ -6,6 +6,8 @@ from cohorts import write_cohort
 from napari_moozy.store.training_run import RunFolder
 from napari_moozy.viewer.session import training
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def open_panel(window):

@@ -3,12 +3,15 @@
 import threading
 
 import numpy as np
+import pytest
 import slide_mocks as mocks
 from napari.settings import get_settings
 from PIL import ImageCms
 from support import stained, write_tiff
 
 from napari_moozy.slides.display import DisplayPyramid
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_slow_view_shows_a_draft_and_then_its_pixels(window, tmp_path, monkeypatch, qtbot):

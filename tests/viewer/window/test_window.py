@@ -17,6 +17,8 @@ from napari_moozy.samples.bundled import sample_slides
 from napari_moozy.viewer.session import entries
 from napari_moozy.viewer.workspace import Workspace
 
+pytestmark = pytest.mark.slow
+
 
 def layer_names(window):
     return [layer.name for layer in window.viewer.layers]
