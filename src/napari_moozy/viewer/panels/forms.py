@@ -8,6 +8,8 @@ from qtpy.QtWidgets import QLabel
 
 from napari_moozy.viewer.panels.widgets import allow, narrow
 
+_LABEL_PADDING = 14  # in pixels; napari adds about so much to a label's text
+
 
 class Form:
     """A form holds fields by name. Each edit by the user calls ``on_edit(name=value)``."""
@@ -31,7 +33,7 @@ class Form:
         # napari's style sheet overrides the width that magicgui lines its labels up with.
         labels = [field.label for field in fields.values() if not isinstance(field, CheckBox)]
         widest = max(map(self.widget.fontMetrics().horizontalAdvance, labels), default=0)
-        self.widget.setStyleSheet(f"QLabel {{ min-width: {widest}px }}")
+        self.widget.setStyleSheet(f"QLabel {{ min-width: {widest + _LABEL_PADDING}px }}")
 
     def __getitem__(self, name: str) -> Any:
         return self._fields[name]
