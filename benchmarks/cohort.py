@@ -15,6 +15,7 @@ from napari_moozy.options import AnalysisOptions
 from napari_moozy.store import cohort as stored
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.features import write_features
+from napari_moozy.tables.read import csv_bytes
 
 SIZES, PATCHES = (200, 2000), 64
 LARGE, WIDTH = 50_000, 768
@@ -59,7 +60,7 @@ def write_large(folder: Path) -> CaseResult:
     stored.write_cohort_manifest(folder, about)
     header = (stored.CASE_COLUMN, stored.SLIDE_COLUMN, stored.ROW_COLUMN, "grade", "age", "site")
     rows = ((name, name, n, n % 3, n % 90, f"site {n % 7}") for n, name in enumerate(ids, 2))
-    stored.write_labels(folder, [header, *rows])
+    (folder / stored.LABELS).write_bytes(csv_bytes([header, *rows]))
     summaries = (
         stored.CaseSummary(name, row, row[:384], [name], [f"{hash(name):064x}"], row[None], "")
         for name, row in zip(ids, vectors, strict=False)
@@ -70,12 +71,13 @@ def write_large(folder: Path) -> CaseResult:
 
 def opening(folder: Path) -> Callable[[], Any]:
     """Give all the work that the panel does before it draws, with scikit-learn's import."""
-    from napari_moozy.viewer.session import cohort_jobs
+    from napari_moozy.cohort.map import colouring, lay_out
+    from napari_moozy.cohort.similar_cases import CaseIndex
 
     def work() -> None:
-        cohort = cohort_jobs.open_cohort(folder, records.no_progress).cohort
-        cohort_jobs.lay_out(cohort, False, "PCA", records.no_progress)
-        cohort_jobs.colouring(cohort, False, "grade")
+        cohort = CaseIndex(stored.load_cohort(folder)).cohort
+        lay_out(cohort, False, "PCA", project=np.asarray)  # A PCA does not call it.
+        colouring(cohort, False, "grade")
 
     return work
 

@@ -34,6 +34,7 @@ SMALL = (
     "pyyaml",
     "rich",
     "scikit-learn",
+    "shapely",
     "tomli-w",
     "typer",
 )
@@ -44,7 +45,6 @@ FOR_SLIDES = (
     "openslide-bin",
     "openslide-python",
     "scikit-image",
-    "shapely",
 )
 LAST_START_S = 480  # A step is not begun later, so that all ends within ten minutes.
 
@@ -127,7 +127,11 @@ def patch_parity(folder: Path, device: str) -> None:
 def training(folder: Path, device: str) -> None:
     """Check that every tiny recipe has the same losses on a device as on the CPU."""
     from moozy_trainer.cli import app
-    from napari_moozy import analyze_case
+    from napari_moozy.models.device import choose_compute
+    from napari_moozy.options import AnalysisOptions
+    from napari_moozy.pipeline.loading import load_model
+    from napari_moozy.records import no_progress
+    from napari_moozy.store.features import read_features
     from napari_moozy.store.training_run import RunFolder
 
     (features := folder / "features").mkdir()
@@ -153,9 +157,14 @@ def training(folder: Path, device: str) -> None:
             losses.append([row["loss"] for row in RunFolder(run).metrics()])
         print(f"{recipe}: losses {np.round(losses[1], 3)}; on the CPU {np.round(losses[0], 3)}")
         np.testing.assert_allclose(*losses, rtol=0.1)
-    ours = analyze_case(features / "s0.h5", run, device=device)
-    expected = analyze_case(features / "s0.h5", run, device="cpu")
-    np.testing.assert_allclose(ours.embedding, expected.embedding, atol=0.1)
+    # analyze_case would need the slide readers, which this machine may lack.
+    encode = load_model(run).slide_model.encode
+    slides = {"slide": read_features(features / "s0.h5", "lunit-vits8")}
+    ours, expected = (
+        encode(slides, AnalysisOptions(), choose_compute(place), no_progress).embedding
+        for place in (device, "cpu")
+    )
+    np.testing.assert_allclose(ours, expected, atol=0.1)
 
 
 def slide_steps(folder: Path, device: str, patches: int) -> dict[str, Callable[[], None]]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from harness import machine, verdict
 from qtpy.QtCore import QEventLoop, QObject, Qt, QTimer
-from slides import write_slide
+from workloads import write_slide
 
 from napari_moozy import records
 from napari_moozy.options import AnalysisOptions

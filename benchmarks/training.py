@@ -148,8 +148,9 @@ def agreement(scratch: Path) -> None:
     arguments = ["run", "stage2-tiny", "-o", scratch / "run", "--features", features]
     arguments += ["--tasks", tasks / "task0", "--tasks", tasks / "task300", "--set=train.steps=9"]
     app(list(map(str, arguments)), standalone_mode=False)
-    inputs = scratch / "run/model.pt", features / "s0.h5"
-    difference = inference.authors(*inputs)() - inference.ours(*inputs, heatmaps=False)()
+    inputs = scratch / "run/model.pt", features / "s0.h5", "cpu"
+    theirs = inference.authors(*inputs, relevance=False)()
+    difference = theirs - inference.ours(*inputs, heatmaps=False)()
     print(f"moozy 0.1.1 on our model.pt differs by at most {np.abs(difference).max():.1e}")
 
 
