@@ -125,6 +125,7 @@ class OpenCohort(Evented):
                 return shown, colours
             return lay_out(cohort, of_slides, method, project), colours
 
+        self.status.drop_error()
         self.jobs.start(MAP, work, self._mapped)
 
     def evaluate(self, compared: Path | None, **settings: Any) -> None:

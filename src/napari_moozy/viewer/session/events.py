@@ -40,6 +40,11 @@ class Status(Evented):
         """Show a message as an error."""
         self.message = Message(text, is_error=True)
 
+    def drop_error(self) -> None:
+        """Clear the message if it is an error, because the user is trying again."""
+        if self.message.is_error:
+            self.say("")
+
     def begin_run(self, clock: TimeLeft | None = None) -> Progress:
         """Clear the message, and give the callback that shows a run's progress and time left."""
         self.say("")

@@ -19,7 +19,7 @@ from napari_moozy.store.case import CaseResult, add_projections
 from napari_moozy.viewer.background.process import WorkerCall
 from napari_moozy.viewer.background.threads import Jobs
 from napari_moozy.viewer.session.case import OpenCase, is_same_analysis
-from napari_moozy.viewer.session.events import Evented
+from napari_moozy.viewer.session.events import Evented, Status
 from napari_moozy.viewer.session.heatmap import Heatmap
 from napari_moozy.viewer.session.overlay import DerivedMap
 
@@ -50,6 +50,7 @@ class Search(Evented):
 
     case: OpenCase
     jobs: Jobs
+    status: Status
     heatmap: Heatmap
     alike: tuple[Tile, ...] = ()  # the chosen patch, and then its like
 
@@ -113,6 +114,7 @@ class Search(Evented):
         else:
             function = "napari_moozy.viewer.background.use_cases:project_tokens"
             work = WorkerCall(function, replace(result, pictures={}), self.case.options.model)
+        self.status.drop_error()
         self.jobs.start((_PROJECTION, source), work, partial(self._projected, result, source))
 
     def store_projections(self) -> None:

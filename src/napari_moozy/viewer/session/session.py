@@ -33,7 +33,7 @@ class Session:
         self.slides = Slides(case, jobs, status)
         self.heatmap = Heatmap(case, jobs)
         self.review = Reviewing(case, jobs, status)
-        self.search = Search(case, jobs, self.heatmap)
+        self.search = Search(case, jobs, status, self.heatmap)
         self.analysis = Analysis(case, jobs, status, self.heatmap, self.review)
         parts = self.slides, self.analysis, self.review, self.search
         self.files = CaseFiles(case, jobs, status, *parts, confirm_leaving)
