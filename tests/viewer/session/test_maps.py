@@ -7,6 +7,7 @@ from scipy.stats import rankdata
 
 from napari_moozy import analyze_case
 from napari_moozy.map_kinds import SELECTION, SIMILARITY
+from napari_moozy.store.review import read_review
 
 pytestmark = pytest.mark.slow
 
@@ -24,6 +25,36 @@ def test_a_what_if_has_a_heatmap_with_any_model(session, settle, opened, slides,
     (alone,) = analyze_case(slides[0], model).slides
     np.testing.assert_allclose(overlay.values[slides[0]][1], alone.maps[first_map], rtol=1e-4)
     assert np.isnan(overlay.rasters[slides[1]].values).all()
+    assert not overlay.outlines
+
+    session.heatmap.show_map(first_map)
+    settle()
+    assert bool(session.heatmap.overlay.outlines[slides[1]]) == (model == "demo-care")
+
+
+def test_an_unsaved_analysis_leaves_the_saved_what_if_alone(session, settle, opened):
+    folder = opened()
+    session.review.tick(session.case.entries[1].fingerprint, False)
+    session.analysis.recompute()
+    settle()
+    first = session.case.review.what_if
+    assert read_review(folder).what_if == first is not None
+
+    session.slides.choose(model="demo-care")
+    settle()
+    session.analysis.start()
+    assert session.status.progress == ("", 0, 0)  # and not where the last run ended
+    settle()
+    session.analysis.recompute()
+    settle()
+    second = session.case.review.what_if
+    assert second.original == session.case.result.key != first.original
+    assert read_review(folder).what_if == first
+
+    session.files.save(folder)
+    settle()
+    assert read_review(folder).what_if == second
+    assert session.review.is_stored
 
 
 def test_similar_patches_are_ranked_by_their_cosine(session, settle, opened, slides):

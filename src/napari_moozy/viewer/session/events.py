@@ -47,7 +47,7 @@ class Status(Evented):
 
     def begin_run(self, clock: TimeLeft | None = None) -> Progress:
         """Clear the message, and give the callback that shows a run's progress and time left."""
-        self.say("")
+        self.message, self.progress = Message(), ("", 0, 0)
         watch = clock or TimeLeft()
 
         def report(what: str, done: int, total: int) -> None:

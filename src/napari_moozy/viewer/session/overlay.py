@@ -11,7 +11,7 @@ from napari_moozy.heatmaps.adaptive_regions import region_outlines
 from napari_moozy.heatmaps.legend import OPACITY
 from napari_moozy.heatmaps.raster import Raster, rasterise
 from napari_moozy.heatmaps.scaling import display_levels
-from napari_moozy.map_kinds import CLUSTERS, Scale, map_kind
+from napari_moozy.map_kinds import CLUSTERS, WHAT_IF, Scale, map_kind
 from napari_moozy.records import Floats, Preview, Projection
 from napari_moozy.store.case import CaseResult
 
@@ -108,5 +108,6 @@ def compute_overlay(
         path, grid = slide.source.path, slide.features.grid
         overlay.rasters[path] = rasterise(grid, levels, smoothing, threshold, kind.is_signed)
         overlay.values[path] = levels, raw
-        overlay.outlines[path] = region_outlines(slide)
+        if not name.startswith(WHAT_IF):  # A what-if has other regions than the result's.
+            overlay.outlines[path] = region_outlines(slide)
     return overlay

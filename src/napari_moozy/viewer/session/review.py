@@ -103,13 +103,18 @@ class Reviewing(Evented):
         if folder is None or case.result is None or (folder == self._stored_in and self.is_stored):
             return
         before = self._stored if folder == self._stored_in else Review()
+        what_if, kept = case.review.what_if, before.what_if
+        # The folder's what-if stays for as long as the folder holds the analysis that it is of.
+        waits = case.unsaved and what_if and kept and what_if.original != kept.original
         try:
             require_still_there(folder, _fingerprints(case.result))
-            self._stored = save_review(folder, before, case.review)
+            review = replace(case.review, what_if=kept) if waits else case.review
+            self._stored = save_review(folder, before, review)
         except MoozyError as error:
             self.status.fail(f"The review is not saved. {error}")
         else:
-            self._stored_in, case.review = folder, self._stored
+            self._stored_in = folder
+            case.review = replace(self._stored, what_if=what_if) if waits else self._stored
 
     def of_this_case(self) -> Review:
         """Give the review without slides that have left, which may be another patient's."""
