@@ -39,7 +39,8 @@ class Navigator(QFrame):
         self.setAttribute(Qt.WidgetAttribute.WA_NoMousePropagation)
         self.setFixedWidth(_WIDTH)
         plain = Qt.TextFormat.PlainText
-        self.map, self.slide, self.value = _Map(camera), QLabel(textFormat=plain), QLabel()
+        self.map, self.slide = _Map(camera), QLabel(textFormat=plain)
+        self.value = QLabel(styleSheet="font-size: 10px")  # The longest reading must fit.
         self.power = QLabel(styleSheet="font-weight: bold")
         actions = {f"{objective}x": partial(camera.magnify, objective) for objective in OBJECTIVES}
         actions |= {"All": partial(camera.show_case), "Next": partial(camera.show_slide, 1)}
