@@ -1,3 +1,4 @@
+import gc
 from contextlib import ExitStack, contextmanager, suppress
 from types import SimpleNamespace
 
@@ -51,7 +52,11 @@ def answers(monkeypatch):
 
 @pytest.fixture
 def open_window(qtbot, answers):
+    # napari collects garbage for every layer that goes. Spare it all that earlier tests imported.
+    gc.collect()
+    gc.freeze()
     with ExitStack() as windows:
+        windows.callback(gc.unfreeze)
         yield lambda: windows.enter_context(opened_window(qtbot, answers))
 
 
