@@ -39,12 +39,16 @@ contributions:
   widgets:
     - command: napari-moozy.case_panel
       display_name: Case
+      tabify: true
     - command: napari-moozy.embedding_panel
       display_name: Embedding
+      default_dock_area: left
     - command: napari-moozy.cohort_panel
       display_name: Cohort
+      tabify: true
     - command: napari-moozy.train_panel
       display_name: Train
+      tabify: true
   sample_data:
     - command: napari-moozy.synthetic_sample
       key: synthetic-case

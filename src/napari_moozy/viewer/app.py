@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import napari
-from qtpy.QtCore import QSize, Qt
+from qtpy.QtCore import QSize, Qt, QTimer
 from qtpy.QtWidgets import QDockWidget
 
 from napari_moozy.viewer.background.main_thread import follow
@@ -37,10 +37,9 @@ def open_window() -> Workspace:
     window.resize(window.screen().availableSize().boundedTo(QSize(1760, 1000)))
     workspace = show_panels(viewer)
     case, cohort, embedding = (_dock(viewer, name) for name in ("Case", "Cohort", "Embedding"))
-    window.tabifyDockWidget(case, cohort)
-    window.tabifyDockWidget(cohort, _dock(viewer, "Train"))
+    _dock(viewer, "Train")
     window.tabifyDockWidget(built_in_dock(viewer, "layer list"), embedding)
-    case.raise_()
+    QTimer.singleShot(0, case, case.raise_)  # Qt shows the newest tab once the event loop runs.
     session = workspace.session
     follow(cohort, session.cohort.opened, cohort.raise_)
     follow(case, session.analysis.probe_applied, case.raise_)

@@ -27,7 +27,8 @@ class Preferences:
         self._case, self._settings = slides.case, get_plugin_settings(PLUGIN).analysis
         for name in (*_OPTIONS, "weights_folder"):
             self._apply(name)
-        self._settings.events.connect(self._edited)
+            # Field by field: the dialog's event for the whole group does not say what changed.
+            self._settings.events[name].connect(self._edited)
         slides.options_chosen.connect(self._remember)
         self._case.started.connect(self._case_started)
 

@@ -5,10 +5,16 @@ from importlib.resources import files
 from typing import get_args
 
 import pytest
+from napari._qt.dialogs.preferences_dialog import PreferencesDialog
 from npe2 import PluginManifest
+from qtpy.QtCore import Qt
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QComboBox, QLineEdit
 
+from napari_moozy.models.triton_loading import preload_triton
 from napari_moozy.options import AnalysisOptions, Device, Precision
 from napari_moozy.pipeline.registry import WEIGHTS_VARIABLE
+from napari_moozy.viewer import app
 from napari_moozy.viewer.napari_compat import panel_dock
 from napari_moozy.viewer.panels.cohort.panel import CohortPanel
 
@@ -35,6 +41,24 @@ def test_naparis_layers_menu_opens_a_panel(window):
     assert not panel_dock(window.viewer, "Cohort")
     cohort.trigger()
     assert isinstance(panel_dock(window.viewer, "Cohort").widget(), CohortPanel)
+    # Beside the Case panel, and not under it, where the two would outgrow a small screen.
+    tabs = window.workspace.parent().tabifiedDockWidgets(panel_dock(window.viewer, "Case"))
+    assert tabs == [panel_dock(window.viewer, "Cohort")]
+
+
+def test_the_commands_window_opens_on_the_case_panel(qtbot):
+    viewer = app.open_window().viewer
+    preload_triton()  # As in the window fixture: later tests train in this process.
+    panels = viewer.window.dock_widgets
+
+    def in_front():
+        names = ("Case", "Cohort", "Train")
+        return [it for it in names if not panels[f"{it} (napari-moozy)"].visibleRegion().isEmpty()]
+
+    try:
+        qtbot.waitUntil(lambda: in_front() == ["Case"], timeout=60_000)
+    finally:
+        viewer.close()
 
 
 def test_choices_last_between_starts_but_a_samples_model_does_not(open_window, preferences):
@@ -46,13 +70,26 @@ def test_choices_last_between_starts_but_a_samples_model_does_not(open_window, p
     first.session.files.new_case()
     assert first.state.options.model == "demo-care"
 
-    settings = preferences()
+    preferences()
     second = open_window()
     assert (second.state.options.model, second.state.options.precision) == ("demo-care", "int8")
     assert second.case.slides.form.options["model"].current_choice == "CARE demo (synthetic)"
 
-    settings.device, settings.weights_folder = "cpu", "/weights"  # as napari's dialog sets them
-    assert (second.state.options.device, os.environ[WEIGHTS_VARIABLE]) == ("cpu", "/weights")
+
+def test_naparis_preferences_dialog_takes_effect_at_once(window, preferences, qtbot):
+    dialog = PreferencesDialog()
+    qtbot.addWidget(dialog)
+    dialog._list.setCurrentItem(*dialog._list.findItems("MOOZY", Qt.MatchFlag.MatchExactly))
+    page = dialog._stack.currentWidget()
+    model, weights_folder = page.findChildren(QLineEdit)
+    device, _ = page.findChildren(QComboBox)
+
+    model.selectAll()
+    QTest.keyClicks(model, "demo-care")
+    QTest.keyClicks(weights_folder, "/weights")
+    device.setCurrentText("cpu")
+    assert (window.state.options.model, window.state.options.device) == ("demo-care", "cpu")
+    assert os.environ[WEIGHTS_VARIABLE] == "/weights"
     assert (preferences().device, preferences().weights_folder) == ("cpu", "/weights")
 
 
