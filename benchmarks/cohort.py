@@ -15,7 +15,7 @@ from napari_moozy.options import AnalysisOptions
 from napari_moozy.store import cohort as stored
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.features import write_features
-from napari_moozy.tables.read import csv_bytes
+from napari_moozy.tables.write import csv_bytes
 
 SIZES, PATCHES = (200, 2000), 64
 LARGE, WIDTH = 50_000, 768

@@ -30,7 +30,8 @@ from napari_moozy.store.patch_methods import mixed_patch_methods
 from napari_moozy.tables.cases import Listing
 from napari_moozy.tables.cells import Say, first_conflict, listed, rows_listed
 from napari_moozy.tables.mpp import ANY_UNKNOWN, MppChoices, PixelSizes
-from napari_moozy.tables.read import PATIENT_COLUMNS, SLIDE_COLUMNS, column_key, csv_bytes
+from napari_moozy.tables.read import PATIENT_COLUMNS, SLIDE_COLUMNS, column_key
+from napari_moozy.tables.write import csv_bytes
 
 _LEAST_SAVING_GAP_S = 2.0
 _WORK_PER_SAVING = 20  # Saving takes longer as the cohort grows, so it comes more rarely.

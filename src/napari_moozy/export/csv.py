@@ -4,7 +4,7 @@ import numpy as np
 
 from napari_moozy.export.context import ExportContext
 from napari_moozy.records import Progress
-from napari_moozy.tables.read import csv_bytes
+from napari_moozy.tables.write import csv_bytes
 
 # A model's map must not take the place of one of these columns.
 _OURS = {"slide", "x", "y", "side", "mpp", "region", "colour_level", "cluster", "umap_x", "umap_y"}

@@ -28,7 +28,8 @@ from napari_moozy.store.files.hdf5 import (
 )
 from napari_moozy.store.files.json_files import read_json
 from napari_moozy.store.patch_methods import mixed_patch_methods
-from napari_moozy.tables.read import Table, csv_bytes, from_cell, read_table
+from napari_moozy.tables.read import Table, read_table
+from napari_moozy.tables.write import csv_bytes, from_cell
 
 MANIFEST, EMBEDDINGS, LABELS, STATUS = "cohort.json", "embeddings.h5", "labels.csv", "status.csv"
 CASE_COLUMN, SLIDE_COLUMN, ROW_COLUMN = OWN_COLUMNS = ("case_id", "slide", "table_row")

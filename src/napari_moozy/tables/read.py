@@ -23,7 +23,6 @@ _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-", "--", "'--", "not repor
 _TCGA_MISSING = re.compile(r"\[(not [a-z ]+|unknown|discrepancy)\]")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _SCORE = re.compile(r"\d?\++|\+/-|±")
-_FORMULA = re.compile(r"\s*=|[@\t\r\n]|[+-](?![\d.,]+(e[+-]?\d+)?$)")
 _Lines = list[tuple[int, list[str]]]
 
 
@@ -131,24 +130,6 @@ def read_table(
         raise MoozyError(f"{path} has a header but no rows. Check that it is the right file.")
     rows = [cells + [""] * (len(header) - len(cells)) for _, cells in body]
     return Table(path, header, rows, [line for line, _ in body])
-
-
-def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
-    """Write rows as CSV. Text that a spreadsheet would run as a formula gets an apostrophe."""
-    text = io.StringIO()
-    for row in rows:
-        csv.writer(text).writerow(f"'{cell}" if _is_formula(cell) else cell for cell in row)
-    # Excel needs the mark to read other letters, and many scripts trip over it.
-    return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig", "replace")
-
-
-def from_cell(cell: str) -> str:
-    """Take off the apostrophe that ``csv_bytes`` added."""
-    return cell[1:] if cell.startswith("'") and _is_formula(cell) else cell
-
-
-def _is_formula(cell: object) -> bool:
-    return isinstance(cell, str) and bool(_FORMULA.match(cell.lstrip("'")))
 
 
 def commonest_spellings(labels: Sequence[str | None]) -> dict[str, str]:
