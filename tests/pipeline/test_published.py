@@ -11,6 +11,7 @@ import huggingface_hub
 import numpy as np
 import pytest
 import torch
+from disk_mocks import SHARED_DISKS, on_disk
 from hub_stand_in import standing_in, url_path
 from support import CONFORMANCE_CASE, SMALL, edited_checkpoint, stained, write_tiff
 
@@ -228,6 +229,12 @@ def test_an_unwritable_hub_cache_is_named(tmp_path):
     (tmp_path / "hub").write_text("a file in the folder's place")
     with pytest.raises(MoozyError, match=r"moozy\.pt cannot be saved in .*hub.*HF_HOME"):
         load_model("moozy")
+
+
+@pytest.mark.parametrize("disk", SHARED_DISKS)
+def test_weights_are_downloaded_to_a_disk_without_locks(hub, monkeypatch, disk):
+    on_disk(disk, monkeypatch.setattr)
+    assert downloads.checkpoint(no_progress).read_bytes() == SMALL.read_bytes()
 
 
 def test_a_damaged_transfer_is_fetched_again_once(hub, tmp_path):

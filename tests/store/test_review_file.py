@@ -1,3 +1,4 @@
+import cProfile
 from dataclasses import replace
 
 import pytest
@@ -37,6 +38,18 @@ def test_a_merge_loses_no_change(before, ours, theirs):
         assert not (set(before.annotations) - set(side.annotations)) & set(both.annotations)
     assert set(merged(before, ours, before).marks) == set(ours.marks)
     assert merged(before, before, theirs) == theirs
+
+
+def test_the_work_of_saving_a_note_grows_no_faster_than_the_notes(tmp_path):
+    def calls_to_add_a_note(notes):
+        before = Review(tuple(Mark("a", Square(at, 0, 9), None, "seen") for at in range(notes)))
+        save_review(folder := tmp_path / str(notes), None, before)
+        with cProfile.Profile() as profile:
+            now = save_review(folder, before, before.with_mark(Mark("b", Square(0, 0, 9), "agree")))
+        assert len(now.marks) == notes + 1
+        return sum(entry.callcount for entry in profile.getstats())
+
+    assert calls_to_add_a_note(800) < 4.2 * calls_to_add_a_note(200)
 
 
 def test_a_review_outlasts_a_new_save_and_goes_with_a_copy(result, tmp_path):

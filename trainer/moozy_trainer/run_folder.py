@@ -6,13 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import tomli_w
-from filelock import Timeout
 
 from moozy_trainer.plan import Plan
 from moozy_trainer.recipe_files import changed_settings, read_recipe
 from napari_moozy.errors import MoozyError
 from napari_moozy.format_versions import newest_version
-from napari_moozy.store.files.atomic import require_writable, write_atomically, writing_to
+from napari_moozy.store.files.atomic import write_atomically, writing_to
+from napari_moozy.store.files.litter import remove_drafts
+from napari_moozy.store.files.locks import locked
+from napari_moozy.store.files.writable import require_writable
 from napari_moozy.store.training_run import RunFolder
 
 _LOCK_WAIT_S = 10  # The processes of a run that was just killed take a moment to go.
@@ -40,16 +42,10 @@ def check_folder(run: RunFolder, plan: Plan) -> None:
 def claimed(run: RunFolder, plan: Plan) -> Iterator[None]:
     """Hold the run's lock, and record what it trains."""
     check_folder(run, plan)
-    with writing_to(run.path):
-        run.path.mkdir(parents=True, exist_ok=True)
-        try:
-            held = run.lock.acquire(timeout=_LOCK_WAIT_S)
-        except Timeout:
-            raise MoozyError(
-                f"{run.path} is being trained now. Stop it with 'moozy-train stop {run.path}'."
-            ) from None
-    with held:
+    if_held = f"{run.path} is being trained now. Stop it with 'moozy-train stop {run.path}'."
+    with locked(run.lock, _LOCK_WAIT_S, if_held):
         check_folder(run, plan)
+        remove_drafts(run.path, is_sole_writer=True)
         header = {"format_version": newest_version("run"), "checksum": _data_checksum(plan)}
         split = json.dumps({**header, **plan.data.split()}, indent=1)
         config = tomli_w.dumps(plan.recipe.model_dump(mode="json"))

@@ -74,7 +74,7 @@ def _slides() -> str:
 
 def _cache() -> str:
     from napari_moozy.store.cache import MOVE_THE_CACHE, cache_folder
-    from napari_moozy.store.files.atomic import require_writable
+    from napari_moozy.store.files.writable import require_writable
 
     folder = cache_folder().absolute()
     require_writable(folder, MOVE_THE_CACHE)

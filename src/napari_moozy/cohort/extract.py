@@ -26,7 +26,8 @@ from napari_moozy.store.features import (
     is_cut_the_old_way,
     write_features,
 )
-from napari_moozy.store.files.atomic import require_writable, writing_to
+from napari_moozy.store.files.atomic import once_released, writing_to
+from napari_moozy.store.files.writable import require_writable
 from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.tables.mpp import MppChoices, PixelSizes
 
@@ -129,7 +130,7 @@ def _set_aside(file: Path) -> tuple[str]:
     names = (file.with_name(f"{file.name}{'.old' * times}") for times in count(1))
     kept = next(name for name in names if not name.exists())
     with writing_to(file):
-        file.rename(kept)
+        once_released(lambda: file.rename(kept))
     return (f"Its earlier features were cut in an older way. They are kept as {kept.name}.",)
 
 

@@ -22,9 +22,12 @@ from napari_moozy.store import cohort as stored
 from napari_moozy.store.cohort import CaseSummary, CohortManifest
 from napari_moozy.store.destination import require_empty
 from napari_moozy.store.encoder_names import LOCAL, stored_encoder_name
-from napari_moozy.store.files.atomic import require_writable, write_file, writing_to
+from napari_moozy.store.files.atomic import write_file
 from napari_moozy.store.files.hdf5 import skipping_bad_file
-from napari_moozy.store.files.transaction import locked
+from napari_moozy.store.files.litter import remove_drafts
+from napari_moozy.store.files.locks import locked
+from napari_moozy.store.files.transaction import LOCK
+from napari_moozy.store.files.writable import require_writable
 from napari_moozy.store.manifest import MANIFEST, read_manifest
 from napari_moozy.store.patch_methods import mixed_patch_methods
 from napari_moozy.tables.cases import Listing
@@ -53,9 +56,10 @@ def run_cohort(
     ``patches`` is a folder of another tool's files, which are paired with the slides by name.
     """
     folder = folder.absolute()
+    require_writable(folder)
     if not stored.is_cohort_folder(folder):
         require_empty(folder)
-    require_writable(folder)
+    require_writable(folder / "cases")
     sizes = MppChoices(mpp, listing.files)
     candidates = candidate_patches(patches, listing.files) if patches else {}
     inputs = [file for path in listing.files for file in candidates.get(path) or [path]]
@@ -74,10 +78,9 @@ def run_cohort(
         patches=None if patches is None else str(patches.absolute()),
         cuts_slides=not all(map(is_feature_file, listing.files)),
     )
-    with writing_to(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-    with locked(folder, wait_s=1):
+    with locked(folder / LOCK, wait_s=1):
         earlier = _earlier_summaries(folder, manifest, listing, say)
+        remove_drafts(folder, is_sole_writer=True)
         stored.write_cohort_manifest(folder, manifest)
         write_file(folder / stored.LABELS, csv_bytes(_label_rows(listing, say)))
         outcomes: Outcomes = {}

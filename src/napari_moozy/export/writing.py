@@ -8,7 +8,8 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.export.context import ExportContext
 from napari_moozy.export.formats import ExportFormat
 from napari_moozy.records import Progress
-from napari_moozy.store.files.atomic import require_writable, write_atomically, writing_to
+from napari_moozy.store.files.atomic import write_atomically, writing_to
+from napari_moozy.store.files.writable import require_writable
 
 
 def export(

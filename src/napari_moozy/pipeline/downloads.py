@@ -245,8 +245,8 @@ def _laid_out(folder: Path, key: str, source: Path) -> dict[Path, Path]:
     return {_encoder_place(folder, key) / file.name: file for file in files}
 
 
-def _copy(files: dict[Path, Path], fix: str, progress: Progress) -> None:
+def _copy(files: dict[Path, Path], way_out: str, progress: Progress) -> None:
     for done, (target, source) in enumerate(files.items()):
         progress("Copying the weights (files)", done, len(files))
-        with writing_to(target, fix):
+        with writing_to(target, way_out):
             write_atomically(target, source.read_bytes())

@@ -24,7 +24,7 @@ from napari_moozy.records import (
     Progress,
 )
 from napari_moozy.store.cache import MOVE_THE_CACHE, CachedFeatures, cache_folder
-from napari_moozy.store.files.atomic import require_writable
+from napari_moozy.store.files.writable import require_writable
 
 _SAVE_EVERY_S = 5.0
 _CHECKED_PATCHES = 4

@@ -1,13 +1,15 @@
 """Fetch files from the Hugging Face hub. A whole file that is already here causes no request."""
 
 import io
+import math
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
 import huggingface_hub
+from huggingface_hub import file_download
 from huggingface_hub.errors import HFValidationError, RemoteEntryNotFoundError
 from tqdm import tqdm
 
@@ -15,6 +17,7 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.pipeline.download_checks import is_damaged
 from napari_moozy.pipeline.hub_errors import explain_failure, hub_host
 from napari_moozy.records import Progress
+from napari_moozy.store.files.locks import locked
 
 _MEGABYTE = 10**6
 _REPORT_EVERY_S = 0.1
@@ -59,6 +62,8 @@ def _download_first(
     huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
     # Xet's own client cannot be cancelled. The hub serves the same files over plain HTTP.
     huggingface_hub.constants.HF_HUB_DISABLE_XET = True
+    # The client's own lock fails on NFS and SMB without locks, and outlives a kill on Lustre.
+    vars(file_download)["WeakFileLock"] = _download_lock
     for name in names:
         outcome = _Transfer(repository, name, again).outcome(progress)
         if isinstance(outcome, Path):
@@ -66,6 +71,10 @@ def _download_first(
         if not isinstance(outcome, RemoteEntryNotFoundError):
             raise MoozyError(explain_failure(outcome, repository, name, offline_fix)) from outcome
     raise MoozyError(f"{repository} on {hub_host()} has no {names[0]}. Instead, {offline_fix}.")
+
+
+def _download_lock(file: str | Path) -> AbstractContextManager[None]:
+    return locked(Path(file), wait_s=math.inf)
 
 
 class _Transfer:

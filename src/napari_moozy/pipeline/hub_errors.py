@@ -13,6 +13,8 @@ from huggingface_hub.errors import (
     RepositoryNotFoundError,
 )
 
+from napari_moozy.store.files.atomic import cause_and_fix
+
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 _LOG_IN = "log in with 'hf auth login' or set HF_TOKEN"
 
@@ -30,10 +32,8 @@ def explain_failure(error: Exception, repository: str, name: str, offline_fix: s
     causes = list(_causes(error))
     for cause in causes:
         if isinstance(cause, OSError) and (cause.filename or cause.errno in _DISK_FULL):
-            return (
-                f"{name} cannot be saved in {constants.HF_HUB_CACHE} ({cause.strerror}). Free "
-                "some space, or set HF_HOME to another folder."
-            )
+            fix = cause_and_fix(cause, "set HF_HOME to another folder")
+            return f"{name} cannot be saved in {constants.HF_HUB_CACHE} ({cause.strerror}). {fix}"
     failure = f"{name} could not be downloaded from {repository} on {hub_host()}"
     return f"{failure}: {_cause_and_fix(causes, repository)}, or {offline_fix}."
 

@@ -1,12 +1,14 @@
 """A real slide is downloaded when the user asks for it."""
 
+import errno
 from pathlib import Path
 
 import pooch
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.store.cache import MOVE_THE_CACHE, cache_folder
-from napari_moozy.store.files.atomic import require_writable
+from napari_moozy.store.files.atomic import writing_to
+from napari_moozy.store.files.writable import require_writable
 
 SKIN_URL = "https://openslide.cs.cmu.edu/download/openslide-testdata/Aperio/CMU-1-Small-Region.svs"
 SKIN_SHA256 = "ed92d5a9f2e86df67640d6f92ce3e231419ce127131697fbbce42ad5e002c8a7"
@@ -20,6 +22,9 @@ def skin_slide() -> Path:
     try:
         return Path(pooch.retrieve(SKIN_URL, f"sha256:{SKIN_SHA256}", SKIN_FILE, folder))
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            with writing_to(folder, MOVE_THE_CACHE):
+                raise
         raise MoozyError(
             f"{SKIN_URL} could not be downloaded. Check the network, or open the synthetic "
             "sample, which needs none."

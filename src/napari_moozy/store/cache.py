@@ -17,7 +17,7 @@ from napari_moozy.store.files.atomic import write_atomically, writing_to
 from napari_moozy.store.files.hdf5 import hdf5_bytes, read_array, reading_hdf5, skipping_bad_file
 
 _READER_VERSION = 3  # Raise it when the same patch of a file comes to give other pixels.
-MOVE_THE_CACHE = "Free some space, or set NAPARI_MOOZY_CACHE to a folder that you can write to."
+MOVE_THE_CACHE = "set NAPARI_MOOZY_CACHE to another folder"
 
 
 def cache_folder() -> Path:

@@ -30,7 +30,8 @@ from napari_moozy.store.destination import earlier_case, is_case_folder, require
 from napari_moozy.store.features import feature_file_bytes, read_features
 from napari_moozy.store.files.atomic import writing_to
 from napari_moozy.store.files.hdf5 import hdf5_bytes, read_array, reading_hdf5
-from napari_moozy.store.files.transaction import current, locked, replace_files
+from napari_moozy.store.files.locks import locked
+from napari_moozy.store.files.transaction import LOCK, current, read_whole, replace_files
 from napari_moozy.store.manifest import (
     EMBEDDING_FILE,
     MANIFEST,
@@ -153,14 +154,12 @@ class CaseResult:
         """Write the case folder. It must be new, empty, or an earlier save of this case."""
         folder = Path(folder)
         earlier_case(folder)  # Refuses a stranger's folder before a lock file is left in it.
-        with writing_to(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            with locked(folder):
-                if (earlier := earlier_case(folder)) and not over_any_case:
-                    inputs = [slide.source.fingerprint for slide in self.slides]
-                    require_same_case(earlier, folder, self.case_id, inputs)
-                read_review(folder)  # One from a newer version leaves the whole case untouched.
-                replace_files(folder, _files(self, folder), earlier.files() if earlier else [])
+        with writing_to(folder), locked(folder / LOCK):
+            if (earlier := earlier_case(folder)) and not over_any_case:
+                inputs = [slide.source.fingerprint for slide in self.slides]
+                require_same_case(earlier, folder, self.case_id, inputs)
+            read_review(folder)  # One from a newer version leaves the whole case untouched.
+            replace_files(folder, _files(self, folder), earlier.files() if earlier else [])
         if self.review != Review():
             save_review(folder, None, self.review)
         elif earlier and read_review(folder) is not None:  # Its reader should see the new regions.
@@ -176,7 +175,8 @@ def slide_warnings(slides: Iterable[SlideResult]) -> list[str]:
 
 def add_projections(folder: Path, result: CaseResult) -> None:
     """Give a saved case the projections that it lacks, unless it is another analysis by now."""
-    with writing_to(folder), locked(folder):
+    case_folder(folder)  # The lock would make a folder that is gone again.
+    with writing_to(folder), locked(folder / LOCK):
         stored = _read_case(folder)
         if stored.key == result.key and set(result.projections) - set(stored.projections):
             manifest = read_manifest(folder)
@@ -189,8 +189,7 @@ def add_projections(folder: Path, result: CaseResult) -> None:
 def load_case(folder: str | os.PathLike[str]) -> CaseResult:
     """Read a case folder, given by its own path or by that of its ``case.moozy``."""
     folder = case_folder(Path(folder))
-    with locked(folder, for_reading=True):
-        return _read_case(folder)
+    return read_whole(folder, MANIFEST, lambda: _read_case(folder))
 
 
 def _read_case(folder: Path) -> CaseResult:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -195,7 +196,7 @@ def case_folder_in(cohort: Path, case_id: str) -> Path:
 
 def is_cohort_folder(folder: Path) -> bool:
     """Tell whether a folder holds a ``cohort.json``."""
-    return (folder / MANIFEST).is_file()
+    return os.path.isfile(folder / MANIFEST)  # noqa: PTH113 (Path's raises for a closed folder.)
 
 
 def read_cohort_manifest(folder: Path) -> CohortManifest:

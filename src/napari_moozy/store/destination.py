@@ -1,21 +1,24 @@
 """Decide whether a case may be saved in a folder."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.store.files.atomic import require_writable, writing_to
+from napari_moozy.store.files.atomic import writing_to
+from napari_moozy.store.files.litter import is_litter
 from napari_moozy.store.files.transaction import WORKING_NAMES, current
+from napari_moozy.store.files.writable import require_writable
 from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.store.manifest import MANIFEST, Manifest, read_manifest
 from napari_moozy.store.review import read_review
 
-_SYSTEM_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
-
 
 def is_case_folder(folder: Path) -> bool:
     """Tell whether a folder holds a saved case, even one whose save was cut short."""
-    return current(folder, MANIFEST).is_file()
+    with suppress(OSError):  # Whoever goes on to use the folder finds the cause.
+        return current(folder, MANIFEST).is_file()
+    return False
 
 
 def check_destination(folder: Path, case_id: str | None, inputs: Sequence[Path]) -> None:
@@ -23,6 +26,8 @@ def check_destination(folder: Path, case_id: str | None, inputs: Sequence[Path])
     require_writable(folder)
     if earlier := earlier_case(folder):
         read_review(folder)
+        for inner in {(folder / name).parent for name in earlier.files()} - {folder}:
+            require_writable(inner)
         require_same_case(earlier, folder, case_id, [fingerprint(path) for path in inputs])
 
 
@@ -39,7 +44,7 @@ def require_empty(folder: Path) -> None:
     """Refuse a folder that holds anything but our working files and the system's litter."""
     with writing_to(folder):
         names = {path.name for path in folder.iterdir()} if folder.exists() else set()
-    if others := sorted(names - WORKING_NAMES - _SYSTEM_LITTER):
+    if others := sorted(name for name in names - WORKING_NAMES if not is_litter(name)):
         raise MoozyError(
             f"{folder} holds other files, such as {others[0]}. Choose a new or empty folder."
         )

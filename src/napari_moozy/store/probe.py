@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.store.cohort import Method
-from napari_moozy.store.files.atomic import require_writable, write_file
+from napari_moozy.store.files.atomic import write_file
 from napari_moozy.store.files.hdf5 import (
     hdf5_bytes,
     parsing,
@@ -17,6 +17,7 @@ from napari_moozy.store.files.hdf5 import (
     reading_hdf5,
     skipping_bad_file,
 )
+from napari_moozy.store.files.writable import require_writable
 
 PROBE_SUFFIX = ".probe"
 _GIVE_A_PROBE = "Give a probe that was saved from a cohort's evaluation."

@@ -15,7 +15,7 @@ from shapely import from_wkt
 from napari_moozy.records import Annotation, Square, WhatIf, patch_regions, tissue_edits
 from napari_moozy.store.files.atomic import write_atomically, writing_to
 from napari_moozy.store.files.json_files import read_json
-from napari_moozy.store.files.transaction import locked
+from napari_moozy.store.files.locks import locked
 
 REVIEW_FILE = "review.json"
 _LOCK = ".moozy-review-lock"  # of its own, so that a note does not wait for a long save
@@ -95,7 +95,7 @@ def save_review(folder: Path, before: Review | None, now: Review) -> Review:
 
     With no ``before``, a stored review stays as it is.
     """
-    with writing_to(folder), locked(folder, name=_LOCK):
+    with writing_to(folder), locked(folder / _LOCK):
         stored = read_review(folder)
         review = stored or now
         if stored and before:
@@ -110,16 +110,22 @@ def save_review(folder: Path, before: Review | None, now: Review) -> Review:
 def merged(before: Review, ours: Review, theirs: Review) -> Review:
     """Join both sides' changes since ``before``. Where both rewrote one note, both texts stay."""
     sides = (before, ours, theirs)
-    review = Review(
-        annotations=_merged_items([side.annotations for side in sides], lambda drawn: drawn.id),
-        unticked=_merged_items([side.unticked for side in sides], str),
-        what_if=theirs.what_if if ours.what_if == before.what_if else ours.what_if,
+    was, our, their = ({_place(mark): mark for mark in side.marks} for side in sides)
+    marks = (
+        _merged_mark(*(side.get(place) or Mark(*place) for side in (was, our, their)))
+        for place in their | our
     )
-    for place in dict.fromkeys(map(_place, (*theirs.marks, *ours.marks))):
-        was, our, their = (side.mark_at(*place) for side in sides)
-        verdict = their.verdict if our.verdict == was.verdict else our.verdict
-        review = review.with_mark(Mark(*place, verdict, _note(was.note, our.note, their.note)))
-    return review
+    return Review(
+        tuple(mark for mark in marks if mark.verdict or mark.note),
+        _merged_items([side.annotations for side in sides], lambda drawn: drawn.id),
+        _merged_items([side.unticked for side in sides], str),
+        theirs.what_if if ours.what_if == before.what_if else ours.what_if,
+    )
+
+
+def _merged_mark(was: Mark, ours: Mark, theirs: Mark) -> Mark:
+    verdict = theirs.verdict if ours.verdict == was.verdict else ours.verdict
+    return Mark(*_place(was), verdict, _note(was.note, ours.note, theirs.note))
 
 
 def _place(mark: Mark) -> tuple[str, Square]:

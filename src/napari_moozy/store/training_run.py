@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from napari_moozy.errors import MoozyError
@@ -19,6 +18,8 @@ from napari_moozy.store.files.atomic import (
     writing_to,
 )
 from napari_moozy.store.files.json_files import read_json
+from napari_moozy.store.files.litter import is_litter
+from napari_moozy.store.files.locks import is_locked
 
 MODEL_FILE = "model.pt"
 STOPPED_EXIT_STATUS = 130  # as for Ctrl+C, so that a script does not carry on
@@ -61,26 +62,16 @@ class RunFolder:
         self.model = self.path / MODEL_FILE
         self.log = self.path / "train.log"  # what a job that the viewer started printed
         self.stop_request = self.path / "STOP"
-
-    @property
-    def lock(self) -> FileLock:
-        """This lock is held while the run trains. The system frees it however the process ends."""
-        return FileLock(self.path / ".lock")
+        self.lock = self.path / ".lock"  # held while the run trains
 
     def has_weights(self) -> bool:
         """Tell whether the run has left a model or a checkpoint."""
-        has_checkpoint = any(self.path.glob("checkpoints/*.pt"))
+        has_checkpoint = any(self.path.glob("checkpoints/[!.]*.pt"))
         return self.config.exists() and (self.model.exists() or has_checkpoint)
 
     def is_training(self) -> bool:
         """Tell whether a process holds the run's lock."""
-        try:
-            if (self.path / ".lock").exists():
-                with self.lock.acquire(timeout=0):
-                    pass
-        except OSError as error:
-            return isinstance(error, Timeout)
-        return False
+        return is_locked(self.lock)
 
     def request_stop(self) -> None:
         """Ask the run to stop, and cancel its Slurm job if that is still waiting."""
@@ -123,7 +114,8 @@ class RunFolder:
     def require_own_or_empty(self) -> None:
         """Refuse a folder that holds files but is not a run's."""
         ours = {self.log.name, self.stop_request.name, self.split.name}
-        others = sorted(path.name for path in self.path.glob("[!.]*") if path.name not in ours)
+        names = {path.name for path in self.path.glob("[!.]*")}
+        others = sorted(name for name in names - ours if not is_litter(name))
         if others and not (self.config.exists() and self.split.exists()):
             raise MoozyError(
                 f"{self.path} holds other files, such as {others[0]}. Choose a new or empty folder."

@@ -13,6 +13,7 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.format_versions import newest_version, require_known_version
 from napari_moozy.models.checkpoints import read_tensors
 from napari_moozy.store.files.atomic import write_atomically, writing_to
+from napari_moozy.store.files.litter import remove_drafts
 from napari_moozy.store.training_run import RunFolder
 
 
@@ -20,7 +21,7 @@ def write_tensors(path: Path, contents: dict[str, Any]) -> None:
     """Save tensors and plain values, so that the file is either whole or unchanged."""
     buffer = io.BytesIO()
     torch.save(contents, buffer)
-    with writing_to(path, "Free some space, and run the same command again."):
+    with writing_to(path, "move the run to another disk; the same command then resumes it"):
         write_atomically(path, buffer.getvalue())
 
 
@@ -40,9 +41,10 @@ class Checkpoints:
         write_tensors(newest, state | {"format_version": newest_version("checkpoint")})
         # Any later ones are damaged, or the run would have resumed from them.
         outdated = [path for path in self.paths() if path <= newest][keep:]
-        for path in (*outdated, *self.folder.glob(".*.part")):
+        for path in outdated:
             with suppress(PermissionError):  # Windows keeps an open file, until a later save.
                 path.unlink(missing_ok=True)
+        remove_drafts(self.folder, is_sole_writer=True)
 
     def latest(self, say: Callable[[str], None]) -> dict[str, Any] | None:
         """Read the newest checkpoint that is whole. A new run has none."""

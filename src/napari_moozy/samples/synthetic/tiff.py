@@ -12,6 +12,7 @@ import PIL.Image
 import tifffile
 
 from napari_moozy.records import Pixels
+from napari_moozy.store.files.atomic import once_released
 
 from .slide import SyntheticSlide
 
@@ -54,7 +55,7 @@ def write_slide(slide: SyntheticSlide, path: str | os.PathLike[str], quality: in
                         software="napari-moozy",
                         metadata=None,
                     )
-        draft.replace(path)
+        once_released(lambda: draft.replace(path))
 
 
 class _Pyramid:

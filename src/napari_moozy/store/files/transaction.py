@@ -6,19 +6,20 @@ finds all the old files or all the new ones, and the next writer finishes the mo
 """
 
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-
-from filelock import FileLock, Timeout
+from typing import TypeVar
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.store.files.atomic import once_released, write_atomically
+from napari_moozy.store.files.locks import LEASE_SUFFIX
 
-_STAGING, _COMMITTED, _LOCK = ".moozy-staging", ".moozy-committed", ".moozy-lock"
-WORKING_NAMES = frozenset({_STAGING, _COMMITTED, _LOCK})
-_LOCK_WAIT_S = 60
+_STAGING, _COMMITTED, LOCK = ".moozy-staging", ".moozy-committed", ".moozy-lock"
+WORKING_NAMES = frozenset({_STAGING, _COMMITTED, LOCK, LOCK + LEASE_SUFFIX})
+_MOST_READINGS = 50
+Result = TypeVar("Result")
 
 
 def current(folder: Path, name: str) -> Path:
@@ -27,20 +28,30 @@ def current(folder: Path, name: str) -> Path:
     return committed if committed.exists() else folder / name
 
 
-@contextmanager
-def locked(
-    folder: Path, for_reading: bool = False, name: str = _LOCK, wait_s: float = _LOCK_WAIT_S
-) -> Iterator[None]:
-    """Keep other writers out. A folder that cannot be written to can still be read."""
-    with ExitStack() as held:
+def read_whole(folder: Path, index: str, read: Callable[[], Result]) -> Result:
+    """Read a folder, and again if a save came between. Every save replaces the file ``index``.
+
+    This takes no lock, so it waits for no dead owner, and works where nothing can be written.
+    """
+    for _ in range(_MOST_READINGS):
+        before = _progress_of_saves(folder, index)
         try:
-            held.enter_context(FileLock(folder / name, timeout=wait_s))
-        except Timeout:
-            raise MoozyError(f"Another program is saving {folder}. Try again later.") from None
-        except OSError:
-            if not for_reading:
+            result = read()
+        except MoozyError:
+            if _progress_of_saves(folder, index) == before:
                 raise
-        yield
+        else:
+            if _progress_of_saves(folder, index) == before:
+                return result
+    raise MoozyError(f"Another program keeps saving {folder}. Try again later.")
+
+
+def _progress_of_saves(folder: Path, index: str) -> object:
+    """Give something that changes with every step of a save that a reader could notice."""
+    with suppress(OSError):
+        path = current(folder, index)
+        return _committed_files(folder), path.stat().st_mtime_ns, once_released(path.read_bytes)
+    return None
 
 
 def replace_files(folder: Path, files: Iterable[tuple[str, bytes]], old: Iterable[str]) -> None:
@@ -53,7 +64,7 @@ def replace_files(folder: Path, files: Iterable[tuple[str, bytes]], old: Iterabl
         for name, contents in files:
             write_atomically(staging / name, contents)
             outdated.discard(folder / name)
-        staging.rename(folder / _COMMITTED)
+        once_released(partial(staging.rename, folder / _COMMITTED))
     finally:
         shutil.rmtree(staging, ignore_errors=True)
     # Before the move: where names ignore case, an outdated name can be a new file's too.
@@ -69,8 +80,13 @@ def _finish(folder: Path) -> None:
     committed = folder / _COMMITTED
     if not committed.is_dir():
         return
-    for path in [path for path in committed.rglob("*") if path.is_file()]:
+    # macOS moves a file's AppleDouble twin along with it, so that may be gone by its own turn.
+    for path in filter(Path.exists, _committed_files(folder)):
         target = folder / path.relative_to(committed)
         target.parent.mkdir(exist_ok=True)
         once_released(partial(path.replace, target))
-    shutil.rmtree(committed)
+    shutil.rmtree(committed, ignore_errors=True)  # NFS keeps it while a reader has a file open.
+
+
+def _committed_files(folder: Path) -> list[Path]:
+    return sorted(path for path in (folder / _COMMITTED).rglob("*") if path.is_file())
