@@ -10,6 +10,9 @@ contributions:
     - id: napari-moozy.read_case
       title: Open a saved MOOZY case
       python_name: napari_moozy.viewer.reader:case_reader
+    - id: napari-moozy.read_outlines
+      title: Import outlines as regions
+      python_name: napari_moozy.viewer.reader:outline_reader
     - id: napari-moozy.case_panel
       title: Analyse and review a case
       python_name: napari_moozy.viewer.panels.case.panel:CasePanel
@@ -38,6 +41,9 @@ contributions:
     - command: napari-moozy.read_case
       filename_patterns: ["*.moozy"]
       accepts_directories: true
+    - command: napari-moozy.read_outlines
+      filename_patterns: ["*.geojson", "*.geojson.gz", "*.geojson.zip", "*.xml"]
+      accepts_directories: false
   widgets:
     - command: napari-moozy.case_panel
       display_name: Case

@@ -21,8 +21,9 @@ from support import SMALL, folder_bytes, random_features, stained, write_tiff, w
 
 from napari_moozy import analyze_case, load_case, open_slide
 from napari_moozy.export.context import ExportContext
+from napari_moozy.export.geojson import geojson_bytes
 from napari_moozy.heatmaps.legend import overlay_colours
-from napari_moozy.records import FEATURES, Projection
+from napari_moozy.records import FEATURES, Projection, no_progress
 from napari_moozy.store.review import Review, save_review
 
 NAME = "=Doe <i>& $x$ {y} é"
@@ -222,3 +223,31 @@ def test_a_review_from_a_newer_version_is_refused_untouched(cli, tmp_path):
     ):
         assert "newer napari-moozy" in cli(*arguments).err
     assert folder_bytes(folder) == before
+
+
+def test_qupath_meets_each_plain_class_before_its_verdicts(tmp_path):
+    result = analyze_case(write_trident(tmp_path / "f.h5", random_features(400)), SMALL)
+    first = ExportContext(result).places[0]
+    review = Review((replace(first.mark, verdict="agree"),))
+    context = ExportContext(replace(result, review=review))
+    features = json.loads(geojson_bytes(context, first.slide_index, no_progress))["features"]
+    spots = [it["properties"] for it in features if it["properties"]["name"].startswith("Hotspot")]
+    names = [it["classification"]["name"] for it in spots]
+    assert names == ["Hotspot"] * (len(names) - 1) + ["Hotspot: Agree"]
+    assert len(names) > 1
+    assert all(it["color"] == it["classification"]["color"] == [213, 0, 0] for it in spots)
+
+
+def assert_overlay_lies_under_the_tissue(folder, name):
+    tissue = shape(json.loads((folder / f"{name}.geojson").read_text())["features"][0]["geometry"])
+    path = folder / f"{name}.overlay.ome.tif"
+    step = int(re.search(r"A pixel is (\d+)", tifffile.tiffcomment(path))[1])
+    rows, columns = np.nonzero(tifffile.imread(path).min(axis=2) < 170)
+    drawn = step * np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
+    np.testing.assert_allclose(drawn, tissue.bounds, atol=2 * step)
+
+
+@pytest.mark.slow
+def test_the_overlay_and_the_geojson_share_a_scans_corner(cli, case, tmp_path):
+    cli("export", case, "--geojson", tmp_path, "--overlay", tmp_path)
+    assert_overlay_lies_under_the_tissue(tmp_path, "offset")

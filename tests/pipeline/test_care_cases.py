@@ -55,6 +55,7 @@ def test_a_case_is_saved_and_exported_with_its_regions(cli, tmp_path, slide_path
     for feature in json.loads((tmp_path / "g/wide.geojson").read_text())["features"]:
         about = feature["properties"]
         own = shapely.geometry.shape(feature["geometry"]), about["measurements"]
+        assert ("metadata" in about) == (about["objectType"] == "annotation")
         by_class.setdefault(about["classification"]["name"], []).append(own)
     ((area, measured),) = by_class["Region of interest"]
     np.testing.assert_array_equal(

@@ -123,20 +123,23 @@ def test_compressed_outlines(tmp_path):
             imported(cut, slide)
     with zipfile.ZipFile(zipped, "a") as archive:
         archive.writestr("b.geojson", "[]")
-    with pytest.raises(MoozyError, match="holds 2 GeoJSON files"):
+    with pytest.raises(MoozyError, match="holds 2 GeoJSON or XML files"):
         imported(zipped, slide)
 
 
 def test_each_program_counts_from_its_own_corner(tmp_path):
     slide = open_slide(mocks.write_scn(tmp_path / "s.scn", mocks.picture(), (512, 1024), 4096))
     contours = FAULTS / "trident_contours.geojson"
-    assert imported(contours, slide) == ((1024, 2048, 1696, 2720), [])
+    bounds, (note,) = imported(contours, slide)
+    assert bounds == (1024, 2048, 1696, 2720)
+    assert "TRIDENT's, so they are counted from the whole slide's corner" in note
     (feature,) = json.loads(contours.read_text())["features"]
     for properties, warns in (({"objectType": "annotation", "tissue_id": 0}, False), ({}, True)):
         (other := tmp_path / "o.json").write_text(json.dumps(feature | {"properties": properties}))
         bounds, notes = imported(other, slide)
         assert bounds == (1536, 3072, 2208, 3744)
-        assert ("counted as QuPath does" in " ".join(notes)) is warns
+        assert "the corner of the scanned area at x 512, y 1,024" in notes[0]
+        assert ("check them" in notes[0]) is warns
 
 
 def test_tridents_outlines_on_the_public_scan(public_data):

@@ -28,10 +28,10 @@ def analyze(
     ] = None,
     region: Annotated[
         list[str] | None,
-        Option(metavar="[SLIDE=]GEOJSON", help="Analyse only inside its outlines. Repeats."),
+        Option(metavar="[SLIDE=]FILE", help="Keep to its outlines: GeoJSON or XML. Repeats."),
     ] = None,
     exclude: Annotated[
-        list[str] | None, Option(metavar="[SLIDE=]GEOJSON", help="Leave out its outlines. Repeats.")
+        list[str] | None, Option(metavar="[SLIDE=]FILE", help="Leave out its outlines. Repeats.")
     ] = None,
     patches: Annotated[
         list[str] | None,

@@ -12,6 +12,7 @@ from napari_moozy.heatmaps.legend import model_line
 from napari_moozy.heatmaps.scaling import display_levels
 from napari_moozy.map_kinds import CASE_RELEVANCE, MapKind, map_kind
 from napari_moozy.records import Annotation, Floats, Neighbours, SlideResult, Square
+from napari_moozy.slides.formats.contents import Box
 from napari_moozy.slides.slide import Slide, open_slide
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.fingerprint import first_match
@@ -91,7 +92,7 @@ class ExportContext:
         """This names the heatmap to show. It is None for a case of embeddings only."""
         return self.chosen_kind or next(iter(self.result.kinds), None)
 
-    @property
+    @cached_property
     def legend(self) -> MapKind:
         """This holds the words and the scale of the heatmap."""
         return map_kind(self.kind or CASE_RELEVANCE)
@@ -116,7 +117,18 @@ class ExportContext:
     @cached_property
     def slides(self) -> list[Slide | None]:
         """These are the open slides, with None for a feature file or a slide that is gone."""
-        return [opened(slide) for slide in self.result.slides]
+        return [_opened(slide) for slide in self.result.slides]
+
+    def frame(self, index: int) -> Box:
+        """Give the level-0 box that a slide's outlines and overlays share.
+
+        It begins where QuPath counts from: on a scan with an offset, not at the slide's corner.
+        """
+        slide, grid = self.slides[index], self.result.slides[index].features.grid
+        left, top = (slide or grid).scan_origin_xy
+        ends = grid.level0_xy.max(axis=0) + grid.level0_side
+        right, bottom = (slide.width, slide.height) if slide else ends.tolist()
+        return Box(left, top, max(left + 1, right), max(top + 1, bottom))
 
     def places_on(self, index: int) -> list[Place]:
         """List the places of one slide."""
@@ -168,7 +180,7 @@ class ExportContext:
                 yield f"{name}: The slide was not found, so its tissue is not pictured."
 
 
-def opened(slide: SlideResult) -> Slide | None:
+def _opened(slide: SlideResult) -> Slide | None:
     """Open a result's slide. Give None for a feature file, or a moved or changed slide."""
     if slide.source.kind != "slide" or not first_match(slide.source, [slide.source.path]):
         return None

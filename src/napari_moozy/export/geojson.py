@@ -1,5 +1,6 @@
 """Write a slide's analysed tissue, hotspots and regions as QuPath reads them."""
 
+import io
 import json
 import uuid
 from collections.abc import Iterator, Mapping
@@ -9,28 +10,41 @@ from typing import Any
 import numpy as np
 import shapely
 from PIL import ImageColor
-from shapely.affinity import translate
-from shapely.geometry import mapping
 
 from napari_moozy.export.context import ExportContext
 from napari_moozy.heatmaps.adaptive_regions import adaptive_regions
-from napari_moozy.heatmaps.annotations import footprint, patches_in
+from napari_moozy.heatmaps.annotations import area_in, footprint, patches_in
 from napari_moozy.heatmaps.legend import OUTLINE_COLOURS
 from napari_moozy.map_kinds import ROI_ATTENTION
-from napari_moozy.records import Ints, Progress
+from napari_moozy.progress import PercentStep
+from napari_moozy.records import Ints, Mask, Progress
 
-_PATCH = "Patch of interest"
 _METADATA = "Notice", "Verdict", "ANNOTATION_DESCRIPTION"
+_BATCH = 2000  # shapes
 
 
 def geojson_bytes(context: ExportContext, index: int, progress: Progress) -> bytes:
     """Give one slide's feature collection, in level-0 pixels from the scan's corner."""
-    collection = {
-        "type": "FeatureCollection",
-        "creator": context.stamp(index),
-        "features": list(_features(context, index)),
-    }
-    return json.dumps(collection, allow_nan=False).encode()
+    shapes, stamp = list(_shapes(context, index)), context.stamp(index)
+    origin, step = context.frame(index)[:2], PercentStep(f"Outlining {context.names[index]}")
+    used = context.result.slides[index].used
+    written, comma = io.BytesIO(), ""
+    written.write(f'{{"type": "FeatureCollection", "creator": "{stamp}", "features": ['.encode())
+    for start in range(0, len(shapes), _BATCH):
+        progress(step, 100 * start // len(shapes), 100)
+        batch = shapes[start : start + _BATCH]
+        areas = shapely.transform([shape.area for shape in batch], lambda xy: xy - origin)
+        geometries = shapely.to_geojson(shapely.orient_polygons(areas))
+        for shape, geometry in zip(batch, geometries, strict=True):
+            identifier = uuid.uuid5(uuid.NAMESPACE_OID, stamp + shape.kind + shape.name + geometry)
+            properties = json.dumps(_properties(context, index, shape, used), allow_nan=False)
+            written.write(
+                f'{comma}{{"type": "Feature", "id": "{identifier}", "geometry": {geometry}, '
+                f'"properties": {properties}}}'.encode()
+            )
+            comma = ", "
+    written.write(b"]}")
+    return written.getvalue()
 
 
 @dataclass(frozen=True)
@@ -41,9 +55,10 @@ class _Shape:
     kind: str
     name: str
     measured: Mapping[str, float] = field(default_factory=dict)
-    rows: Ints | None = None  # None stands for the used patches whose centres lie in it.
+    rows: Ints | None = None  # By default, an annotation's are the used patches that it holds.
     verdict: str = ""
     note: str = ""
+    is_detection: bool = False
 
 
 def _shapes(context: ExportContext, index: int) -> Iterator[_Shape]:
@@ -55,51 +70,62 @@ def _shapes(context: ExportContext, index: int) -> Iterator[_Shape]:
     for region in adaptive_regions(slide):
         name = f"{region.kind} {region.number}"
         yield _Shape(region.area, region.kind, name, {"Region weight": region.weight}, region.rows)
-        for row in region.rows.tolist() if region.is_of_interest else ():
-            area = shapely.box(*grid.square(row).bounds)
-            attention = {"Attention": float(slide.maps[ROI_ATTENTION][row])}
-            yield _Shape(area, _PATCH, f"Patch {row}", attention, np.array([row]))
+        if region.is_of_interest:
+            corners = grid.level0_xy[region.rows]
+            squares = shapely.box(*corners.T, *(corners + grid.level0_side).T)
+            for row, area in zip(region.rows.tolist(), squares, strict=True):
+                attention = {"Attention": float(slide.maps[ROI_ATTENTION][row])}
+                kind, rows = "Patch of interest", np.array([row])
+                yield _Shape(area, kind, f"Patch {row}", attention, rows, is_detection=True)
     image = context.slides[index]
     bounds = shapely.box(0, 0, *((image.width, image.height) if image else (2**31, 2**31)))
-    for place in context.places_on(index):
+    # On meeting "Hotspot: Agree" first, QuPath would make "Hotspot" in a colour of its own.
+    for place in sorted(context.places_on(index), key=lambda place: bool(place.verdict)):
         area = shapely.box(*place.square.bounds).intersection(bounds)
         if area.area:
             note = context.text(place.mark.note)
             yield _Shape(area, place.kind, place.title, verdict=place.verdict, note=note)
     for annotation in context.annotations(index):
-        kind = annotation.role.capitalize()
+        kind, area = annotation.role.capitalize(), area_in(annotation)
         name = context.text(annotation.name) or kind
-        yield _Shape(shapely.from_wkt(annotation.level0_wkt), kind, name)
+        if isinstance(area, shapely.GeometryCollection):  # Its many outlines may overlap.
+            parts = shapely.get_parts(area)
+            yield from (_Shape(part, kind, name, is_detection=True) for part in parts)
+        else:
+            yield _Shape(area, kind, name)
 
 
-def _features(context: ExportContext, index: int) -> Iterator[dict[str, Any]]:
-    grid = context.result.slides[index].features.grid
-    used = context.result.slides[index].used
-    left, top = (context.slides[index] or grid).scan_origin_xy
-    for shape in _shapes(context, index):
-        rows = shape.rows
-        if rows is None:
-            rows = np.flatnonzero(patches_in(grid, shape.area) & used)
-        measured = {"Patches": len(rows), **shape.measured}
-        if grid.mpp:
-            measured["Area mm^2"] = shape.area.area * grid.mpp**2 / 1e6
-        if context.kind and np.isfinite(levels := context.levels[index][rows]).any():
-            measured[f"Colour level: {context.legend.title}"] = float(np.nanmean(levels))
-        colour = OUTLINE_COLOURS[shape.verdict if shape.verdict == "Artefact" else shape.kind]
-        texts = context.notice, shape.verdict, shape.note
-        content = f"{context.stamp(index)}{shape.kind}{shape.name}{shape.area.wkt}"
-        yield {
-            "type": "Feature",
-            "id": str(uuid.uuid5(uuid.NAMESPACE_OID, content)),
-            "geometry": mapping(shapely.orient_polygons(translate(shape.area, -left, -top))),
-            "properties": {
-                "objectType": "detection" if shape.kind == _PATCH else "annotation",
-                "name": shape.name,
-                "classification": {
-                    "name": f"{shape.kind}: {shape.verdict}" if shape.verdict else shape.kind,
-                    "color": ImageColor.getrgb(colour),
-                },
-                "measurements": measured,
-                "metadata": {key: text for key, text in zip(_METADATA, texts, strict=True) if text},
-            },
-        }
+def _properties(context: ExportContext, index: int, shape: _Shape, used: Mask) -> dict[str, Any]:
+    colour = OUTLINE_COLOURS[shape.verdict if shape.verdict == "Artefact" else shape.kind]
+    rgb = ImageColor.getrgb(colour)
+    properties = {
+        "objectType": "detection" if shape.is_detection else "annotation",
+        "name": shape.name,
+        "classification": {
+            "name": f"{shape.kind}: {shape.verdict}" if shape.verdict else shape.kind,
+            "color": rgb,
+        },
+        "measurements": _measurements(context, index, shape, used),
+    }
+    if shape.is_detection:  # QuPath 0.5 and 0.6 log an error for each that has metadata.
+        return properties
+    texts = context.notice, shape.verdict, shape.note
+    metadata = {key: text for key, text in zip(_METADATA, texts, strict=True) if text}
+    # Its own colour holds even if another slide's file has already made the class in QuPath.
+    return properties | {"color": rgb, "metadata": metadata}
+
+
+def _measurements(
+    context: ExportContext, index: int, shape: _Shape, used: Mask
+) -> dict[str, float]:
+    grid, rows = context.result.slides[index].features.grid, shape.rows
+    if rows is None and not shape.is_detection:
+        rows = np.flatnonzero(patches_in(grid, shape.area) & used)
+    measured = dict(shape.measured) if rows is None else {"Patches": len(rows), **shape.measured}
+    if grid.mpp:
+        measured["Area mm^2"] = shape.area.area * grid.mpp**2 / 1e6
+    if context.kind and rows is not None:
+        levels = context.levels[index][rows]
+        if len(levels := levels[np.isfinite(levels)]):
+            measured[f"Colour level: {context.legend.title}"] = float(levels.sum() / len(levels))
+    return measured

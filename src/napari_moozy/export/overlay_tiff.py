@@ -1,4 +1,4 @@
-"""Write a slide under its heatmap, as a pyramidal OME-TIFF that spans the whole slide."""
+"""Write a slide under its heatmap, as a pyramidal OME-TIFF from the corner of its scan."""
 
 import io
 import math
@@ -25,9 +25,10 @@ def overlay_tiff_bytes(context: ExportContext, index: int, progress: Progress) -
     """Give the OME-TIFF of one slide, drawn a tile at a time."""
     slide = context.slides[index]
     grid = context.result.slides[index].features.grid
-    ends = (slide.width, slide.height) if slide else grid.level0_xy.max(axis=0) + grid.level0_side
-    width, height = (max(1, int(end)) for end in ends)
-    steps = [max(1, grid.level0_side // _PIXELS_PER_PATCH, math.ceil(max(ends) / _LONGEST_SIDE))]
+    frame = context.frame(index)
+    height, width = frame.shape
+    finest = math.ceil(max(width, height) / _LONGEST_SIDE)
+    steps = [max(1, grid.level0_side // _PIXELS_PER_PATCH, finest)]
     while len(steps) < 2 or max(width, height) / steps[-1] > 2 * _TILE:
         steps.append(steps[-1] * _LEVEL_FACTOR)
     raster = rasterise(grid, context.levels[index])
@@ -35,14 +36,16 @@ def overlay_tiff_bytes(context: ExportContext, index: int, progress: Progress) -
     colours[..., 3] *= OPACITY if slide else 1
 
     def tiles(step: int) -> Iterator[Pixels]:
-        for box in Box(0, 0, width, height).cells(_TILE * step, _TILE * step):
-            progress(PercentStep(f"Drawing {context.names[index]}"), 100 * box.top // height, 100)
+        for cell in Box(0, 0, width, height).cells(_TILE * step, _TILE * step):
+            progress(PercentStep(f"Drawing {context.names[index]}"), 100 * cell.top // height, 100)
+            box = cell.moved(frame.left, frame.top)
             under = slide.picture(box, (_TILE, _TILE)) if slide else blank(Box(0, 0, _TILE, _TILE))
             yield _blended(under, box, raster, colours)
 
+    words = colour_line(context.legend), context.notice, _placement(frame, steps[0])
     about = {
         "Name": context.names[index],
-        "Description": f"{colour_line(context.legend)} {context.notice}",
+        "Description": " ".join(words),
         "UUID": f"urn:uuid:{uuid.uuid4()}",  # tifffile's own would hold the machine's address.
         "Creator": context.stamp(index),
         **{f"PhysicalSize{axis}": grid.mpp * steps[0] for axis in "XY" if grid.mpp},
@@ -62,6 +65,13 @@ def overlay_tiff_bytes(context: ExportContext, index: int, progress: Progress) -
                 **(first if step == steps[0] else {"subfiletype": 1, "metadata": None}),
             )
     return buffer.getvalue()
+
+
+def _placement(frame: Box, step: int) -> str:
+    return (
+        f"A pixel is {step} of the slide's wide. The corner is at x {frame.left}, y {frame.top} of "
+        "the slide, where the exported GeoJSON counts from."
+    )
 
 
 def _blended(under: Pixels, box: Box, raster: Raster, colours: np.ndarray) -> Pixels:

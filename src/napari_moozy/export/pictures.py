@@ -9,15 +9,14 @@ import numpy as np
 import shapely
 from matplotlib.figure import Figure
 
-from napari_moozy.export.context import ExportContext, opened
+from napari_moozy.export.context import ExportContext
 from napari_moozy.export.overlay import Background, draw_outline, overlay_figure
 from napari_moozy.export.scatter import cluster_names, draw_groups, draw_ranks
 from napari_moozy.heatmaps.adaptive_regions import adaptive_regions
-from napari_moozy.heatmaps.annotations import edges_of
+from napari_moozy.heatmaps.annotations import area_in, edges_of
 from napari_moozy.heatmaps.legend import OUTLINE_COLOURS
 from napari_moozy.map_kinds import EVIDENCE, ROI_ATTENTION
 from napari_moozy.records import Progress, Square
-from napari_moozy.slides.slide import Slide
 from napari_moozy.store.case import CaseResult
 
 _THUMBNAIL_SIDE = 1400
@@ -36,7 +35,7 @@ def with_overlay_pictures(result: CaseResult, progress: Progress) -> CaseResult:
     pictures = dict(result.pictures)
     for index, slide in enumerate(result.slides if contexts else ()):
         progress("Drawing the overlays", index, len(result.slides))
-        background = _background(opened(slide))
+        background = _background(ExportContext(replace(result, slides=(slide,))), 0)
         for kind, context in contexts.items():
             figure = overlay_figure(context, index, background)
             pictures[f"{slide.name}.{suffixes[kind]}"] = png_bytes(figure)
@@ -53,19 +52,19 @@ def with_projection_picture(result: CaseResult) -> CaseResult:
 
 def overlay_png_bytes(context: ExportContext, index: int, progress: Progress) -> bytes:
     """Give a PNG of one slide under its heatmap."""
-    figure = overlay_figure(context, index, _background(context.slides[index]))
+    figure = overlay_figure(context, index, _background(context, index))
     return png_bytes(figure, context.stamp(index))
 
 
 def outlined_figure(context: ExportContext, index: int) -> Figure:
     """Draw a slide's overlay with its places, and its annotations: dashed if they were not used."""
-    figure = overlay_figure(context, index, _background(context.slides[index]))
+    figure = overlay_figure(context, index, _background(context, index))
     for place in context.places_on(index):
         colour = "#0039cb" if place.kind == "Low" else "black"
         label = _PLACE_LETTERS[place.kind] + place.title.split()[-1]
         draw_outline(figure.axes[0], edges_of(shapely.box(*place.square.bounds)), colour, label)
     for annotation in context.annotations(index):
-        edges = edges_of(shapely.from_wkt(annotation.level0_wkt))
+        edges = edges_of(area_in(annotation))
         colour = OUTLINE_COLOURS[annotation.role.capitalize()]
         was_used = annotation in context.result.slides[index].annotations
         draw_outline(figure.axes[0], edges, colour, style="-" if was_used else "--")
@@ -111,5 +110,10 @@ def png_bytes(figure: Figure, software: str = "napari-moozy") -> bytes:
     return buffer.getvalue()
 
 
-def _background(slide: Slide | None) -> Background | None:
-    return (slide.thumbnail(_THUMBNAIL_SIDE), (0, slide.width, slide.height, 0)) if slide else None
+def _background(context: ExportContext, index: int) -> Background | None:
+    if (slide := context.slides[index]) is None:
+        return None
+    frame = context.frame(index)
+    downsample = max(1.0, max(frame.shape) / _THUMBNAIL_SIDE)
+    height, width = (max(1, round(side / downsample)) for side in frame.shape)
+    return slide.picture(frame, (width, height)), (frame.left, frame.right, frame.bottom, frame.top)

@@ -76,8 +76,8 @@ def analyze_case(
     ``wsi,mpp`` table. ``max_patches`` thins each slide evenly. ``case_id`` defaults to the first
     slide's name. ``evidence`` adds a signed map for each ``"task=class"``, or survival ``"task"``,
     of a model with task heads. ``magnification`` defaults to the model's own, and ``upsample``
-    allows a scan that is up to twice too coarse for it. ``region`` and ``exclude`` take GeoJSON
-    files, and ``patches`` another tool's files of patches, by slide if there are several.
+    allows a scan that is up to twice too coarse for it. ``region`` and ``exclude`` take files of
+    outlines, and ``patches`` another tool's files of patches, by slide if there are several.
     ``drawn`` is for the viewer's own regions. ``on_preview`` is given rough heatmaps while a slow
     extraction runs; the result is the same without it.
     """
@@ -122,7 +122,7 @@ def analyze_case(
             plan = plan_slide(
                 open_with_mpp(path, sizes), cutting, progress, drawn, paired.get(path)
             )
-        inputs[name] = within_annotations(plan, inside[path], outside[path], drawn)
+        inputs[name] = within_annotations(plan, inside[path], outside[path], drawn, progress)
     model = ready or loaded()
     require_targets(model, targets)
 

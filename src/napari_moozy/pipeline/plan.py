@@ -50,9 +50,13 @@ def open_with_mpp(path: Path, sizes: MppChoices) -> Slide:
 
 
 def within_annotations(
-    plan: SlidePlan, inside: Sequence[Path], outside: Sequence[Path], drawn: Iterable[Annotation]
+    plan: SlidePlan,
+    inside: Sequence[Path],
+    outside: Sequence[Path],
+    drawn: Iterable[Annotation],
+    progress: Progress,
 ) -> SlidePlan:
-    """Limit a plan by GeoJSON files to stay inside and outside of, and by drawn regions."""
+    """Limit a plan by files of outlines to stay inside and outside of, and by drawn regions."""
     source = plan.source
     annotations = [annotation for annotation in drawn if annotation.slide == source.fingerprint]
     if not plan.grid.has_coordinates and (annotations or inside or outside):
@@ -61,7 +65,9 @@ def within_annotations(
     roles: dict[Role, Sequence[Path]] = {"include": inside, "exclude": outside}
     for role, files in roles.items():
         for file in files:
-            added, notes = import_annotations(file, role, source.fingerprint, plan.slide, plan.grid)
+            added, notes = import_annotations(
+                file, role, source.fingerprint, plan.slide, plan.grid, progress
+            )
             annotations += added
             warnings += notes
     distinct = tuple({annotation.id: annotation for annotation in annotations}.values())

@@ -15,6 +15,7 @@ from napari_moozy.slides.formats.opening import looks_like_a_slide
 from napari_moozy.slides.slide import open_slide
 from napari_moozy.store.case import case_folder
 from napari_moozy.store.destination import is_case_folder
+from napari_moozy.store.outlines.reading import is_outline_file
 from napari_moozy.viewer.app import show_panels
 from napari_moozy.viewer.canvas import layer_data
 from napari_moozy.viewer.canvas.layer_data import LayerData
@@ -39,6 +40,11 @@ def case_reader(path: str | Sequence[str]) -> Reader | None:
     if not isinstance(path, str) or (Path(path).is_dir() and not is_case_folder(Path(path))):
         return None
     return _read_case
+
+
+def outline_reader(path: str | Sequence[str]) -> Reader | None:
+    """Claim files of outlines, which become regions of the open case."""
+    return _read_outlines if all(map(is_outline_file, _paths(path))) else None
 
 
 def synthetic_sample() -> list[Any]:
@@ -101,6 +107,13 @@ def _read_case(path: str) -> list[Any]:
     layers.append(layer_data.captions_layer(placements))
     _session()
     return [_standing_in_for(str(folder), layer) for layer in layers]
+
+
+def _read_outlines(path: str | Sequence[str]) -> list[Any]:
+    if (session := _session()) is None:
+        raise MoozyError("Outlines become regions of a slide. Open that in napari's window first.")
+    session.open(_paths(path))
+    return [(None,)]
 
 
 def _standing_in_for(target: str, layer: LayerData) -> tuple[Any, dict[str, Any], str]:

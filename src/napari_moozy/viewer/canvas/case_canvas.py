@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 from napari.components import ViewerModel
 
-from napari_moozy.heatmaps.annotations import edges_of
+from napari_moozy.heatmaps.annotations import area_in, edges_of
 from napari_moozy.heatmaps.legend import OUTLINE_COLOURS
 from napari_moozy.records import MPP_AT_1X, Square
 from napari_moozy.viewer.canvas import layer_data
@@ -192,7 +192,7 @@ class CaseCanvas:
             lines = []
             for slide in self.placements:
                 for annotation in review.annotations_of(slide.entry.fingerprint):
-                    edges = slide.world_yx(edges_of(shapely.from_wkt(annotation.level0_wkt)))
+                    edges = slide.world_yx(edges_of(area_in(annotation)))
                     lines.append((edges, OUTLINE_COLOURS[annotation.role.capitalize()]))
             self._annotation_cache = (review.annotations, self.placements), lines
         return self._annotation_cache[1]

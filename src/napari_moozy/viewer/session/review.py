@@ -12,6 +12,7 @@ from psygnal import Signal
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.pipeline.annotations import import_annotations, new_annotation
+from napari_moozy.progress import TimeLeft
 from napari_moozy.records import Annotation, Role, tissue_edits
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.destination import require_still_there
@@ -35,6 +36,7 @@ class Reviewing(Evented):
     _stored_in: Path | None = None
 
     note_typed = Signal()  # Whoever has a clock calls ``store`` once the typing pauses.
+    outlines_dropped = Signal(Path)  # Whoever can ask what they are for calls ``import_file``.
     tissue_edited = Signal(set)  # with the fingerprints of the slides
 
     def __post_init__(self) -> None:
@@ -74,14 +76,15 @@ class Reviewing(Evented):
             self.status.say("Draw a closed outline over a slide that has finished opening.")
 
     def import_file(self, file: Path, role: Role, path: Path) -> None:
-        """Add a GeoJSON file's outlines as regions of the slide at ``path``."""
+        """Add a file's outlines as regions of the slide at ``path``."""
         entry = self.case.entry(path)
         if entry is None or entry.fingerprint is None or entry.grid is None:
             self.status.say(f"Let {path.name} finish opening first.")
             return
         work = partial(import_annotations, file, role, entry.fingerprint, entry.slide, entry.grid)
         self.status.say("")
-        self.jobs.start(file, lambda _: work(), self._imported)
+        left = TimeLeft()
+        self.jobs.start(file, work, self._imported, lambda *step: self.status.say(left.text(*step)))
 
     def remove_annotation(self, annotation_id: str) -> None:
         """Remove one region."""

@@ -8,6 +8,7 @@ from psygnal import Signal
 from napari_moozy.slide_files import slide_path
 from napari_moozy.store.case import names_a_case
 from napari_moozy.store.cohort import MANIFEST, is_cohort_folder
+from napari_moozy.store.outlines.reading import is_outline_file
 from napari_moozy.viewer.background.threads import Jobs
 from napari_moozy.viewer.session.analysis import Analysis
 from napari_moozy.viewer.session.case import OpenCase
@@ -51,13 +52,15 @@ class Session:
             part.events.connect(self._announce)
 
     def open(self, paths: Iterable[Path]) -> None:
-        """Attach slides and feature files, or open a saved case or a cohort."""
+        """Attach slides, feature files and outlines, or open a saved case or a cohort."""
         self.status.say("")
         for path in map(slide_path, paths):
             if path.name == MANIFEST or is_cohort_folder(path):
                 self.cohort.open(path)
             elif names_a_case(path):
                 self.files.open_case(path)
+            elif is_outline_file(path):
+                self.review.outlines_dropped.emit(path)
             else:
                 self.slides.attach(path)
 

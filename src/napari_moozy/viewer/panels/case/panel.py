@@ -79,6 +79,7 @@ class CasePanel(Panel):
         self.hotspots.needs_folder.connect(self._offer_saving)
         self.hotspots.gallery.currentRowChanged.connect(self._show_tour)
         follow(self, session.case.shown, self._show_first_step)
+        follow(self, session.review.outlines_dropped, lambda: self.show_tab(self.regions))
         keep_refreshed(self, self._refresh, session.changed)
 
     def show_tab(self, page: QWidget) -> None:

@@ -3,13 +3,21 @@
 from functools import partial
 from pathlib import Path
 
-import shapely
 from magicgui.widgets import ComboBox
-from qtpy.QtCore import QSignalBlocker, Qt
-from qtpy.QtWidgets import QFileDialog, QGridLayout, QListWidget, QListWidgetItem, QWidget
+from qtpy.QtCore import QSignalBlocker, Qt, QTimer
+from qtpy.QtWidgets import (
+    QFileDialog,
+    QGridLayout,
+    QInputDialog,
+    QListWidget,
+    QListWidgetItem,
+    QWidget,
+)
 
 from napari_moozy.export import what_if
+from napari_moozy.heatmaps.annotations import area_in
 from napari_moozy.records import Annotation, Role, WhatIf, patch_regions
+from napari_moozy.store.outlines.reading import OUTLINE_SUFFIXES
 from napari_moozy.viewer.panels import widgets
 from napari_moozy.viewer.panels.forms import Form
 from napari_moozy.viewer.panels.widgets import Note, allow, button, heading, row, toggle
@@ -21,6 +29,7 @@ _KEY = Qt.ItemDataRole.UserRole
 _ROLES: tuple[Role, ...] = ("include", "exclude")
 _EDITS: dict[Role, str] = {"add": "Add tissue", "erase": "Erase tissue"}
 _EDIT_TIP = "Correct the tissue outline, from which the patches are cut."
+_IMPORT_TIP = "GeoJSON, as from QuPath, or the XML of ImageScope or ASAP"
 _DRAWING = "Hold the mouse button and circle an area. Esc stops."
 _ABOUT = (
     "A slide with a region to include is used only there. Regions apply to a what-if and to the "
@@ -41,9 +50,11 @@ class RegionsTab(QWidget):
         for role in _ROLES:
             take_tool, ask = partial(review.take_tool, role), partial(self._ask_file, role)
             self.draw[role] = toggle(f"Draw to {role}", take_tool, _DRAWING)
-            self.load[role] = button(f"Import to {role}…", ask, "GeoJSON, as from QuPath")
+            self.load[role] = button(f"Import to {role}…", ask, _IMPORT_TIP)
         for role, title in _EDITS.items():
             self.draw[role] = toggle(title, partial(review.take_tool, role), _EDIT_TIP)
+        slot = review.outlines_dropped.connect(self._dropped)
+        self.destroyed.connect(lambda: review.outlines_dropped.disconnect(slot))
         self.form = Form(target=ComboBox(label="Import onto"))
         self.regions, self.slides = _short_list(), _short_list()
         self.regions.currentRowChanged.connect(self.refresh)
@@ -64,12 +75,7 @@ class RegionsTab(QWidget):
     def refresh(self) -> None:
         """Show the session as it is now."""
         case, tool, what_if_map = self._case, self._review.tool, self._analysis.what_if_map
-        named = zip(case.entries, case.names, strict=True)
-        ready = {
-            name: entry
-            for entry, name in named
-            if (entry.grid or entry.slide) and entry.fingerprint
-        }
+        ready = self._ready()
         self._fill_lists(ready)
         for role, control in self.draw.items():
             control.setChecked(tool == role)
@@ -87,6 +93,36 @@ class RegionsTab(QWidget):
         self.show_map.setChecked(self._analysis.heatmap.style.shown == what_if_map)
         allow(self.show_map, unless=None if what_if_map else "Press Recompute first.")
         self._show_outcome()
+
+    def _dropped(self, file: Path) -> None:
+        # Not at once: the program that the file came from waits until the drop has ended.
+        QTimer.singleShot(0, self, partial(self._ask_use, file))
+
+    def _ask_use(self, file: Path) -> None:
+        """Ask what a dropped file of outlines is for, and import it."""
+        ready = self._ready()
+        if not ready:
+            self._review.status.say(f"Let its slide open first, then drop {file.name} again.")
+            return
+        uses = {
+            f"{role.capitalize()} on {name}": (role, ready[name].path)
+            # A slide that the file is named after comes first.
+            for name in sorted(ready, key=lambda name: not file.name.startswith(f"{name}."))
+            for role in _ROLES
+        }
+        question = "Use the dropped outlines to:"
+        use, is_chosen = QInputDialog.getItem(self, file.name, question, [*uses], editable=False)
+        if is_chosen:
+            self._review.import_file(file, *uses[use])
+
+    def _ready(self) -> dict[str, Entry]:
+        """Give the slides that can take a region, by name."""
+        named = zip(self._case.entries, self._case.names, strict=True)
+        return {
+            name: entry
+            for entry, name in named
+            if (entry.grid or entry.slide) and entry.fingerprint
+        }
 
     def _applied(self) -> set[str]:
         """Give the IDs of the regions that the analysis was made with."""
@@ -152,7 +188,7 @@ class RegionsTab(QWidget):
         self._analysis.heatmap.restyle(instead=self._analysis.what_if_map if is_on else None)
 
     def _ask_file(self, role: Role) -> None:
-        kinds = "GeoJSON (*.geojson *.json *.gz *.zip);;All files (*)"
+        kinds = f"Outlines (*{' *'.join(OUTLINE_SUFFIXES)});;All files (*)"
         file, _ = QFileDialog.getOpenFileName(self, f"Outlines to {role}", filter=kinds)
         if file:
             self._review.import_file(Path(file), role, Path(self.form["target"].value))
@@ -165,7 +201,9 @@ def _short_list() -> QListWidget:
 
 
 def _described(annotation: Annotation, slide_name: str, mpp: float | None) -> str:
-    size = f"{shapely.from_wkt(annotation.level0_wkt).area * mpp**2 / 1e6:,.2f} mm²" if mpp else ""
+    area = area_in(annotation)
+    bound = "up to " if area.geom_type == "GeometryCollection" else ""  # Its parts may overlap.
+    size = f"{bound}{area.area * mpp**2 / 1e6:,.2f} mm²" if mpp else ""
     words = (
         _EDITS.get(annotation.role, annotation.role.capitalize()),
         annotation.name,

@@ -1,0 +1,1 @@
+"""Read the outlines that other programs save: GeoJSON, and the XML of ImageScope and ASAP."""

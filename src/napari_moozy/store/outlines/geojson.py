@@ -1,0 +1,89 @@
+"""Read outlines from GeoJSON, as QuPath and others write it."""
+
+import json
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from napari_moozy.errors import MoozyError
+from napari_moozy.records import Progress
+from napari_moozy.store.outlines.shapes import (
+    QUPATH,
+    READING,
+    REPORT_EVERY,
+    TRIDENT,
+    Outline,
+    Outlines,
+    Ring,
+    ring_of,
+)
+
+_NO_AREA = ("Point", "MultiPoint", "LineString", "MultiLineString")
+_MEMBERS = {"FeatureCollection": "features", "GeometryCollection": "geometries"}
+# QuPath comes first, since it may keep the properties of an outline that it imported.
+_PROPERTIES_OF_MAKER = {
+    QUPATH: {"objectType", "object_type", "isLocked"},
+    TRIDENT: {"tissue_id"},
+}
+_EXPORT_AGAIN = "Export the annotations again as GeoJSON."
+
+
+def geojson_outlines(contents: bytes, path: Path, progress: Progress) -> Outlines:
+    """Read a collection, a bare list, one feature or one geometry."""
+    total, done = max(1, contents.count(b'"Feature"')), count()
+    keys: set[str] = set()
+
+    def condensed(node: dict[str, Any]) -> Any:
+        """Reduce a feature as soon as it is parsed: as lists, many cells take gigabytes."""
+        if node.get("type") != "Feature" or "geometry" not in node:
+            return node
+        if (number := next(done)) % REPORT_EVERY == 0:
+            progress(READING, min(100, 100 * number // total), 100)
+        properties = dict(node.get("properties") or {})
+        keys.update(properties)
+        return list(_outlines(node["geometry"] or [], _name(properties)))
+
+    try:
+        outlines = list(_outlines(json.loads(contents, object_hook=condensed), ""))
+    except json.JSONDecodeError as error:
+        raise MoozyError(
+            f"{path} is not JSON ({error.msg}, line {error.lineno}). {_EXPORT_AGAIN}"
+        ) from error
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        reason = f"an object has no {error}" if isinstance(error, KeyError) else str(error)
+        raise MoozyError(f"{path} is not valid GeoJSON: {reason}. {_EXPORT_AGAIN}") from error
+    maker = next((maker for maker, own in _PROPERTIES_OF_MAKER.items() if own & keys), None)
+    return Outlines(outlines, maker)
+
+
+def _outlines(node: Any, name: str) -> Iterator[Outline]:
+    if isinstance(node, Outline):
+        yield node
+    elif isinstance(node, list):
+        for item in node:
+            yield from _outlines(item, name)
+    elif not isinstance(node, dict):
+        raise ValueError("it holds bare values where features should be")
+    elif node["type"] in _MEMBERS:
+        yield from _outlines(node[_MEMBERS[node["type"]]], name)
+    elif node["type"] == "Feature":  # Those with a geometry have been condensed.
+        raise KeyError("geometry")
+    else:
+        yield Outline(name, _polygons(node))
+
+
+def _name(properties: dict[str, Any]) -> str:
+    kind = properties.get("classification")
+    name = properties.get("name") or (kind.get("name") if isinstance(kind, dict) else kind)
+    return str(name or "").encode(errors="replace").decode()
+
+
+def _polygons(geometry: dict[str, Any]) -> list[list[Ring]]:
+    if geometry["type"] in _NO_AREA:
+        return []
+    if geometry["type"] not in ("Polygon", "MultiPolygon"):
+        raise ValueError(f"{geometry['type']!r} is not a kind of geometry")
+    polygons = geometry["coordinates"]
+    polygons = [polygons] if geometry["type"] == "Polygon" else polygons
+    return [[ring_of(ring) for ring in polygon] for polygon in polygons if polygon]
