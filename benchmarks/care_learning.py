@@ -60,6 +60,7 @@ def retrieval(run: Path, root: Path, kind: str, files: list[Path]) -> None:
     from moozy_trainer.engine.checkpoints import Checkpoints
     from moozy_trainer.plan import make_plan
     from moozy_trainer.recipe_files import read_recipe
+    from napari_moozy.options import USUAL_TABLE
     from napari_moozy.store.features import read_features
     from napari_moozy.store.training_run import RunFolder
     from napari_moozy.tables.expression import Expression, read_expression
@@ -69,7 +70,9 @@ def retrieval(run: Path, root: Path, kind: str, files: list[Path]) -> None:
     stage = plan.new_stage()
     stage.load_state_dict(Checkpoints(RunFolder(run)).latest(print)["stage"])
     seen, new = (
-        read_expression(root / f"{part}-{kind}.csv", lambda name: name[-4:].isdigit(), (), print)
+        read_expression(
+            root / f"{part}-{kind}.csv", lambda name: name[-4:].isdigit(), (), USUAL_TABLE, print
+        )
         for part in ("train", "test")
     )
     both = Expression(

@@ -12,9 +12,11 @@ from hypothesis import strategies as st
 from moozy_trainer.data.corpus import FeatureFile
 from moozy_trainer.data.tasks.matching import SlideFinder
 from napari_moozy import MoozyError, slide_names
+from napari_moozy.options import USUAL_TABLE
 from napari_moozy.slide_names import distinct_names, path_named
 from napari_moozy.tables.cases import list_cases
 from napari_moozy.tables.mpp import MppChoices, sizes_in_table
+from napari_moozy.tables.read import read_case_table
 
 ROOT = Path("/study").absolute()
 AMBIGUOUS, NONE = "ambiguous", "none"
@@ -32,12 +34,13 @@ def by_option(names, paths, folder):
 
 
 def by_mpp_table(names, paths, folder):
-    sizes = sizes_in_table(write_table(folder, names), paths)
+    sizes = sizes_in_table(write_table(folder, names), paths, USUAL_TABLE, print)
     return [Path(path) for path in sorted(sizes, key=sizes.get)]
 
 
 def by_cohort_table(names, paths, folder):
-    return list_cases(write_table(folder, names), ROOT, paths, print).file_of_row
+    table = read_case_table(write_table(folder, names), USUAL_TABLE, print)
+    return list_cases(table, ROOT, paths, print).file_of_row
 
 
 def by_task(names, paths, folder):
@@ -171,7 +174,7 @@ def test_an_option_takes_the_name_that_results_show():
 )
 def test_a_slide_takes_the_size_of_its_closest_row(tmp_path, names, rows):
     paths = [ROOT / "p1/HE.svs", ROOT / "p2/HE.svs"]
-    sizes = sizes_in_table(write_table(tmp_path, names), paths)
+    sizes = sizes_in_table(write_table(tmp_path, names), paths, USUAL_TABLE, print)
     assert {Path(path).parent.name: round(mpp * 1e5) for path, mpp in sizes.items()} == rows
 
 

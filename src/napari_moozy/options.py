@@ -1,7 +1,7 @@
-"""The one record of how a case is analysed.
+"""The one record of how a case is analysed, and the one of how a table is read.
 
-The commands' options, the panel's form, a batch's jobs and a result's provenance all hold it. This
-module imports nothing heavy, so that ``--help`` can use it.
+The commands' options, the panel's form, a batch's jobs and a result's provenance all hold them.
+This module imports nothing heavy, so that ``--help`` can use it.
 """
 
 from dataclasses import dataclass, replace
@@ -52,3 +52,15 @@ class AnalysisOptions:
         """Tell whether these ask for no other patches than a result was made with."""
         same_tissue = self.tissue_sensitivity == made.tissue_sensitivity
         return same_tissue and self.magnification in (None, made.magnification)
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """These say how to read a user's table. None stands for the usual encodings or names."""
+
+    encoding: str | None = None
+    case_column: str | None = None
+    slide_column: str | None = None
+
+
+USUAL_TABLE = TableOptions()

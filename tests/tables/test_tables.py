@@ -2,13 +2,15 @@ import openpyxl
 import pytest
 
 from napari_moozy import MoozyError
-from napari_moozy.tables.read import commonest_spellings, read_table
+from napari_moozy.options import USUAL_TABLE
+from napari_moozy.tables.classes import commonest_spellings
+from napari_moozy.tables.read import read_table
 
 CLEAN = "case_id,slide,days\n007,Müller.1,1.5\n008,b,[Not Available]\n"
 
 
 def contents(path):
-    table = read_table(path)
+    table = read_table(path, USUAL_TABLE, print)
     ids, slides = (table.texts(table.require(name)) for name in ("case_id", "slide"))
     return ids, slides, table.numbers(table.require("days"))
 

@@ -2,12 +2,15 @@
 
 import json
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.flags import WarnsOfRepeats, warn_of_repeat, with_table_options
+from napari_moozy.options import TableOptions
 
 if TYPE_CHECKING:
     from moozy_trainer.plan import Plan
@@ -19,6 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+_command = app.command(cls=WarnsOfRepeats)
 
 RecipeArgument = Annotated[
     str, typer.Argument(metavar="RECIPE", help="A TOML file or a bundled name.")
@@ -37,10 +41,12 @@ Settings = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
-@app.command()
+@_command
+@with_table_options
 def run(
     recipe: RecipeArgument,
     output: Output,
+    table_options: TableOptions,
     features: Features = None,
     tasks: Tasks = None,
     expression: Expression = None,
@@ -49,7 +55,9 @@ def run(
     settings: Settings = None,
 ) -> None:
     """Train on this machine. The same command again resumes."""
-    plan = _plan(recipe, output, features, tasks, expression, init, settings, processes)
+    plan = _plan(
+        recipe, output, features, tasks, expression, init, settings, table_options, processes
+    )
 
     from moozy_trainer import launch, terminal
     from moozy_trainer.processes import train_in_processes
@@ -66,10 +74,12 @@ def run(
         raise typer.Exit(STOPPED_EXIT_STATUS)
 
 
-@app.command()
+@_command
+@with_table_options
 def submit(
     recipe: RecipeArgument,
     output: Output,
+    table_options: TableOptions,
     features: Features = None,
     tasks: Tasks = None,
     expression: Expression = None,
@@ -99,14 +109,14 @@ def submit(
     resources = slurm.Resources(nodes, gpus_per_node, processes, cpus_per_task, minutes, options)
     folder = RunFolder(output)
     ranks = nodes * resources.tasks_per_node
-    plan = _plan(recipe, output, features, tasks, expression, init, settings, ranks)
+    plan = _plan(recipe, output, features, tasks, expression, init, settings, table_options, ranks)
     if dry_run:
         print(slurm.job_script(folder, resources))
     else:
         print(terminal.describe(folder, slurm.submit(plan, folder, resources)))
 
 
-@app.command()
+@_command
 def status(folder: RunArgument, as_json: Json = False) -> None:
     """Show how far a run has come."""
     from moozy_trainer import terminal
@@ -116,7 +126,7 @@ def status(folder: RunArgument, as_json: Json = False) -> None:
     print(state.model_dump_json() if as_json else terminal.describe(RunFolder(folder), state))
 
 
-@app.command()
+@_command
 def stop(folder: RunArgument) -> None:
     """Ask a run to save and stop."""
     from napari_moozy.store.training_run import RunFolder
@@ -127,12 +137,15 @@ def stop(folder: RunArgument) -> None:
     print(f"{folder} was asked to stop." if state.is_active else f"{folder}: {state.summary}")
 
 
-@app.command()
+@_command
+@with_table_options
 def tasks(
     table: Annotated[
-        Path, typer.Argument(metavar="TABLE", help="CSV, TSV or xlsx; a row a slide.")
+        Path,
+        typer.Argument(metavar="TABLE", help="CSV, TSV or xlsx; a row for each slide or patient."),
     ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR")],
+    table_options: TableOptions,
     label: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="A case's class.")
     ] = None,
@@ -140,7 +153,8 @@ def tasks(
         list[str] | None, typer.Option(metavar="COLUMN", help="A slide's class.")
     ] = None,
     survival: Annotated[
-        list[str] | None, typer.Option(metavar="TIME,EVENT", help="Two columns.")
+        list[str] | None,
+        typer.Option(metavar="TIME,EVENT[=VALUE]", help="Two columns. VALUE is the event's."),
     ] = None,
     min_class_count: Annotated[
         int, typer.Option(min=1, metavar="N", help="Drop rarer classes.")
@@ -148,13 +162,15 @@ def tasks(
 ) -> None:
     """Make tasks from a clinical table: from the columns named, or else from all that will do."""
     from moozy_trainer.data.tasks.building import build_tasks
+    from napari_moozy.tables.read import read_case_table
 
+    rows = read_case_table(table, table_options, print)
     build_tasks(
-        table, output, label or [], slide_label or [], survival or [], min_class_count, print
+        rows, output, label or [], slide_label or [], survival or [], min_class_count, print
     )
 
 
-@app.command()
+@_command
 def recipes(name: Annotated[str | None, typer.Argument()] = None, as_json: Json = False) -> None:
     """List the bundled recipes, or print one with every setting."""
     import tomli_w
@@ -178,6 +194,7 @@ def _plan(
     expression: Path | None,
     init: str | None,
     settings: list[str] | None,
+    table_options: TableOptions,
     processes: int,
 ) -> "Plan":
     """Apply the command line to a recipe, and check its inputs and its folder."""
@@ -188,9 +205,13 @@ def _plan(
         "tasks": list(map(str, tasks or [])),
         "expression": expression and str(expression),
         "init": init,
+        **asdict(table_options),
     }
     overrides = parse_assignments(settings or [])
-    overrides |= {f"data.{key}": value for key, value in given.items() if value}
+    by_flags = {f"data.{key}": value for key, value in given.items() if value}
+    for key in sorted(by_flags.keys() & overrides.keys()):
+        warn_of_repeat(key, str(by_flags[key]))
+    overrides |= by_flags
     checked = read_recipe(recipe, overrides)
 
     from moozy_trainer import terminal

@@ -7,6 +7,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
+from napari_moozy.options import TableOptions
+
 Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -28,8 +30,17 @@ class Data(Section):
     patch_encoder: str = ""  # by default, that of init, or else the one that the files name
     validation_share: Rate = 0.05
     patient_pattern: str = r"TCGA-\w\w-\w{4}"  # the start of a file's name that names its patient
-    fold: NonNegativeInt = 0  # of Patho-Bench tasks
+    fold: NonNegativeInt = 0  # of tasks whose tables have folds; a single split is fold 0
     skip_missing: bool = False
+    encoding: str = ""  # This and the next two are for tables that 'tasks' did not write.
+    case_column: str = ""
+    slide_column: str = ""
+
+    @property
+    def table_options(self) -> TableOptions:
+        """These say how to read the run's tables."""
+        given = self.encoding, self.case_column, self.slide_column
+        return TableOptions(*(name or None for name in given))
 
 
 class Train(Section):

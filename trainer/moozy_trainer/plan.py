@@ -1,17 +1,19 @@
 """Check everything that a run needs, before any of it is queued or trained."""
 
+import json
 import os
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
 from moozy_trainer.config import Recipe, SupervisedRecipe
-from moozy_trainer.data.corpus import Say, read_corpus
+from moozy_trainer.data.corpus import read_corpus
 from moozy_trainer.data.inputs import Inputs
 from moozy_trainer.data.tasks.folders import read_tasks
-from moozy_trainer.data.tasks.samples import labelled_samples
+from moozy_trainer.data.tasks.samples import common_slide_names, labelled_samples
 from moozy_trainer.engine.checkpoints import Checkpoints
 from moozy_trainer.engine.stage import Stage, TrainingData
 from moozy_trainer.recipe_files import changed_settings, flattened, read_recipe, with_settings
@@ -20,6 +22,9 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.records import Progress
 from napari_moozy.store.encoder_names import LUNIT, stored_encoder_name
 from napari_moozy.store.training_run import RunFolder
+from napari_moozy.tables.wording import Say
+
+OLD_SPLIT_KEY = "splits_as_first_release"  # in split.json; that release wrote no such key
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ class Plan:
     recipe: Recipe
     data: TrainingData[Any]
     new_stage: Callable[[], Stage]
+    splits_as_first_release: bool = False  # which began the run, and held out fewer patients
 
 
 def make_plan(
@@ -63,17 +69,27 @@ def make_plan(
             f"{recipe.data.init} takes features of width {init.slide_encoder.config.feat_dim}, but "
             f"{corpus.files[0].path} has {corpus.width}. Give --init a model for these features."
         )
-    tables = read_tasks(recipe.data.tasks, recipe.data.fold, say)
+    is_old = _was_split_by_first_release(run)
+    tables = read_tasks(recipe.data.tasks, recipe.data.fold, say, recipe.data.table_options, is_old)
     may_lack_files = recipe.data.skip_missing or not isinstance(recipe, SupervisedRecipe)
     labelled = labelled_samples(tables, corpus, may_lack_files, say)
     if kind.expects_init and not recipe.data.init:
         say("With no --init, the slide encoder starts from nothing. The paper's is pretrained.")
-    inputs = Inputs(corpus, tables, labelled, say, progress)
+    common_names = frozenset() if is_old else common_slide_names(labelled)
+    inputs = Inputs(corpus, tables, labelled, say, progress, common_names)
     data = resolve_name(f"{package}.{kind.data}")(recipe, inputs)
     _check_batch(recipe, len(data), processes)
     held_out = len(data.validation)
     say(f"Training on {len(data):,} samples, with {held_out:,} held out for validation.")
-    return Plan(recipe, data, partial(resolve_name(f"{package}.{kind.stage}"), recipe, data, init))
+    new_stage = partial(resolve_name(f"{package}.{kind.stage}"), recipe, data, init)
+    return Plan(recipe, data, new_stage, is_old)
+
+
+def _was_split_by_first_release(run: RunFolder) -> bool:
+    """Tell a run that has been trained on that release's split, and can resume on no other."""
+    with suppress(OSError, ValueError):  # The check of the folder reports a damaged file.
+        return run.has_weights() and json.loads(run.split.read_bytes()).get(OLD_SPLIT_KEY, True)
+    return False
 
 
 def _resumes(run: RunFolder, recipe: Recipe) -> bool:

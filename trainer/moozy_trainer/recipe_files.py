@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 from moozy_trainer.config import Recipe
 from moozy_trainer.stages import STAGES
 from napari_moozy.errors import MoozyError, require_file
+from napari_moozy.flags import warn_of_repeat
 from napari_moozy.format_versions import require_known_version
 from napari_moozy.store.encoder_names import stored_encoder_name
 
@@ -20,7 +21,10 @@ _BUNDLED = Path(__file__).with_name("recipes")
 _SEE_THE_LIST = "'moozy-train recipes NAME' lists them."
 _ENCODER = "data.patch_encoder"
 # The data may move, since a checksum guards it.
-_MAY_CHANGE = ("runtime.", "data.features", "data.tasks", "data.expression", "data.genes")
+_MAY_CHANGE = (
+    *("runtime.", "data.features", "data.tasks", "data.expression", "data.genes"),
+    *("data.encoding", "data.case_column", "data.slide_column"),
+)
 
 
 def bundled_recipes() -> dict[str, Path]:
@@ -87,6 +91,8 @@ def parse_assignments(assignments: Sequence[str]) -> dict[str, object]:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not (key and equals):
             raise MoozyError(f"--set {assignment} is not KEY=VALUE, as in --set train.epochs=5.")
+        if key in settings:
+            warn_of_repeat(f"--set {key}", text)
         try:
             settings[key] = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import tomli_w
 
-from moozy_trainer.plan import Plan
+from moozy_trainer.plan import OLD_SPLIT_KEY, Plan
 from moozy_trainer.recipe_files import changed_settings, read_recipe
 from napari_moozy.errors import MoozyError
 from napari_moozy.format_versions import newest_version
@@ -47,6 +47,7 @@ def claimed(run: RunFolder, plan: Plan) -> Iterator[None]:
         check_folder(run, plan)
         remove_drafts(run.path, is_sole_writer=True)
         header = {"format_version": newest_version("run"), "checksum": _data_checksum(plan)}
+        header[OLD_SPLIT_KEY] = plan.splits_as_first_release
         split = json.dumps({**header, **plan.data.split()}, indent=1)
         config = tomli_w.dumps(plan.recipe.model_dump(mode="json"))
         with writing_to(run.path):

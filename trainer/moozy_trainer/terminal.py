@@ -4,17 +4,22 @@ import os
 import sys
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.flags import TABLE_FLAGS, flag_of
 from napari_moozy.progress import ProgressLines
 from napari_moozy.records import Progress, no_progress
 from napari_moozy.store.training_run import RunFolder, Status
 
-# The recipe's keys for the settings that the plugin's errors can name.
-_KEYS = {"device": "runtime.device", "precision": "train.precision"}
+# What to type for the settings that errors can name.
+_FLAGS = {name: flag_of(name) for name in TABLE_FLAGS} | {
+    "device": "--set runtime.device=VALUE",
+    "precision": "--set train.precision=VALUE",
+    "fold": "--set data.fold=N",
+}
 
 
 def explained(error: MoozyError) -> str:
     """Give an error's message, followed by what to type for the settings that it speaks of."""
-    flags = [f"--set {_KEYS[name]}=VALUE" for name in error.settings if name in _KEYS]
+    flags = [_FLAGS[name] for name in error.settings if name in _FLAGS]
     return f"{error} See {', '.join(flags)}." if flags else str(error)
 
 

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from napari_moozy.cli.options import MppOption, parse_mpp, parse_slide_files
 from napari_moozy.cli.terminal import showing_progress, warn
-from napari_moozy.options import AnalysisOptions
+from napari_moozy.options import AnalysisOptions, TableOptions
 
 
 def analyze(
@@ -18,6 +18,7 @@ def analyze(
         Path, Option("--output", "-o", metavar="DIR", help="The case folder to write.")
     ],
     options: AnalysisOptions,
+    table_options: TableOptions,
     case_id: Annotated[
         str | None, Option(metavar="ID", help="By default, the first slide's name.")
     ] = None,
@@ -72,7 +73,7 @@ def analyze(
         result = analyze_case(
             inputs,
             case_id=case_id,
-            mpp=parse_mpp(mpp, distinct_slides(inputs)),
+            mpp=parse_mpp(mpp, distinct_slides(inputs), table_options),
             region=parse_slide_files(region),
             exclude=parse_slide_files(exclude),
             patches=paired,

@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option
 from napari_moozy.cli.options import MppOption, SchedulerOption, WorkersOption, parse_mpp
 from napari_moozy.cli.terminal import explained, showing_progress, warn
 from napari_moozy.errors import MoozyError
-from napari_moozy.options import AnalysisOptions
+from napari_moozy.options import AnalysisOptions, TableOptions
 
 
 def cohort(
@@ -18,6 +18,7 @@ def cohort(
         Path, Option("--output", "-o", metavar="DIR", help="The cohort folder to write.")
     ],
     options: AnalysisOptions,
+    table_options: TableOptions,
     mpp: MppOption = None,
     patches: Annotated[
         Path | None,
@@ -32,8 +33,8 @@ def cohort(
 
     pool = Workers(workers, scheduler)
     patches = patches_to_use(output, patches, warn)
-    listing = find_cases(table, slides, warn, patches)
-    sizes = parse_mpp(mpp, listing.files)
+    listing = find_cases(table, slides, warn, patches, table_options)
+    sizes = parse_mpp(mpp, listing.files, table_options)
 
     from napari_moozy.cohort.run import run_cohort
     from napari_moozy.store.cohort import STATUS

@@ -18,14 +18,17 @@ def evaluate(
     label: Annotated[str | None, Option(metavar="COLUMN", help="Classes to predict.")] = None,
     time: Annotated[str | None, Option(metavar="COLUMN", help="Survival times.")] = None,
     event: Annotated[
-        str | None, Option(metavar="COLUMN", help="1 for an event; 0 if its name has 'censor'.")
+        str | None,
+        Option(
+            metavar="COLUMN[=VALUE]", help="Their events. VALUE names the one that is the event."
+        ),
     ] = None,
     probe: Annotated[ProbeKind, Option(help="For classes.")] = "linear",
     classes: Annotated[
         list[str] | None, Option("--class", metavar="NAME", help="Keep only these. Repeats.")
     ] = None,
     splits: Annotated[
-        Splits, Option(help="auto is the table's fold_* columns, if it has any.")
+        Splits, Option(help="auto is the table's split or folds, if it has any.")
     ] = "auto",
     folds: Annotated[int, Option(help="Of stratified splits.")] = 5,
     repeats: Annotated[int, Option(help="Of Monte Carlo splits.")] = 50,

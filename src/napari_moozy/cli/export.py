@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from napari_moozy.cli.options import Command, with_flags
-from napari_moozy.cli.terminal import flag_of, showing_progress, warn
+from napari_moozy.cli.terminal import showing_progress, warn
 from napari_moozy.errors import MoozyError
 from napari_moozy.export.formats import EXPORT_FORMATS, ExportFormat
+from napari_moozy.flags import Command, flag_of, with_flags
 
 
 def export(

@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 from napari_moozy.cli.options import MppOption, SchedulerOption, WorkersOption, parse_mpp
 from napari_moozy.cli.terminal import explained, showing_progress, warn
 from napari_moozy.errors import MoozyError
-from napari_moozy.options import AnalysisOptions
+from napari_moozy.options import AnalysisOptions, TableOptions
 
 
 def extract(
@@ -18,6 +18,7 @@ def extract(
         Path, Option("--output", "-o", metavar="DIR", help="Gets one <stem>.h5 a slide.")
     ],
     options: AnalysisOptions,
+    table_options: TableOptions,
     mpp: MppOption = None,
     workers: WorkersOption = None,
     scheduler: SchedulerOption = None,
@@ -27,7 +28,7 @@ def extract(
     from napari_moozy.cohort.workers import Workers
 
     slides = slides_in(inputs)
-    sizes = parse_mpp(mpp, slides)
+    sizes = parse_mpp(mpp, slides, table_options)
     pool = Workers(workers, scheduler)
     failures = 0
     with showing_progress() as progress:

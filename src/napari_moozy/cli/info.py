@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from napari_moozy.cli.options import MppOption, parse_mpp
 from napari_moozy.cli.terminal import explained, showing_progress
-from napari_moozy.options import AnalysisOptions
+from napari_moozy.options import AnalysisOptions, TableOptions
 
 if TYPE_CHECKING:
     from napari_moozy.slides.checks import SlideChecks
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 def info(
     path: Annotated[Path, Argument(metavar="SLIDE", readable=False)],
     options: AnalysisOptions,
+    table_options: TableOptions,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     mpp: MppOption = None,
 ) -> None:
@@ -27,7 +28,7 @@ def info(
     from napari_moozy.slides.checks import check_slide
     from napari_moozy.tables.mpp import MppChoices
 
-    slide = open_with_mpp(path, MppChoices(parse_mpp(mpp, [path]), [path]))
+    slide = open_with_mpp(path, MppChoices(parse_mpp(mpp, [path], table_options), [path]))
     cutting = Cutting.of(options)
     with showing_progress() as progress:
         checked = check_slide(slide, cutting, progress)

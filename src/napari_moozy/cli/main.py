@@ -18,6 +18,7 @@ from napari_moozy.cli.options import with_analysis_options
 from napari_moozy.cli.terminal import explained
 from napari_moozy.cli.view import demo, view
 from napari_moozy.errors import MoozyError
+from napari_moozy.flags import WarnsOfRepeats, with_table_options
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _PATCHES = ("magnification", "upsample", "tissue_sensitivity")
@@ -25,16 +26,16 @@ _FEATURES = ("model", "patch_encoder", *_PATCHES, "device", "precision")
 for command in (
     view,
     demo,
-    with_analysis_options(analyze),
-    with_analysis_options(extract, *_FEATURES),
+    with_table_options(with_analysis_options(analyze)),
+    with_table_options(with_analysis_options(extract, *_FEATURES)),
     with_format_flags(),
-    with_analysis_options(cohort, *_FEATURES, "max_patches", "no_heatmaps"),
+    with_table_options(with_analysis_options(cohort, *_FEATURES, "max_patches", "no_heatmaps")),
     evaluate,
-    with_analysis_options(info, *_PATCHES),
+    with_table_options(with_analysis_options(info, *_PATCHES)),
     models,
     doctor,
 ):
-    app.command()(command)
+    app.command(cls=WarnsOfRepeats)(command)
 
 
 @app.callback(invoke_without_command=True)

@@ -1,16 +1,16 @@
 """Several commands share these options, and the ways to parse them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
-from functools import update_wrapper
-from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
+from napari_moozy.cli.terminal import warn
 from napari_moozy.errors import MoozyError
-from napari_moozy.options import AnalysisOptions, Device, Precision
+from napari_moozy.flags import Command, with_flags
+from napari_moozy.options import AnalysisOptions, Device, Precision, TableOptions
 from napari_moozy.pipeline.registry import MODELS
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
@@ -75,7 +75,6 @@ _ANALYSIS_OPTIONS = {
     ],
 }
 _DEFAULTS = asdict(AnalysisOptions()) | {"no_heatmaps": False, "evidence": None}
-Command = Callable[..., None]
 
 
 def with_analysis_options(command: Command, *names: str) -> Command:
@@ -90,30 +89,9 @@ def with_analysis_options(command: Command, *names: str) -> Command:
     return with_flags(command, "options", flags, _DEFAULTS, gather)
 
 
-def with_flags(
-    command: Command,
-    argument: str,
-    flags: Mapping[str, object],
-    defaults: Mapping[str, object],
-    gather: Callable[[dict[str, Any]], object],
-) -> Command:
-    """Make a command's flags from a table. ``gather`` turns their values into its ``argument``."""
-
-    def run(**given: Any) -> None:
-        gathered = gather({name: given.pop(name) for name in flags})
-        command(**given, **{argument: gathered})
-
-    parameters = dict(signature(command).parameters)
-    del parameters[argument]
-    for name, annotation in flags.items():
-        parameters[name] = Parameter(
-            name, Parameter.KEYWORD_ONLY, default=defaults.get(name), annotation=annotation
-        )
-    vars(run)["__signature__"] = Signature(list(parameters.values()))  # typer reads this.
-    return update_wrapper(run, command, assigned=("__name__", "__doc__"), updated=())
-
-
-def parse_mpp(values: list[str] | None, paths: Sequence[Path]) -> dict[str, float]:
+def parse_mpp(
+    values: list[str] | None, paths: Sequence[Path], table_options: TableOptions
+) -> dict[str, float]:
     """Turn the values of ``--mpp`` into sizes by slide. One typed out overrides a table's."""
     from napari_moozy.tables.mpp import ANY_UNKNOWN, sizes_in_table
 
@@ -121,7 +99,7 @@ def parse_mpp(values: list[str] | None, paths: Sequence[Path]) -> dict[str, floa
     listed: dict[str, float] = {}
     for value in values or []:
         if value.lower().endswith(_TABLE_SUFFIXES):
-            listed |= sizes_in_table(Path(value), paths)
+            listed |= sizes_in_table(Path(value), paths, table_options, warn)
             continue
         slide, _, number = value.rpartition("=")
         try:

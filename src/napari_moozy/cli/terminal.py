@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.flags import flag_of
 from napari_moozy.progress import ProgressLines
 
 if TYPE_CHECKING:
@@ -19,11 +20,6 @@ _FLAGS = {
     "heatmaps": "--no-heatmaps",
     "classes": "--class",
 }
-
-
-def flag_of(name: str) -> str:
-    """Spell a parameter's name as the flag that typer makes of it."""
-    return "--" + name.replace("_", "-")
 
 
 def explained(error: MoozyError) -> str:

@@ -10,7 +10,7 @@ from napari_moozy.cli.analyze import analyze
 from napari_moozy.cli.cohort import cohort
 from napari_moozy.cli.terminal import showing_progress
 from napari_moozy.errors import MoozyError
-from napari_moozy.options import AnalysisOptions
+from napari_moozy.options import USUAL_TABLE, AnalysisOptions
 from napari_moozy.pipeline.registry import SAMPLE_MODEL
 
 _OPTIONS = AnalysisOptions(SAMPLE_MODEL)
@@ -66,7 +66,9 @@ def demo(
     if as_cohort:
         output = _sample_cohort(output or _COHORT_FOLDER)
     elif headless or output is not None:
-        analyze(sample_slides(), output or _DEMO_FOLDER, _OPTIONS, case_id=SAMPLE_CASE_ID)
+        analyze(
+            sample_slides(), output or _DEMO_FOLDER, _OPTIONS, USUAL_TABLE, case_id=SAMPLE_CASE_ID
+        )
     if headless:
         return
 
@@ -83,5 +85,5 @@ def _sample_cohort(folder: Path) -> Path:
 
     with showing_progress() as progress:
         table, slides = write_sample_cohort(folder, progress)
-    cohort(table, slides, folder / "cohort", _OPTIONS)
+    cohort(table, slides, folder / "cohort", _OPTIONS, USUAL_TABLE)
     return folder / "cohort"

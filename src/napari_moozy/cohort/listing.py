@@ -5,25 +5,34 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.options import USUAL_TABLE, TableOptions
 from napari_moozy.slide_files import is_feature_file, slides_below
 from napari_moozy.store.cohort import is_cohort_folder, read_cohort_manifest
 from napari_moozy.store.destination import is_case_folder
 from napari_moozy.tables.cases import Listing, list_cases
-from napari_moozy.tables.cells import Say
+from napari_moozy.tables.read import read_case_table
+from napari_moozy.tables.wording import Say
 
 
-def find_cases(table: Path, folder: Path, say: Say, patches: Path | None = None) -> Listing:
+def find_cases(
+    table: Path,
+    folder: Path,
+    say: Say,
+    patches: Path | None = None,
+    options: TableOptions = USUAL_TABLE,
+) -> Listing:
     """Match a table's rows to the slides and feature files at any depth below a folder.
 
     The feature files below ``patches`` go with the slides, and are no inputs of their own.
     """
     if not folder.is_dir():
         raise MoozyError(f"{folder} is not a folder. Give the one with the slides or features.")
+    rows = read_case_table(table, options, say)
     files = [*slides_below(folder, pictures=True), *feature_files_below(folder)]
     if patches is not None:
         paired = {file.resolve() for file in feature_files_below(patches)}
         files = [file for file in files if file.resolve() not in paired]
-    return list_cases(table, folder, files, say)
+    return list_cases(rows, folder, files, say)
 
 
 def patches_to_use(folder: Path, given: Path | None, say: Say) -> Path | None:
@@ -35,6 +44,13 @@ def patches_to_use(folder: Path, given: Path | None, say: Say) -> Path | None:
             f"The patches are those in {begun_with}, as before. To cut them here, use a new folder."
         )
     return Path(begun_with) if begun_with else None
+
+
+def table_options_to_carry_on(folder: Path, table: Path) -> TableOptions:
+    """Give the way in which a cohort's table was last read, if this is the same table."""
+    if is_cohort_folder(folder) and (begun := read_cohort_manifest(folder)).table == table.name:
+        return begun.table_options
+    return USUAL_TABLE
 
 
 def feature_files_below(folder: Path) -> Iterator[Path]:

@@ -15,7 +15,7 @@ from napari_moozy.store.cache import cache_folder
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.cohort import SLIDE_COLUMN, Cohort
 from napari_moozy.store.files.atomic import write_atomically
-from napari_moozy.tables.read import commonest_spellings
+from napari_moozy.tables.classes import commonest_spellings
 
 METHODS = ("PCA", "UMAP", "t-SNE")
 _MOST_GROUPS = 9

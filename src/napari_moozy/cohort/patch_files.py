@@ -10,7 +10,7 @@ from napari_moozy.slide_files import FEATURE_SUFFIXES, is_feature_file
 from napari_moozy.slide_names import SlideIndex, stem_of
 from napari_moozy.store.features import widths_in
 from napari_moozy.store.files.hdf5 import skipping_bad_file
-from napari_moozy.tables.cells import Say, listed
+from napari_moozy.tables.wording import Say, listed
 
 
 def candidate_patches(folder: Path, files: Sequence[Path]) -> dict[Path, list[Path]]:

@@ -31,9 +31,10 @@ from napari_moozy.store.files.writable import require_writable
 from napari_moozy.store.manifest import MANIFEST, read_manifest
 from napari_moozy.store.patch_methods import mixed_patch_methods
 from napari_moozy.tables.cases import Listing
-from napari_moozy.tables.cells import Say, first_conflict, listed, rows_listed
+from napari_moozy.tables.columns import column_key
 from napari_moozy.tables.mpp import ANY_UNKNOWN, MppChoices, PixelSizes
-from napari_moozy.tables.read import PATIENT_COLUMNS, SLIDE_COLUMNS, column_key
+from napari_moozy.tables.table import first_conflict
+from napari_moozy.tables.wording import Say, listed
 from napari_moozy.tables.write import csv_bytes
 
 _LEAST_SAVING_GAP_S = 2.0
@@ -77,6 +78,7 @@ def run_cohort(
         given_mpp,
         patches=None if patches is None else str(patches.absolute()),
         cuts_slides=not all(map(is_feature_file, listing.files)),
+        table_options=listing.table.options,
     )
     with locked(folder / LOCK, wait_s=1):
         earlier = _earlier_summaries(folder, manifest, listing, say)
@@ -242,7 +244,7 @@ def _stamp(job: CaseJob) -> str:
 
 def _label_rows(listing: Listing, say: Say) -> Iterator[list[object]]:
     table = listing.table
-    naming = {table.find(*PATIENT_COLUMNS), table.find(*SLIDE_COLUMNS), ""}
+    naming = {table.case_column, table.slide_column, ""}
     columns = [at for at, name in enumerate(table.header) if name not in naming]
     taken = set(map(column_key, stored.OWN_COLUMNS))
     names = [table.header[at] for at in columns]
@@ -255,7 +257,7 @@ def _label_rows(listing: Listing, say: Say) -> Iterator[list[object]]:
         values = [text and text.casefold() for text in table.texts(name)]
         if rows := first_conflict(listing.case_of_row, values):
             say(
-                f"{table.path}, {rows_listed(table, rows)} give one case two values of {name}, so "
+                f"{table.path}, {table.rows_listed(rows)} give one case two values of {name}, so "
                 "that column can describe slides but not cases."
             )
 

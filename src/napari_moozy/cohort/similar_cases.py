@@ -28,7 +28,7 @@ def patient_numbers(cohort: Cohort) -> Ints:
 
 def _named_patients(cohort: Cohort) -> Iterator[tuple[int, str]]:
     """Yield each case with each caseless name that a patient column gives it."""
-    if column := cohort.labels.find("patient", "patient_id"):
+    if column := cohort.labels.patient_column:
         names = cohort.labels.texts(column)
         for case, rows in enumerate(cohort.rows):
             yield from ((case, name.casefold()) for row in rows if (name := names[row]))

@@ -1,5 +1,6 @@
 """One pipeline takes a patient's files to a case result, for the viewer and the commands."""
 
+import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,7 +12,7 @@ from pathlib import Path
 from napari_moozy.errors import MoozyError
 from napari_moozy.limits import require_slide_count
 from napari_moozy.models.device import Compute, choose_compute
-from napari_moozy.options import AnalysisOptions
+from napari_moozy.options import AnalysisOptions, TableOptions
 from napari_moozy.pipeline.annotations import AnnotationFiles, StrPath, as_paths, files_by_slide
 from napari_moozy.pipeline.extraction import Extraction
 from napari_moozy.pipeline.feature_files import (
@@ -44,7 +45,7 @@ from napari_moozy.slide_names import distinct_names
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.patch_methods import mixed_patch_methods
 from napari_moozy.store.result_cache import encoding_file, read_encoding, write_encoding
-from napari_moozy.tables.mpp import MppChoices, PixelSizes
+from napari_moozy.tables.mpp import MppChoices, PixelSizes, sizes_in_table
 
 
 def analyze_case(
@@ -53,7 +54,10 @@ def analyze_case(
     *,
     patch_encoder: StrPath | None = None,
     case_id: str | None = None,
-    mpp: PixelSizes = None,
+    mpp: PixelSizes | StrPath = None,
+    encoding: str | None = None,
+    case_column: str | None = None,
+    slide_column: str | None = None,
     magnification: int | None = None,
     upsample: bool = False,
     patches: AnnotationFiles = None,
@@ -73,7 +77,8 @@ def analyze_case(
 
     A number for ``mpp`` fills in unknown pixel sizes. A mapping from a slide's name or path sets
     that slide's, and its key ``"*"`` fills in the rest that are unknown. A path names a
-    ``wsi,mpp`` table. ``max_patches`` thins each slide evenly. ``case_id`` defaults to the first
+    ``wsi,mpp`` table, and ``encoding``, ``case_column`` and ``slide_column`` say how to read it.
+    ``max_patches`` thins each slide evenly. ``case_id`` defaults to the first
     slide's name. ``evidence`` adds a signed map for each ``"task=class"``, or survival ``"task"``,
     of a model with task heads. ``magnification`` defaults to the model's own, and ``upsample``
     allows a scan that is up to twice too coarse for it. ``region`` and ``exclude`` take files of
@@ -98,6 +103,9 @@ def analyze_case(
         device=compute.device,
         precision=compute.precision,
     )
+    if isinstance(mpp, str | os.PathLike):
+        table_options = TableOptions(encoding, case_column, slide_column)
+        mpp = sizes_in_table(Path(mpp), files, table_options, logging.getLogger(__name__).warning)
     sizes = MppChoices(mpp, files)
     inside = files_by_slide(region, files, "region")
     outside = files_by_slide(exclude, files, "exclude")
@@ -130,30 +138,30 @@ def analyze_case(
     provenance = Provenance.of(model.identity, encoder, options, version("napari-moozy"))
     names = list(features)
     file = encoding_file(features.values(), provenance, compute.method)
-    if (encoding := read_encoding(file, names)) is None:
-        encoding = model.slide_model.encode(features, options, compute, progress)
-        write_encoding(file, encoding, names)
+    if (encoded := read_encoding(file, names)) is None:
+        encoded = model.slide_model.encode(features, options, compute, progress)
+        write_encoding(file, encoded, names)
     slides = (
         SlideResult(
             name,
             plan.source,
             features[name],
-            encoding.slide_embeddings[index],
-            encoding.maps[index],
+            encoded.slide_embeddings[index],
+            encoded.maps[index],
             plan.annotations,
-            encoding.region_labels[index] if encoding.region_labels else None,
-            encoding.region_embeddings[index] if encoding.region_labels else None,
+            encoded.region_labels[index] if encoded.region_labels else None,
+            encoded.region_embeddings[index] if encoded.region_labels else None,
         )
         for index, (name, plan) in enumerate(inputs.items())
     )
     return CaseResult(
         case_id or names[0],
-        encoding.embedding,
-        encoding.slide_attention,
+        encoded.embedding,
+        encoded.slide_attention,
         tuple(slides),
         provenance,
-        (*_warnings(model, cutting, inputs, features), *encoding.warnings),
-        encoding.predictions,
+        (*_warnings(model, cutting, inputs, features), *encoded.warnings),
+        encoded.predictions,
     )
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.options import AnalysisOptions
+from napari_moozy.options import USUAL_TABLE, AnalysisOptions, TableOptions
 from napari_moozy.records import Floats, Ints, ModelIdentity, Provenance
 from napari_moozy.store.case import CaseResult, slide_warnings
 from napari_moozy.store.encoder_names import stored_encoder_name
@@ -29,7 +29,8 @@ from napari_moozy.store.files.hdf5 import (
 )
 from napari_moozy.store.files.json_files import read_json
 from napari_moozy.store.patch_methods import mixed_patch_methods
-from napari_moozy.tables.read import Table, read_table
+from napari_moozy.tables.read import read_own_table
+from napari_moozy.tables.table import Table
 from napari_moozy.tables.write import csv_bytes, from_cell
 
 MANIFEST, EMBEDDINGS, LABELS, STATUS = "cohort.json", "embeddings.h5", "labels.csv", "status.csv"
@@ -82,6 +83,7 @@ class CohortManifest:
     has_all_options: bool = True  # The first release kept no patch encoder, precision or mpp.
     patches: str | None = None  # the folder of another tool's files of patches
     cuts_slides: bool = False  # in this release's way, which the first one would not keep to
+    table_options: TableOptions = USUAL_TABLE
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,11 +148,12 @@ class Cohort:
     @cached_property
     def labels(self) -> Table:
         """This is the table of labels, whose rows go by their numbers in the user's own table."""
-        table = read_table(self.folder / LABELS)
+        table = read_own_table(self.folder / LABELS)
         rows = [[from_cell(cell) for cell in row] for row in table.rows]
         numbers = table.texts(table.require(ROW_COLUMN))
         lines = [int(text) if text and text.isdigit() else 0 for text in numbers]
-        return Table(Path(self.manifest.table), [*map(from_cell, table.header)], rows, lines)
+        header = [*map(from_cell, table.header)]
+        return Table(Path(self.manifest.table), header, rows, lines, CASE_COLUMN, SLIDE_COLUMN)
 
     @property
     def columns(self) -> list[str]:
@@ -266,10 +269,12 @@ def write_cohort_manifest(folder: Path, manifest: CohortManifest) -> None:
     del options["device"]  # That is for whichever machine carries the cohort on.
     chosen = {name for name, value in options.items() if value != getattr(AnalysisOptions, name)}
     is_new = manifest.cuts_slides or manifest.method.magnification < 20
+    is_new |= manifest.table_options != USUAL_TABLE
     stored = options | {
         "format_version": 2 if is_new or manifest.mpp or chosen - _VERSION_1_OPTIONS else 1,
         "method": asdict(manifest.method),
         "table": manifest.table,
+        "table_options": asdict(manifest.table_options),
         "has_patients": manifest.has_patients,
         "mpp": manifest.mpp,
         "patches": manifest.patches,

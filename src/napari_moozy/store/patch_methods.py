@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from napari_moozy.records import PATCH_METHOD, SlideResult
-from napari_moozy.tables.cells import listed
+from napari_moozy.tables.wording import listed
 
 
 def mixed_patch_methods(methods: Mapping[str, int | None]) -> str | None:

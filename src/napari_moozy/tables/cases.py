@@ -1,16 +1,22 @@
 """Match a table of patients and slides to files, and group those into the cases of a cohort."""
 
 import os
+import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.slide_names import SlideIndex, SlideName, folded
-from napari_moozy.tables.cells import Say, first_conflict, listed, rows_listed
-from napari_moozy.tables.read import PATIENT_COLUMNS, SLIDE_COLUMNS, Table, read_table
+from napari_moozy.slide_files import is_feature_file
+from napari_moozy.slide_names import Candidates, SlideIndex, SlideName, folded
+from napari_moozy.tables.columns import ACCESSION_COLUMNS, CASE_COLUMNS, column_key
+from napari_moozy.tables.patient_slides import Versions, slides_of_patients
+from napari_moozy.tables.table import Table, first_conflict
+from napari_moozy.tables.wording import Say, listed
+
+_TCGA_NORMAL_TISSUE = re.compile(r"(?i)TCGA-\w\w-\w{4}-1\d")  # Sample types 10 to 19.
 
 
 @dataclass(frozen=True)
@@ -28,9 +34,13 @@ class Listing:
 
     table: Table
     case_of_row: list[str]
-    file_of_row: list[Path | None]
+    file_of_row: list[Path | None]  # None too for a patient's row that stands for several
     cases: list[ListedCase]
-    has_patients: bool
+
+    @property
+    def has_patients(self) -> bool:
+        """This tells whether the table says whose each slide is."""
+        return self.table.case_column is not None
 
     @property
     def files(self) -> list[Path]:
@@ -38,65 +48,153 @@ class Listing:
         return [file for case in self.cases for file in case.files]
 
 
-def list_cases(table_path: Path, folder: Path, candidates: Sequence[Path], say: Say) -> Listing:
+def list_cases(table: Table, folder: Path, candidates: Sequence[Path], say: Say) -> Listing:
     """Find each case's files among the ``candidates``, which lie below ``folder``.
 
     What would make the cohort wrong is refused. A file that is missing fails only its case.
     """
-    table = read_table(table_path)
-    case_column = table.find(*PATIENT_COLUMNS)
-    slide_column = table.find(*SLIDE_COLUMNS)
-    if case_column is None:
-        say(
-            f"{table_path} has no case_id or patient column, so each slide is a case and a "
-            "patient. Rename the column that names the patients."
-        )
-    elif (other := table.find("case")) not in (None, case_column):
-        say(
-            f"{table_path} has both {case_column} and {other}. {case_column} was taken to name the "
-            f"cases; if {other} does, rename it case_id."
-        )
-    if slide_column is None:
-        say(f"{table_path} has no slide column, so files are found by their patients' names.")
-    slides = table.texts(slide_column or table.require(*PATIENT_COLUMNS))
-    ids = _case_ids(table, case_column or table.require(*SLIDE_COLUMNS), say)
+    say_how_cases_are_named(table, say)
+    column = str(table.case_column or table.slide_column)
+    ids = _on_every_row(table, column, case_names(table, column, say))
     index = SlideIndex(map(Path.absolute, candidates))
-    files = _files_of_rows(table, slides, index)
+    files: list[tuple[Path, ...]]
+    if table.slide_column:
+        table.report_missing(table.slide_column, say)
+        names = table.texts(table.slide_column)
+        files = [(file,) if file else () for file in _files_of_rows(table, names, index)]
+        _require_one_case_for_each_slide(table, ids, files)
+    else:
+        names = list(ids)
+        of_patients = _files_of_patients(table, ids, index, folder, say)
+        files = [of_patients.get(case_id, ()) for case_id in ids]
     without_zeros = {name.stem.lstrip("0"): path for path, name in reversed(index.names.items())}
 
-    def hint(slide: str) -> str:
-        """Point at a file such as 007, from whose ID a spreadsheet has dropped the zeros."""
-        near = without_zeros.get(SlideName.of(slide).stem.lstrip("0"))
-        return f" (but {near.name}: check the ID's leading zeros)" if near else ""
+    def absent(name: str) -> str:
+        """Word a lack. Point at a file such as 007, from whose ID a spreadsheet dropped zeros."""
+        near = without_zeros.get(SlideName.of(name).stem.lstrip("0"))
+        hint = f" (but {near.name}: check the ID's leading zeros)" if near else ""
+        what = name if table.slide_column else f"file or folder named after {name}"
+        return f"there is no {what} in {folder}{hint}"
 
     if not any(files):
-        if (example := next(filter(None, slides), None)) is None:
-            raise MoozyError(f"{table_path}: {slide_column} is blank on every row. Fill it in.")
+        if (example := next(filter(None, names), None)) is None:
+            raise MoozyError(
+                f"{table.path}: {table.slide_column} is blank on every row. Fill it in."
+            )
         raise MoozyError(
-            f"None of the slides in {table_path} is in {folder}: there is no {example}"
-            f"{hint(example)}. Check the folder and the table's slide column."
-        )
-    places = [file and os.path.realpath(file) for file in files]
-    if rows := first_conflict(places, ids):
-        first, second = rows
-        file = cast(Path, files[second])
-        raise MoozyError(
-            f"{table.path}, {rows_listed(table, rows)} give the slide {file.name} to "
-            f"both {ids[first]} and {ids[second]}. Correct one of them."
+            f"None of the slides in {table.path} was found: {absent(example)}. "
+            "Check the folder and the table's slide column.",
+            settings=["slide_column"],
         )
     rows_of = defaultdict(list)
     for row, case_id in enumerate(ids):
         rows_of[case_id].append(row)
     cases = []
     for case_id, rows in rows_of.items():
-        found = tuple(dict.fromkeys(filter(None, (files[row] for row in rows))))
-        problem = None if found else f"{table_path}, {rows_listed(table, rows)} names no slide."
+        found = tuple(dict.fromkeys(file for row in rows for file in files[row]))
+        problem = None if found else f"{table.path}, {table.rows_listed(rows)} names no slide."
         for row in rows:
-            if (slide := slides[row]) and not files[row]:
-                problem = f"{table.where(row)}: there is no {slide} in {folder}{hint(slide)}."
+            if (name := names[row]) and not files[row]:
+                problem = f"{table.where(row)}: {absent(name)}."
                 break
         cases.append(ListedCase(case_id, found, problem))
-    return Listing(table, ids, files, cases, case_column is not None)
+    return Listing(table, ids, [found[0] if len(found) == 1 else None for found in files], cases)
+
+
+def say_how_cases_are_named(table: Table, say: Say) -> None:
+    """Speak up if no column names the cases, or if another than the chosen one could."""
+    if table.case_column is None:
+        say(
+            f"{table.path} has no case_id or patient column, so each slide is a case and a "
+            "patient. Rename the column that names the patients, or give it as the case column."
+        )
+        return
+    # Another column could come first only if the user has named this one.
+    is_usual = table.case_column == table.find(*CASE_COLUMNS)
+    is_plain = column_key(table.case_column) == column_key(CASE_COLUMNS[0])
+    rival = table.find("case", *(() if is_plain else ACCESSION_COLUMNS))
+    if is_usual and rival not in (None, table.case_column):
+        say(
+            f"{table.path} has both {table.case_column} and {rival}. {table.case_column} was taken "
+            f"to name the cases; if {rival} does, rename it case_id."
+        )
+
+
+def case_names(table: Table, column: str, say: Say) -> list[str | None]:
+    """Give each row's case, in the commonest of its spellings."""
+    table.require_no_errors(column)
+    texts = table.texts(column)
+    spelling: dict[str, str] = {}
+    for text, _ in Counter(filter(None, texts)).most_common():
+        spelling.setdefault(text.casefold(), text)
+    names = [text and spelling[text.casefold()] for text in texts]
+    if respelt := {f"{was} as {now}" for was, now in zip(texts, names, strict=True) if was != now}:
+        say(f"{table.path}: in {column}, read {listed(sorted(respelt))}.")
+    return names
+
+
+def say_patients_slides(table: Path, found: Sequence[Path], patients: int, say: Say) -> None:
+    """Say what was found for a table that names no slides, since nothing else shows it."""
+    say(
+        f"{table} names no slides, so each patient's are those whose name or folder begins with "
+        f"their ID: {len(found):,} for {patients:,} patients."
+    )
+    if normal := [file.name for file in found if _TCGA_NORMAL_TISSUE.match(file.name)]:
+        say(f"By their barcodes, these are of normal tissue, not of tumour: {listed(normal)}.")
+
+
+def _on_every_row(table: Table, column: str, names: list[str | None]) -> list[str]:
+    if blank := [row for row, name in enumerate(names) if name is None]:
+        raise MoozyError(
+            f"{table.path}, {table.rows_listed(blank)}: {column} is blank or says NA. Fill it in "
+            "on every row, also under merged cells, or remove the row."
+        )
+    return cast(list[str], names)
+
+
+def _require_one_case_for_each_slide(
+    table: Table, ids: list[str], files: Sequence[tuple[Path, ...]]
+) -> None:
+    places = [os.path.realpath(found[0]) if found else None for found in files]
+    if rows := first_conflict(places, ids):
+        first, second = rows
+        raise MoozyError(
+            f"{table.path}, {table.rows_listed(rows)} give the slide {files[second][0].name} to "
+            f"both {ids[first]} and {ids[second]}. Correct one of them."
+        )
+
+
+def _files_of_patients(
+    table: Table, ids: Iterable[str], index: SlideIndex, folder: Path, say: Say
+) -> dict[str, tuple[Path, ...]]:
+    """Find each patient's files by how their names begin, and say which are nobody's."""
+    slides = slides_of_patients(ids, index.names, [folder.absolute()], table.path)
+    files = {patient: _one_file_each(table, its, index) for patient, its in slides.items()}
+    if files:
+        say_patients_slides(table.path, [f for its in files.values() for f in its], len(files), say)
+        claimed = {path for its in slides.values() for versions in its for path in versions}
+        others = (path for path, name in index.names.items() if not name.is_picture)
+        if unclaimed := sorted(path.name for path in others if path not in claimed):
+            say(f"These belong to no patient of the table, and were left out: {listed(unclaimed)}.")
+    return files
+
+
+def _one_file_each(table: Table, slides: list[Versions], index: SlideIndex) -> tuple[Path, ...]:
+    """Choose the file of each of a patient's slides, so that none counts twice."""
+    chosen = [
+        index.best(Candidates(SlideName.of(index.names[versions[0]].base), 0, versions))
+        for versions in slides
+    ]
+    # Beside a scan, a picture is a preview or a mask.
+    chosen = [best for best in chosen if not index.names[best[0]].is_picture] or chosen
+    by_kind = {is_feature_file(best[0]): best[0] for best in chosen}
+    for rivals in (*chosen, list(by_kind.values())):
+        if len(rivals) > 1:
+            raise MoozyError(
+                f"{table.path} names no slides, and {rivals[0]} and {rivals[1]} could be one slide "
+                "twice. Move one of them away, or give the table a row for each slide."
+            )
+    return tuple(best[0] for best in chosen)
 
 
 def _files_of_rows(table: Table, slides: list[str | None], index: SlideIndex) -> list[Path | None]:
@@ -119,20 +217,3 @@ def _files_of_rows(table: Table, slides: list[str | None], index: SlideIndex) ->
         if found:
             file_of[slide] = found[0]
     return [file_of.get(slide) for slide in slides]
-
-
-def _case_ids(table: Table, column: str, say: Say) -> list[str]:
-    """Give each row's case, in the commonest of its spellings."""
-    texts = table.texts(column)
-    if blank := [row for row, text in enumerate(texts) if text is None]:
-        raise MoozyError(
-            f"{table.path}, {rows_listed(table, blank)}: {column} is blank or says NA. Fill it in "
-            "on every row, also under merged cells, or remove the row."
-        )
-    spelling: dict[str, str] = {}
-    for text, _ in Counter(filter(None, texts)).most_common():
-        spelling.setdefault(text.casefold(), text)
-    ids = [spelling[text.casefold()] for text in filter(None, texts)]
-    if respelt := {f"{was} as {now}" for was, now in zip(texts, ids, strict=True) if was != now}:
-        say(f"{table.path}: in {column}, read {listed(sorted(respelt))}.")
-    return ids

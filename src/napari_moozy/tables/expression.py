@@ -9,21 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from napari_moozy.errors import MoozyError, require_file
+from napari_moozy.options import TableOptions
 from napari_moozy.records import Floats
-from napari_moozy.tables.cells import Say, listed
-from napari_moozy.tables.read import (
-    PATIENT_COLUMNS,
-    SLIDE_COLUMNS,
-    Table,
-    column_key,
-    decimal_marks,
-    is_missing,
-    number_in,
-    read_table,
-)
+from napari_moozy.tables.columns import ACCESSION_COLUMNS, CASE_COLUMNS, SLIDE_COLUMNS, column_key
+from napari_moozy.tables.numbers import decimal_marks, number_in
+from napari_moozy.tables.read import read_table
+from napari_moozy.tables.table import Table, is_error, is_missing
+from napari_moozy.tables.text import decoded, tidied
+from napari_moozy.tables.wording import Say, counted, listed
 
 GENE_COLUMNS = ("gene", "gene_name", "gene_symbol", "hugo_symbol", "symbol", "gene_id", "protein")
-_SAMPLE_COLUMNS = (*PATIENT_COLUMNS, "sample", "sample_id")
+_SAMPLE_COLUMNS = (*CASE_COLUMNS, "sample", "sample_id")
 _MOST_LISTED = 5
 # Sums from a spreadsheet, and the counters that HTSeq and STAR list among the genes.
 _SUMMARY = re.compile(
@@ -43,15 +39,22 @@ class Expression:
 
 
 def read_expression(
-    path: Path, has_slide: Callable[[str], bool], wanted: Sequence[str], say: Say
+    path: Path,
+    has_slide: Callable[[str], bool],
+    wanted: Sequence[str],
+    options: TableOptions,
+    say: Say,
 ) -> Expression:
     """Read the values of the patients who have a slide, for the ``wanted`` genes or else all."""
-    table = read_table(path, (*GENE_COLUMNS, *_SAMPLE_COLUMNS), blank_corner=True)
-    key, genes_are_rows = _orientation(table, has_slide)
-    naming = {column_key(name) for name in (*GENE_COLUMNS, *_SAMPLE_COLUMNS, *SLIDE_COLUMNS)}
+    samples = (*filter(None, [options.case_column]), *_SAMPLE_COLUMNS)
+    table = read_table(path, options, say, (*GENE_COLUMNS, *samples), is_one_of_several=True)
+    key, genes_are_rows = _orientation(table, samples, has_slide)
+    slides = (*filter(None, [options.slide_column]), *SLIDE_COLUMNS)
+    naming = {column_key(name) for name in (*GENE_COLUMNS, *samples, *slides)}
     columns = []
     for at, name in enumerate(table.header):
-        is_used = name or any(cells[at] for cells in table.rows)
+        # A first column with no heading holds the rows' names or numbers, from R or pandas.
+        is_used = name or (at > 0 and any(cells[at] for cells in table.rows))
         if is_used and at != key and column_key(name) not in naming:
             columns.append((at, name))
     rows = [(at, cells[key]) for at, cells in enumerate(table.rows)]
@@ -64,15 +67,18 @@ def read_expression(
     cells = [[by_patient[patient][gene] for gene, _ in genes] for patient, _ in patients]
     patient_names = [name for _, name in patients]
     gene_names = [name for _, name in genes]
+    texts = Counter(text for row in cells for text in row)
+    if errors := {text: count for text, count in texts.items() if is_error(text)}:
+        say(f"{path}: read {counted(errors)} as no value.")
     values = _numbers(cells, patient_names, gene_names, path)
     return Expression(path, patient_names, gene_names, values)
 
 
-def read_gene_list(path: Path) -> list[str]:
+def read_gene_list(path: Path, encoding: str | None, say: Say) -> list[str]:
     """Read a file with one gene's name on each line."""
     require_file(path)
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    if not (names := list(dict.fromkeys(filter(None, map(str.strip, lines))))):
+    lines = decoded(path.read_bytes(), path, encoding, say).splitlines()
+    if not (names := list(dict.fromkeys(filter(None, map(tidied, lines))))):
         raise MoozyError(f"{path} lists no gene. Put one name on each line.")
     return names
 
@@ -80,9 +86,13 @@ def read_gene_list(path: Path) -> list[str]:
 Named = list[tuple[int, str]]  # rows or columns, by their place in the table
 
 
-def _orientation(table: Table, has_slide: Callable[[str], bool]) -> tuple[int, bool]:
+def _orientation(
+    table: Table, samples: Sequence[str], has_slide: Callable[[str], bool]
+) -> tuple[int, bool]:
     """Give the column that names the rows, and whether those are genes."""
-    gene, patient = table.find(*GENE_COLUMNS), table.find(*_SAMPLE_COLUMNS)
+    gene, patient = table.find(*GENE_COLUMNS), table.find(*samples)
+    if gene and patient in map(table.find, ACCESSION_COLUMNS):  # A protein has an accession too.
+        patient = None
     if gene and patient:
         raise MoozyError(
             f"{table.path} has both {gene} and {patient}. Give each gene one row and each patient "

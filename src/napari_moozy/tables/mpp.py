@@ -3,23 +3,25 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.options import TableOptions
 from napari_moozy.slide_files import is_feature_file
-from napari_moozy.slide_names import Candidates, SlideIndex, paths_named
-from napari_moozy.tables.read import SLIDE_COLUMNS, read_table
+from napari_moozy.slide_names import Candidates, SlideIndex, folded, paths_named
+from napari_moozy.tables.patient_slides import slides_of_patients
+from napari_moozy.tables.read import read_case_table
+from napari_moozy.tables.wording import Say
 
 ANY_UNKNOWN = "*"
-PixelSizes = float | Mapping[str, float] | str | os.PathLike[str] | None
+PixelSizes = float | Mapping[str, float] | None
 
 
 class MppChoices:
     """This holds microns per pixel ``by_path``, and a ``fallback`` for slides that state none."""
 
     def __init__(self, given: PixelSizes, paths: Sequence[Path]) -> None:
-        if isinstance(given, str | os.PathLike):
-            given = sizes_in_table(Path(given), paths)
         by_key = given if isinstance(given, Mapping) else {ANY_UNKNOWN: given}
         self.fallback = by_key.get(ANY_UNKNOWN)
         named = {str(key): mpp for key, mpp in by_key.items() if key != ANY_UNKNOWN}
@@ -32,14 +34,23 @@ class MppChoices:
         return sizes if self.fallback is None else sizes | {ANY_UNKNOWN: self.fallback}
 
 
-def sizes_in_table(table_path: Path, paths: Sequence[Path]) -> dict[str, float]:
-    """Read pixel sizes by path from a ``wsi,mpp`` table, which may list other slides, or fewer."""
-    table = read_table(table_path, SLIDE_COLUMNS)
-    names = table.texts(table.require("wsi", *SLIDE_COLUMNS))
+def sizes_in_table(
+    table_path: Path, paths: Sequence[Path], options: TableOptions, say: Say
+) -> dict[str, float]:
+    """Read pixel sizes by path from a ``wsi,mpp`` table, which may list other slides, or fewer.
+
+    If it names patients and no slides, a row gives the size of all that patient's slides.
+    """
+    table = read_case_table(table_path, options, say, is_one_of_several=True)
+    column = table.find(options.slide_column or "wsi") or table.slide_column
+    names = table.texts(str(column or table.case_column))
     sizes = table.numbers(table.require("mpp"), below=1000)
+    table.report_missing(table.require("mpp"), say)
+    index = SlideIndex((path for path in paths if not is_feature_file(path)), same_file=True)
+    match = _slides_of_rows if column else _slides_of_patients_rows
     found: dict[str, float] = {}
     is_any_listed = False
-    for row, (path, *rivals) in _slides_of_rows(names, paths, table_path.parent):
+    for row, (path, *rivals) in match(names, index, table_path):
         is_any_listed = True
         if rivals:
             raise MoozyError(
@@ -54,16 +65,31 @@ def sizes_in_table(table_path: Path, paths: Sequence[Path]) -> dict[str, float]:
     if not is_any_listed:
         raise MoozyError(
             f"{table_path} lists none of these slides, such as {paths[0].name}. Check that its "
-            "wsi column holds their file names."
+            f"{column or table.case_column} column holds their file names.",
+            settings=["slide_column"],
         )
     return found
 
 
+def _slides_of_patients_rows(
+    names: Sequence[str | None], index: SlideIndex, table: Path
+) -> Iterator[tuple[int, list[Path]]]:
+    """Yield each patient's row with each of their slides."""
+    absolute = {path.absolute(): path for path in index.names}
+    files = {path: index.names[given] for path, given in absolute.items()}
+    # The slides of one case may all lie in the patient's own folder, so that one counts too.
+    roots = [Path(os.path.commonpath([path.parent for path in files])).parent] if files else []
+    slides = slides_of_patients(filter(None, names), files, roots, table)
+    of_patient = {folded(patient): its for patient, its in slides.items()}
+    for row, name in enumerate(names):
+        for path in chain.from_iterable(of_patient.get(folded(name or ""), [])):
+            yield row, [absolute[path]]
+
+
 def _slides_of_rows(
-    names: Sequence[str | None], paths: Sequence[Path], table_folder: Path
+    names: Sequence[str | None], index: SlideIndex, table: Path
 ) -> Iterator[tuple[int, list[Path]]]:
     """Yield the rows that name slides. A slide goes by the rows that have most of its folders."""
-    index = SlideIndex((path for path in paths if not is_feature_file(path)), same_file=True)
     by_place = defaultdict(list)
     for path in index.names:
         by_place[path.resolve()].append(path)
@@ -72,7 +98,7 @@ def _slides_of_rows(
         """Look a name up. Its folders may be another machine's, but not another file's here."""
         found = index.candidates(written)
         listed = written.replace("\\", "/")
-        places = filter(os.path.exists, (Path(listed), table_folder / listed))
+        places = filter(os.path.exists, (Path(listed), table.parent / listed))
         if found.name.folders and (here := sorted({place.resolve() for place in places})):
             files = [path for place in here for path in by_place[place]]
             return Candidates(found.name, len(found.name.folders), files)

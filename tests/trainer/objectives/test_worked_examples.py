@@ -22,7 +22,7 @@ from napari_moozy.models import head_losses
 from napari_moozy.models.heads import Task, hidden_widths
 from napari_moozy.models.tokens import choose_tokens
 from napari_moozy.records import PatchFeatures, PatchGrid
-from napari_moozy.tables.cells import Outcome
+from napari_moozy.tables.survival import Outcome
 
 ENTRIES = json.loads((DATA / "losses.json").read_text())["entries"]
 RANDOM = np.random.default_rng(0)

@@ -20,8 +20,9 @@ from moozy_trainer.engine.stage import TrainingData
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.care.subregions import choose_cells
 from napari_moozy.store.features import read_features
-from napari_moozy.tables.cells import listed
 from napari_moozy.tables.expression import read_expression, read_gene_list
+from napari_moozy.tables.splits import Side
+from napari_moozy.tables.wording import listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +40,11 @@ class PairedData(TrainingData[int]):
     def __init__(self, recipe: AlignmentRecipe, inputs: Inputs) -> None:
         self._seed = recipe.seed
         self.corpus = inputs.corpus
-        data, say = recipe.data, inputs.say
+        data, options, say = recipe.data, recipe.data.table_options, inputs.say
         slides_of = _slide_finder(inputs, data.patient_pattern)
-        wanted = read_gene_list(Path(data.genes)) if data.genes else []
+        wanted = read_gene_list(Path(data.genes), options.encoding, say) if data.genes else []
         path = Path(data.expression)
-        table = read_expression(path, lambda name: bool(slides_of(name)), wanted, say)
+        table = read_expression(path, lambda name: bool(slides_of(name)), wanted, options, say)
         self.patients, self.genes = table.patients, table.genes
         self._slides = [slides_of(name) for name in table.patients]
         samples = list(zip(self.patients, self._slides, strict=True))
@@ -61,7 +62,8 @@ class PairedData(TrainingData[int]):
         self.training, self.validation = inputs.split_unlabelled(recipe, samples)
         if len(self.validation) == 1:
             say("One patient alone always finds their profile, so none is held out for validation.")
-            self.training = sorted(self.training + self.validation)
+            if not any(sample.side == Side.VAL for sample in inputs.labelled):
+                self.training = sorted(self.training + self.validation)
             self.validation = []
         if len(self.training) < 2 or recipe.train.batch < 2:
             raise MoozyError(

@@ -5,11 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from moozy_trainer.care.config import Molecular
-from moozy_trainer.data.corpus import Say
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Floats, Ints
-from napari_moozy.tables.cells import listed
 from napari_moozy.tables.expression import Expression
+from napari_moozy.tables.wording import Say, listed
 
 _MOST_GENES = 8192  # twice the paper's
 

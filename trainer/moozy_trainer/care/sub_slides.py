@@ -19,7 +19,7 @@ from napari_moozy.models.care.subregions import cells_of
 from napari_moozy.records import Floats, Ints
 from napari_moozy.store.coordinates import read_grid
 from napari_moozy.store.features import open_features
-from napari_moozy.tables.cells import listed
+from napari_moozy.tables.wording import listed
 
 _MOST_DRAWS = 1000
 

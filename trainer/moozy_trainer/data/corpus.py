@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +13,7 @@ from napari_moozy.records import PATCH_METHOD, Progress, TrainedScale
 from napari_moozy.slide_files import FEATURE_SUFFIXES
 from napari_moozy.store.encoder_names import LUNIT, UNNAMED
 from napari_moozy.store.features import encoders_in, open_features
-
-Say = Callable[[str], None]
+from napari_moozy.tables.wording import Say
 
 _MAX_CELLS = 2**24
 _LUNIT_WIDTH = 384
@@ -46,6 +45,7 @@ class Corpus:
     encoder: str
     width: int
     scale: TrainedScale  # as the files state it
+    folders: tuple[Path, ...]  # that the files were found below
 
 
 def read_corpus(
@@ -106,7 +106,7 @@ def read_corpus(
     powers = Counter(file.magnification for file in files if file.magnification)
     commonest_size = max(sizes, key=sizes.__getitem__, default=None)
     trained = TrainedScale(commonest_size, tuple(power for power, _ in powers.most_common()))
-    return Corpus(tuple(files), encoder, width, trained)
+    return Corpus(tuple(files), encoder, width, trained, tuple(map(Path, folders)))
 
 
 def _find(folders: Sequence[str]) -> list[Path]:

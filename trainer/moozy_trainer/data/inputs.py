@@ -1,14 +1,17 @@
 """A stage makes its samples from these inputs, and keeps each patient on one side of its split."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from moozy_trainer.config import Recipe
-from moozy_trainer.data.corpus import Corpus, FeatureFile, Say
+from moozy_trainer.data.corpus import Corpus, FeatureFile
+from moozy_trainer.data.split import Member, split_by_patient
 from moozy_trainer.data.tasks.folders import TaskTable
-from moozy_trainer.data.tasks.samples import Labelled, links_of
-from napari_moozy.cohort.patient_groups import connected_groups, hold_out
+from moozy_trainer.data.tasks.samples import Labelled
 from napari_moozy.records import Progress
+from napari_moozy.tables.wording import Say
 
 
 @dataclass(frozen=True)
@@ -20,29 +23,44 @@ class Inputs:
     labelled: Sequence[Labelled]
     say: Say
     progress: Progress
+    common_names: frozenset[str] = frozenset()  # that say nothing of whose a slide is
+
+    def links_of(
+        self, patient: str, slides: Iterable[Iterable[FeatureFile]], pattern: str
+    ) -> list[Hashable]:
+        """List what ties a sample to others. Names count across datasets: a needless tie is safe.
+
+        ``pattern`` matches the start of a file's name that names its patient.
+        """
+        links: list[Hashable] = [("patient", patient)] if patient else []
+        for file in chain.from_iterable(slides):
+            name = file.path.stem
+            links.append(("slide", file.path if name in self.common_names else name))
+            if file.slide_fingerprint:
+                links.append(("content", file.slide_fingerprint))
+            if (match := re.match(pattern, name)) and match[0]:
+                links.append(("patient", match[0]))
+        return links
 
     def split_unlabelled(
         self, recipe: Recipe, samples: Sequence[tuple[str, Sequence[FeatureFile]]]
     ) -> tuple[list[int], list[int]]:
         """Give the indices to train on and to hold out, among (patient or "", files) pairs.
 
-        The tasks only say which files are one patient's, and which patients are kept for testing.
-        Those are on neither side.
+        The tasks only say which files are one patient's, and which patients are held out. Test
+        patients are on neither side.
         """
         pattern = recipe.data.patient_pattern
-        links = [links_of(patient, [files], pattern) for patient, files in samples]
-        links += [links_of(sample.patient, sample.slides, pattern) for sample in self.labelled]
-        is_test = [False] * len(samples) + [sample.is_test for sample in self.labelled]
-        groups = []
-        for group in connected_groups(links):
-            members = [index for index in group if index < len(samples)]
-            if members and not any(is_test[index] for index in group):
-                groups.append(members)
-        held = hold_out(groups, [()] * len(samples), recipe.data.validation_share, recipe.seed)
-        return sorted({index for group in groups for index in group} - set(held)), held
+        members = [
+            Member(self.links_of(name, [files], pattern), None, True) for name, files in samples
+        ]
+        for sample in self.labelled:
+            links = self.links_of(sample.patient, sample.slides, pattern)
+            members.append(Member(links, sample.side, is_sample=False))
+        return split_by_patient(members, recipe, self.say)
 
     def split_files(self, recipe: Recipe) -> tuple[list[FeatureFile], list[FeatureFile]]:
         """Give the feature files to train on, and those to hold out."""
         files = self.corpus.files
         training, held = self.split_unlabelled(recipe, [("", [file]) for file in files])
-        return [files[index] for index in training], [files[index] for index in sorted(held)]
+        return [files[index] for index in training], [files[index] for index in held]

@@ -17,7 +17,7 @@ from napari_moozy.records import Floats, Progress
 from napari_moozy.store.case import load_case
 from napari_moozy.store.cohort import Cohort
 from napari_moozy.store.probe import Probe
-from napari_moozy.tables.cells import Say
+from napari_moozy.tables.wording import Say
 
 _FEATURE_BYTES_HELD = 4 * 2**30
 
@@ -73,6 +73,7 @@ def evaluate(
         geometry.compactness(cohort.embeddings),
         geometry.stability(cohort.embeddings),
         comparison,
+        task.event,
     )
 
     def fit_to_all() -> Probe:

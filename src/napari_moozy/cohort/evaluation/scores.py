@@ -104,6 +104,7 @@ class Evaluation:
     compactness: dict[int, int]
     stability: float
     compared: ComparedModel | None = None
+    event: str = ""  # which values were taken as the event, in words
 
     @property
     def headline(self) -> str:
@@ -118,7 +119,8 @@ class Evaluation:
         classes = self.targets.classes or ("censored", "with an event")
         parts = ", ".join(f"{name}: {(values == at).sum():,}" for at, name in enumerate(classes))
         left_out = f"{self.unlabelled:,} without a label were left out."
-        return f"{len(values):,} cases ({parts}). {left_out}"
+        reading = f"; {self.event}" if self.event else ""
+        return f"{len(values):,} cases ({parts}){reading}. {left_out}"
 
     def table(self) -> list[tuple[str, ...]]:
         """Give each predictor's means and standard deviations, under a header row."""
@@ -156,6 +158,8 @@ class Evaluation:
             "patients": self.patients,
             "unlabelled": self.unlabelled,
             "classes": self.targets.classes,
+            "event": self.event or None,
+            "events": None if self.targets.classes else int(self.targets.values.sum()),
             "metrics": self.trial.metrics,
             "baselines": {name: trial.metrics for name, trial in self.baselines.items()},
             "compared": comparison,

@@ -1,6 +1,5 @@
 """Turn a cohort's labels into a task, with folds, that a probe can be tested on."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -14,13 +13,13 @@ from napari_moozy.cohort.similar_cases import patient_numbers
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Ints
 from napari_moozy.store.cohort import CASE_COLUMN, Cohort
-from napari_moozy.tables import cells
-from napari_moozy.tables.cells import Outcome, Say, listed, rows_listed
-from napari_moozy.tables.read import column_key
+from napari_moozy.tables.classes import class_labels
+from napari_moozy.tables.splits import Side, Split, read_splits, sides_counted, split_columns
+from napari_moozy.tables.survival import Label, Outcome, read_outcomes, survival_columns
+from napari_moozy.tables.table import first_conflict
+from napari_moozy.tables.wording import Say, listed
 
 Value = TypeVar("Value")
-_FOLD_COLUMN = re.compile(r"fold\d+")
-_SIDES = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2}
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class EvaluationSettings:
 
     label: str | None = None
     time: str | None = None
-    event: str | None = None
+    event: str | None = None  # a column, or COLUMN=VALUE,VALUE with the event's values
     classes: tuple[str, ...] = ()  # to keep; all by default
     probe: str = "linear"
     splits: str = "auto"
@@ -65,6 +64,7 @@ class LabelledTask:
     folds: list[Fold]
     protocol: str
     unlabelled: int
+    event: str  # which values were taken as the event, in words; empty for classes
 
 
 def labelled_task(
@@ -76,13 +76,12 @@ def labelled_task(
     """
     table = cohort.labels
     column = _label_column(cohort, settings.label or settings.time or "")
-    if settings.label:
-        given = _of_cases(cohort, cells.class_labels(table, column, say), column)
+    of_rows: Sequence[Label | None]
+    if settings.event:
+        of_rows, event = read_outcomes(table, survival_columns(table, column, settings.event), say)
     else:
-        events = _label_column(cohort, settings.event or "")
-        given = _of_cases(cohort, cells.outcomes(table, column, events), column)
-        if cells.marks_censoring(events):
-            say(f"Going by its name, {events} is 1 where there was no event.")
+        of_rows, event = class_labels(table, column, say), ""
+    given = _of_cases(cohort, of_rows, column)
     labels = _kept(given, settings) if settings.classes else given
     if others := labels.count(None) - given.count(None):
         say(f"{others:,} cases of other classes were left out.")
@@ -98,7 +97,7 @@ def labelled_task(
             f"{table.path}: {column} has {found} among the finished cases. Choose another."
         )
     patients = patient_numbers(cohort)[cases]
-    task = LabelledTask(column, cases, targets, patients, [], "", given.count(None))
+    task = LabelledTask(column, cases, targets, patients, [], "", given.count(None), event)
     made, protocol = _folds(cohort, settings, task, say)
     if not cohort.manifest.has_patients:
         protocol = protocol.replace("by patient", "by slide")
@@ -147,7 +146,7 @@ def _of_cases(cohort: Cohort, of_rows: Sequence[Value | None], column: str) -> l
     for case_id, rows in zip(cohort.case_ids, cohort.rows, strict=True):
         given = [row for row in rows if of_rows[row] is not None]
         if len({of_rows[row] for row in given}) > 1:
-            conflicts.append(f"{case_id} ({rows_listed(cohort.labels, given)})")
+            conflicts.append(f"{case_id} ({cohort.labels.rows_listed(given)})")
         labels.append(of_rows[given[0]] if given else None)
     if conflicts:
         raise MoozyError(
@@ -181,22 +180,18 @@ def _folds(
 ) -> tuple[list[Fold], str]:
     """Split a task's cases, and say how in words."""
     column, cases, targets, patients = task.name, task.cases, task.targets, task.patients
-    given = [name for name in cohort.columns if _FOLD_COLUMN.fullmatch(column_key(name))]
-    if settings.splits == "table" and not given:
+    if settings.splits in ("auto", "table"):
+        if splits := read_splits(cohort.labels, say):
+            if settings.folds != EvaluationSettings.folds:
+                say("The table's own folds were used. For another number, use stratified splits.")
+            return _table_folds(cohort, list(splits.values()), task, say)
+    elif unused := split_columns(cohort.labels):
+        say(f"The table's own split ({listed(unused)}) was not used, so it holds nobody out.")
+    if settings.splits == "table":
         raise MoozyError(
-            f"{cohort.labels.path} has no column such as fold_0. Use other splits.",
+            f"{cohort.labels.path} has no column such as split or fold_0. Use other splits.",
             settings=["splits"],
         )
-    if given and settings.splits in ("auto", "table"):
-        made = [_table_fold(cohort, name, cases, targets, patients) for name in given]
-        if settings.folds != EvaluationSettings.folds:
-            say("The table's own folds were used. For another number, use stratified splits.")
-        used = np.concatenate([np.r_[fold.train, fold.validation, fold.test] for fold in made])
-        if unused := len(cases) - len(set(used)):
-            say(f"{unused:,} case(s) are blank in every fold column, and are not in the scores.")
-        return made, f"the table's {len(given)} fold {'columns' if len(given) > 1 else 'column'}"
-    if settings.splits == "auto" and (unread := cohort.labels.find("fold", "split")):
-        say(f"{unread} was not used. Your own folds go in fold_0, fold_1..., as train or test.")
     is_repeated = settings.splits == "monte-carlo"
     count = 5 if is_repeated else settings.folds
     names = dict(enumerate(targets.classes)) or {1: "an event"}
@@ -205,7 +200,7 @@ def _folds(
         members = targets.values == value
         if len(set(patients[members])) < count:
             rows = [cohort.rows[case][0] for case in cases[members]]
-            small.append(f"{name} ({rows_listed(cohort.labels, rows)})" if rows else name)
+            small.append(f"{name} ({cohort.labels.rows_listed(rows)})" if rows else name)
     if small:
         fix = "name the classes to keep" if targets.classes else "add cases"
         if len(targets.classes) > len(cases) / 2:
@@ -223,23 +218,29 @@ def _folds(
     return made, f"{count} stratified folds by patient"
 
 
-def _table_fold(cohort: Cohort, column: str, cases: Ints, targets: Targets, patients: Ints) -> Fold:
-    table = cohort.labels
-    words = [text and text.casefold() for text in table.texts(column)]
-    if odd := [row for row, word in enumerate(words) if word and word not in _SIDES]:
-        raise MoozyError(
-            f"{table.path}, {rows_listed(table, odd)}: {column} is not train, val or test. Correct "
-            "it, or use stratified splits.",
-            settings=["splits"],
-        )
-    of_cases = _of_cases(cohort, [_SIDES.get(word or "") for word in words], column)
-    sides = np.array(of_cases, object)[cases]
-    if pair := cells.first_conflict(patients.tolist(), sides.tolist()):
-        rows = rows_listed(table, [cohort.rows[case][0] for case in cases[pair]])
+def _table_folds(
+    cohort: Cohort, splits: Sequence[Split], task: LabelledTask, say: Say
+) -> tuple[list[Fold], str]:
+    """Make the folds that the table gives, and word them with their counts."""
+    sides = [np.array(_of_cases(cohort, it.sides, it.column), object)[task.cases] for it in splits]
+    made = [_table_fold(cohort, it.column, of, task) for it, of in zip(splits, sides, strict=True)]
+    if unused := sum(all(side is None for side in of_case) for of_case in zip(*sides, strict=True)):
+        say(f"{unused:,} case(s) are blank in every fold column, and are not in the scores.")
+    if len(splits) == 1:
+        return made, f"the table's column {splits[0].column}: {sides_counted(sides[0])}"
+    tested = listed(f"{len(fold.test):,}" for fold in made)
+    return made, f"the table's {len(splits)} folds, with {tested} test cases"
+
+
+def _table_fold(cohort: Cohort, column: str, sides: np.ndarray, task: LabelledTask) -> Fold:
+    """Make one fold from each case's side, and refuse one that leaks or cannot be scored."""
+    table, targets = cohort.labels, task.targets
+    if pair := first_conflict(task.patients.tolist(), sides.tolist()):
+        rows = table.rows_listed([cohort.rows[case][0] for case in task.cases[pair]])
         raise MoozyError(
             f"{table.path}, {rows}: {column} puts one patient on two sides. Correct it."
         )
-    train, validation, test = (np.flatnonzero(sides == side) for side in range(3))
+    train, validation, test = (np.flatnonzero(sides == side) for side in Side)
     kinds = targets.classes or ("no event", "an event")
     untrained = set(targets.values) - set(targets.values[train])
     lacking = [f"training case with {kinds[value]}" for value in sorted(untrained)]

@@ -26,7 +26,7 @@ if TYPE_CHECKING:  # It imports scikit-learn, which would slow the window's star
     from napari_moozy.cohort.evaluation.scores import Evaluation
 
 MAP, _PLACING = "map", "placing"
-_MOST_REMARKS = 3
+_MOST_REMARKS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +155,8 @@ class OpenCohort(Evented):
         self.jobs.start(RUN, call, partial(self._made, folder), self.status.begin_run())
 
     def _made(self, folder: Path, remarks: list[str]) -> None:
-        self.status.say(" ".join(remarks[:_MOST_REMARKS]))
+        more = f" And {len(remarks) - _MOST_REMARKS:,} more." * (len(remarks) > _MOST_REMARKS)
+        self.status.say(" ".join(remarks[:_MOST_REMARKS]) + more)
         self.open(folder)
 
     def _opened(self, index: CaseIndex) -> None:

@@ -3,38 +3,27 @@
 import csv
 import io
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import yaml
 
-from moozy_trainer.data.corpus import Say
 from moozy_trainer.data.tasks.folders import CONFIG_FILE, TASK_FILE
+from moozy_trainer.data.tasks.wanted import Wanted, named_tasks, usual_tasks
 from napari_moozy.errors import MoozyError
-from napari_moozy.format_versions import VERSION_KEY, newest_version
+from napari_moozy.format_versions import VERSION_KEY
 from napari_moozy.store.files.atomic import write_atomically, writing_to
-from napari_moozy.tables.cells import Label, Outcome, class_labels, listed, outcomes
-from napari_moozy.tables.read import PATIENT_COLUMNS, SLIDE_COLUMNS, Table, column_key, read_table
-
-_TIME = re.compile(r"(.*?)(?:survival)?(?:days|months|years|time)")
-_EVENT_ENDINGS = ("event", "status", "censorship", "censored")
-_NOT_A_LABEL = re.compile(r"fold\d+|split")
-
-
-@dataclass(frozen=True)
-class Wanted:
-    """A task is to be made from a column of classes, or from columns of times and events."""
-
-    name: str
-    columns: tuple[str] | tuple[str, str]
-    level: Literal["case", "slide"] = "case"
+from napari_moozy.tables.cases import case_names, say_how_cases_are_named
+from napari_moozy.tables.classes import class_labels
+from napari_moozy.tables.splits import Side, Split, read_splits, sides_counted
+from napari_moozy.tables.survival import Label, Outcome, SurvivalColumns, read_outcomes
+from napari_moozy.tables.table import Table
+from napari_moozy.tables.wording import Say, counted, listed
 
 
 def build_tasks(
-    path: Path,
+    table: Table,
     folder: Path,
     labels: Sequence[str],
     slide_labels: Sequence[str],
@@ -45,64 +34,65 @@ def build_tasks(
     """Write a task folder for each column named, or else for each that will do.
 
     ``labels`` are columns of cases' classes, and ``slide_labels`` of slides'. Each of ``survival``
-    is "TIME,EVENT".
+    is "TIME,EVENT" or "TIME,EVENT=VALUE".
     """
-    table = read_table(path)
-    wanted = [Wanted(column, (column,)) for column in map(table.require, labels)]
-    wanted += [Wanted(column, (column,), "slide") for column in map(table.require, slide_labels)]
-    for pair in survival:
-        if pair.count(",") != 1:
-            raise MoozyError(f"--survival {pair} is not two columns, as in os_days,os_event.")
-        wanted.append(_survival_task(table, *pair.split(",")))
+    named = named_tasks(table, labels, slide_labels, survival)
     report: list[str] = []
     builder = _TaskBuilder(table, min_class_count, report.append)
-    files = dict(builder.files(wanted or _wanted_by_default(table), strict=bool(wanted)))
+    files = dict(builder.files(named or usual_tasks(table), strict=bool(named)))
     _write(folder, files)
     for line in report:
         say(line)
     if not files:
-        raise MoozyError(f"No column of {path} makes a task. Name some with --label or --survival.")
-
-
-def _wanted_by_default(table: Table) -> list[Wanted]:
-    """Take each pair of columns such as os_days and os_event, and every other column as classes."""
-    wanted = []
-    used = {table.find(name) for name in (*PATIENT_COLUMNS, *SLIDE_COLUMNS)}
-    for column in table.header:
-        if match := _TIME.fullmatch(column_key(column)):
-            stems = (match[1], f"{match[1]}survival")
-            if event := table.find(*(stem + end for stem in stems for end in _EVENT_ENDINGS)):
-                wanted.append(_survival_task(table, column, event))
-                used |= {column, event}
-    for column in table.header:
-        if column and column not in used and not _NOT_A_LABEL.fullmatch(column_key(column)):
-            wanted.append(Wanted(column, (table.require(column),)))
-    return wanted
-
-
-def _survival_task(table: Table, time: str, event: str) -> Wanted:
-    columns = table.require(time), table.require(event)
-    name = re.sub(r"(?i)[\s_.]*(days|months|years|time)$", "", columns[0]) or "survival"
-    return Wanted(name, columns)
+        raise MoozyError(
+            f"No column of {table.path} makes a task. Name some with --label or --survival."
+        )
 
 
 class _TaskBuilder:
     def __init__(self, table: Table, min_class_count: int, say: Say) -> None:
         self._table, self._minimum, self._say = table, min_class_count, say
-        self._slides = table.texts(table.require(*SLIDE_COLUMNS))
-        column = table.find(*PATIENT_COLUMNS)
-        self._patients = table.texts(column) if column else [None] * len(table.rows)
-        if column is None:
-            say(f"{table.path} has no case_id or patient column, so each slide is its own case.")
-        self._folds = {}
-        for column in table.header:
-            if _NOT_A_LABEL.fullmatch(key := column_key(column)):
-                number = "0" if key == "split" else key.removeprefix("fold")
-                self._folds[f"fold_{number}"] = table.texts(column)
-        if self._folds:
-            say(f"Kept {', '.join(self._folds)}: patients marked test there stay out of training.")
-        if without := self._slides.count(None):
-            say(f"Dropped {without:,} rows that name no slide.")
+        blank: list[str | None] = [None] * len(table.rows)
+        say_how_cases_are_named(table, say)
+        self._patients = case_names(table, table.case_column, say) if table.case_column else blank
+        self._slides = table.texts(table.slide_column) if table.slide_column else blank
+        self._persons = table.texts(table.patient_column) if table.patient_column else blank
+        names = self._slides if table.slide_column else self._patients
+        self._rows = [row for row, name in enumerate(names) if name]
+        if without := names.count(None):
+            lacking = "slide" if table.slide_column else "patient"
+            say(f"Dropped {without:,} rows that name no {lacking}.")
+        if not table.slide_column:
+            say(
+                f"{table.path} names no slides. A run takes each patient's to be the files whose "
+                "name or folder begins with their ID."
+            )
+        elif table.case_column and (alone := [n for n in self._rows if not self._patients[n]]):
+            say(
+                f"{table.case_column} is blank in {table.rows_listed(alone)}: each is its own case."
+            )
+        self._folds = {
+            f"fold_{number}": self._sides(number, split)
+            for number, split in read_splits(table, say).items()
+        }
+
+    def _sides(self, fold: int, split: Split) -> list[Side | None]:
+        """Give a split's sides, and say where a run puts each patient, or else each slide."""
+        sides_of: dict[str | None, set[Side]] = defaultdict(set)
+        for row in self._rows:
+            who = self._persons[row] or self._patients[row] or self._slides[row]
+            side = split.sides[row]
+            sides_of[who].update(() if side is None else [side])
+        sides = [max(its, default=None) for its in sides_of.values()]
+        held = (
+            "test patients stay out of training" if Side.TEST in sides else "nobody is marked test"
+        )
+        held += ", val patients are only validated on" * (Side.VAL in sides)
+        held += ", and blank ones may be trained on" * (None in sides)
+        self._say(f"Kept {split.column} as data.fold={fold}: {sides_counted(sides)}; {held}.")
+        if torn := [str(who) for who, its in sides_of.items() if len(its) > 1]:
+            self._say(f"{split.column} puts {listed(torn)} on two sides. Each is wholly held out.")
+        return split.sides
 
     def files(self, wanted: Sequence[Wanted], strict: bool) -> Iterator[tuple[str, str]]:
         """Yield each file's name and text. Unless ``strict``, drop a column that makes no task."""
@@ -119,42 +109,42 @@ class _TaskBuilder:
             while name.casefold() in taken:
                 name += "_"
             taken.add(name.casefold())
-            yield f"{name}/{CONFIG_FILE}", _config(name, self._table.path.stem, task)
+            yield f"{name}/{CONFIG_FILE}", _config(name, self._table, task)
             yield f"{name}/{TASK_FILE}", self._table_text(task, labels)
 
     def _labels(self, task: Wanted) -> dict[int, Label]:
         """Give the label of each row that stays, by its number."""
         table = self._table
-        match task.columns:
-            case (time, event):
-                cells = outcomes(table, time, event)
-            case (column,):
-                cells = class_labels(table, column, self._say)
-        rows = [row for row, slide in enumerate(self._slides) if slide]
+        cells: Sequence[Label | None]
+        if isinstance(task.source, SurvivalColumns):
+            cells, _ = read_outcomes(table, task.source, self._say)
+        else:
+            cells = class_labels(table, task.source, self._say)
+        rows = self._rows
         labels = {row: label for row in rows if (label := cells[row]) is not None}
         first_rows = self._first_rows(task, labels)
         unlabelled = len({self._sample(task, row) for row in rows}) - len(first_rows)
         notes = [f"{unlabelled:,} without a label"] if unlabelled else []
         counts = Counter(_stratum(labels[row]) for row in first_rows)
-        if len(task.columns) == 2:
+        if isinstance(task.source, SurvivalColumns):
             if counts["events"] < 2:
                 raise MoozyError(
-                    f"{table.path}: {task.columns[1]} has under two events. Leave it out."
+                    f"{table.path}: {task.source.event} has under two events. Leave it out."
                 )
         else:
             rare = {name: count for name, count in counts.items() if count < self._minimum}
             if len(counts) - len(rare) < 2:
                 raise MoozyError(
-                    f"{table.path}: {task.columns[0]} has no two classes of {self._minimum} "
+                    f"{table.path}: {task.source} has no two classes of {self._minimum} "
                     f"{task.level}s or more among the {len(first_rows):,} with a label. "
                     "Lower --min-class-count, or leave it out."
                 )
-            notes += [f"rare classes {_counted(rare)}"] if rare else []
+            notes += [f"rare classes {counted(rare)}"] if rare else []
             labels = {row: label for row, label in labels.items() if label not in rare}
             counts -= Counter(rare)
         dropped = f" Dropped {'; '.join(notes)}." if notes else ""
         self._say(
-            f"Made {task.name}: {counts.total():,} {task.level}s, {_counted(counts)}.{dropped}"
+            f"Made {task.name}: {counts.total():,} {task.level}s, {counted(counts)}.{dropped}"
         )
         return labels
 
@@ -167,7 +157,7 @@ class _TaskBuilder:
             if labels[first] != label:
                 raise MoozyError(
                     f"{self._table.where(row)} and row {self._table.lines[first]} give {sample} "
-                    f"different values of {task.columns[0]}. Correct one, or use --slide-label."
+                    f"different values of {task.name}. Correct one, or use --slide-label."
                 )
         return list(firsts.values())
 
@@ -176,18 +166,23 @@ class _TaskBuilder:
         return (task.level == "case" and self._patients[row]) or self._slides[row]
 
     def _table_text(self, task: Wanted, labels: dict[int, Label]) -> str:
-        text = io.StringIO()
+        table, text = self._table, io.StringIO()
+        names = {"case_id": self._patients}
+        names |= {"filename": self._slides} if table.slide_column else {}
+        names |= {"patient": self._persons} if table.patient_column else {}
+        label_columns = ("time", "event") if task.is_survival else ("label",)
         writer = csv.writer(text, lineterminator="\n")
-        label_columns = ("time", "event") if len(task.columns) == 2 else ("label",)
-        writer.writerow(["case_id", "filename", *label_columns, *self._folds])
+        writer.writerow([*names, *label_columns, *self._folds])
         # A labelled case keeps its slides whose own rows are blank.
         by_sample = {self._sample(task, row): label for row, label in labels.items()}
-        for row, slide in enumerate(self._slides):
+        for row in self._rows:
             label = by_sample.get(self._sample(task, row))
-            if not slide or label is None:
-                continue
-            sides = (fold[row] for fold in self._folds.values())
-            writer.writerow([self._patients[row] or "", slide, *_cells(label), *sides])
+            sides = [fold[row] for fold in self._folds.values()]
+            # An unlabelled row still holds its patient out, or keeps P1-2's files from P1.
+            if label is not None or any(sides) or not table.slide_column:
+                cells = [""] * len(label_columns) if label is None else _cells(label)
+                words = ("" if side is None else side.word for side in sides)
+                writer.writerow([*(column[row] for column in names.values()), *cells, *words])
         return text.getvalue()
 
 
@@ -202,15 +197,16 @@ def _write(folder: Path, files: dict[str, str]) -> None:
             write_atomically(folder / name, text.encode())
 
 
-def _config(name: str, dataset: str, task: Wanted) -> str:
+def _config(name: str, table: Table, task: Wanted) -> str:
     config = {
-        VERSION_KEY: newest_version("task"),
+        # The first release reads only tasks that name their slides.
+        VERSION_KEY: 1 if table.slide_column else 2,
         "title": name,
-        "dataset": dataset,
-        "task_type": "survival" if len(task.columns) == 2 else "classification",
+        "dataset": table.path.stem,
+        "task_type": "survival" if task.is_survival else "classification",
         "sample_col": f"{task.level}_id",
     }
-    survival = {"time_col": "time", "event_col": "event"} if len(task.columns) == 2 else {}
+    survival = {"time_col": "time", "event_col": "event"} if task.is_survival else {}
     return yaml.safe_dump(config | survival, sort_keys=False, allow_unicode=True)
 
 
@@ -222,7 +218,3 @@ def _stratum(label: Label) -> str:
     if isinstance(label, Outcome):
         return "events" if label.event else "censored"
     return label
-
-
-def _counted(counts: dict[str, int]) -> str:
-    return listed(f"{name} ({count:,})" for name, count in sorted(counts.items()))

@@ -8,24 +8,31 @@ from typing import Any, Literal
 
 import yaml
 
-from moozy_trainer.data.corpus import Say
+from moozy_trainer.data.tasks.sides import sides_in_fold, sides_of_first_release
 from napari_moozy.errors import MoozyError, require_file
 from napari_moozy.format_versions import VERSION_KEY, require_known_version
-from napari_moozy.tables.cells import Label, class_labels, outcomes, rows_listed
-from napari_moozy.tables.read import PATIENT_COLUMNS, SLIDE_COLUMNS, Table, column_key, read_table
+from napari_moozy.options import USUAL_TABLE, TableOptions
+from napari_moozy.tables.classes import class_labels
+from napari_moozy.tables.columns import CASE_COLUMNS, SLIDE_COLUMNS, column_key
+from napari_moozy.tables.read import read_case_table
+from napari_moozy.tables.splits import Side, split_columns
+from napari_moozy.tables.survival import Label, read_outcomes, survival_columns
+from napari_moozy.tables.table import Table
+from napari_moozy.tables.wording import Say
 
 TASK_FILE, CONFIG_FILE, PATHO_BENCH_FILE = "task.csv", "config.yaml", "k=all.tsv"
 
 
 @dataclass(frozen=True)
 class TaskRow:
-    """A row labels one slide. ``where`` names its file and line, for messages."""
+    """A row labels one slide, or all of a patient's. ``where`` names its file and line."""
 
     where: str
     patient: str  # empty where the table names none
-    slide: str
+    slide: str  # empty where the table names only patients
     label: Label | None
-    is_test: bool
+    side: Side | None
+    person: str = ""  # whose case this is, where the table names both cases and patients
 
 
 @dataclass(frozen=True)
@@ -40,10 +47,16 @@ class TaskTable:
     dataset: Path = Path()  # Patients' IDs count only within it.
 
 
-def read_tasks(folders: Sequence[str], fold: int, say: Say) -> list[TaskTable]:
+def read_tasks(
+    folders: Sequence[str],
+    fold: int,
+    say: Say,
+    options: TableOptions = USUAL_TABLE,
+    splits_as_first_release: bool = False,
+) -> list[TaskTable]:
     """Read every task below some folders, each under a name of its own.
 
-    ``fold`` chooses the column that marks the test rows.
+    ``fold`` chooses the column that marks the held-out rows.
     """
     paths: dict[Path, Path] = {}
     for folder in map(Path, folders):
@@ -55,13 +68,23 @@ def read_tasks(folders: Sequence[str], fold: int, say: Say) -> list[TaskTable]:
             )
         paths |= {path.parent: path for path in found}
     tasks: dict[str, TaskTable] = {}
+    has_splits = False
     for path in sorted(paths.values()):
         config = _config(path.with_name(CONFIG_FILE))
         base = str(config.get("title") or f"{path.parent.parent.name}_{path.parent.name}")
         name = base = re.sub(r"[^\w.-]+", "_", base)
         for number in range(1, len(tasks) + 1):
             name = f"{base}_{number}" if name in tasks else name
-        tasks[name] = _task(name, path, config, fold, say)
+        is_ours = VERSION_KEY in config  # Then its columns and encoding are the usual ones.
+        table = read_case_table(path, USUAL_TABLE if is_ours else options, say, True)
+        has_splits |= bool(split_columns(table))
+        tasks[name] = _task(name, table, config, fold, splits_as_first_release, say)
+    if fold and not (has_splits or splits_as_first_release):
+        raise MoozyError(
+            f"Fold {fold} would hold nobody out, as no task has folds. Give --tasks whose tables "
+            "have them, or leave the fold out.",
+            settings=["fold"],
+        )
     return list(tasks.values())
 
 
@@ -80,34 +103,52 @@ def _config(path: Path) -> dict[str, Any]:
     return config
 
 
-def _task(name: str, path: Path, config: Mapping[str, Any], fold: int, say: Say) -> TaskTable:
-    table = read_table(path)
+def _task(
+    name: str,
+    table: Table,
+    config: Mapping[str, Any],
+    fold: int,
+    splits_as_first_release: bool,
+    say: Say,
+) -> TaskTable:
+    path, kind, level = table.path, _kind(table, config), _level(table, config)
+    labels = _labels(table, kind, config, say)
+
+    def names(column: str | None) -> list[str]:
+        return [text or "" for text in table.texts(column)] if column else [""] * len(labels)
+
+    if table.case_column:
+        table.require_no_errors(table.case_column)
+    patients, slides = names(table.case_column), names(table.slide_column)
+    persons = names(None if splits_as_first_release else table.patient_column)
+    if not set(filter(None, persons)).isdisjoint(patients):  # Case 1 need not be patient 1's.
+        persons = [person and f"patient {person}" for person in persons]
+    sides = (sides_of_first_release if splits_as_first_release else sides_in_fold)(table, fold, say)
+    named = slides if table.slide_column else patients
+    if blank := [row for row, label in enumerate(labels) if label is None or not named[row]]:
+        say(f"{path}: blank label or slide in {table.rows_listed(blank)}, so not used as labels.")
+    rows = [
+        TaskRow(table.where(row), patients[row], slides[row], labels[row], sides[row], persons[row])
+        for row in range(len(labels))
+        if named[row]
+    ]
+    dataset = path.parent.parent / str(config.get("dataset", ""))
+    return TaskTable(name, path, kind, level, rows, dataset)
+
+
+def _labels(table: Table, kind: str, config: Mapping[str, Any], say: Say) -> Sequence[Label | None]:
     column = str(config.get("task_col", ""))
-    kind = _kind(table, config)
     if kind == "survival":
         if "time_col" in config and "event_col" in config:
             time, event = str(config["time_col"]), str(config["event_col"])
         else:
             time, event = f"{column}_days", f"{column}_event"
-        labels = outcomes(table, table.require(time), table.require(event))
-    else:
-        choices = ("label", column) if path.name == TASK_FILE else (column, "label")
-        labels = class_labels(table, table.require(*filter(None, choices)), say)
-        if isinstance(names := config.get("label_dict"), dict):
-            labels = [None if label is None else str(names.get(label, label)) for label in labels]
-
-    slides = table.texts(table.require(*SLIDE_COLUMNS))
-    patient_column = table.find(*PATIENT_COLUMNS)
-    patients = table.texts(patient_column) if patient_column else [None] * len(slides)
-    if blank := [row for row, label in enumerate(labels) if label is None or slides[row] is None]:
-        say(f"{path}: blank label or slide in {rows_listed(table, blank)}, so not used as labels.")
-    rows = [
-        TaskRow(table.where(row), patients[row] or "", slide, labels[row], is_test)
-        for row, (slide, is_test) in enumerate(zip(slides, _test_rows(table, fold), strict=True))
-        if slide is not None
-    ]
-    dataset = path.parent.parent / str(config.get("dataset", ""))
-    return TaskTable(name, path, kind, _level(path, config), rows, dataset)
+        return read_outcomes(table, survival_columns(table, time, event), say)[0]
+    choices = ("label", column) if table.path.name == TASK_FILE else (column, "label")
+    labels = class_labels(table, table.require(*filter(None, choices)), say)
+    if not isinstance(names := config.get("label_dict"), dict):
+        return labels
+    return [None if label is None else str(names.get(label, label)) for label in labels]
 
 
 def _kind(table: Table, config: Mapping[str, Any]) -> Literal["classification", "survival"]:
@@ -124,20 +165,13 @@ def _kind(table: Table, config: Mapping[str, Any]) -> Literal["classification", 
     )
 
 
-def _level(path: Path, config: Mapping[str, Any]) -> Literal["case", "slide"]:
+def _level(table: Table, config: Mapping[str, Any]) -> Literal["case", "slide"]:
     column = column_key(str(config.get("sample_col", "case_id")))
-    if column in map(column_key, PATIENT_COLUMNS):
+    if column in map(column_key, filter(None, (*CASE_COLUMNS, table.case_column))):
         return "case"
-    if column in map(column_key, SLIDE_COLUMNS):
+    if column in map(column_key, filter(None, (*SLIDE_COLUMNS, table.slide_column))):
         return "slide"
     raise MoozyError(
-        f"{path.with_name(CONFIG_FILE)} gives the sample_col {config['sample_col']}. Write case_id "
-        "or slide_id."
+        f"{table.path.with_name(CONFIG_FILE)} gives the sample_col {config['sample_col']}. Write "
+        "case_id or slide_id."
     )
-
-
-def _test_rows(table: Table, fold: int) -> list[bool]:
-    if not table.find("fold_0"):
-        return [False] * len(table.rows)
-    sides = table.texts(table.require(f"fold_{fold}"))
-    return [(side or "").casefold() == "test" for side in sides]

@@ -1,13 +1,15 @@
 """Find the feature files that a table's slide names mean."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from moozy_trainer.data.corpus import FeatureFile
 from napari_moozy.errors import MoozyError
 from napari_moozy.slide_names import SlideIndex, SlideName, folded
+from napari_moozy.tables.patient_slides import slides_of_patients
 
 Alternatives = tuple[FeatureFile, ...]
 """These are one slide at each magnification that there are features for, the lowest first."""
@@ -48,6 +50,23 @@ class SlideFinder:
                 f"{where}: {slide} could be {' or '.join(map(str, paths))}, which are not one "
                 "slide at two magnifications. Put its folder before its name."
             )
+        return self._lowest_first(paths)
+
+    def of_patients(
+        self, patients: Iterable[str], dataset: str, roots: Collection[Path], table: Path
+    ) -> dict[str, list[Alternatives]]:
+        """Give each patient's slides, going by how their names or their folders' names begin."""
+        index = self._index_below(*self._folders_meant(dataset))
+        found = slides_of_patients(patients, index.names, roots, table)
+        for paths in chain.from_iterable(found.values()):
+            if not self._are_one_slide(paths):
+                raise MoozyError(
+                    f"{table} names no slides, and {' and '.join(map(str, paths))} are not one "
+                    "slide at two magnifications. Rename one, or give each slide a row."
+                )
+        return {patient: list(map(self._lowest_first, its)) for patient, its in found.items()}
+
+    def _lowest_first(self, paths: Sequence[Path]) -> Alternatives:
         files = (self._files[path] for path in paths)
         return tuple(sorted(files, key=lambda file: -file.level0_side))
 

@@ -1,16 +1,20 @@
 """Join tasks and feature files into labelled samples: whole cases, and single slides."""
 
-import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from pathlib import Path
 
-from moozy_trainer.data.corpus import Corpus, FeatureFile, Say
+from moozy_trainer.data.corpus import Corpus
 from moozy_trainer.data.tasks.folders import TaskRow, TaskTable
 from moozy_trainer.data.tasks.matching import Alternatives, SlideFinder
 from napari_moozy.errors import MoozyError
-from napari_moozy.tables.cells import Label
+from napari_moozy.tables.cases import say_patients_slides
+from napari_moozy.tables.splits import Side
+from napari_moozy.tables.survival import Label
+from napari_moozy.tables.wording import Say
+
+Match = tuple[int, TaskRow, Alternatives]
 
 
 @dataclass
@@ -20,7 +24,7 @@ class Labelled:
     patient: str
     slides: tuple[Alternatives, ...]
     labels: dict[int, Label] = field(default_factory=dict)
-    is_test: bool = False
+    side: Side | None = None
 
     @property
     def name(self) -> str:
@@ -41,8 +45,8 @@ def labelled_samples(
             first = first_listed.setdefault((tasks[number].dataset, slide), row)
             if first.patient != row.patient:
                 raise MoozyError(
-                    f"{row.where} gives {row.slide} to {row.patient}, but {first.where} gives it "
-                    f"to {first.patient}. Correct one."
+                    f"{row.where} gives {row.slide or slide[0].path.stem} to {row.patient}, but "
+                    f"{first.where} gives it to {first.patient}. Correct one."
                 )
 
     samples: dict[Hashable, Labelled] = {}
@@ -54,7 +58,6 @@ def labelled_samples(
         slides = tuple(sorted(members, key=lambda files: files[0].path))
         key = (row.patient, slides)
         sample = samples.setdefault(key, Labelled(row.patient, slides))
-        sample.is_test |= row.is_test
         if row.label is None:
             continue
         first = first_labelled.setdefault((key, number), row)
@@ -64,43 +67,56 @@ def labelled_samples(
                 f"{first.label}. Correct one, or set sample_col: slide_id if each slide has its "
                 "own label."
             )
-    # A test patient is one even where the slide that says so has no features.
-    tested = {row.patient for task in tasks for row in task.rows if row.is_test and row.patient}
-    markers = [Labelled(patient, (), is_test=True) for patient in tested]
-    return sorted([*samples.values(), *markers], key=lambda sample: sample.name)
+    return sorted([*samples.values(), *_markers(tasks, matched)], key=lambda sample: sample.name)
 
 
-def links_of(patient: str, slides: Iterable[Iterable[FeatureFile]], pattern: str) -> list[Hashable]:
-    """List what ties a sample to others. Names count across datasets: a needless tie is safe.
+def _markers(tasks: Sequence[TaskTable], matched: Iterable[Match]) -> list[Labelled]:
+    """Make unlabelled samples that carry the rows' sides, and tie a patient's cases together."""
+    marks = {
+        (row.person, (slide,), row.side)
+        for _, row, slide in matched
+        if row.person or row.side is not None
+    }
+    # A patient is held out even where the slide that says so has no features.
+    rows = (row for task in tasks for row in task.rows if row.side is not None)
+    unmatched = {(name, (), row.side) for row in rows for name in (row.patient, row.person) if name}
+    return [Labelled(name, slides, side=side) for name, slides, side in (*marks, *unmatched)]
 
-    ``pattern`` matches the start of a file's name that names its patient.
-    """
-    links: list[Hashable] = [("patient", patient)] if patient else []
-    for file in chain.from_iterable(slides):
-        links.append(("slide", file.path.stem))
-        if file.slide_fingerprint:
-            links.append(("content", file.slide_fingerprint))
-        if (match := re.match(pattern, file.path.stem)) and match[0]:
-            links.append(("patient", match[0]))
-    return links
+
+def common_slide_names(samples: Iterable[Labelled]) -> frozenset[str]:
+    """Give the names, such as HE, that several patients' slides have, each in its own folder."""
+    files_of: dict[str, dict[str, Path]] = defaultdict(dict)
+    for sample in samples:
+        for slide in sample.slides if sample.patient else ():
+            files_of[slide[0].path.stem][sample.patient] = slide[0].path
+    return frozenset(name for name, files in files_of.items() if len(set(files.values())) > 1)
 
 
 def _matched(
     tasks: Sequence[TaskTable], corpus: Corpus, skip_missing: bool, say: Say
-) -> Iterator[tuple[int, TaskRow, Alternatives]]:
+) -> Iterator[Match]:
     """Yield each row that has feature files, between its task's number and those files."""
     finder = SlideFinder(corpus.files)
     for number, task in enumerate(tasks):
-        missing = []
+        missing, dataset = [], task.dataset.name
+        of_patients = {}
+        if patients := [row.patient for row in task.rows if not row.slide]:
+            of_patients = finder.of_patients(patients, dataset, corpus.folders, task.path)
+            found = [slide[0].path for slides in of_patients.values() for slide in slides]
+            say_patients_slides(task.path, found, len(of_patients), say)
         for row in task.rows:
-            if slide := finder.find(row.slide, task.dataset.name, row.where):
-                yield number, row, slide
-            elif row.label is not None and not row.is_test:
+            if row.slide:
+                slides = list(filter(None, [finder.find(row.slide, dataset, row.where)]))
+            else:
+                slides = of_patients.get(row.patient, [])
+            yield from ((number, row, slide) for slide in slides)
+            if not slides and row.label is not None and row.side != Side.TEST:
                 missing.append(row)
         if not missing:
             continue
         others = f" and {len(missing) - 1:,} more of its slides" if len(missing) > 1 else ""
-        problem = f"{missing[0].where}: there is no feature file for {missing[0].slide}{others}."
+        first = missing[0].slide or missing[0].patient
+        problem = f"{missing[0].where}: there is no feature file for {first}{others}."
         if not skip_missing:
             raise MoozyError(f"{problem} Extract them, or add --set data.skip_missing=true.")
         say(f"{problem} They are left out.")

@@ -8,17 +8,19 @@ import numpy as np
 
 from moozy_trainer.config import SupervisedRecipe
 from moozy_trainer.data.augment import orientation
-from moozy_trainer.data.corpus import FeatureFile, Say
+from moozy_trainer.data.corpus import FeatureFile
 from moozy_trainer.data.inputs import Inputs
-from moozy_trainer.data.tasks.samples import Labelled, links_of
+from moozy_trainer.data.split import Member, split_by_patient
+from moozy_trainer.data.tasks.samples import Labelled
 from moozy_trainer.data.tokens import SlideTokens, after_dropout, stratified_cap
 from moozy_trainer.engine.randomness import Purpose, generator
 from moozy_trainer.engine.stage import TrainingData
 from moozy_trainer.objectives.supervised.targets import FittedTask, Target, fit_task
-from napari_moozy.cohort.patient_groups import connected_groups, hold_out
+from napari_moozy.errors import MoozyError
 from napari_moozy.models.tokens import choose_tokens
 from napari_moozy.store.features import read_features
-from napari_moozy.tables.cells import Outcome, listed
+from napari_moozy.tables.survival import Outcome
+from napari_moozy.tables.wording import listed
 
 Targets = dict[int, Target]
 
@@ -40,13 +42,19 @@ class LabelledData(TrainingData[Labelled]):
     def __init__(self, recipe: SupervisedRecipe, inputs: Inputs) -> None:
         self._recipe = recipe
         self.corpus = inputs.corpus
-        training, self.validation = _split(inputs.labelled, recipe, inputs.say)
+        training, self.validation = _split(inputs, recipe)
         self.training = self.resampled(training)
         self.tasks: list[FittedTask] = []
         for number, table in enumerate(inputs.tasks):
             labels = [sample.labels[number] for sample in training if number in sample.labels]
             self.tasks.append(fit_task(table, labels, recipe.loss.class_weights))
             task = self.tasks[-1].task
+            held = {sample.labels.get(number) for sample in self.validation}
+            if task.classes and (unseen := held - {None, *task.classes}):
+                raise MoozyError(
+                    f"{table.path}: only val patients have {listed(sorted(map(str, unseen)))}. "
+                    "Mark some of them train, or clear that label."
+                )
             counts = Counter(labels)
             classes = listed(f"{name} ({counts[name]:,})" for name in task.classes)
             inputs.say(f"Task {task.name}: {classes or f'{task.outputs} time bins'}.")
@@ -102,22 +110,17 @@ def _described(sample: Labelled) -> object:
     return [[file.description for file in slide] for slide in sample.slides], sample.labels
 
 
-def _split(
-    samples: Sequence[Labelled], recipe: SupervisedRecipe, say: Say
-) -> tuple[list[Labelled], list[Labelled]]:
+def _split(inputs: Inputs, recipe: SupervisedRecipe) -> tuple[list[Labelled], list[Labelled]]:
     """Give the samples to train on and to hold out, by patient, and stratified by label."""
-    data = recipe.data
-    links = [links_of(sample.patient, sample.slides, data.patient_pattern) for sample in samples]
-    groups = []
-    for group in connected_groups(links):
-        labelled = [index for index in group if samples[index].labels]
-        if labelled and not any(samples[index].is_test for index in group):
-            groups.append(labelled)
-    usable = sorted(index for group in groups for index in group)
-    if tested := sum(bool(sample.labels) for sample in samples) - len(usable):
-        say(f"{tested:,} samples are of test patients in fold {data.fold}, and are left out.")
-    held = set(hold_out(groups, list(map(_strata, samples)), data.validation_share, recipe.seed))
-    return [samples[i] for i in usable if i not in held], [samples[i] for i in sorted(held)]
+    samples, pattern = inputs.labelled, recipe.data.patient_pattern
+    members = [
+        Member(
+            inputs.links_of(it.patient, it.slides, pattern), it.side, bool(it.labels), _strata(it)
+        )
+        for it in samples
+    ]
+    training, validation = split_by_patient(members, recipe, inputs.say)
+    return [samples[index] for index in training], [samples[index] for index in validation]
 
 
 def _strata(sample: Labelled) -> list[tuple[int, object]]:

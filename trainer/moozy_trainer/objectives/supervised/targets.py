@@ -9,7 +9,7 @@ from moozy_trainer.data.tasks.folders import TaskTable
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.head_losses import class_weights, hazard_bins, hazard_edges
 from napari_moozy.models.heads import Task
-from napari_moozy.tables.cells import Label, Outcome
+from napari_moozy.tables.survival import Label, Outcome
 
 
 class Target(NamedTuple):

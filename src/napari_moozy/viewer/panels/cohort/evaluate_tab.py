@@ -35,6 +35,7 @@ class EvaluateTab(QWidget):
             lambda **_: self.refresh(),
             column=ComboBox(label="Predict"),
             event=ComboBox(label="Events", tooltip=_EVENT_TIP),
+            event_is=text_field("Event is", "as usual, or values with , between"),
             classes=text_field("Classes", "all, or some with ; between"),
             probe=ComboBox(label="Probe", choices=_PROBES),
             splits=ComboBox(label="Splits", choices=_SPLITS),
@@ -59,6 +60,7 @@ class EvaluateTab(QWidget):
         form.allow("column", "event", "splits", "baselines", "tune_on_test", unless=absence)
         survival = "Survival has one probe, and no classes." if form["event"].value else None
         form.allow("probe", "classes", unless=absence or survival)
+        form.allow("event_is", unless=None if survival else "Choose a column of events first.")
         allow(self.run, unless=absence or cohort.busy)
         allow(self.report, self.keep, unless=None if cohort.evaluated else "Press Evaluate first.")
         allow(self.apply, unless=cohort.case.no_result or self._analysis.busy)
@@ -73,7 +75,8 @@ class EvaluateTab(QWidget):
         chosen, compared = self.form.values(), typed_path(self.form["compared"])
         settings = {name: chosen[name] for name in ("splits", "baselines", "tune_on_test")}
         if chosen["event"]:
-            settings |= {"time": chosen["column"], "event": chosen["event"]}
+            event = "=".join(filter(None, (chosen["event"], chosen["event_is"].strip())))
+            settings |= {"time": chosen["column"], "event": event}
         else:
             classes = tuple(filter(None, map(str.strip, chosen["classes"].split(";"))))
             settings |= {"label": chosen["column"], "classes": classes, "probe": chosen["probe"]}

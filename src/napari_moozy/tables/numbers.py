@@ -1,0 +1,45 @@
+"""Read numbers that are written with decimal points or with decimal commas."""
+
+import math
+import re
+from collections.abc import Iterable
+
+from napari_moozy.errors import MoozyError
+
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+
+
+def unambiguous(number: float) -> str:
+    """Write a number so that its point cannot be taken for a thousands separator."""
+    return f"{number}0" if _GROUPED.fullmatch(str(number)) else str(number)
+
+
+def decimal_marks(texts: Iterable[str]) -> set[str]:
+    """Give the marks that these numbers show to be decimal ones."""
+    return set(filter(None, map(_decimal_mark, texts)))
+
+
+def _decimal_mark(text: str) -> str | None:
+    """Give the mark that a number shows to be the decimal one, if it shows that."""
+    marks = re.findall("[.,]", text)
+    if not marks or _GROUPED.fullmatch(text):
+        return None
+    return {".": ",", ",": "."}[marks[-1]] if marks.count(marks[-1]) > 1 else marks[-1]
+
+
+def number_in(text: str, marks: set[str], where: str) -> float:
+    """Read one number, given its column's decimal ``marks``. ``where`` begins a refusal."""
+    digits = re.sub(r"(?<=\d)[\s'](?=\d{3})", "", text).replace("\N{MINUS SIGN}", "-")
+    if len(marks) > 1 or (not marks and _GROUPED.fullmatch(digits)):
+        raise MoozyError(
+            f"{where} is {text}, and the column does not show whether its points and commas "
+            "mark decimals or thousands. Write its numbers alike, with no thousands separator."
+        )
+    decimal = "," if "," in marks else "."
+    try:
+        number = float(digits.replace("." if decimal == "," else ",", "").replace(decimal, "."))
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise MoozyError(f"{where} is {text}, which is not a number. Correct it or clear it.")
+    return number

@@ -1,0 +1,146 @@
+"""Patients whom a table holds out are never trained on."""
+
+import json
+import shutil
+
+import pytest
+from cohorts import write_slide_features, write_task
+from support import DATA
+
+from moozy_trainer.plan import make_plan
+from moozy_trainer.recipe_files import read_recipe
+from napari_moozy import MoozyError
+from napari_moozy.records import no_progress
+from napari_moozy.store.training_run import RunFolder
+
+FAULTS = DATA / "faults/tables"
+PATIENTS = [f"P{number:03}" for number in range(40)]
+
+
+@pytest.fixture(scope="module")
+def features(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("features")
+    for number in range(40):
+        write_slide_features(folder / f"S{number:03}.h5", seed=number)
+    return folder
+
+
+@pytest.fixture
+def split(trainer, features, tmp_path):
+    def sides(table, *options, stage="stage2", **settings):
+        """Make the tasks, and give the patients or slides of each side of a run on them."""
+        if isinstance(table, list):
+            (tmp_path / "t.csv").write_text("\n".join(table))
+            table = tmp_path / "t.csv"
+        if table:
+            done = trainer("tasks", table, "-o", tmp_path / "t", "--min-class-count", 2, *options)
+            assert done.status == 0, done.err
+            print(done.out)
+        data = {"features": str(features), "tasks": str(tmp_path / "t")} | settings
+        overrides = {f"data.{key}": value for key, value in data.items()} | {"train.batch": 1}
+        recipe = read_recipe(f"{stage}-tiny", overrides)
+        plan = make_plan(recipe, (), 1, print, no_progress, RunFolder(tmp_path / "run"))
+        return plan.data.split().values()
+
+    return sides
+
+
+def patients(*sides):
+    return sorted(name.split(":")[0] for side in sides for name in side)
+
+
+def table_with(column, cells):
+    rows = (f"P{at:03},S{at:03},{at % 2},{cell}" for at, cell in enumerate(cells))
+    return [f"case_id,slide,y,{column}", *rows]
+
+
+def test_folds_numbered_from_one(split, capsys):
+    sides = split(FAULTS / "folds_from_one.csv", "--label", "y", fold=1)
+    assert patients(*sides) == [name for at, name in enumerate(PATIENTS) if at % 5]
+    assert "Kept fold_1 as data.fold=1: train (32), test (8)" in capsys.readouterr().out
+    with pytest.raises(MoozyError, match=r"no fold 0. Choose one of its own: 1, 2, 3, 4, 5"):
+        split(None)
+
+
+def test_a_split_that_says_testing(split):
+    assert patients(*split(FAULTS / "split_other_word.csv")) == PATIENTS[10:]
+
+
+@pytest.mark.parametrize("column", ["split", "Fold 0", "Set"])
+@pytest.mark.parametrize(
+    "words", [("train", "val", "test"), ("Training", "Validation", "hold-out")]
+)
+def test_val_patients_are_only_validated_on(split, column, words):
+    training, validation = split(table_with(column, [words[at // 14] for at in range(40)]))
+    assert (patients(training), patients(validation)) == (PATIENTS[:14], PATIENTS[14:28])
+
+
+def test_stage_1_keeps_to_the_same_split_for_unlabelled_patients_too(split):
+    table = table_with("split", ["train"] * 37 + ["val", "test"])
+    training, validation = split([*table, "P039,S039,,test"], stage="stage1")
+    assert (len(training), len(validation)) == (37, 1)
+    assert "S037" in validation[0]
+
+
+def test_a_column_of_fold_numbers(split):
+    sides = split(table_with("fold", [1 + at // 10 for at in range(40)]), fold=4)
+    assert patients(*sides) == PATIENTS[:30]
+
+
+@pytest.mark.parametrize("word", ["tset", "#REF!", "1"])
+def test_an_unknown_side_is_refused(trainer, tmp_path, word):
+    (tmp_path / "t.csv").write_text("\n".join(table_with("split", ["train", "test", word])))
+    done = trainer("tasks", tmp_path / "t.csv", "-o", tmp_path / "t")
+    assert done.status == 2
+    assert f"row 4: split is {word}" in done.err
+
+
+def test_a_fold_that_no_task_has_is_refused(split):
+    with pytest.raises(MoozyError, match="Fold 2 would hold nobody out"):
+        split(table_with("note", [""] * 40), fold=2)
+
+
+def test_a_patients_other_cases_are_held_out_too(split, capsys):
+    cells = [f"{at // 2},{'test' if at == 1 else 'train'}" for at in range(40)]
+    assert patients(*split(table_with("patient,split", cells))) == PATIENTS[2:]
+    assert "split puts 0 on two sides" in capsys.readouterr().out
+
+
+def test_a_row_for_each_patient_finds_slides_by_name_and_by_folder(split, tmp_path):
+    names = [*(f"P{at}/HE" for at in range(5)), "P0/IHC", "P5_a", "P5_b", "P5-2_a"]
+    for seed, name in enumerate(names):
+        write_slide_features(tmp_path / f"f/20x/{name}.h5", seed=seed)
+    write_slide_features(tmp_path / "f/40x/P5_a.h5", side=112)
+    rows = [f"P{at},{at % 2},{'test' if at == 4 else 'train'}" for at in range(6)]
+    table = ["Patient.ID,y,split", *rows, "P5-2,,train"]
+    training, _ = split(table, features=str(tmp_path / "f"), validation_share=0)
+    assert training == ["P0: HE, IHC", "P1: HE", "P2: HE", "P3: HE", "P5: P5_a, P5_b"]
+    assert "napari_moozy_format_version: 2" in (tmp_path / "t/y/config.yaml").read_text()
+
+
+def test_another_tools_task_is_read_with_the_table_flags(trainer, features, tmp_path):
+    task = write_task(tmp_path / "t/a", "", [])
+    rows = (f"山田{at},S{at:03},{at % 2}" for at in range(8))
+    task.write_text("\n".join(["Akte,Bild,label", *rows]), "shift_jis")
+    command = ("submit", "stage2-tiny", "-o", tmp_path / "run", "--dry-run", "--set=train.batch=1")
+    command += ("--features", features, "--tasks", tmp_path / "t")
+    assert "--encoding" in trainer(*command).err
+    flags = ("--encoding", "shift_jis", "--case-column", "Akte", "--slide-column", "Bild")
+    assert "Training on 7 samples" in trainer(*command, *flags).err
+
+
+@pytest.mark.slow
+def test_a_run_of_the_first_release_resumes_on_its_own_split(trainer, tmp_path):
+    study = shutil.copytree(DATA / "format-1/study", tmp_path / "study")
+    for task in study.glob("tasks/*/task.csv"):  # That release made nothing of such a column.
+        header, *rows = task.read_text().splitlines()
+        sides = (f"{row},{'test' if row.startswith('p0,') else 'train'}" for row in rows)
+        task.write_text("\n".join([f"{header},fold_1", *sides]))
+    run = study / "runs/stage2"
+    begun = json.loads((run / "split.json").read_text())
+    data = ("--features", study / "features", "--tasks", study / "tasks")
+    for _ in range(2):
+        done = trainer("run", run / "config.toml", "-o", run, *data, "--set=runtime.device=cpu")
+        assert done.status == 0, done.err
+        assert "trained on patients whom" in done.err
+    assert json.loads((run / "split.json").read_text())["training"] == begun["training"]
