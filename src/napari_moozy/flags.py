@@ -1,5 +1,6 @@
 """These are the parts of a command line that the plugin's and the trainer's commands share."""
 
+import io
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -26,6 +27,12 @@ TABLE_FLAGS = {
         str | None, Option(metavar="NAME", help="A table's column of slides.")
     ],
 }
+
+
+def escape_unprintable_letters() -> None:
+    """Keep a name from a user's table from ending a command whose output is not Unicode."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def flag_of(name: str) -> str:

@@ -1,6 +1,8 @@
 """The tables that the first release misread or refused, each with its right value."""
 
 import csv
+import io
+import sys
 import tracemalloc
 import unicodedata
 
@@ -80,6 +82,13 @@ def test_gbk_is_shown_as_it_was_read_until_it_is_named(tasks, tmp_path):
     said = []
     table = read_case_table(FAULTS / "gbk_labels.csv", USUAL_TABLE, said.append)
     assert f'row 2 has "{table.rows[0][2]}"' in said[0]
+
+
+def test_classes_can_be_printed_to_a_log_that_is_not_unicode(tasks, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", log := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert tasks("gbk_labels.csv", "--encoding", "gbk").status == 0
+    log.seek(0)
+    assert "cases, \\u" in log.read()
 
 
 def test_a_decomposed_name_gets_its_pixel_size(tmp_path):

@@ -4,13 +4,13 @@ import pytest
 from napari_moozy import MoozyError
 from napari_moozy.options import USUAL_TABLE
 from napari_moozy.tables.classes import commonest_spellings
-from napari_moozy.tables.read import read_table
+from napari_moozy.tables.read import read_case_table
 
 CLEAN = "case_id,slide,days\n007,Müller.1,1.5\n008,b,[Not Available]\n"
 
 
 def contents(path):
-    table = read_table(path, USUAL_TABLE, print)
+    table = read_case_table(path, USUAL_TABLE, print)
     ids, slides = (table.texts(table.require(name)) for name in ("case_id", "slide"))
     return ids, slides, table.numbers(table.require("days"))
 
@@ -20,6 +20,8 @@ def contents(path):
     [
         *(CLEAN.encode(it) for it in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")),
         CLEAN.replace(",", ";").replace("1.5", "1,5").encode(),
+        CLEAN.replace("1.5", "\uff11\uff0e\uff15").encode(),
+        (CLEAN + "Total,,1.5\n").encode(),
         CLEAN.replace(",", "\t").replace("\n", "\r\n\r\n").encode(),
         ("Export, 2024\n\n" + CLEAN.replace(",", " , ").replace("case_id", "Case ID")).encode(),
     ],

@@ -9,7 +9,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.flags import WarnsOfRepeats, warn_of_repeat, with_table_options
+from napari_moozy.flags import (
+    WarnsOfRepeats,
+    escape_unprintable_letters,
+    warn_of_repeat,
+    with_table_options,
+)
 from napari_moozy.options import TableOptions
 
 if TYPE_CHECKING:
@@ -231,6 +236,7 @@ def _plan(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. A problem that the user can fix is printed, with exit status 2."""
+    escape_unprintable_letters()
     try:
         app(arguments, prog_name="moozy-train")
     except MoozyError as error:

@@ -18,7 +18,7 @@ from napari_moozy.cli.options import with_analysis_options
 from napari_moozy.cli.terminal import explained
 from napari_moozy.cli.view import demo, view
 from napari_moozy.errors import MoozyError
-from napari_moozy.flags import WarnsOfRepeats, with_table_options
+from napari_moozy.flags import WarnsOfRepeats, escape_unprintable_letters, with_table_options
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _PATCHES = ("magnification", "upsample", "tissue_sensitivity")
@@ -56,6 +56,7 @@ def default(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. A problem that the user can fix is one message and exit status 2."""
+    escape_unprintable_letters()
     try:
         app(arguments, prog_name="napari-moozy")
     except MoozyError as error:

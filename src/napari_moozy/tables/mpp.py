@@ -68,6 +68,8 @@ def sizes_in_table(
             f"{column or table.case_column} column holds their file names.",
             settings=["slide_column"],
         )
+    if not found:
+        say(f"{table_path} leaves mpp blank for these slides, so it sets no pixel size.")
     return found
 
 

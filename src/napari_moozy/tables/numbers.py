@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from napari_moozy.errors import MoozyError
 
+_WIDE_POINT = "\N{FULLWIDTH FULL STOP}"  # as East Asian keyboards type it; float reads their digits
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 
 
@@ -29,7 +30,8 @@ def _decimal_mark(text: str) -> str | None:
 
 def number_in(text: str, marks: set[str], where: str) -> float:
     """Read one number, given its column's decimal ``marks``. ``where`` begins a refusal."""
-    digits = re.sub(r"(?<=\d)[\s'](?=\d{3})", "", text).replace("\N{MINUS SIGN}", "-")
+    digits = re.sub(r"(?<=\d)[\s'](?=\d{3})", "", text.replace(_WIDE_POINT, "."))
+    digits = digits.replace("\N{MINUS SIGN}", "-")
     if len(marks) > 1 or (not marks and _GROUPED.fullmatch(digits)):
         raise MoozyError(
             f"{where} is {text}, and the column does not show whether its points and commas "

@@ -3,6 +3,7 @@
 Every command and panel reads a user's table here.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +25,7 @@ from napari_moozy.tables.wording import Say, listed
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _NAMING = ("case_column", "slide_column")
 _ROW_NAMES = "row name"
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
 def read_table(
@@ -68,12 +70,23 @@ def read_case_table(
     """Read a table whose rows are slides or patients, and refuse one that names neither."""
     table = read_table(path, options, say, is_one_of_several=is_one_of_several)
     if table.case_column or table.slide_column:
-        return table
+        return _without_total(table, say)
     # R and pandas number the rows if they have no names, and those numbers are nobody's IDs.
     if table.header[0] or all(row[0].isdigit() and len(row[0]) < 5 for row in table.rows):
         raise table.lacking(" or ".join((CASE_COLUMNS[0], SLIDE_COLUMNS[0])), *_NAMING)
     say(f"{path}: the rows' names, such as {table.rows[0][0]}, were taken to be the patients.")
     return replace(table, header=[_ROW_NAMES, *table.header[1:]], case_column=_ROW_NAMES)
+
+
+def _without_total(table: Table, say: Say) -> Table:
+    """Drop a spreadsheet's last row of sums."""
+    names = (
+        table.cells(column)[-1] for column in (table.case_column, table.slide_column) if column
+    )
+    if len(table.rows) < 2 or not _TOTAL.fullmatch("".join(names)):
+        return table
+    say(f"{table.where(-1)} was taken for a row of totals, and left out.")
+    return replace(table, rows=table.rows[:-1], lines=table.lines[:-1])
 
 
 def read_own_table(path: Path) -> Table:

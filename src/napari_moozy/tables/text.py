@@ -36,8 +36,8 @@ def decoded(contents: bytes, path: Path, encoding: str | None, say: Say) -> str:
     ]
     if not texts:
         raise MoozyError(
-            f"{path} is not {encoding or 'UTF-8, UTF-16 or Windows-1252'} text. Save it as xlsx or "
-            "CSV UTF-8, or name its encoding, such as shift_jis, gbk or cp1251.",
+            f"{path} is not {encoding or 'UTF-8, UTF-16 or Windows-1252'} text, or is damaged. "
+            "Save it as xlsx or CSV UTF-8, or name its encoding, such as shift_jis, gbk or cp1251.",
             settings=["encoding"],
         )
     # Windows-1252 is almost never valid UTF-8 by chance, whichever of them looks more like prose.

@@ -66,3 +66,10 @@ def test_from_a_table_to_a_probes_heatmap(window, qtbot, tmp_path, monkeypatch, 
     assert "to 12 cases" in window.case.heatmap.predictions.note.text()
     window.pick(window.case.save)
     assert "proves nothing" in load_case(state.folder).predictions[-1].basis
+
+    form = panel.evaluate.form
+    form["column"].value, form["event"].value = "survival_days", "lesion"
+    form["event_is"].value = "absent"
+    panel.evaluate.run.click()
+    window.settle()
+    assert "absent is the event and present is censored" in panel.evaluate.outcome.text()
