@@ -25,8 +25,9 @@ def planned(path: Path, mpp: float | None = None) -> Any:
     from napari_moozy.pipeline.plan import plan_slide
     from napari_moozy.records import Cutting, no_progress
     from napari_moozy.slides.slide import open_slide
+    from napari_moozy.store.files.watch import Watch
 
-    return plan_slide(open_slide(path, mpp), Cutting(), no_progress)
+    return plan_slide(open_slide(path, mpp), Watch(path), Cutting(), no_progress)
 
 
 def ours(path: Path, folder: Path, device: str, precision: str) -> Callable[[], Any]:

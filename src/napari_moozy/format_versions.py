@@ -11,7 +11,7 @@ from typing import Literal
 
 from napari_moozy.errors import MoozyError
 
-Format = Literal["case", "cohort", "review", "hdf5", "model", "run", "checkpoint", "task"]
+Format = Literal["case", "cohort", "review", "hdf5", "model", "run", "checkpoint", "task", "cache"]
 VERSION_KEY = "napari_moozy_format_version"  # in files whose layout is another tool's
 # A format that is not listed is at 1.
 _NEWEST: dict[Format, int] = {"case": 2, "cohort": 2, "review": 2, "hdf5": 2, "model": 2, "task": 2}

@@ -60,6 +60,22 @@ def test_cases_reviews_cohorts_and_features_are_saved(
     assert not leftovers(tmp_path)
 
 
+def test_exports_are_written(shared_disk, cli, saved, tmp_path):
+    run = cli("export", saved, "--csv", tmp_path / "a.csv", "--geojson", tmp_path / "outlines")
+    assert run.status == 0, run.err
+    assert (tmp_path / "a.csv").stat().st_size
+    assert not leftovers(tmp_path)
+
+
+@pytest.mark.slow
+def test_workers_need_no_locks_either(cohort_command, tmp_path):
+    arguments = map(str, (*cohort_command, tmp_path / "cohort", "--workers", 1))
+    site = environment_on("NFS", tmp_path / "site")
+    command = [sys.executable, "-m", "napari_moozy", *arguments]
+    done = subprocess.run(command, env=site, capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stderr) == (0, False), done.stderr
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("disk", "file"), [("Lustre", "cohort.json"), ("SMB", "embedding.h5")])
 def test_a_killed_cohort_carries_on(nfs, cli, cohort_command, tmp_path, disk, file):

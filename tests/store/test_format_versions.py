@@ -6,6 +6,7 @@ import shutil
 import h5py
 import pytest
 import torch
+from cohorts import write_cohort
 from support import DATA, SMALL, folder_bytes
 
 from moozy_trainer.data.tasks.folders import read_tasks
@@ -91,6 +92,41 @@ def test_a_newer_cohort_is_not_run_over(cli, stored, name):
     before = contents(stored)
     places = ("--slides", stored / "features", "-o", stored / "cohort")
     run = cli("cohort", stored / "table.csv", *places, "--model", SMALL)
+    assert (run.status, "from a newer" in run.err, contents(stored)) == (2, True, before)
+
+
+@pytest.mark.parametrize("name", ["embedding.h5", "slides/s0.h5", "projection.h5"])
+def test_a_newer_file_in_an_older_case_is_not_saved_over(cli, stored, name):
+    set_version(stored / "case" / name, 3)
+    before = contents(stored)
+    with pytest.raises(MoozyError, match="from a newer"):
+        load_case(stored / "twin").save(stored / "case")
+    absent = stored / "a model that would be missed next.pt"
+    run = cli("analyze", stored / "features/s0.h5", "--model", absent, "-o", stored / "case")
+    assert (run.status, "from a newer" in run.err, contents(stored)) == (2, True, before)
+
+
+def test_a_newer_file_in_a_cohorts_case_fails_that_case_untouched(cli, stored):
+    (stored / "table.csv").write_text("patient,slide\np0,s0\np1,s1\n")
+    places = ("--slides", stored / "features", "-o", stored / "new")
+    command = ("cohort", stored / "table.csv", *places, "--model", stored / "model.pt")
+    assert cli(*command).status == 0
+    case = stored / "new/cases/p0"
+    set_version(case / "slides/s0.h5", 3)
+    (case / "embedding.h5").unlink()
+    before, run = contents(case), cli(*command)
+    assert (run.status, "from a newer" in run.err, contents(case)) == (1, True, before)
+
+
+@pytest.mark.parametrize("name", ["split.json", "status.json", "config.toml", "model.pt"])
+def test_a_newer_file_in_an_older_run_is_not_trained_over(trainer, stored, tmp_path, name):
+    shutil.rmtree(stored / "run/checkpoints")
+    (stored / "run/model.pt").unlink(missing_ok=True)
+    if name == "model.pt":
+        shutil.copy(stored / name, stored / "run")
+    set_version(stored / "run" / name, 3)
+    before, features = contents(stored), write_cohort(tmp_path, 4) / "features"
+    run = trainer("run", "stage1-tiny", "-o", stored / "run", "--features", features)
     assert (run.status, "from a newer" in run.err, contents(stored)) == (2, True, before)
 
 

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import tomli_w
 
@@ -11,7 +12,10 @@ from moozy_trainer.plan import OLD_SPLIT_KEY, Plan
 from moozy_trainer.recipe_files import changed_settings, read_recipe
 from napari_moozy.errors import MoozyError
 from napari_moozy.format_versions import newest_version
+from napari_moozy.models.checkpoints import read_model
 from napari_moozy.store.files.atomic import write_atomically, writing_to
+from napari_moozy.store.files.hdf5 import skipping_bad_file
+from napari_moozy.store.files.json_files import read_json
 from napari_moozy.store.files.litter import remove_drafts
 from napari_moozy.store.files.locks import locked
 from napari_moozy.store.files.writable import require_writable
@@ -24,6 +28,7 @@ def check_folder(run: RunFolder, plan: Plan) -> None:
     """Refuse a folder of anything else, or of this run under other settings or data."""
     require_writable(run.path)
     run.require_own_or_empty()
+    _require_nothing_newer(run)
     if not run.has_weights():  # Nothing would be lost, so a first try may be corrected.
         return
     if changes := changed_settings(read_recipe(str(run.config), {}), plan.recipe):
@@ -54,6 +59,19 @@ def claimed(run: RunFolder, plan: Plan) -> Iterator[None]:
             write_atomically(run.split, split.encode())
             write_atomically(run.config, config.encode())
         yield
+
+
+def _require_nothing_newer(run: RunFolder) -> None:
+    """Leave the folder untouched if a later release wrote any file that training would replace."""
+    readers: dict[str, Callable[[Path], object]] = {
+        run.config.name: lambda path: read_recipe(str(path), {}),
+        run.split.name: lambda path: read_json(path, "run", dict, ""),
+        "model*.pt": lambda path: read_model(path, dict),
+    }
+    for pattern, read in readers.items():
+        for path in run.path.glob(pattern):
+            with skipping_bad_file():
+                read(path)
 
 
 def _data_checksum(plan: Plan) -> str:

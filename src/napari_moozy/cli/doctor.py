@@ -73,13 +73,14 @@ def _slides() -> str:
 
 
 def _cache() -> str:
-    from napari_moozy.store.cache import MOVE_THE_CACHE, cache_folder
+    from napari_moozy.store.cache import MOVE_THE_CACHE, cache_folder, limit_gb
     from napari_moozy.store.files.writable import require_writable
 
     folder = cache_folder().absolute()
     require_writable(folder, MOVE_THE_CACHE)
     existing = next(path for path in (folder, *folder.parents) if path.exists())
-    return f"{folder}, with {shutil.disk_usage(existing).free / 1e9:,.0f} GB free"
+    free_gb = shutil.disk_usage(existing).free / 1e9
+    return f"{folder}, kept to {limit_gb():,g} GB, with {free_gb:,.0f} GB free"
 
 
 def _weights() -> str:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from napari_moozy.cli.analyze import analyze
+from napari_moozy.cli.cache import cache
 from napari_moozy.cli.cohort import cohort
 from napari_moozy.cli.doctor import doctor
 from napari_moozy.cli.evaluate import evaluate
@@ -33,6 +34,7 @@ for command in (
     evaluate,
     with_table_options(with_analysis_options(info, *_PATCHES)),
     models,
+    cache,
     doctor,
 ):
     app.command(cls=WarnsOfRepeats)(command)

@@ -18,9 +18,10 @@ from napari_moozy.slides.pixel_size import GIVEN
 from napari_moozy.slides.slide import open_slide
 from napari_moozy.store.case import CaseResult, load_case
 from napari_moozy.store.cohort import CaseSummary, Method
-from napari_moozy.store.destination import is_case_folder
+from napari_moozy.store.destination import check_folder, is_case_folder
+from napari_moozy.store.files.hdf5 import skipping_bad_file
 from napari_moozy.store.fingerprint import fingerprint
-from napari_moozy.store.manifest import thumbnail_name
+from napari_moozy.store.manifest import read_manifest, thumbnail_name
 from napari_moozy.store.review import saved_edits
 from napari_moozy.tables.mpp import ANY_UNKNOWN
 
@@ -56,12 +57,13 @@ def _loaded(name: str, patch_encoder: str | None, method: Method, scale: Trained
 
 def run_case(job: CaseJob, progress: Progress) -> CaseSummary:
     """Analyse and save a case, unless its folder already holds that result, and summarise it."""
-    earlier = load_case(job.folder) if is_case_folder(job.folder) else None
+    earlier = _whole_earlier_result(job)
     if earlier and _is_done(earlier, job, progress):
         return replace(CaseSummary.of(earlier), case_id=job.case_id)
+    manifest = check_folder(job.folder)
     model = _loaded(job.options.model, job.options.patch_encoder, job.method, job.scale)
     keywords = model.keywords(job.options)
-    used = [area for slide in earlier.slides for area in slide.annotations] if earlier else []
+    used = [area for slide in manifest.slides for area in slide.annotations] if manifest else []
     drawn = [*patch_regions(used), *saved_edits(job.folder)]
     result = analyze_case(
         job.files,
@@ -80,13 +82,22 @@ def run_case(job: CaseJob, progress: Progress) -> CaseSummary:
     return CaseSummary.of(result)
 
 
-def _is_done(earlier: CaseResult, job: CaseJob, progress: Progress) -> bool:
-    """Tell whether a saved result is of these files' contents, and as good as the job asks."""
-    if difference := Method.of(earlier.provenance).difference(job.method):
+def _whole_earlier_result(job: CaseJob) -> CaseResult | None:
+    """Read the case's saved result. One with a lost, damaged or foreign file is to be redone."""
+    if not is_case_folder(job.folder):
+        return None
+    if difference := Method.of(read_manifest(job.folder).provenance).difference(job.method):
         raise MoozyError(
             f"{job.folder} was analysed with {difference} as the cohort is. Move that folder "
             "away, and run the command again."
         )
+    with skipping_bad_file():
+        return load_case(job.folder)
+    return None
+
+
+def _is_done(earlier: CaseResult, job: CaseJob, progress: Progress) -> bool:
+    """Tell whether a saved result is of these files' contents, and as good as the job asks."""
     by_content = {slide.source.fingerprint: slide for slide in earlier.slides}
     contents = {str(path): fingerprint(path, progress) for path in job.files}
     if sorted(contents.values()) != sorted(slide.source.fingerprint for slide in earlier.slides):

@@ -27,6 +27,7 @@ from napari_moozy.store.features import (
     write_features,
 )
 from napari_moozy.store.files.atomic import once_released, writing_to
+from napari_moozy.store.files.watch import Watch
 from napari_moozy.store.files.writable import require_writable
 from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.tables.mpp import MppChoices, PixelSizes
@@ -107,6 +108,7 @@ _encoder = lru_cache(maxsize=1)(encoder_and_cutting)  # once a process, not once
 
 def _extract(job: _Job, progress: Progress) -> Extracted:
     options, (encoder, cutting) = job.options, _encoder(job.options)
+    watch = Watch(job.slide)
     slide = open_with_mpp(job.slide, MppChoices(job.mpp, [job.slide]))
     content = fingerprint(slide.path, progress)
     extraction = (content, encoder.name, cutting.magnification)
@@ -116,7 +118,7 @@ def _extract(job: _Job, progress: Progress) -> Extracted:
     settings = f"{slide.mpp} {cutting} {compute.precision} {weights} {PATCH_METHOD}"
     replaced: tuple[str, ...] = ()
     if (features := features_made_with(file, settings, encoder.name)) is None:
-        plan = plan_slide(slide, cutting, progress)
+        plan = plan_slide(slide, watch, cutting, progress)
         (features,) = Extraction([plan], encoder, compute, progress).finish()
         replaced = _set_aside(file) if is_cut_the_old_way(file) else ()
         write_features(file, features, content, settings)

@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,7 +28,7 @@ from napari_moozy.store.files.litter import remove_drafts
 from napari_moozy.store.files.locks import locked
 from napari_moozy.store.files.transaction import LOCK
 from napari_moozy.store.files.writable import require_writable
-from napari_moozy.store.manifest import MANIFEST, read_manifest
+from napari_moozy.store.manifest import HDF5_PATTERNS, MANIFEST, read_manifest
 from napari_moozy.store.patch_methods import mixed_patch_methods
 from napari_moozy.tables.cases import Listing
 from napari_moozy.tables.columns import column_key
@@ -87,26 +87,30 @@ def run_cohort(
         write_file(folder / stored.LABELS, csv_bytes(_label_rows(listing, say)))
         outcomes: Outcomes = {}
         jobs = []
+        inputs_before = {}  # so that one which is replaced during the run is not taken for done
         for case in listing.cases:
             place = stored.case_folder_in(folder, case.case_id)
             own = {str(file): paired[file] for file in case.files if file in paired}
             job = CaseJob(
                 case.case_id, case.files, sizes.of(case.files), place, options, method, own, scale
             )
+            state = _state_of([*job.files, *job.patches.values()])
             if case.problem:
                 outcomes[case.case_id] = MoozyError(case.problem)
                 say(f"{case.case_id} failed. {case.problem}")
-            elif case.case_id in earlier and earlier[case.case_id].stamp == _stamp(job):
+            elif case.case_id in earlier and earlier[case.case_id].stamp == _stamp(job, state):
                 outcomes[case.case_id] = earlier[case.case_id]
             else:
                 jobs.append(job)
+                inputs_before[case.case_id] = state
 
         def report(*_: object) -> None:
             progress("Analysing the cases", len(outcomes), len(listing.cases))
 
         next_saving = _save(folder, manifest, listing, outcomes)
         try:
-            for _ in _record(workers.run(run_case, jobs, report), outcomes, say):
+            finishing = workers.run(run_case, jobs, report)
+            for _ in _record(finishing, inputs_before, outcomes, say):
                 report()
                 if time.monotonic() > next_saving:
                     next_saving = _save(folder, manifest, listing, outcomes)
@@ -197,7 +201,10 @@ def _save(folder: Path, manifest: CohortManifest, listing: Listing, outcomes: Ou
 
 
 def _record(
-    finishing: Iterator[tuple[CaseJob, CaseSummary | MoozyError]], outcomes: Outcomes, say: Say
+    finishing: Iterator[tuple[CaseJob, CaseSummary | MoozyError]],
+    inputs_before: dict[str, str],
+    outcomes: Outcomes,
+    say: Say,
 ) -> Iterator[None]:
     """Add each job's outcome, and yield. All must share the first one's encoder and width."""
     weights = next(filter(None, (summary.encoder_sha256 for summary in _done(outcomes))), "")
@@ -221,25 +228,29 @@ def _record(
             outcomes[job.case_id] = outcome
             say(f"{job.case_id} failed. {outcome}")
         else:
-            outcomes[job.case_id] = replace(outcome, stamp=_stamp(job))
+            outcomes[job.case_id] = replace(outcome, stamp=_stamp(job, inputs_before[job.case_id]))
         yield
 
 
-def _stamp(job: CaseJob) -> str:
-    """Give a hash that changes with any input, setting or saved result.
+def _stamp(job: CaseJob, of_inputs: str) -> str:
+    """Give a hash that changes with any input, setting or file of the saved result.
 
     Where it has changed, a worker compares the contents.
     """
+    saved = sorted(file for name in (MANIFEST, *HDF5_PATTERNS) for file in job.folder.glob(name))
+    options = replace(job.options, model="", patch_encoder=None, device="")  # Method holds those.
+    facts = of_inputs, _state_of(saved), sorted(job.mpp.items()), options
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
+
+
+def _state_of(paths: Iterable[Path]) -> str:
     try:
-        files = [file for path in job.files for file in files_of(path)]
-        files += [*job.patches.values(), job.folder / MANIFEST]
+        files = [file for path in paths for file in files_of(path)]
         stats = zip(files, map(Path.stat, files), strict=True)
         state = [(str(file), stat.st_size, stat.st_mtime_ns) for file, stat in stats]
     except (MoozyError, OSError):
         return f"unreadable at {time.time()}"
-    options = replace(job.options, model="", patch_encoder=None, device="")  # Method holds those.
-    choices = sorted(job.mpp.items()), options
-    return hashlib.sha256(ascii((state, choices)).encode()).hexdigest()[:32]
+    return hashlib.sha256(ascii(state).encode()).hexdigest()
 
 
 def _label_rows(listing: Listing, say: Say) -> Iterator[list[object]]:

@@ -43,6 +43,7 @@ from napari_moozy.records import (
 from napari_moozy.slide_files import distinct_slides, is_feature_file, slide_path
 from napari_moozy.slide_names import distinct_names
 from napari_moozy.store.case import CaseResult
+from napari_moozy.store.files.watch import Watch
 from napari_moozy.store.patch_methods import mixed_patch_methods
 from napari_moozy.store.result_cache import encoding_file, read_encoding, write_encoding
 from napari_moozy.tables.mpp import MppChoices, PixelSizes, sizes_in_table
@@ -127,9 +128,9 @@ def analyze_case(
             takes_bags = ready is not None and ready.takes_any_features
             plan = plan_feature_file(path, sizes, takes_bags, progress)
         else:
-            plan = plan_slide(
-                open_with_mpp(path, sizes), cutting, progress, drawn, paired.get(path)
-            )
+            watch = Watch(path, paired.get(path))
+            slide = open_with_mpp(path, sizes)
+            plan = plan_slide(slide, watch, cutting, progress, drawn, paired.get(path))
         inputs[name] = within_annotations(plan, inside[path], outside[path], drawn, progress)
     model = ready or loaded()
     require_targets(model, targets)

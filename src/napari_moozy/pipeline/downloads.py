@@ -37,6 +37,7 @@ from napari_moozy.store.cache import MOVE_THE_CACHE, cache_folder
 from napari_moozy.store.encoder_names import canonical_encoder_name
 from napari_moozy.store.encoder_presets import LUNIT, PRESETS
 from napari_moozy.store.files.atomic import CHOOSE_ANOTHER_FOLDER, write_atomically, writing_to
+from napari_moozy.store.files.writable import require_writable
 
 REPOSITORY = "AtlasAnalyticsLab/MOOZY"
 CHECKPOINT_FILE = "moozy.pt"
@@ -77,6 +78,7 @@ def copy_to(
 ) -> None:
     """Put the weights in a folder, to be carried to a machine with no network."""
     key = _preset_key(patch_encoder)
+    require_writable(folder)
     files = {folder / CHECKPOINT_FILE: checkpoint(progress)} if patch_encoder is None else {}
     files |= _laid_out(folder, key, encoder(progress, key))
     for target, source in files.items():

@@ -19,14 +19,20 @@ from napari_moozy.records import (
     PATCH_METHOD,
     RAW_COLOUR,
     EncoderIdentity,
+    Floats,
     Mask,
     PatchFeatures,
     Progress,
 )
-from napari_moozy.store.cache import MOVE_THE_CACHE, CachedFeatures, cache_folder
+from napari_moozy.slides.slide import open_slide
+from napari_moozy.store.cache import MOVE_THE_CACHE, CachedFeatures, cache_folder, trim_cache
+from napari_moozy.store.files.watch import Watch, changed_meanwhile
 from napari_moozy.store.files.writable import require_writable
+from napari_moozy.store.fingerprint import fingerprint
 
 _SAVE_EVERY_S = 5.0
+_QUICK_SAVING_S = 0.25
+_MOST_TRIES = 5
 _CHECKED_PATCHES = 4
 _USUALLY_EMPTY = 0.25  # of the patches, at most, as the outline is a little wider than the tissue
 _IN_INT8 = "Its features were computed in int8, which is less exact."
@@ -112,31 +118,60 @@ class SlideFeatures:
         self.missing[list(self.done)] = False
 
     def compute(self, wanted: Mask, runner: PatchRunner, advance: Callable[[int], None]) -> None:
-        """Encode the wanted patches, and cache them every few seconds and on any stop."""
+        """Encode the wanted patches. Those that were read as the file was disturbed are redone."""
+        for _ in range(_MOST_TRIES):
+            self._require_same_content()
+            doubtful = self._encode(wanted & self.missing, runner, advance)
+            if not doubtful:
+                return
+            advance(-doubtful)
+        raise changed_meanwhile(self.plan.source.path)
+
+    def _encode(self, wanted: Mask, runner: PatchRunner, advance: Callable[[int], None]) -> int:
+        """Cache patches every few seconds and on any stop, and count those that were in doubt."""
         assert self.plan.slide is not None
-        self._has_grown = True
-        unsaved: list[int] = []
-        saved_at = time.monotonic()
+        unsaved: dict[int, Floats] = {}
+        next_saving = time.monotonic() + _SAVE_EVERY_S
         batches = runner.features(self.plan.slide, self.plan.grid, wanted, self._is_own_grid)
         try:
             with closing(batches):
                 for rows, values in batches:
-                    self.done.update(zip(rows.tolist(), values, strict=True))
-                    self.missing[rows] = False
-                    unsaved.extend(rows.tolist())
-                    if time.monotonic() - saved_at > _SAVE_EVERY_S:
-                        self._save(unsaved)
-                        saved_at = time.monotonic()
+                    unsaved.update(zip(rows.tolist(), values, strict=True))
+                    if is_due := time.monotonic() >= next_saving:
+                        next_saving = self._save(unsaved)
                     advance(len(rows))
+                    if is_due and unsaved:
+                        break
         finally:
             self._save(unsaved)
+        return len(unsaved)
 
-    def _save(self, unsaved: list[int]) -> None:
-        """Empty the list of rows into the cache."""
-        rows = np.array(unsaved)
-        unsaved.clear()
-        if len(rows):
-            self._cached.add(rows, np.stack([self.done[row] for row in rows]))
+    def _save(self, unsaved: dict[int, Floats]) -> float:
+        """Empty some rows into the cache, unless they may be of another file's pixels.
+
+        Give the time of the next saving, which is later for a slide of very many files.
+        """
+        started = time.monotonic()
+        if unsaved and not self.plan.watch.disturbed():
+            rows, values = np.array(list(unsaved)), np.stack(list(unsaved.values()))
+            self.done |= unsaved
+            self.missing[rows], self._has_grown = False, True
+            unsaved.clear()
+            self._cached.add(rows, values)
+        slowness = max(1.0, (time.monotonic() - started) / _QUICK_SAVING_S)
+        return time.monotonic() + _SAVE_EVERY_S * slowness
+
+    def _require_same_content(self) -> None:
+        """Refuse a slide that was overwritten, but not one that was only touched or put back."""
+        plan, path = self.plan, self.plan.source.path
+        assert plan.slide is not None
+        if plan.watch.disturbed():
+            watch = Watch(plan.slide.path)
+            if fingerprint(plan.slide.path) != plan.source.fingerprint:
+                raise changed_meanwhile(path)
+            # The open slide may still hold tiles that it decoded meanwhile.
+            slide = replace(open_slide(plan.slide.path), pixel_size=plan.slide.pixel_size)
+            self.plan = replace(plan, slide=slide, watch=watch)
 
     def of_rows(self, rows: Mask) -> PatchFeatures:
         """Give the features of patches that are done. Damaged ones are NaN, empty ones zero."""
@@ -146,9 +181,11 @@ class SlideFeatures:
 
     def whole(self) -> PatchFeatures:
         """Give the features of every kept patch, leaving out the damaged and the empty."""
+        self._require_same_content()  # Pictures of it are drawn next.
         features, path = self.of_rows(self.plan.kept), self.plan.source.path
         if self._has_grown:
             self._cached.merge()
+            trim_cache()
         damaged, empty = np.isnan(features.values[:, 0]), ~features.values.any(axis=1)
         if damaged.all():
             fix = "Copy it again, or rescan the slide."

@@ -17,6 +17,7 @@ from napari_moozy.store.coordinates import is_in_microns
 from napari_moozy.store.encoder_names import UNNAMED, stored_encoder_name
 from napari_moozy.store.encoder_presets import PRESETS
 from napari_moozy.store.features import read_features, widths_in
+from napari_moozy.store.files.watch import Watch
 from napari_moozy.store.fingerprint import fingerprint, size_of
 from napari_moozy.tables.mpp import MppChoices
 
@@ -27,6 +28,7 @@ def plan_feature_file(
     path: Path, sizes: MppChoices, takes_bags: bool, progress: Progress
 ) -> SlidePlan:
     """Read where a feature file's patches lie, and refuse a bag unless those are taken."""
+    watch = Watch(path)
     mpp, needs_mpp = sizes.by_path.get(path, sizes.fallback), is_in_microns(path)
     if path in sizes.by_path and not needs_mpp:
         raise MoozyError(f"{path} holds features, whose pixel size is settled. Extract them again.")
@@ -35,7 +37,7 @@ def plan_feature_file(
     else:
         grid, _ = grid_of_features(path, mpp)
     source = Source(path.resolve(), "features", fingerprint(path, progress), size_of(path))
-    return SlidePlan(source, None, grid)
+    return SlidePlan(source, None, grid, watch)
 
 
 def stored_features(plan: SlidePlan, model: Model, cutting: Cutting) -> PatchFeatures:
@@ -45,6 +47,7 @@ def stored_features(plan: SlidePlan, model: Model, cutting: Cutting) -> PatchFea
         features = read_features(path, encoder, plan.grid.mpp)
     else:
         features = read_bag_file(path, encoder)
+    plan.watch.require_undisturbed()
     if plan.slide is not None:
         features = replace(features, grid=on_slide(features.grid, plan.grid))
     if plan.annotations:

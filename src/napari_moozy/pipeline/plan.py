@@ -21,6 +21,7 @@ from napari_moozy.records import (
 )
 from napari_moozy.slides.checks import SlideChecks, check_slide
 from napari_moozy.slides.slide import Slide, open_slide
+from napari_moozy.store.files.watch import Watch
 from napari_moozy.store.fingerprint import fingerprint, size_of
 from napari_moozy.tables.mpp import MppChoices
 
@@ -32,6 +33,7 @@ class SlidePlan:
     source: Source
     slide: Slide | None
     grid: PatchGrid
+    watch: Watch  # on its files, since before they were opened
     warnings: tuple[str, ...] = ()
     annotations: tuple[Annotation, ...] = ()
 
@@ -104,6 +106,7 @@ def check_with_choices(
 
 def plan_slide(
     slide: Slide,
+    watch: Watch,
     cutting: Cutting,
     progress: Progress,
     drawn: Iterable[Annotation] = (),
@@ -112,6 +115,7 @@ def plan_slide(
     """Find an open slide's tissue and cut it into patches, or refuse an unusable slide."""
     path = slide.path
     checked = check_with_choices(slide, cutting, progress, drawn, patches)
+    watch.require_undisturbed()  # first, as it would be the cause of any other problem
     if checked.problem:
         raise checked.problem
     assert checked.grid is not None
@@ -121,4 +125,5 @@ def plan_slide(
     if patches is not None:
         of_patches = fingerprint(patches, progress)
         source = replace(source, patches_file=patches.resolve(), patches_fingerprint=of_patches)
-    return SlidePlan(source, slide, checked.grid, checked.warnings)
+    watch.require_undisturbed()
+    return SlidePlan(source, slide, checked.grid, watch, checked.warnings)

@@ -26,7 +26,13 @@ from napari_moozy.records import (
     tissue_edits,
 )
 from napari_moozy.store.bags import read_bag
-from napari_moozy.store.destination import earlier_case, is_case_folder, require_same_case
+from napari_moozy.store.checksums import RESTORE, of_another_slide, require_own_files, with_manifest
+from napari_moozy.store.destination import (
+    earlier_case,
+    is_case_folder,
+    require_nothing_newer,
+    require_same_case,
+)
 from napari_moozy.store.features import feature_file_bytes, read_features
 from napari_moozy.store.files.atomic import writing_to
 from napari_moozy.store.files.hdf5 import hdf5_bytes, read_array, reading_hdf5
@@ -44,7 +50,6 @@ from napari_moozy.store.manifest import (
 )
 from napari_moozy.store.review import Review, read_review, save_review
 
-_RESTORE = "Restore it from a backup, or analyse the case again."
 # Version 1 of the format has a dataset for each of these maps, in this order, and for no other.
 _NAMED_DATASETS = ("case_relevance", "relevance", "attention", "region_weight", "roi_attention")
 _PROJECTION_ARRAYS = ("xy", "slide_index", "patch_index", "cluster")
@@ -158,7 +163,7 @@ class CaseResult:
             if (earlier := earlier_case(folder)) and not over_any_case:
                 inputs = [slide.source.fingerprint for slide in self.slides]
                 require_same_case(earlier, folder, self.case_id, inputs)
-            read_review(folder)  # One from a newer version leaves the whole case untouched.
+            require_nothing_newer(folder)
             replace_files(folder, _files(self, folder), earlier.files() if earlier else [])
         if self.review != Review():
             save_review(folder, None, self.review)
@@ -183,7 +188,8 @@ def add_projections(folder: Path, result: CaseResult) -> None:
             added = stored.with_projections_of(result)
             manifest.has_projection = FEATURES in added.projections
             manifest.has_token_projection = TOKENS in added.projections
-            replace_files(folder, [(MANIFEST, manifest.to_bytes()), *_projection_files(added)], [])
+            require_nothing_newer(folder)
+            replace_files(folder, with_manifest(manifest, _projection_files(added)), [])
 
 
 def load_case(folder: str | os.PathLike[str]) -> CaseResult:
@@ -194,10 +200,11 @@ def load_case(folder: str | os.PathLike[str]) -> CaseResult:
 
 def _read_case(folder: Path) -> CaseResult:
     manifest = read_manifest(folder)
+    require_own_files(folder, manifest)
     made = manifest.provenance
-    with reading_hdf5(current(folder, EMBEDDING_FILE), _RESTORE) as file:
+    with reading_hdf5(current(folder, EMBEDDING_FILE), RESTORE) as file:
         embedding = read_array(file["features"], None)
-        slide_attention = read_array(file["slide_attention"], None)
+        slide_attention = read_array(file["slide_attention"], len(manifest.slides))
     return CaseResult(
         manifest.case_id,
         embedding,
@@ -246,13 +253,20 @@ def _files(result: CaseResult, folder: Path) -> Iterator[tuple[str, bytes]]:
         has_token_projection=TOKENS in result.projections,
         pictures=list(result.pictures),
     )
-    yield MANIFEST, manifest.to_bytes()
+    yield from with_manifest(manifest, _hdf5_files(result, manifest, names + evidence))
+    for name, png in result.pictures.items():
+        yield picture_file(name), png
+
+
+def _hdf5_files(
+    result: CaseResult, manifest: Manifest, map_names: list[str]
+) -> Iterator[tuple[str, bytes]]:
     embedding = {"features": result.embedding, "slide_attention": result.slide_attention}
     yield EMBEDDING_FILE, hdf5_bytes(embedding)
     for slide in result.slides:
         unmapped = np.full(len(slide.features.grid), np.nan, np.float32)
         arrays: dict[str, Any] = {"embedding": slide.embedding}
-        maps = dict.fromkeys(names + evidence, unmapped) | dict(slide.maps)
+        maps = dict.fromkeys(map_names, unmapped) | dict(slide.maps)
         arrays |= {name: maps[name] for name in _NAMED_DATASETS if name in maps}
         for dataset, rows in _stacked_maps(manifest).items():
             arrays[dataset] = np.stack([maps[name] for name in rows])
@@ -261,8 +275,6 @@ def _files(result: CaseResult, folder: Path) -> Iterator[tuple[str, bytes]]:
         of_slide = slide.source.fingerprint if slide.source.kind == "slide" else None
         yield slide_file(slide.name), feature_file_bytes(slide.features, of_slide, **arrays)
     yield from _projection_files(result)
-    for name, png in result.pictures.items():
-        yield picture_file(name), png
 
 
 def _fits_version_1(result: CaseResult) -> bool:
@@ -293,7 +305,7 @@ def _projection_files(result: CaseResult) -> Iterator[tuple[str, bytes]]:
 
 def _read_slide(entry: SlideEntry, manifest: Manifest, folder: Path) -> SlideResult:
     path = current(folder, slide_file(entry.name))
-    with reading_hdf5(path, _RESTORE) as file:
+    with reading_hdf5(path, RESTORE) as file:
         embedding = read_array(file["embedding"], None)
         region = read_array(file["region"], entry.patches, kinds="iu") if "region" in file else None
         of_regions = None if region is None else read_array(file["region_embeddings"], None, None)
@@ -305,13 +317,15 @@ def _read_slide(entry: SlideEntry, manifest: Manifest, folder: Path) -> SlideRes
     maps = {name: stored[name] for name in manifest.maps or stored}
     read = read_features if entry.has_coordinates else read_bag
     features = read(path, manifest.provenance.patch_encoder.name)
+    if len(features.grid) != entry.patches:
+        raise of_another_slide(path, entry)
     features = replace(features, warnings=tuple(entry.warnings))
     source, chosen = entry.source(folder), tuple(entry.annotations)
     return SlideResult(entry.name, source, features, embedding, maps, chosen, region, of_regions)
 
 
 def _read_projection(folder: Path, source: str) -> Projection:
-    with reading_hdf5(current(folder, PROJECTION_FILES[source]), _RESTORE) as file:
+    with reading_hdf5(current(folder, PROJECTION_FILES[source]), RESTORE) as file:
         xy = read_array(file["xy"], None, 2)
         numbers = (read_array(file[name], len(xy), kinds="iu") for name in _PROJECTION_ARRAYS[1:])
         return Projection(file.attrs["method"], xy, *numbers)

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.store.files.atomic import writing_to
+from napari_moozy.store.files.hdf5 import reading_hdf5, skipping_bad_file
 from napari_moozy.store.files.litter import is_litter
 from napari_moozy.store.files.transaction import WORKING_NAMES, current
 from napari_moozy.store.files.writable import require_writable
 from napari_moozy.store.fingerprint import fingerprint
-from napari_moozy.store.manifest import MANIFEST, Manifest, read_manifest
+from napari_moozy.store.manifest import HDF5_PATTERNS, MANIFEST, Manifest, read_manifest
 from napari_moozy.store.review import read_review
 
 
@@ -23,12 +24,27 @@ def is_case_folder(folder: Path) -> bool:
 
 def check_destination(folder: Path, case_id: str | None, inputs: Sequence[Path]) -> None:
     """Refuse before the analysis what saving would refuse after it."""
+    if earlier := check_folder(folder):
+        require_same_case(earlier, folder, case_id, [fingerprint(path) for path in inputs])
+
+
+def check_folder(folder: Path) -> Manifest | None:
+    """Refuse a folder that no case could be saved in, and give the case that it holds, if any."""
     require_writable(folder)
     if earlier := earlier_case(folder):
-        read_review(folder)
+        require_nothing_newer(folder)
         for inner in {(folder / name).parent for name in earlier.files()} - {folder}:
             require_writable(inner)
-        require_same_case(earlier, folder, case_id, [fingerprint(path) for path in inputs])
+    return earlier
+
+
+def require_nothing_newer(folder: Path) -> None:
+    """Leave a whole case untouched if a later release wrote any file that a save may replace."""
+    read_review(folder)
+    for pattern in HDF5_PATTERNS:
+        for path in folder.glob(pattern):
+            with skipping_bad_file(), reading_hdf5(path, ""):
+                pass
 
 
 def earlier_case(folder: Path) -> Manifest | None:

@@ -10,6 +10,7 @@ from napari_moozy.records import Progress, Source, no_progress
 from napari_moozy.slide_files import files_of, is_zarr
 from napari_moozy.store.cache import cache_folder
 from napari_moozy.store.files.atomic import write_atomically
+from napari_moozy.store.files.pruning import mark_used
 
 _MEGABYTE = 2**20
 _REMEMBERED_FROM_BYTES = 64 * _MEGABYTE
@@ -21,22 +22,28 @@ def fingerprint(path: Path, progress: Progress = no_progress) -> str:
     A large one's is remembered until it changes.
     """
     files = files_of(path)
-    stats = [file.stat() for file in files]
-    total = sum(stat.st_size for stat in stats)
+    total = sum(file.stat().st_size for file in files)
     if total < _REMEMBERED_FROM_BYTES:
         return _sha256(path, files, total, no_progress)
-    state = [
-        (str(file.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino)
-        for file, stat in zip(files, stats, strict=True)
-    ]
-    note = cache_folder() / "fingerprints-1" / hashlib.sha256(ascii(state).encode()).hexdigest()
+    note = _note_for(files)
     with suppress(OSError):
         if len(remembered := note.read_bytes()) == 32:
+            mark_used(note)
             return remembered.hex()
     digest = _sha256(path, files, total, progress)
     with suppress(OSError):  # Without the note, the next run only takes longer.
-        write_atomically(note, bytes.fromhex(digest))
+        if _note_for(files) == note:  # Or else the digest may be of two different files.
+            write_atomically(note, bytes.fromhex(digest))
     return digest
+
+
+def _note_for(files: Sequence[Path]) -> Path:
+    """Give the cache's file for the fingerprint of these files, as they are at this moment."""
+    state = [
+        (str(file.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino)
+        for file, stat in zip(files, map(Path.stat, files), strict=True)
+    ]
+    return cache_folder() / "fingerprints-1" / hashlib.sha256(ascii(state).encode()).hexdigest()
 
 
 def size_of(path: Path) -> int:

@@ -22,6 +22,7 @@ from napari_moozy.store.files.transaction import current
 MANIFEST = "case.moozy"
 EMBEDDING_FILE = "embedding.h5"
 PROJECTION_FILES = {FEATURES: "projection.h5", TOKENS: "projection-tokens.h5"}
+HDF5_PATTERNS = (EMBEDDING_FILE, *PROJECTION_FILES.values(), "slides/[!.]*.h5")
 
 # The provenance names both beside its settings.
 _UNSTORED: dict[str, Any] = {"provenance": {"settings": {"model", "patch_encoder"}}}
@@ -130,6 +131,7 @@ class Manifest(BaseModel):
     has_token_projection: bool = False
     pictures: list[FileName]
     maps: list[str] | None = None  # their names in order, where version 1 could not hold them
+    checksums: dict[str, str] = {}  # each HDF5 file's SHA-256; the first release kept none
 
     @property
     def projections(self) -> list[str]:
@@ -139,12 +141,14 @@ class Manifest(BaseModel):
 
     def files(self) -> list[str]:
         """List every file of the result. The review is not among them, and outlasts it."""
+        return [MANIFEST, *self.hdf5_files(), *(picture_file(name) for name in self.pictures)]
+
+    def hdf5_files(self) -> list[str]:
+        """List the files that hold the result's numbers."""
         return [
-            MANIFEST,
             EMBEDDING_FILE,
             *(PROJECTION_FILES[source] for source in self.projections),
             *(slide_file(slide.name) for slide in self.slides),
-            *(picture_file(name) for name in self.pictures),
         ]
 
     def to_bytes(self) -> bytes:

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from napari_moozy.records import CaseEncoding, PatchFeatures, Prediction, Provenance
-from napari_moozy.store.cache import cache_folder
+from napari_moozy.store.cache import cache_folder, trim_cache
 from napari_moozy.store.files.atomic import write_atomically
 from napari_moozy.store.files.hdf5 import (
     hdf5_bytes,
@@ -20,6 +20,7 @@ from napari_moozy.store.files.hdf5 import (
     reading_hdf5,
     skipping_bad_file,
 )
+from napari_moozy.store.files.pruning import mark_used
 
 _METHOD_VERSION = 1  # Raise it when the same model and features come to give other numbers.
 
@@ -44,6 +45,7 @@ def encoding_file(slides: Iterable[PatchFeatures], made: Provenance, method: str
 
 def read_encoding(path: Path, names: Sequence[str]) -> CaseEncoding | None:
     """Read the result for slides of these names, or give None if it is absent or damaged."""
+    mark_used(path)
     with skipping_bad_file(in_cache=True), reading_hdf5(path, "") as file:
         with parsing():
             about = _About.model_validate(json.loads(read_array(file["about"]).tobytes()))
@@ -86,3 +88,4 @@ def write_encoding(path: Path, encoding: CaseEncoding, names: Sequence[str]) -> 
         arrays[f"region_embeddings/{at}"] = encoding.region_embeddings[at]
     with suppress(OSError):  # Without it, the next run only takes longer.
         write_atomically(path, hdf5_bytes(arrays, checksums=True))
+    trim_cache()

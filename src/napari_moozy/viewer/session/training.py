@@ -13,6 +13,8 @@ from typing import Any
 from napari_moozy.errors import MoozyError
 from napari_moozy.store.cache import cache_folder, writing_to_cache
 from napari_moozy.store.files.atomic import write_atomically, writing_to
+from napari_moozy.store.files.hdf5 import skipping_bad_file
+from napari_moozy.store.files.json_files import read_json
 from napari_moozy.store.training_run import RunFolder, Status
 
 _TRAINER = (sys.executable, "-P", "-m", "moozy_trainer")
@@ -66,17 +68,23 @@ def snapshot(run: RunFolder) -> Snapshot:
 
 def remembered() -> list[RunFolder]:
     """List the runs that were started or opened here and still exist, the newest first."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        paths = map(Path, json.loads(_list_file().read_bytes())["runs"])
-        return [RunFolder(path) for path in paths if path.is_dir()]
+    with suppress(MoozyError, OSError):
+        return [RunFolder(path) for path in _listed() if path.is_dir()]
     return []
 
 
 def remember(run: RunFolder) -> None:
     """Put a run at the top of that list."""
-    runs = [str(known.path) for known in dict.fromkeys([run, *remembered()])][:_REMEMBERED]
     with suppress(MoozyError), writing_to_cache():  # The run can still be opened by its folder.
+        runs = [str(path) for path in dict.fromkeys([run.path, *_listed()])][:_REMEMBERED]
         write_atomically(_list_file(), json.dumps({"format_version": 1, "runs": runs}).encode())
+
+
+def _listed() -> list[Path]:
+    """Read the list, with the runs whose disk is away. A newer release's list is refused."""
+    with skipping_bad_file():
+        return read_json(_list_file(), "cache", lambda stored: [*map(Path, stored["runs"])], "")
+    return []
 
 
 def _list_file() -> Path:
