@@ -69,16 +69,22 @@ def plain_import(path: Path, count: int):
     return work
 
 
-def our_export(count: int):
-    """Export a region of interest that has this many patches, each of which is a detection."""
+def write_case(folder: Path) -> Path:
     from workloads import write_features
 
     from napari_moozy import analyze_case
+
+    analyze_case(write_features(folder / "f.h5", 16), "patch-mean").save(folder / "case")
+    return folder / "case"
+
+
+def our_export(case: Path, count: int):
+    """Export a region of interest that has this many patches, each of which is a detection."""
+    from napari_moozy import load_case
     from napari_moozy.export.context import ExportContext
     from napari_moozy.export.geojson import geojson_bytes
 
-    with tempfile.TemporaryDirectory() as folder:
-        small = analyze_case(write_features(Path(folder, "f.h5"), 16), "patch-mean")
+    small = load_case(case)
     values = np.random.default_rng(0).random(count, np.float32)
     features = replace(small.slides[0].features, grid=lattice(count), values=values[:, None])
     maps = {"roi_attention": values, "region_weight": np.ones(count, np.float32)}
@@ -108,7 +114,7 @@ def main() -> None:
             "plain import": partial(plain_import, path, count),
             "our import": partial(our_import, path, count),
             "plain export": partial(plain_export, count),
-            "our export": partial(our_export, count),
+            "our export": partial(our_export, write_case(Path(folder)), count),
         }
         runs = compare(contenders, given.repeats)
     assert runs["our import"].value == runs["plain import"].value, "They chose other patches."

@@ -11,6 +11,7 @@ from napari_moozy.errors import MoozyError
 
 Device = Literal["auto", "cpu", "cuda", "mps"]
 Precision = Literal["auto", "fp32", "bf16", "int8"]
+NAMED_MODELS = ("moozy", "patch-mean", "demo", "demo-care")  # Any other is called after its file.
 MAGNIFICATIONS = (5, 10, 20, 40)
 DEFAULT_SENSITIVITY = 0.5
 

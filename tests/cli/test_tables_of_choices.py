@@ -18,7 +18,7 @@ from napari_moozy.heatmaps.legend import overlay_colours
 from napari_moozy.heatmaps.scaling import display_levels
 from napari_moozy.map_kinds import MAP_KINDS, map_kind
 from napari_moozy.models.protocol import SlideModel
-from napari_moozy.options import AnalysisOptions
+from napari_moozy.options import NAMED_MODELS, AnalysisOptions
 from napari_moozy.pipeline.registry import ARCHITECTURES, MODELS
 from napari_moozy.store.cohort import (
     CohortManifest,
@@ -52,6 +52,10 @@ def test_a_new_row_of_formats_is_a_flag_that_writes_its_file(result, tmp_path, m
     assert (tmp_path / "c_one_patch.count.txt").read_text().startswith("1 patches")
     with pytest.raises(MoozyError, match="--csv, --patch-counts, --names"):
         app([str(tmp_path / "case")], standalone_mode=False)
+
+
+def test_neutral_exports_know_every_named_model():
+    assert set(NAMED_MODELS) == set(MODELS)
 
 
 def test_every_architecture_and_bundled_model_loads():

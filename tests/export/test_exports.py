@@ -99,7 +99,13 @@ def test_no_export_holds_a_path_or_scanner_text(cli, case, tmp_path, neutral):
         "--csv",
         tmp_path / "p.csv",
     ]
-    wanted += ["--geojson", tmp_path, "--overlay", tmp_path, *["--neutral-names"] * neutral]
+    wanted += [
+        "--geojson",
+        tmp_path,
+        "--overlay",
+        tmp_path,
+        *["--neutral-names", "--keep-notes"] * neutral,
+    ]
     assert cli("export", case, *wanted).status == 0
     files = sorted(tmp_path.iterdir())
     assert len(files) == 9

@@ -26,12 +26,17 @@ def export(
         str | None, Option(metavar="COLUMN", help="Of the cohort, to show beside them.")
     ] = None,
     neutral_names: Annotated[
-        bool, Option("--neutral-names", help="Replace the case's and the slides' names.")
+        bool, Option("--neutral-names", help="Replace names; leave out notes and regions' names.")
+    ] = False,
+    keep_notes: Annotated[
+        bool, Option("--keep-notes", help="With --neutral-names, keep those, less known names.")
     ] = False,
 ) -> None:
     """Hand on a saved case: a report, annotations, a table or overlays."""
     if not wanted:
         raise MoozyError(f"Say what to export: {', '.join(map(flag_of, EXPORT_FORMATS))}.")
+    if keep_notes and not neutral_names:
+        raise MoozyError("--keep-notes goes with --neutral-names. Without that, every name stays.")
 
     from napari_moozy.cli.results import with_umap
     from napari_moozy.export import writing
@@ -39,7 +44,8 @@ def export(
     from napari_moozy.store.case import case_folder
     from napari_moozy.store.finding import load_and_find
 
-    context = ExportContext(load_and_find(case_folder(case))[0], neutral_names, kind)
+    result, _ = load_and_find(case_folder(case))
+    context = ExportContext(result, neutral_names, kind, keep_notes=keep_notes)
     if cohort is not None:
         from napari_moozy.cohort.similar_cases import CaseIndex
         from napari_moozy.store.cohort import load_cohort
@@ -54,6 +60,8 @@ def export(
             context = replace(context, result=with_umap(context.result, progress))
         for exporter, path in wanted:
             print(*writing.export(context, exporter, path, progress), sep="\n")
+    for text in context.cautions():
+        warn(text)
     if any(exporter.shows_tissue for exporter, _ in wanted):
         for text in context.absences():
             warn(f"{text} Put it beside the case, or find it in the viewer and save.")

@@ -1,25 +1,29 @@
 """An export's context is a case as it is handed on: its names, heatmap and reviewed places."""
 
 import hashlib
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.export.scrubbing import Scrubber, scrubber_of
 from napari_moozy.heatmaps.hotspots import find_hotspots
 from napari_moozy.heatmaps.legend import model_line
 from napari_moozy.heatmaps.scaling import display_levels
 from napari_moozy.map_kinds import CASE_RELEVANCE, MapKind, map_kind
-from napari_moozy.records import Annotation, Floats, Neighbours, SlideResult, Square
+from napari_moozy.options import NAMED_MODELS
+from napari_moozy.records import Annotation, Floats, ModelIdentity, Neighbours, SlideResult, Square
 from napari_moozy.slides.formats.contents import Box
 from napari_moozy.slides.slide import Slide, open_slide
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.fingerprint import first_match
 from napari_moozy.store.review import Mark
 
-# A slide called "A" names nobody, and notes are full of that word.
-_TELLING_NAME = re.compile(r"...|\D\d|\d\D")
+_OWN_MODEL = "custom"
+_NOTES_LEFT_OUT = "Notes and regions' names were left out, since they can name anyone."
+_NOTES_KEPT = (
+    "Notes and regions' names were kept. Read them: only the case's own names are replaced."
+)
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,8 @@ class ExportContext:
     """This holds a case and the choices of one export.
 
     Every text that can name the patient reaches an export through it, so that ``neutral`` can
-    replace the case's and the slides' names.
+    replace the names of the case, its slides and its model. That also leaves out notes and regions'
+    names, since free text can name anyone. With ``keep_notes`` they stay, less the names we know.
     """
 
     result: CaseResult
@@ -70,6 +75,7 @@ class ExportContext:
     chosen_kind: str | None = None
     within_slide: bool = False
     neighbours: Neighbours | None = None
+    keep_notes: bool = False
 
     def __post_init__(self) -> None:
         if self.chosen_kind is not None and self.chosen_kind not in self.result.kinds:
@@ -87,6 +93,13 @@ class ExportContext:
         slides = enumerate(self.result.slides, start=1)
         return [f"slide-{number}" if self.neutral else slide.name for number, slide in slides]
 
+    @property
+    def model(self) -> ModelIdentity:
+        """This is the model as the export gives it. A user's own is named after its file."""
+        model = self.result.provenance.model
+        is_named_by_user = model.name not in NAMED_MODELS
+        return replace(model, name=_OWN_MODEL) if self.neutral and is_named_by_user else model
+
     @cached_property
     def kind(self) -> str | None:
         """This names the heatmap to show. It is None for a case of embeddings only."""
@@ -100,7 +113,7 @@ class ExportContext:
     @property
     def notice(self) -> str:
         """The notice says what the colours mean, and which model made them."""
-        made_by = model_line(self.result.provenance.model)
+        made_by = model_line(self.model)
         return f"{self.legend.meaning} {made_by}" if self.kind else made_by
 
     @cached_property
@@ -155,23 +168,29 @@ class ExportContext:
         return f"napari-moozy export {hashlib.sha256(fingerprint.encode()).hexdigest()[:6]}"
 
     def text(self, words: str) -> str:
-        """Give a user's note or title, with the case's names replaced if the export is neutral."""
+        """Give what a user typed, such as a note. A neutral export drops it, or else scrubs it."""
         if not self.neutral:
             return words
-        swaps = {self.result.case_id.casefold(): self.case_name}
-        for slide, name in zip(self.result.slides, self.names, strict=True):
-            swaps |= dict.fromkeys((slide.name.casefold(), slide.source.path.name.casefold()), name)
-        telling = sorted(filter(_TELLING_NAME.search, swaps), key=len, reverse=True)
-        choices = "|".join(map(re.escape, telling)) or "(?!)"
-        pattern = re.compile(rf"(?<![^\W_])({choices})(?![^\W_])", re.IGNORECASE)
-        return pattern.sub(lambda match: swaps.get(match[0].casefold(), "…"), words)
+        return self._scrubber.free_text(words) if self.keep_notes else ""
 
     def warnings(self) -> Iterator[str]:
         """Yield the case's warnings and each slide's, under the export's names."""
-        yield from map(self.text, self.result.case_warnings)
+        worded = self._scrubber.message if self.neutral else str
+        yield from map(worded, self.result.case_warnings)
         for slide, name in zip(self.result.slides, self.names, strict=True):
-            yield from (f"{name}: {text}" for text in slide.features.warnings)
+            yield from (f"{name}: {worded(text)}" for text in slide.features.warnings)
         yield from self.absences()
+
+    def cautions(self) -> Iterator[str]:
+        """Tell whoever makes a neutral export what became of any notes and regions' names."""
+        regions = (it for index in range(len(self.names)) for it in self.annotations(index))
+        has_text = any(it.name for it in regions) or any(it.note for it in self.result.review.marks)
+        if self.neutral and has_text:
+            yield _NOTES_KEPT if self.keep_notes else _NOTES_LEFT_OUT
+
+    @cached_property
+    def _scrubber(self) -> Scrubber:
+        return scrubber_of(self.result, self.case_name, self.names, self.model.name)
 
     def absences(self) -> Iterator[str]:
         """Yield a warning for each slide whose file was not found."""

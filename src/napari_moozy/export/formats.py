@@ -7,20 +7,33 @@ functions as text, so that ``--help`` imports no drawing library.
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+# These fit every release's files, but not one that only mentions us, or that was saved again by
+# another program, as when a reader adds comments to a PDF or a column to the table.
+_OUR_HTML = (
+    rb'\s*<!DOCTYPE html>\s*<html lang="en">\s*<head>\s*(<meta [^>]*>\s*)*'
+    rb'<meta name="generator" content="napari-moozy">'
+)
+_OUR_PDF = (
+    rb"(?s:%PDF-1\.\d\n%.{4} ReportLab Generated PDF(?!.*\nstartxref\s.*\sstartxref\s)"
+    rb".*\n/Author \(\) /CreationDate \([^)]*\) /Creator \(napari-moozy\) )"
+)
+_OUR_TABLE = rb"(\xef\xbb\xbf)?slide,x,y,side,mpp,.*hotspot,verdict,note,notice\r?\n"
+
 
 @dataclass(frozen=True)
 class ExportFormat:
     """A format is either one file for the case, or a folder with files for each slide.
 
     A writer takes an ``ExportContext``, the slide's index if the format is ``per_slide``, and a
-    progress callback. A file for one slide must hold ``context.stamp(index)``.
+    progress callback. A file for one slide must hold ``context.stamp(index)``. A file for the
+    case is replaced only if it begins as the regular expression ``marker`` says.
     """
 
     title: str
     about: str
     writers: Mapping[str, str]  # "module:function" by the file's ending
     per_slide: bool = False  # Then every writer runs; or else the file's ending chooses one.
-    marker: bytes = b"napari-moozy"  # A file for the case that lacks this is never replaced.
+    marker: bytes | None = None
     needs_heatmap: bool = False
     shows_tissue: bool = False
     shows_projection: bool = False
@@ -34,6 +47,7 @@ EXPORT_FORMATS = {
             ".html": "napari_moozy.export.report.html:case_html",
             ".pdf": "napari_moozy.export.report.pdf:case_pdf",
         },
+        marker=_OUR_HTML + b"|" + _OUR_PDF,
         shows_tissue=True,
         shows_projection=True,
     ),
@@ -58,6 +72,6 @@ EXPORT_FORMATS = {
         "Table of patches",
         "A CSV file with each patch's position and values.",
         {".csv": "napari_moozy.export.csv:patch_table_bytes"},
-        marker=b"slide,x,y,side,mpp",
+        marker=_OUR_TABLE,
     ),
 }

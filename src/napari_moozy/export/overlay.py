@@ -51,7 +51,7 @@ def overlay_figure(context: ExportContext, index: int, background: Background | 
     bar = figure.colorbar(scale, ax=axes, location="bottom", shrink=0.6, aspect=35, pad=0.02)
     middle = "none" if kind.is_signed else f"ranked {scale_line(context.within_slide)}"
     bar.set_ticks([0, 0.5, 1], labels=[kind.low, middle, kind.high])
-    model = textwrap.fill(model_line(context.result.provenance.model), 70)
+    model = textwrap.fill(model_line(context.model), 70)
     figure.supxlabel(f"{kind.meaning}\n{model}", fontsize="medium", parse_math=False)
     for edges, colour in region_outlines(context.result.slides[index]):
         draw_outline(axes, edges, colour)

@@ -10,6 +10,7 @@ import shapely
 from matplotlib.figure import Figure
 
 from napari_moozy.export.context import ExportContext
+from napari_moozy.export.lettering import fit_fonts
 from napari_moozy.export.overlay import Background, draw_outline, overlay_figure
 from napari_moozy.export.scatter import cluster_names, draw_groups, draw_ranks
 from napari_moozy.heatmaps.adaptive_regions import adaptive_regions
@@ -102,11 +103,15 @@ def projection_figure(context: ExportContext) -> Figure:
 
 
 def png_bytes(figure: Figure, software: str = "napari-moozy") -> bytes:
-    """Give a figure as a PNG that names ``software`` as its maker."""
+    """Give a figure as a PNG that names ``software`` as its maker, and any faults of its text."""
     buffer = io.BytesIO()
+    if faults := fit_fonts(figure):
+        figure.text(0.5, 0, "\n".join(faults), ha="center", va="top", fontsize="small")
+    extent = "tight" if faults else None  # That line lies below the figure's own edge.
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script with no font
-        figure.savefig(buffer, format="png", dpi=_DPI, metadata={"Software": software})
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The picture itself says so.
+        about = {"Software": software}
+        figure.savefig(buffer, format="png", dpi=_DPI, metadata=about, bbox_inches=extent)
     return buffer.getvalue()
 
 

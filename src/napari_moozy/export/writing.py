@@ -1,5 +1,6 @@
 """Write a case's exports, each whole or not at all, and never over a file of the user's."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from pkgutil import resolve_name
@@ -56,8 +57,9 @@ def check_file(kind: ExportFormat, path: Path) -> None:
         raise MoozyError(f"{path} cannot hold that export. Give a file that ends in {endings}.")
     require_writable(path.parent)
     with writing_to(path):
-        if path.exists() and (held := path.read_bytes()) and kind.marker not in held:
-            raise MoozyError(f"{path} exists, and is not an earlier export. Choose another name.")
+        held = path.read_bytes() if path.exists() else b""
+    if held and not (kind.marker and re.match(kind.marker, held)):
+        raise MoozyError(f"{path} exists, and is not an earlier export. Choose another name.")
 
 
 def ending_of(path: Path) -> str:

@@ -6,7 +6,6 @@ from qtpy.QtGui import QDropEvent
 from qtpy.QtWidgets import QInputDialog
 
 from napari_moozy.heatmaps.annotations import area_in
-from napari_moozy.viewer.reader import outline_reader
 
 pytestmark = pytest.mark.slow
 
@@ -34,7 +33,7 @@ def test_dropped_outlines_become_the_region_that_is_chosen(
     assert "Let its slide open first" in window.session.status.message[0]
     window.session.open([slide_path])
     window.settle()
-    outline_reader(str(file))(str(file))
+    window.viewer.open(file, plugin="napari-moozy")
     window.settle()
     drop()  # This one is cancelled.
     (region,) = window.state.review.annotations

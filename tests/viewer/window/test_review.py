@@ -176,7 +176,11 @@ def test_a_whole_review_is_there_when_the_case_is_reopened(
     )
     assert np.isfinite(painted(window, "A")).sum() == 9
 
+    assert not case.export.keep_notes.native.isEnabled()
     case.export.neutral.value = True
+    window.pick(case.export.buttons["report"][".html"], tmp_path / "report")
+    assert "=1+1" not in (tmp_path / "report.html").read_text()
+    case.export.keep_notes.native.click()
     window.pick(case.export.buttons["report"][".html"], tmp_path / "report")
     window.pick(case.export.buttons["geojson"][""], tmp_path / "qupath")
     report = (tmp_path / "report.html").read_text()

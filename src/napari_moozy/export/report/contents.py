@@ -76,7 +76,7 @@ def report_of(context: ExportContext, progress: Progress) -> Report:
     ]
     title = f"Case report: {context.case_name}"
     colours = context.legend.meaning[0].lower() + context.legend.meaning[1:]
-    model = context.result.provenance.model.label
+    model = context.model.label
     meaning = f" Colours show {colours}" if context.kind else ""
     banner = f"{RESEARCH_USE}{meaning} Model: {model}."
     return Report(title, banner, RESEARCH_USE, sections)
@@ -103,7 +103,7 @@ def _slides(context: ExportContext) -> Section:
 
 
 def _predictions(context: ExportContext) -> Iterator[Section]:
-    about = f"By {context.result.provenance.model.label}."
+    about = f"By {context.model.label}."
     if any(prediction.risk is not None for prediction in context.result.predictions):
         about += " A higher risk means an earlier event."
     rows, bases = [], []
@@ -224,7 +224,7 @@ def _provenance(context: ExportContext) -> Section:
     patches = f"at most {settings.max_patches:,} a slide" if settings.max_patches else "all"
     enlarged = ", upsampled where the scan is coarser" if settings.upsample else ""
     rows = [
-        ("Model", f"{made.model.label}; SHA-256 {made.model.sha256}"),
+        ("Model", f"{context.model.label}; SHA-256 {context.model.sha256}"),
         ("Patch encoder", f"{encoder.name}; SHA-256 {encoder.sha256 or 'unknown'}"),
         ("Patches", f"{settings.magnification}x{enlarged}, {patches}"),
         ("Tissue sensitivity", f"{settings.tissue_sensitivity:g}"),
@@ -232,7 +232,10 @@ def _provenance(context: ExportContext) -> Section:
         ("Software", f"napari-moozy {made.package_version}"),
         ("Report made on", datetime.date.today().isoformat()),
     ]
-    if not context.neutral:  # A checksum finds a slide in any archive that holds it.
+    if context.neutral:
+        notes = "kept, and may still name someone" if context.keep_notes else "left out"
+        rows.append(("Names", f"Neutral. Notes and regions' names are {notes}."))
+    else:  # A checksum finds a slide in any archive that holds it.
         for slide in context.result.slides:
             rows.append((slide.name, f"SHA-256 {slide.source.fingerprint}"))
     return Section("Provenance", table=(("What", "Value"), *rows))

@@ -17,6 +17,7 @@ from reportlab.pdfbase.cidfonts import UnicodeCIDFont
 from reportlab.pdfbase.ttfonts import TTFont
 
 from napari_moozy.export.context import ExportContext
+from napari_moozy.export.lettering import REVERSED, has_right_to_left
 from napari_moozy.export.report.contents import Card, Picture, Report, Section, report_of
 from napari_moozy.records import Progress
 
@@ -29,6 +30,10 @@ _PLAIN, _BOLD = "DejaVuSans", "DejaVuSans-Bold"
 _EAST_ASIAN = {"STSong-Light": "gbk", "HeiseiMin-W3": "shift_jis", "HYSMyeongJo-Medium": "euc_kr"}
 
 _NO_FONT = "Some letters have no font here, and show as boxes. The HTML report has them all."
+_READERS_FONT = (
+    "Chinese, Japanese and Korean letters are blank if your PDF reader has no font for them. The "
+    "HTML report has them too."
+)
 
 _BODY = ParagraphStyle("body", fontName=_PLAIN, fontSize=9, leading=12.5, spaceAfter=4)
 _LEAD = ParagraphStyle("lead", _BODY, keepWithNext=True)
@@ -58,6 +63,10 @@ def pdf_bytes(report: Report) -> bytes:
     letters = set(repr(list(_texts(report))))
     if not all(ord(letter) in _known_letters() or _other_font(letter) for letter in letters):
         story.append(_text(_NO_FONT, _BANNER))
+    if any(map(_other_font, letters)):
+        story.append(_text(_READERS_FONT, _BANNER))
+    if has_right_to_left("".join(letters)):
+        story.append(_text(f"{REVERSED} The HTML report shows it rightly.", _BANNER))
     story += [part for section in report.sections for part in _section(section)]
     margins = {f"{side}Margin": _MARGIN for side in ("left", "right", "top", "bottom")}
     buffer = io.BytesIO()
@@ -109,6 +118,8 @@ def _image(picture: Picture, width: float, height: float) -> Any:
 def _text(words: str, style: ParagraphStyle) -> Any:
     _known_letters()
     markup = ""
+    if has_right_to_left(words):  # A page may be read without the first, and its banner.
+        words += " [right-to-left letters reversed]"
     for font, letters in groupby(words.encode(errors="replace").decode(), _other_font):
         run = escape("".join(letters))
         markup += f'<font name="{font}">{run}</font>' if font else run

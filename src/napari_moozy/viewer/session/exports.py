@@ -7,6 +7,7 @@ from pathlib import Path
 from napari_moozy.export.context import ExportContext
 from napari_moozy.export.formats import ExportFormat
 from napari_moozy.export.writing import export
+from napari_moozy.progress import TimeLeft
 from napari_moozy.records import Progress
 from napari_moozy.viewer.background.threads import Jobs
 from napari_moozy.viewer.session.case import OpenCase
@@ -31,19 +32,21 @@ class Exports:
         no_maps = self.case.no_maps if exporter.needs_heatmap else None
         return self.case.no_result or no_maps or busy
 
-    def context(self, neutral: bool) -> ExportContext:
+    def context(self, neutral: bool, keep_notes: bool = False) -> ExportContext:
         """Give the case as it is shown now, with neutral names if they are wanted."""
         result, style = self.case.reviewed, self.heatmap.style
         assert result is not None
         kind = style.kind if style.kind in result.kinds else None
         return ExportContext(
-            result, neutral, kind, style.within_slide, self.cohort.place.neighbours
+            result, neutral, kind, style.within_slide, self.cohort.place.neighbours, keep_notes
         )
 
     def write(self, context: ExportContext, exporter: ExportFormat, path: Path) -> None:
         """Write an export to a file, or into a folder."""
         self.status.say("Exporting…")
-        self.jobs.start(EXPORT, partial(_export, context, exporter, path), self.status.say)
+        work, left = partial(_export, context, exporter, path), TimeLeft()
+        say = self.status.say
+        self.jobs.start(EXPORT, work, say, lambda *step: say(left.text(*step)))
 
 
 def _export(context: ExportContext, exporter: ExportFormat, path: Path, progress: Progress) -> str:
@@ -53,4 +56,4 @@ def _export(context: ExportContext, exporter: ExportFormat, path: Path, progress
     if exporter.shows_projection and context.kind and context.result.projection is None:
         lacks.append("The UMAP was not ready, and is not in it.")
     where = path if written == [path] else f"{len(written)} files in {path}"
-    return "\n".join([f"Wrote {where}", *lacks])
+    return "\n".join([f"Wrote {where}", *lacks, *context.cautions()])

@@ -12,8 +12,11 @@ from napari_moozy.viewer.panels.widgets import Note, allow, ask_new_file, button
 from napari_moozy.viewer.session.exports import Exports
 
 _NEUTRAL = (
-    "The case becomes Case, and its slides slide-1, slide-2 and so on, also where a note repeats "
-    "them. Check notes and regions for other names. No export holds a label, scanner text or path."
+    "The case becomes Case, and its slides slide-1, slide-2 and so on. Notes and regions' names "
+    "are left out. No export holds a label, scanner text or path."
+)
+_KEEP = (
+    "The case's own names are replaced in them. Read them for any others before you hand them on."
 )
 
 
@@ -27,8 +30,14 @@ class ExportTab(QWidget):
         super().__init__()
         self._exports, self.about = exports, Note()
         self.neutral = CheckBox(text="Use neutral names")
+        self.keep_notes = CheckBox(
+            text="Keep notes and regions' names", enabled=False, tooltip=_KEEP
+        )
+        self.neutral.native.toggled.connect(self.keep_notes.native.setEnabled)
         self.buttons: dict[str, dict[str, QPushButton]] = {}
-        layout = column(self, self.about, self.neutral.native, Note(_NEUTRAL))
+        layout = column(
+            self, self.about, self.neutral.native, Note(_NEUTRAL), self.keep_notes.native
+        )
         for name, exporter in EXPORT_FORMATS.items():
             endings = [""] if exporter.per_slide else exporter.writers
             self.buttons[name] = {ending: self._button(exporter, ending) for ending in endings}
@@ -51,7 +60,7 @@ class ExportTab(QWidget):
         return button(title, partial(self._ask, exporter, ending))
 
     def _ask(self, exporter: ExportFormat, ending: str) -> None:
-        context = self._exports.context(self.neutral.value)
+        context = self._exports.context(self.neutral.value, self.keep_notes.value)
         if ending:
             chosen = ask_new_file(self, exporter.title, context.case_name, ending)
         else:
