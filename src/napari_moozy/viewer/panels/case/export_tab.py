@@ -30,10 +30,8 @@ class ExportTab(QWidget):
         super().__init__()
         self._exports, self.about = exports, Note()
         self.neutral = CheckBox(text="Use neutral names")
-        self.keep_notes = CheckBox(
-            text="Keep notes and regions' names", enabled=False, tooltip=_KEEP
-        )
-        self.neutral.native.toggled.connect(self.keep_notes.native.setEnabled)
+        self.keep_notes = CheckBox(text="Keep notes and regions' names", tooltip=_KEEP)
+        self.neutral.native.toggled.connect(self.refresh)
         self.buttons: dict[str, dict[str, QPushButton]] = {}
         layout = column(
             self, self.about, self.neutral.native, Note(_NEUTRAL), self.keep_notes.native
@@ -50,6 +48,8 @@ class ExportTab(QWidget):
         """Show the session as it is now."""
         for name, buttons in self.buttons.items():
             allow(*buttons.values(), unless=self._exports.obstacle(EXPORT_FORMATS[name]))
+        unless = None if self.neutral.value else "Without neutral names, they are always kept."
+        allow(self.keep_notes.native, unless=unless)
         case, kind = self._exports.case, map_kind(self._exports.heatmap.style.kind)
         self.about.say(
             case.no_result or (f"The map will be {kind.title}." if case.with_maps else "")
