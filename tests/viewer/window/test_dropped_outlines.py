@@ -1,11 +1,15 @@
 """Files of outlines that are dropped on the Case panel, or opened through napari."""
 
+import threading
+
 import pytest
 from qtpy.QtCore import QMimeData, QPointF, Qt, QUrl
 from qtpy.QtGui import QDropEvent
 from qtpy.QtWidgets import QInputDialog
+from support import stained, write_tiff
 
 from napari_moozy.heatmaps.annotations import area_in
+from napari_moozy.viewer.session import entries
 
 pytestmark = pytest.mark.slow
 
@@ -41,3 +45,19 @@ def test_dropped_outlines_become_the_region_that_is_chosen(
     assert area_in(region).bounds == (224, 224, 672, 448)
     window.pick(window.case.regions.load["include"], file)
     assert (window.case.regions.regions.count(), len(window.state.entries)) == (2, 1)
+
+
+def test_imports_go_onto_the_first_slide_though_it_opens_last(window, slide_path, monkeypatch):
+    second = write_tiff(slide_path.with_name("second.tif"), stained(500, 500))
+    may_open, open_slide = threading.Event(), entries.open_slide
+
+    def slow_to_open(path, *more):
+        assert path == second or may_open.wait(60)
+        return open_slide(path, *more)
+
+    monkeypatch.setattr(entries, "open_slide", slow_to_open)
+    window.session.open([slide_path, second])
+    window.wait_until(lambda: window.case.regions.slides.count() == 1)
+    may_open.set()
+    window.settle()
+    assert window.case.regions.form["target"].value == str(slide_path)

@@ -131,7 +131,9 @@ class RegionsTab(QWidget):
 
     def _fill_lists(self, ready: dict[str, Entry]) -> None:
         review = self._case.review
-        self.form.offer("target", [(name, str(entry.path)) for name, entry in ready.items()])
+        # All are offered, or the choice would stay with whichever slide happened to open first.
+        named = zip(self._case.names, self._case.entries, strict=True)
+        self.form.offer("target", [(name, str(entry.path)) for name, entry in named])
         slides = [(name, entry.fingerprint, entry.mpp) for name, entry in ready.items()]
         if self._listed == (review.annotations, review.unticked, slides):
             return
