@@ -43,7 +43,10 @@ def test_dropped_outlines_become_the_region_that_is_chosen(
     (region,) = window.state.review.annotations
     assert (region.role, region.name) == ("exclude", "Fold")
     assert area_in(region).bounds == (224, 224, 672, 448)
+    said = []
+    window.session.status.events.message.connect(lambda message: said.append(message.text))
     window.pick(window.case.regions.load["include"], file)
+    assert "Reading the outlines: 0%" in said
     assert (window.case.regions.regions.count(), len(window.state.entries)) == (2, 1)
 
 

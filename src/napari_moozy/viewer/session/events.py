@@ -1,5 +1,7 @@
 """What all parts of a session share: their events, their jobs' keys, and what the user is told."""
 
+import math
+import time
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -10,6 +12,7 @@ from napari_moozy.records import Progress
 
 RUN, OPENING, SAVING, EXPORT = "run", "open", "save", "export"  # A run has a bar, and Cancel.
 BUSY = "Wait for the run, or cancel it."
+_MESSAGE_EVERY_S = 1.0  # Each one redraws the window, which a job has to wait for.
 
 
 class Evented:
@@ -44,6 +47,18 @@ class Status(Evented):
         """Clear the message if it is an error, because the user is trying again."""
         if self.message.is_error:
             self.say("")
+
+    def progress_messages(self) -> Progress:
+        """Give a callback that shows the progress of a short job as the message."""
+        watch, shown_at = TimeLeft(), -math.inf
+
+        def report(what: str, done: int, total: int) -> None:
+            nonlocal shown_at
+            if time.monotonic() - shown_at >= _MESSAGE_EVERY_S:
+                shown_at = time.monotonic()
+                self.say(watch.text(what, done, total))
+
+        return report
 
     def begin_run(self, clock: TimeLeft | None = None) -> Progress:
         """Clear the message, and give the callback that shows a run's progress and time left."""

@@ -7,7 +7,6 @@ from pathlib import Path
 from napari_moozy.export.context import ExportContext
 from napari_moozy.export.formats import ExportFormat
 from napari_moozy.export.writing import export
-from napari_moozy.progress import TimeLeft
 from napari_moozy.records import Progress
 from napari_moozy.viewer.background.threads import Jobs
 from napari_moozy.viewer.session.case import OpenCase
@@ -44,9 +43,8 @@ class Exports:
     def write(self, context: ExportContext, exporter: ExportFormat, path: Path) -> None:
         """Write an export to a file, or into a folder."""
         self.status.say("Exporting…")
-        work, left = partial(_export, context, exporter, path), TimeLeft()
-        say = self.status.say
-        self.jobs.start(EXPORT, work, say, lambda *step: say(left.text(*step)))
+        work = partial(_export, context, exporter, path)
+        self.jobs.start(EXPORT, work, self.status.say, self.status.progress_messages())
 
 
 def _export(context: ExportContext, exporter: ExportFormat, path: Path, progress: Progress) -> str:

@@ -12,7 +12,6 @@ from psygnal import Signal
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.pipeline.annotations import import_annotations, new_annotation
-from napari_moozy.progress import TimeLeft
 from napari_moozy.records import Annotation, Role, tissue_edits
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.destination import require_still_there
@@ -83,8 +82,7 @@ class Reviewing(Evented):
             return
         work = partial(import_annotations, file, role, entry.fingerprint, entry.slide, entry.grid)
         self.status.say("")
-        left = TimeLeft()
-        self.jobs.start(file, work, self._imported, lambda *step: self.status.say(left.text(*step)))
+        self.jobs.start(file, work, self._imported, self.status.progress_messages())
 
     def remove_annotation(self, annotation_id: str) -> None:
         """Remove one region."""
