@@ -104,7 +104,7 @@ def _split(table: Table, column: str) -> Split:
     if odd := [row for row, text in enumerate(texts) if text and _side(text) is None]:
         raise MoozyError(
             f"{table.path}, {table.rows_listed(odd)}: {column} is {texts[odd[0]]}, which is not "
-            "train, val or test. Correct it.",
+            "train, val or test. Correct it, or remove the column if it is no split.",
             settings=["splits"],
         )
     return Split(column, [_side(text) if text else None for text in texts])
