@@ -98,3 +98,10 @@ contributions:
           description: A copy of the published weights, to use in place of downloading them.
           type: string
           default: ""
+        cache_gb:
+          title: Cache size (GB)
+          description: Beyond this, the patch features that were used least lately are removed.
+          type: number
+          minimum: 0
+          maximum: 1000000
+          default: 20

@@ -4,12 +4,15 @@
 """
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from napari.settings import get_plugin_settings
 
+from napari_moozy.errors import MoozyError
 from napari_moozy.pipeline.registry import WEIGHTS_VARIABLE
+from napari_moozy.store.cache import MOST_GB, limit_gb, set_limit_gb
 from napari_moozy.viewer.napari_compat import PLUGIN
 from napari_moozy.viewer.session.readiness import Readiness
 from napari_moozy.viewer.session.slides import Slides
@@ -31,6 +34,10 @@ class Preferences:
             self._apply(name)
             # Field by field: the dialog's event for the whole group does not say what changed.
             self._settings.events[name].connect(self._edited)
+        with suppress(MoozyError):  # The commands share this one, so it is kept with the cache.
+            self._settings.cache_gb = min(limit_gb(), MOST_GB)
+        self._settings.events.cache_gb.connect(self._cache_size_edited)
+        self._status = slides.status
         slides.options_chosen.connect(self._remember)
         self._case.started.connect(self._case_started)
 
@@ -40,6 +47,12 @@ class Preferences:
 
     def _edited(self, event: Any) -> None:
         self._apply(event.type)
+
+    def _cache_size_edited(self, _: object) -> None:
+        try:
+            set_limit_gb(self._settings.cache_gb)
+        except MoozyError as error:
+            self._status.fail(f"The size of the cache is not changed. {error}")
 
     def _apply(self, name: str) -> None:
         value = getattr(self._settings, name).strip()

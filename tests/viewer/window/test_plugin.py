@@ -9,11 +9,12 @@ from napari._qt.dialogs.preferences_dialog import PreferencesDialog
 from npe2 import PluginManifest
 from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QComboBox, QLineEdit
+from qtpy.QtWidgets import QComboBox, QDoubleSpinBox, QLineEdit
 
 from napari_moozy.models.triton_loading import preload_triton
 from napari_moozy.options import AnalysisOptions, Device, Precision
 from napari_moozy.pipeline.registry import WEIGHTS_VARIABLE
+from napari_moozy.store.cache import DEFAULT_LIMIT_GB, limit_gb, set_limit_gb
 from napari_moozy.viewer import app
 from napari_moozy.viewer.napari_compat import panel_dock
 from napari_moozy.viewer.panels.cohort.panel import CohortPanel
@@ -81,7 +82,8 @@ def test_naparis_preferences_dialog_takes_effect_at_once(window, preferences, qt
     qtbot.addWidget(dialog)
     dialog._list.setCurrentItem(*dialog._list.findItems("MOOZY", Qt.MatchFlag.MatchExactly))
     page = dialog._stack.currentWidget()
-    model, weights_folder = page.findChildren(QLineEdit)
+    model, weights_folder, _ = page.findChildren(QLineEdit)
+    (cache_gb,) = page.findChildren(QDoubleSpinBox)
     device, _ = page.findChildren(QComboBox)
 
     model.selectAll()
@@ -91,6 +93,15 @@ def test_naparis_preferences_dialog_takes_effect_at_once(window, preferences, qt
     assert (window.state.options.model, window.state.options.device) == ("demo-care", "cpu")
     assert os.environ[WEIGHTS_VARIABLE] == "/weights"
     assert (preferences().device, preferences().weights_folder) == ("cpu", "/weights")
+    assert cache_gb.value() == limit_gb() == DEFAULT_LIMIT_GB
+    cache_gb.setValue(250.5)
+    assert limit_gb() == 250.5
+
+
+def test_the_preferences_show_the_commands_limit_of_the_cache(open_window, preferences):
+    set_limit_gb(3)
+    open_window()
+    assert preferences().cache_gb == limit_gb() == 3
 
 
 def test_every_layer_and_the_viewer_name_their_axes(window, slide_path):
