@@ -126,3 +126,13 @@ def server():
         threading.Thread(target=http.serve_forever, args=(0.02,), daemon=True).start()
         yield served
         http.shutdown()
+
+
+@pytest.fixture
+def user_folders(tmp_path, monkeypatch):
+    """The cache folder and the data folder of a user who has not set NAPARI_MOOZY_CACHE."""
+    monkeypatch.delenv("NAPARI_MOOZY_CACHE")
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda _: tmp_path / "user cache")
+    monkeypatch.setattr("platformdirs.user_data_path", lambda _: tmp_path / "user data")
+    (tmp_path / "user cache").mkdir()
+    return tmp_path / "user cache", tmp_path / "user data"

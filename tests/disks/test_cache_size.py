@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 from pathlib import Path
 
 import h5py
@@ -136,6 +137,29 @@ def test_a_newer_limit_or_list_of_runs_is_not_replaced(cli, cache, tmp_path):
     assert "from a newer" in cli("cache", "--limit", 5).err
     training.remember(RunFolder(tmp_path))
     assert folder_bytes(cache) == before
+
+
+def test_the_releases_list_of_runs_is_taken_up_and_outlives_the_cache(user_folders, tmp_path):
+    runs = [RunFolder(tmp_path / name) for name in ("new", "old")]
+    for run in runs:
+        run.path.mkdir()
+    released = {"format_version": 1, "runs": [str(runs[1].path)]}
+    (user_folders[0] / "runs.json").write_text(json.dumps(released))
+    assert training.remembered() == runs[1:]
+    training.remember(runs[0])
+    shutil.rmtree(user_folders[0])
+    assert training.remembered() == runs
+
+
+def test_a_chosen_cache_keeps_everything_out_of_the_users_folders(
+    user_folders, cache, tmp_path, monkeypatch
+):
+    training.remember(RunFolder(user_folders[0]))
+    before = list(map(folder_bytes, user_folders))
+    monkeypatch.setenv("NAPARI_MOOZY_CACHE", str(cache))
+    training.remember(RunFolder(tmp_path))
+    assert training.remembered() == [RunFolder(tmp_path)]
+    assert list(map(folder_bytes, user_folders)) == before
 
 
 def test_each_patch_is_stored_once_whatever_the_tissue_sensitivity(cache, tmp_path):

@@ -83,7 +83,7 @@ def test_one_command_goes_from_a_slide_to_a_heatmap(hub, tmp_path, vit_folder):
     # The same files, with no hub between, give the same map and pass for the published sizes.
     shutil.copytree(vit_folder, tmp_path / "patch-encoder")
     downloads.locate(tmp_path)
-    shutil.rmtree(downloads.cache_folder())
+    shutil.rmtree(downloads.data_folder())
     expected = analyze_case(slide, tmp_path).slides[0].maps["case_relevance"]
     np.testing.assert_allclose(heatmap, expected, rtol=1e-3)
 
@@ -229,6 +229,24 @@ def test_an_unwritable_hub_cache_is_named(tmp_path):
     (tmp_path / "hub").write_text("a file in the folder's place")
     with pytest.raises(MoozyError, match=r"moozy\.pt cannot be saved in .*hub.*HF_HOME"):
         load_model("moozy")
+
+
+def test_located_weights_are_found_where_the_release_kept_them_and_outlive_the_cache(
+    hub, user_folders, vit_folder, tmp_path, monkeypatch
+):
+    def found():
+        return downloads.local_checkpoint().parent, downloads.local_encoder().parent
+
+    released, kept = (folder / "weights" for folder in user_folders)
+    shutil.copytree(vit_folder, released / "patch-encoder")
+    shutil.copy(SMALL, released / "moozy.pt")
+    assert found() == (released, released)
+    pass_for_published(monkeypatch)
+    downloads.locate(released)
+    assert found() == (kept, kept)
+    shutil.rmtree(user_folders[0])
+    assert found() == (kept, kept)
+    assert not hub.requests
 
 
 @pytest.mark.parametrize("disk", SHARED_DISKS)

@@ -19,17 +19,18 @@ def cache(
 
     Located weights, the samples and the list of training runs are always kept.
     """
-    from napari_moozy.store import cache as stored
+    from napari_moozy.store.files import cache_limit
     from napari_moozy.store.files.pruning import KINDS, entries_in
+    from napari_moozy.store.files.user_folders import cache_folder
 
     for setting, gigabytes in (("prune", prune), ("limit", limit)):
-        stored.require_size(gigabytes or 0, setting)
-    folder = stored.cache_folder().absolute()
+        cache_limit.require_size(gigabytes or 0, setting)
+    folder = cache_folder().absolute()
     entries = list(entries_in(folder))
     if limit is not None:
-        stored.set_limit_gb(limit)
+        cache_limit.set_limit_gb(limit)
     if sizes := [size for size in (prune, limit) if size is not None]:
-        stored.prune_cache(min(sizes))
+        cache_limit.prune_cache(min(sizes))
         before = sum(entry.size_bytes for entry in entries)
         entries = list(entries_in(folder))
         print(f"Removed {_size(max(0, before - sum(entry.size_bytes for entry in entries)))}.")
@@ -38,7 +39,7 @@ def cache(
         held = sum(entry.size_bytes for entry in entries if entry.kind == kind)
         print(f"  {kind:16}{_size(held):>10}")
     total = _size(sum(entry.size_bytes for entry in entries))
-    print(f"  {'In all':16}{total:>10}, of at most {stored.limit_gb():,g} GB")
+    print(f"  {'In all':16}{total:>10}, of at most {cache_limit.limit_gb():,g} GB")
 
 
 def _size(size_bytes: int) -> str:

@@ -73,7 +73,8 @@ def _slides() -> str:
 
 
 def _cache() -> str:
-    from napari_moozy.store.cache import MOVE_THE_CACHE, cache_folder, limit_gb
+    from napari_moozy.store.files.cache_limit import limit_gb
+    from napari_moozy.store.files.user_folders import MOVE_THE_CACHE, cache_folder
     from napari_moozy.store.files.writable import require_writable
 
     folder = cache_folder().absolute()

@@ -11,10 +11,10 @@ import numpy as np
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Floats, Ints
-from napari_moozy.store.cache import cache_folder
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.cohort import SLIDE_COLUMN, Cohort
 from napari_moozy.store.files.atomic import write_atomically
+from napari_moozy.store.files.user_folders import cache_folder
 from napari_moozy.tables.classes import commonest_spellings
 
 METHODS = ("PCA", "UMAP", "t-SNE")

@@ -33,15 +33,16 @@ from napari_moozy.pipeline.preset_copies import require_copy_of
 from napari_moozy.pipeline.registry import WEIGHTS_VARIABLE
 from napari_moozy.pipeline.weights_state import WeightsState
 from napari_moozy.records import Progress, no_progress
-from napari_moozy.store.cache import MOVE_THE_CACHE, cache_folder
 from napari_moozy.store.encoder_names import canonical_encoder_name
 from napari_moozy.store.encoder_presets import LUNIT, PRESETS
 from napari_moozy.store.files.atomic import CHOOSE_ANOTHER_FOLDER, write_atomically, writing_to
+from napari_moozy.store.files.user_folders import MOVE_THE_CACHE, data_folder, find_data
 from napari_moozy.store.files.writable import require_writable
 
 REPOSITORY = "AtlasAnalyticsLab/MOOZY"
 CHECKPOINT_FILE = "moozy.pt"
 ENCODER_FOLDER = "patch-encoder"
+_LOCATED = Path("weights")  # within the data folder
 _PARAMETERS = (42_829_056 + 12, 21_270_528, 21_670_272)  # the twelve are the fixed slopes
 _OFFLINE_FIX = "add a copy of the weights with 'napari-moozy models --locate FOLDER{}'"
 
@@ -94,7 +95,7 @@ def locate(
 
     The folder is one that ``copy_to`` made or, for a preset, also a copy of its repository.
     """
-    key, kept = _preset_key(patch_encoder), _located_folder()
+    key, kept = _preset_key(patch_encoder), data_folder() / _LOCATED
     source = _encoder_place(folder, key)
     progress(f"Checking the weights in {folder}", 0, 0)
     if patch_encoder is None:
@@ -187,13 +188,13 @@ def _preset_key(patch_encoder: str | None) -> str:
 
 def _checkpoint_copies() -> list[Path]:
     """List the copies of the published checkpoint on this machine, the preferred one first."""
-    copies = _located_folder() / CHECKPOINT_FILE, hub.cached(REPOSITORY, [CHECKPOINT_FILE])
+    copies = find_data(_LOCATED / CHECKPOINT_FILE), hub.cached(REPOSITORY, [CHECKPOINT_FILE])
     return [file for file in copies if file and file.is_file()]
 
 
 def _encoder_copies(key: str) -> list[list[Path]]:
     """List the files of each copy of a preset on this machine, the preferred copy first."""
-    folders = [_encoder_place(_located_folder(), key)]
+    folders = [find_data(_encoder_place(_LOCATED, key))]
     if cached := hub.cached(PRESETS[key].repository, [CONFIG_FILE]):
         folders.append(cached.parent)
     return [
@@ -227,10 +228,6 @@ def _require_published(folder: Path) -> None:
 
 
 _require_published_once = cache(_require_published)  # A refusal is not remembered.
-
-
-def _located_folder() -> Path:
-    return cache_folder() / "weights"
 
 
 def _encoder_place(folder: Path, key: str) -> Path:

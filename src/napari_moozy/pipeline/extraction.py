@@ -25,7 +25,9 @@ from napari_moozy.records import (
     Progress,
 )
 from napari_moozy.slides.slide import open_slide
-from napari_moozy.store.cache import MOVE_THE_CACHE, CachedFeatures, cache_folder, trim_cache
+from napari_moozy.store.cache import CachedFeatures
+from napari_moozy.store.files.cache_limit import trim_cache
+from napari_moozy.store.files.user_folders import MOVE_THE_CACHE, cache_folder
 from napari_moozy.store.files.watch import Watch, changed_meanwhile
 from napari_moozy.store.files.writable import require_writable
 from napari_moozy.store.fingerprint import fingerprint

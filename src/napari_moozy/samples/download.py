@@ -6,8 +6,8 @@ from pathlib import Path
 import pooch
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.store.cache import MOVE_THE_CACHE, cache_folder
 from napari_moozy.store.files.atomic import writing_to
+from napari_moozy.store.files.user_folders import MOVE_THE_CACHE, cache_folder
 from napari_moozy.store.files.writable import require_writable
 
 SKIN_URL = "https://openslide.cs.cmu.edu/download/openslide-testdata/Aperio/CMU-1-Small-Region.svs"

@@ -1,94 +1,22 @@
-"""Keep the cache within its limit, and patch features in it, for viewer and commands alike."""
+"""Keep patch features in the cache, for viewer and commands alike."""
 
 import hashlib
-import json
-import logging
-import os
-import time
 import uuid
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import platformdirs
-from pydantic import NonNegativeFloat, TypeAdapter
 
-from napari_moozy.errors import MoozyError
 from napari_moozy.format_versions import newest_version
 from napari_moozy.records import PATCH_METHOD, EncoderIdentity, Floats, Ints, PatchGrid
-from napari_moozy.store.files.atomic import write_atomically, writing_to
+from napari_moozy.store.files.atomic import write_atomically
 from napari_moozy.store.files.hdf5 import hdf5_bytes, read_array, reading_hdf5, skipping_bad_file
-from napari_moozy.store.files.json_files import read_json
-from napari_moozy.store.files.pruning import mark_used, prune
+from napari_moozy.store.files.pruning import mark_used
+from napari_moozy.store.files.user_folders import cache_folder, writing_to_cache
 
 _READER_VERSION = 3  # Raise it when the same patch of a file comes to give other pixels.
-MOVE_THE_CACHE = "set NAPARI_MOOZY_CACHE to another folder"
-DEFAULT_LIMIT_GB = 20.0
-MOST_GB = 1_000_000
-_LIMIT_FILE = "limit.json"  # in the cache, so that all who share it keep to one limit
-_SIZE = TypeAdapter(NonNegativeFloat)
-_QUICK_TRIM_S = 0.25
-_WORK_PER_TRIM = 50  # A large cache on a slow disk is trimmed more rarely than after each case.
-_next_trim = 0.0
-
-
-def cache_folder() -> Path:
-    """Give the folder that NAPARI_MOOZY_CACHE names, or else the user's own cache folder."""
-    chosen = os.environ.get("NAPARI_MOOZY_CACHE")
-    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("napari-moozy")
-
-
-def writing_to_cache() -> AbstractContextManager[None]:
-    """Turn a refused write into a message that says how to move the cache."""
-    return writing_to(cache_folder(), MOVE_THE_CACHE)
-
-
-def limit_gb() -> float:
-    """Give the size that the cache is kept to."""
-    path = cache_folder() / _LIMIT_FILE
-    if not os.path.isfile(path):  # noqa: PTH113 (Path's raises for a closed folder.)
-        return DEFAULT_LIMIT_GB
-    fix = "Set the limit again with 'napari-moozy cache --limit GB'."
-    return read_json(path, "cache", lambda stored: _SIZE.validate_python(stored["gigabytes"]), fix)
-
-
-def set_limit_gb(gigabytes: float) -> None:
-    """Store the size that the cache is kept to."""
-    with skipping_bad_file():  # A newer release's file is not replaced.
-        limit_gb()
-    contents = {"format_version": newest_version("cache"), "gigabytes": gigabytes}
-    with writing_to_cache():
-        write_atomically(cache_folder() / _LIMIT_FILE, json.dumps(contents).encode())
-
-
-def require_size(gigabytes: float, setting: str) -> None:
-    """Refuse what cannot be the size of a cache."""
-    if not 0 <= gigabytes <= MOST_GB:
-        problem = f"{gigabytes:g} is no size. Give gigabytes from 0 to {MOST_GB:,}."
-        raise MoozyError(problem, settings=[setting])
-
-
-def prune_cache(gigabytes: float) -> None:
-    """Remove what was used least lately, until the rest is within a size."""
-    with writing_to_cache():
-        if refusal := prune(cache_folder(), gigabytes * 1e9):
-            raise refusal
-
-
-def trim_cache() -> None:
-    """Bring the cache back within its limit after it has grown. That never fails an analysis."""
-    global _next_trim
-    started = time.monotonic()
-    if started < _next_trim:
-        return
-    try:
-        prune_cache(limit_gb())
-    except MoozyError as error:
-        logging.getLogger("napari_moozy").warning("The cache was not pruned. %s", error)
-    if (spent := time.monotonic() - started) > _QUICK_TRIM_S:
-        _next_trim = started + _WORK_PER_TRIM * spent
 
 
 @dataclass(frozen=True, eq=False)

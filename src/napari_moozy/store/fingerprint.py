@@ -8,9 +8,9 @@ from pathlib import Path
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Progress, Source, no_progress
 from napari_moozy.slide_files import files_of, is_zarr
-from napari_moozy.store.cache import cache_folder
 from napari_moozy.store.files.atomic import write_atomically
 from napari_moozy.store.files.pruning import mark_used
+from napari_moozy.store.files.user_folders import cache_folder
 
 _MEGABYTE = 2**20
 _REMEMBERED_FROM_BYTES = 64 * _MEGABYTE

@@ -11,8 +11,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from napari_moozy.records import CaseEncoding, PatchFeatures, Prediction, Provenance
-from napari_moozy.store.cache import cache_folder, trim_cache
 from napari_moozy.store.files.atomic import write_atomically
+from napari_moozy.store.files.cache_limit import trim_cache
 from napari_moozy.store.files.hdf5 import (
     hdf5_bytes,
     parsing,
@@ -21,6 +21,7 @@ from napari_moozy.store.files.hdf5 import (
     skipping_bad_file,
 )
 from napari_moozy.store.files.pruning import mark_used
+from napari_moozy.store.files.user_folders import cache_folder
 
 _METHOD_VERSION = 1  # Raise it when the same model and features come to give other numbers.
 

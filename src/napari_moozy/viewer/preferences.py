@@ -12,7 +12,7 @@ from napari.settings import get_plugin_settings
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.pipeline.registry import WEIGHTS_VARIABLE
-from napari_moozy.store.cache import MOST_GB, limit_gb, set_limit_gb
+from napari_moozy.store.files.cache_limit import MOST_GB, limit_gb, set_limit_gb
 from napari_moozy.viewer.napari_compat import PLUGIN
 from napari_moozy.viewer.session.readiness import Readiness
 from napari_moozy.viewer.session.slides import Slides

@@ -14,7 +14,7 @@ from qtpy.QtWidgets import QComboBox, QDoubleSpinBox, QLineEdit
 from napari_moozy.models.triton_loading import preload_triton
 from napari_moozy.options import AnalysisOptions, Device, Precision
 from napari_moozy.pipeline.registry import WEIGHTS_VARIABLE
-from napari_moozy.store.cache import DEFAULT_LIMIT_GB, limit_gb, set_limit_gb
+from napari_moozy.store.files.cache_limit import DEFAULT_LIMIT_GB, limit_gb, set_limit_gb
 from napari_moozy.viewer import app
 from napari_moozy.viewer.napari_compat import panel_dock
 from napari_moozy.viewer.panels.cohort.panel import CohortPanel

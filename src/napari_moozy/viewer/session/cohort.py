@@ -13,9 +13,9 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.options import AnalysisOptions
 from napari_moozy.pipeline.registry import SAMPLE_MODEL
 from napari_moozy.records import Floats, Neighbours, Progress
-from napari_moozy.store.cache import cache_folder
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.cohort import load_cohort
+from napari_moozy.store.files.user_folders import cache_folder
 from napari_moozy.store.probe import Probe, save_probe
 from napari_moozy.viewer.background.process import WorkerCall
 from napari_moozy.viewer.background.threads import Jobs

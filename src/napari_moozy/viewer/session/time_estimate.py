@@ -10,8 +10,8 @@ from pydantic import TypeAdapter
 
 from napari_moozy.options import AnalysisOptions
 from napari_moozy.progress import RUNNING, EncodingStep, TimeLeft, roughly
-from napari_moozy.store.cache import cache_folder
 from napari_moozy.store.files.atomic import write_atomically
+from napari_moozy.store.files.user_folders import cache_folder
 
 _RATES_FILE = "rates-1.json"
 _LINEAR_PATCHES = 4600  # At the published size, attention costs as much as the rest from here on.

@@ -11,14 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.store.cache import cache_folder, writing_to_cache
 from napari_moozy.store.files.atomic import write_atomically, writing_to
 from napari_moozy.store.files.hdf5 import skipping_bad_file
 from napari_moozy.store.files.json_files import read_json
+from napari_moozy.store.files.user_folders import data_folder, find_data
 from napari_moozy.store.training_run import RunFolder, Status
 
 _TRAINER = (sys.executable, "-P", "-m", "moozy_trainer")
 _REMEMBERED = 20
+_LIST_FILE = "runs.json"
 
 
 @dataclass(frozen=True)
@@ -75,17 +76,15 @@ def remembered() -> list[RunFolder]:
 
 def remember(run: RunFolder) -> None:
     """Put a run at the top of that list."""
-    with suppress(MoozyError), writing_to_cache():  # The run can still be opened by its folder.
+    with suppress(MoozyError, OSError):  # The run can still be opened by its folder.
         runs = [str(path) for path in dict.fromkeys([run.path, *_listed()])][:_REMEMBERED]
-        write_atomically(_list_file(), json.dumps({"format_version": 1, "runs": runs}).encode())
+        contents = json.dumps({"format_version": 1, "runs": runs})
+        write_atomically(data_folder() / _LIST_FILE, contents.encode())
 
 
 def _listed() -> list[Path]:
     """Read the list, with the runs whose disk is away. A newer release's list is refused."""
+    path = find_data(_LIST_FILE)
     with skipping_bad_file():
-        return read_json(_list_file(), "cache", lambda stored: [*map(Path, stored["runs"])], "")
+        return read_json(path, "cache", lambda stored: [*map(Path, stored["runs"])], "")
     return []
-
-
-def _list_file() -> Path:
-    return cache_folder() / "runs.json"
