@@ -5,6 +5,7 @@ import os
 import shutil
 from dataclasses import replace
 
+import h5py
 import numpy as np
 import pytest
 from support import DATA, SMALL, random_features, stained, write_tiff, write_trident
@@ -140,6 +141,28 @@ def test_another_runs_file_is_refused_until_the_case_is_saved_again(
     assert load_case(saved).key == result.key
 
 
+def test_a_case_opens_after_its_files_were_repacked_and_added_to(result, saved, tmp_path):
+    for path in list(saved.rglob("*.h5")):
+        with h5py.File(path.replace(tmp_path / "old.h5")) as old, h5py.File(path, "w") as new:
+            new.attrs.update({**old.attrs, "checked by": "the lab"})
+            for name, array in old.items():
+                new.create_dataset(name, data=array, compression="gzip").attrs.update(array.attrs)
+            new["mine/notes"] = "text"
+    assert load_case(saved).key == result.key
+
+
+@pytest.mark.parametrize("name", ["features", "coords", "embedding", "attention"])
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_an_array_that_was_edited_or_removed_is_refused(saved, name, is_removed):
+    with h5py.File(min(saved.glob("slides/*.h5")), "r+") as file:
+        if is_removed:
+            del file[name]
+        else:
+            file[name][0] += 1
+    with pytest.raises(MoozyError, match="not the file that was saved with this case"):
+        load_case(saved)
+
+
 @pytest.mark.parametrize("has_checksums", [True, False])
 def test_another_slides_file_is_refused(slides, slide_path, tmp_path, has_checksums):
     analyze_case([slide_path, slides[2]], "demo").save(case := tmp_path / "case")
@@ -158,8 +181,16 @@ def test_a_released_case_opens_and_gains_checksums_when_it_is_saved(tmp_path):
     assert "checksums" not in (case / "case.moozy").read_text()
     load_case(case).save(case)
     manifest = json.loads((case / "case.moozy").read_text())
-    assert manifest["format_version"] == 1
+    assert manifest["format_version"] == 2
     assert set(manifest["checksums"]) == {"embedding.h5", "projection.h5", "slides/s0.h5"}
+
+
+def test_a_released_case_that_gains_a_projections_checksums_is_version_2(tmp_path):
+    case = shutil.copytree(DATA / "format-1/cohort/cases/p0", tmp_path / "case")
+    add_projections(case, projected(load_case(case), 0))
+    manifest = json.loads((case / "case.moozy").read_text())
+    assert (manifest["format_version"], list(manifest["checksums"])) == (2, ["projection.h5"])
+    assert load_case(case).projection is not None
 
 
 @pytest.mark.parametrize(
@@ -178,9 +209,23 @@ def test_a_cohort_redoes_a_case_that_is_not_whole(cli, cohort_command, tmp_path,
     expected = load_case(case).embedding
     save_review(case, Review(), Review(unticked=("a",)))
     spoil(case)
-    assert "2 of 2 cases are done" in cli(*command).out
+    run = cli(*command)
+    assert "2 of 2 cases are done" in run.out
+    assert f"p0 is analysed again: {case}" in run.err
+    assert run.err.count("again") == 1
+    assert "again" not in cli(*command).err
     np.testing.assert_array_equal(load_case(case).embedding, expected)
     assert load_case(case).review.unticked == ("a",)
+
+
+def test_a_cohort_names_the_probes_that_a_redone_case_loses(cli, cohort_command, tmp_path):
+    command, case = (*cohort_command, tmp_path / "cohort"), tmp_path / "cohort/cases/p0"
+    cli(*command)
+    (prediction,) = load_case(DATA / "format-1/case").predictions[:1]
+    of_probe = replace(prediction, task="my probe", basis="a cohort")
+    replace(load_case(case), predictions=(of_probe,)).save(case)
+    (case / "embedding.h5").unlink()
+    assert "predictions (my probe) are not kept" in cli(*command).err
 
 
 def test_a_cohort_redoes_a_case_whose_input_was_replaced_as_it_finished(

@@ -1,5 +1,6 @@
 """A live owner keeps others out and a dead one does not, also where the disk has no locks."""
 
+import errno
 import os
 import shutil
 import signal
@@ -8,10 +9,11 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
-from disk_mocks import environment_on
+from disk_mocks import environment_on, failing
 
 from napari_moozy import MoozyError, load_case
 from napari_moozy.store import case as stored_case
@@ -118,12 +120,54 @@ def test_an_earlier_release_keeps_this_one_out(tmp_path):
         assert_keeps_out(tmp_path / "lock")
 
 
-@pytest.mark.parametrize("litter", [[], [".DS_Store"]])
+@pytest.mark.parametrize("litter", [[], [".DS_Store"], ["@eaDir/a@SynoEAStream", "._a"]])
 def test_what_is_left_of_a_lease_holds_nothing(nfs, no_expiry, tmp_path, litter):
     (tmp_path / "lock.lease").mkdir()
     for name in litter:
+        (tmp_path / "lock.lease" / name).parent.mkdir(exist_ok=True)
         (tmp_path / "lock.lease" / name).touch()
     assert_free(tmp_path / "lock")
+
+
+@pytest.fixture(params=[errno.EBUSY, errno.EACCES])
+def stuck_lock(request, nfs, tmp_path, monkeypatch):
+    """This lock's lease holds a file that cannot be removed."""
+    (tmp_path / "lock.lease").mkdir()
+    (tmp_path / "lock.lease/.nfs0001").touch()
+    unlink = Path.unlink
+
+    def unless_stuck(path, **options):
+        (failing(request.param) if path.name == ".nfs0001" else unlink)(path, **options)
+
+    monkeypatch.setattr(Path, "unlink", unless_stuck)
+    return tmp_path / "lock"
+
+
+def test_litter_that_will_not_go_keeps_nobody_out(stuck_lock):
+    def write(_):
+        with locked(stuck_lock) as hold:
+            hold.renew()
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(write, range(16)))
+    assert not is_locked(stuck_lock)
+
+
+def test_a_lease_that_stays_busy_is_not_waited_for_for_ever(stuck_lock, monkeypatch):
+    monkeypatch.setattr(Path, "rename", failing(errno.EBUSY))
+    monkeypatch.setattr(lease, "_GIVE_UP_AFTER_S", 0.1)
+    with pytest.raises(MoozyError, match="Try again later"), locked(stuck_lock, wait_s=0):
+        pass
+
+
+def test_two_dead_claims_do_not_pass_for_a_live_one(nfs, tmp_path, monkeypatch):
+    (tmp_path / "lock.lease").mkdir()
+    for pid in (1, 2):
+        (tmp_path / f"lock.lease/farawayy-{pid}-00000000-00000000-00000000").touch()
+    monkeypatch.setattr(lease, "_DEAD_AFTER_S", 0.2)
+    monkeypatch.setattr(lease, "_LEAST_WATCH_S", 0.1)
+    with locked(tmp_path / "lock", wait_s=0) as hold:
+        assert list(hold.claim.parent.iterdir()) == [hold.claim]
 
 
 def test_of_many_writers_one_at_a_time_takes_over_from_a_dead_one(nfs, holder, tmp_path):

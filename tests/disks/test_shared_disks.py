@@ -193,7 +193,7 @@ def test_a_save_outlasts_windows_refusing_each_rename_once(result, saved, monkey
     monkeypatch.setattr(Path, "rename", refusing_once(Path.rename))
     result.in_order([1, 0]).save(saved)
     assert len(load_case(saved).slides) == 2
-    assert saved / ".moozy-staging" in refused
+    assert saved / ".moozy-staging" in {path.parent for path in refused}
 
 
 def test_every_rename_in_the_source_is_tried_again_on_windows():

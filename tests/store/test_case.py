@@ -32,7 +32,7 @@ def edit_manifest(folder, edit):
 
 def test_the_folder_has_the_documented_layout(result, saved):
     manifest = json.loads((saved / "case.moozy").read_text())
-    assert (manifest["format_version"], manifest["case_id"]) == (1, "patient 1")
+    assert (manifest["format_version"], manifest["case_id"]) == (2, "patient 1")
     assert len(manifest["provenance"]["model"]["sha256"]) == 64
     with h5py.File(saved / "embedding.h5") as file:
         assert (file["features"].shape, file["features"].dtype) == ((48,), np.float32)

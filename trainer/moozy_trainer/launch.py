@@ -13,6 +13,7 @@ from moozy_trainer.engine.stopping import listening_for_stop
 from moozy_trainer.plan import Plan
 from moozy_trainer.run_folder import claimed
 from napari_moozy.errors import MoozyError
+from napari_moozy.store.files.lease import LostLockError
 from napari_moozy.store.training_run import RunFolder, Status
 
 _USE_LESS_MEMORY = (
@@ -60,6 +61,8 @@ def failure_text(error: Exception) -> str:
 
 def record_failure(run: RunFolder, error: Exception) -> None:
     """Record why a run failed. The other ranks soon fail too, and must not hide the reason."""
+    if isinstance(error, LostLockError):  # The status is that of the run which took over.
+        return
     with suppress(MoozyError):
         status = run.recorded_status() or Status(state="running")
         if isinstance(error, MoozyError) or status.state != "failed":

@@ -27,6 +27,7 @@ from moozy_trainer.plan import Plan
 from moozy_trainer.rank import train_rank
 from moozy_trainer.run_folder import claimed
 from napari_moozy.errors import MoozyError
+from napari_moozy.store.files.lease import Hold, LostLockError
 from napari_moozy.store.training_run import RunFolder, Status
 
 _REASON_IS_RECORDED = 2  # a rank's exit status
@@ -51,6 +52,7 @@ def train_in_processes(plan: Plan, run: RunFolder, processes: int) -> Status:
             is_recorded = error.exit_code == _REASON_IS_RECORDED and _recorded_reason(run)
             if not (is_recorded or stop):
                 launch.record_failure(run, _sudden_end(error))
+        run.renew_hold()
     status = run.require_status()
     if status.state == "failed" or status.message:
         raise MoozyError(f"{run.path}: {status.message}")
@@ -59,20 +61,22 @@ def train_in_processes(plan: Plan, run: RunFolder, processes: int) -> Status:
 
 def _run_ranks(run: RunFolder, processes: int, stop: StopRequest) -> None:
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        arguments = processes, run.path.absolute(), Path(folder, "ranks")
+        arguments = processes, run.path.absolute(), Path(folder, "ranks"), run.hold
         ranks = start_processes(_be_rank, arguments, processes, join=False)
         while not ranks.join(_POLL_S, grace_period=_GRACE_S):
             if stop.signals and not stop.file.exists():  # Windows cannot pass a signal on.
                 run.request_stop()
 
 
-def _be_rank(rank: int, count: int, folder: Path, meeting_file: Path) -> None:
+def _be_rank(rank: int, count: int, folder: Path, meeting_file: Path, hold: Hold) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Until training starts, the parent notes it.
     end_with_parent()
     multiprocessing.set_start_method(None, force=True)  # Loaders start as in a single process.
     os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(count))
     try:
-        train_rank(folder, meeting_file=meeting_file)
+        train_rank(folder, meeting_file=meeting_file, hold=hold)
+    except LostLockError:
+        sys.exit(_REASON_IS_RECORDED)  # The parent finds the same, and says it once.
     except Exception as error:
         reason = _recorded_reason(RunFolder(folder))
         is_echo = reason != launch.failure_text(error)  # of another rank's failure

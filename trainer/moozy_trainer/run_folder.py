@@ -48,8 +48,9 @@ def claimed(run: RunFolder, plan: Plan) -> Iterator[None]:
     """Hold the run's lock, and record what it trains."""
     check_folder(run, plan)
     if_held = f"{run.path} is being trained now. Stop it with 'moozy-train stop {run.path}'."
-    with locked(run.lock, _LOCK_WAIT_S, if_held):
+    with locked(run.lock, _LOCK_WAIT_S, if_held) as hold:
         check_folder(run, plan)
+        hold.renew()
         remove_drafts(run.path, is_sole_writer=True)
         header = {"format_version": newest_version("run"), "checksum": _data_checksum(plan)}
         header[OLD_SPLIT_KEY] = plan.splits_as_first_release
@@ -58,7 +59,11 @@ def claimed(run: RunFolder, plan: Plan) -> Iterator[None]:
         with writing_to(run.path):
             write_atomically(run.split, split.encode())
             write_atomically(run.config, config.encode())
-        yield
+        run.hold = hold
+        try:
+            yield
+        finally:
+            run.hold = None
 
 
 def _require_nothing_newer(run: RunFolder) -> None:

@@ -17,6 +17,7 @@ from napari_moozy.records import Progress, TrainedScale, patch_regions
 from napari_moozy.slides.pixel_size import GIVEN
 from napari_moozy.slides.slide import open_slide
 from napari_moozy.store.case import CaseResult, load_case
+from napari_moozy.store.checksums import RESTORE
 from napari_moozy.store.cohort import CaseSummary, Method
 from napari_moozy.store.destination import check_folder, is_case_folder
 from napari_moozy.store.files.hdf5 import skipping_bad_file
@@ -24,6 +25,7 @@ from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.store.manifest import read_manifest, thumbnail_name
 from napari_moozy.store.review import saved_edits
 from napari_moozy.tables.mpp import ANY_UNKNOWN
+from napari_moozy.tables.wording import listed
 
 _THUMBNAIL_SIDE = 160
 
@@ -57,7 +59,7 @@ def _loaded(name: str, patch_encoder: str | None, method: Method, scale: Trained
 
 def run_case(job: CaseJob, progress: Progress) -> CaseSummary:
     """Analyse and save a case, unless its folder already holds that result, and summarise it."""
-    earlier = _whole_earlier_result(job)
+    earlier, why_redone = _whole_earlier_result(job)
     if earlier and _is_done(earlier, job, progress):
         return replace(CaseSummary.of(earlier), case_id=job.case_id)
     manifest = check_folder(job.folder)
@@ -79,21 +81,28 @@ def run_case(job: CaseJob, progress: Progress) -> CaseSummary:
         of_probes = (prediction for prediction in earlier.predictions if prediction.basis)
         result = replace(result, predictions=(*result.predictions, *of_probes))
     replace(result, pictures=_thumbnails(result)).save(job.folder, over_any_case=True)
-    return CaseSummary.of(result)
+    return replace(CaseSummary.of(result), why_redone=why_redone)
 
 
-def _whole_earlier_result(job: CaseJob) -> CaseResult | None:
-    """Read the case's saved result. One with a lost, damaged or foreign file is to be redone."""
+def _whole_earlier_result(job: CaseJob) -> tuple[CaseResult | None, str]:
+    """Read the case's saved result, or say why one with a lost or changed file is redone."""
     if not is_case_folder(job.folder):
-        return None
-    if difference := Method.of(read_manifest(job.folder).provenance).difference(job.method):
+        return None, ""
+    manifest = read_manifest(job.folder)
+    if difference := Method.of(manifest.provenance).difference(job.method):
         raise MoozyError(
             f"{job.folder} was analysed with {difference} as the cohort is. Move that folder "
             "away, and run the command again."
         )
-    with skipping_bad_file():
-        return load_case(job.folder)
-    return None
+    try:
+        return load_case(job.folder), ""
+    except MoozyError as error:
+        with skipping_bad_file():  # One that may be good is not replaced.
+            raise
+        why = str(error).removesuffix(RESTORE).strip()
+    if tasks := [prediction.task for prediction in manifest.predictions if prediction.basis]:
+        why += f" Its probes' predictions ({listed(tasks)}) are not kept: apply those again."
+    return None, why
 
 
 def _is_done(earlier: CaseResult, job: CaseJob, progress: Progress) -> bool:

@@ -24,6 +24,7 @@ from napari_moozy.store.destination import require_empty
 from napari_moozy.store.encoder_names import LOCAL, stored_encoder_name
 from napari_moozy.store.files.atomic import write_file
 from napari_moozy.store.files.hdf5 import skipping_bad_file
+from napari_moozy.store.files.lease import Hold
 from napari_moozy.store.files.litter import remove_drafts
 from napari_moozy.store.files.locks import locked
 from napari_moozy.store.files.transaction import LOCK
@@ -80,8 +81,9 @@ def run_cohort(
         cuts_slides=not all(map(is_feature_file, listing.files)),
         table_options=listing.table.options,
     )
-    with locked(folder / LOCK, wait_s=1):
+    with locked(folder / LOCK, wait_s=1) as hold:
         earlier = _earlier_summaries(folder, manifest, listing, say)
+        hold.renew()
         remove_drafts(folder, is_sole_writer=True)
         stored.write_cohort_manifest(folder, manifest)
         write_file(folder / stored.LABELS, csv_bytes(_label_rows(listing, say)))
@@ -107,15 +109,16 @@ def run_cohort(
         def report(*_: object) -> None:
             progress("Analysing the cases", len(outcomes), len(listing.cases))
 
-        next_saving = _save(folder, manifest, listing, outcomes)
+        next_saving = _save(folder, manifest, listing, outcomes, hold)
         try:
             finishing = workers.run(run_case, jobs, report)
             for _ in _record(finishing, inputs_before, outcomes, say):
+                hold.renew()
                 report()
                 if time.monotonic() > next_saving:
-                    next_saving = _save(folder, manifest, listing, outcomes)
+                    next_saving = _save(folder, manifest, listing, outcomes, hold)
         finally:
-            _save(folder, manifest, listing, outcomes)
+            _save(folder, manifest, listing, outcomes, hold)
     _say_copies(_done(outcomes), say)
     if mixture := mixed_patch_methods(
         {each.case_id: each.patch_method for each in _done(outcomes)}
@@ -191,10 +194,13 @@ def _done(outcomes: Outcomes) -> list[CaseSummary]:
     return [outcome for outcome in outcomes.values() if isinstance(outcome, CaseSummary)]
 
 
-def _save(folder: Path, manifest: CohortManifest, listing: Listing, outcomes: Outcomes) -> float:
+def _save(
+    folder: Path, manifest: CohortManifest, listing: Listing, outcomes: Outcomes, hold: Hold
+) -> float:
     """Write the outcomes so far in the table's order, and give the time of the next saving."""
     started = time.monotonic()
     ids = (case.case_id for case in listing.cases if case.case_id in outcomes)
+    hold.renew()
     stored.write_outcomes(folder, manifest, {case_id: outcomes[case_id] for case_id in ids})
     spent = time.monotonic() - started
     return time.monotonic() + max(_LEAST_SAVING_GAP_S, _WORK_PER_SAVING * spent)
@@ -211,6 +217,8 @@ def _record(
     width = next((len(summary.patch_mean) for summary in _done(outcomes)), 0)
     for job, outcome in finishing:
         if isinstance(outcome, CaseSummary):
+            if outcome.why_redone:
+                say(f"{job.case_id} is analysed again: {outcome.why_redone}")
             weights = weights or outcome.encoder_sha256
             if outcome.encoder_sha256 not in ("", weights):
                 outcome = MoozyError(

@@ -23,7 +23,6 @@ from napari_moozy.records import (
     Provenance,
     SlideResult,
     slide_shares,
-    tissue_edits,
 )
 from napari_moozy.store.bags import read_bag
 from napari_moozy.store.checksums import RESTORE, of_another_slide, require_own_files, with_manifest
@@ -159,12 +158,12 @@ class CaseResult:
         """Write the case folder. It must be new, empty, or an earlier save of this case."""
         folder = Path(folder)
         earlier_case(folder)  # Refuses a stranger's folder before a lock file is left in it.
-        with writing_to(folder), locked(folder / LOCK):
+        with writing_to(folder), locked(folder / LOCK) as hold:
             if (earlier := earlier_case(folder)) and not over_any_case:
                 inputs = [slide.source.fingerprint for slide in self.slides]
                 require_same_case(earlier, folder, self.case_id, inputs)
             require_nothing_newer(folder)
-            replace_files(folder, _files(self, folder), earlier.files() if earlier else [])
+            replace_files(folder, _files(self, folder), earlier.files() if earlier else [], hold)
         if self.review != Review():
             save_review(folder, None, self.review)
         elif earlier and read_review(folder) is not None:  # Its reader should see the new regions.
@@ -181,7 +180,7 @@ def slide_warnings(slides: Iterable[SlideResult]) -> list[str]:
 def add_projections(folder: Path, result: CaseResult) -> None:
     """Give a saved case the projections that it lacks, unless it is another analysis by now."""
     case_folder(folder)  # The lock would make a folder that is gone again.
-    with writing_to(folder), locked(folder / LOCK):
+    with writing_to(folder), locked(folder / LOCK) as hold:
         stored = _read_case(folder)
         if stored.key == result.key and set(result.projections) - set(stored.projections):
             manifest = read_manifest(folder)
@@ -189,7 +188,7 @@ def add_projections(folder: Path, result: CaseResult) -> None:
             manifest.has_projection = FEATURES in added.projections
             manifest.has_token_projection = TOKENS in added.projections
             require_nothing_newer(folder)
-            replace_files(folder, with_manifest(manifest, _projection_files(added)), [])
+            replace_files(folder, with_manifest(manifest, _projection_files(added)), [], hold)
 
 
 def load_case(folder: str | os.PathLike[str]) -> CaseResult:
@@ -237,13 +236,11 @@ def case_folder(path: Path) -> Path:
 
 
 def _files(result: CaseResult, folder: Path) -> Iterator[tuple[str, bytes]]:
-    """Yield the name and bytes of each file, in the oldest format version that holds them."""
+    """Yield the name and bytes of each file."""
     names = list(dict.fromkeys(name for slide in result.slides for name in slide.maps))
     evidence = [EVIDENCE + target for target in result.provenance.settings.evidence]
-    has_usual_maps = names == [name for name in _NAMED_DATASETS if name in names] + evidence
     manifest = Manifest(
-        format_version=1 if has_usual_maps and _fits_version_1(result) else 2,
-        maps=None if has_usual_maps else names,
+        maps=names,
         case_id=result.case_id,
         slides=[SlideEntry.of(slide, folder) for slide in result.slides],
         provenance=result.provenance,
@@ -275,18 +272,6 @@ def _hdf5_files(
         of_slide = slide.source.fingerprint if slide.source.kind == "slide" else None
         yield slide_file(slide.name), feature_file_bytes(slide.features, of_slide, **arrays)
     yield from _projection_files(result)
-
-
-def _fits_version_1(result: CaseResult) -> bool:
-    """Tell whether the first release would keep all that is known of a result's patches."""
-    settings = result.provenance.settings
-    return (settings.magnification, settings.upsample) in ((20, False), (40, False)) and all(
-        slide.features.patch_method in (None, 1)
-        and slide.features.grid.has_coordinates
-        and slide.source.patches_file is None
-        and not tissue_edits(slide.annotations)
-        for slide in result.slides
-    )
 
 
 def _stacked_maps(manifest: Manifest) -> dict[str, list[str]]:

@@ -1,12 +1,15 @@
 """Tie the files of a case folder to its ``case.moozy``, so that another's is never read as its."""
 
 import hashlib
+import io
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import h5py
+import numpy as np
+
 from napari_moozy.errors import MoozyError
-from napari_moozy.store.files.atomic import once_released
-from napari_moozy.store.files.hdf5 import UnreadableError, reading_hdf5, text_of
+from napari_moozy.store.files.hdf5 import read_array, reading_hdf5, text_of
 from napari_moozy.store.files.transaction import current
 from napari_moozy.store.manifest import MANIFEST, Manifest, SlideEntry, slide_file
 
@@ -16,16 +19,21 @@ RESTORE = "Restore it from a backup, or analyse the case again."
 def with_manifest(
     manifest: Manifest, files: Iterable[tuple[str, bytes]]
 ) -> Iterator[tuple[str, bytes]]:
-    """Yield files by name, and then the manifest with their checksums added."""
+    """Yield HDF5 files by name, and then the manifest with their arrays' checksums added."""
     checksums = dict(manifest.checksums)
     for name, contents in files:
-        checksums[name] = hashlib.sha256(contents).hexdigest()
+        with h5py.File(io.BytesIO(contents)) as file:
+            checksums[name] = {array: _checksum(file, array) for array in file}
         yield name, contents
-    yield MANIFEST, manifest.model_copy(update={"checksums": checksums}).to_bytes()
+    # The first release would drop the checksums if it saved over a version that it knows.
+    yield (
+        MANIFEST,
+        manifest.model_copy(update={"format_version": 2, "checksums": checksums}).to_bytes(),
+    )
 
 
 def require_own_files(folder: Path, manifest: Manifest) -> None:
-    """Refuse a file that was not saved with this manifest.
+    """Refuse a file that lacks the arrays which were saved with this manifest.
 
     With no checksums, as from the first release, a slide's file may still say whose it is.
     """
@@ -34,9 +42,11 @@ def require_own_files(folder: Path, manifest: Manifest) -> None:
         path, entry = current(folder, name), entries.get(name)
         with reading_hdf5(path, RESTORE) as file:  # An absent or a newer file is called that.
             stated = text_of(file.attrs.get("slide_fingerprint"))
+            saved = manifest.checksums.get(name, {})
+            found = {array: _checksum(file, array) for array in saved if array in file}
         if entry and stated not in (None, entry.fingerprint):
             raise of_another_slide(path, entry)
-        if name in manifest.checksums and _sha256(path) != manifest.checksums[name]:
+        if found != saved:
             raise MoozyError(
                 f"{path} is not the file that was saved with this case: it is from another "
                 f"analysis, or has been edited or damaged. {RESTORE}"
@@ -48,10 +58,9 @@ def of_another_slide(path: Path, entry: SlideEntry) -> MoozyError:
     return MoozyError(f"{path} is of another slide than the case's {entry.name}. {RESTORE}")
 
 
-def _sha256(path: Path) -> str:
-    try:
-        with once_released(lambda: path.open("rb")) as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        message = f"{path} cannot be read ({error.strerror}). Check its disk."
-        raise UnreadableError(message) from error
+def _checksum(file: h5py.File, name: str) -> str:
+    """Hash an array's type, shape and values, which stay as they are when a file is repacked."""
+    array = np.ascontiguousarray(read_array(file[name]))
+    checksum = hashlib.sha256(f"{array.dtype.str}{array.shape}".encode())
+    checksum.update(array.data)
+    return checksum.hexdigest()

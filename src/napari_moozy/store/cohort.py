@@ -104,6 +104,7 @@ class CaseSummary:
     warnings: str = ""
     stamp: str = ""  # of the files that it was made from, to tell quickly that none has changed
     patch_method: int = 0  # the oldest way that a slide of it was cut in; 0 for another tool's
+    why_redone: str = ""  # what was wrong with the saved result that this run replaced
 
     @classmethod
     def of(cls, result: CaseResult) -> "CaseSummary":

@@ -130,8 +130,8 @@ class Manifest(BaseModel):
     has_projection: bool
     has_token_projection: bool = False
     pictures: list[FileName]
-    maps: list[str] | None = None  # their names in order, where version 1 could not hold them
-    checksums: dict[str, str] = {}  # each HDF5 file's SHA-256; the first release kept none
+    maps: list[str] | None = None  # their names in order; version 1 has only the usual ones
+    checksums: dict[str, dict[str, str]] = {}  # by HDF5 file and array; version 1 has none
 
     @property
     def projections(self) -> list[str]:

@@ -95,7 +95,7 @@ def save_review(folder: Path, before: Review | None, now: Review) -> Review:
 
     With no ``before``, a stored review stays as it is.
     """
-    with writing_to(folder), locked(folder / _LOCK):
+    with writing_to(folder), locked(folder / _LOCK) as hold:
         stored = read_review(folder)
         review = stored or now
         if stored and before:
@@ -103,6 +103,7 @@ def save_review(folder: Path, before: Review | None, now: Review) -> Review:
         if review != stored:
             contents = {"format_version": 2 if tissue_edits(review.annotations) else 1}
             contents |= TypeAdapter(Review).dump_python(review, by_alias=True)
+            hold.renew()
             write_atomically(folder / REVIEW_FILE, json.dumps(contents, indent=1).encode())
     return review
 

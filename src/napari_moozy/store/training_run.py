@@ -18,6 +18,7 @@ from napari_moozy.store.files.atomic import (
     writing_to,
 )
 from napari_moozy.store.files.json_files import read_json
+from napari_moozy.store.files.lease import Hold
 from napari_moozy.store.files.litter import is_litter
 from napari_moozy.store.files.locks import is_locked
 
@@ -63,6 +64,12 @@ class RunFolder:
         self.log = self.path / "train.log"  # what a job that the viewer started printed
         self.stop_request = self.path / "STOP"
         self.lock = self.path / ".lock"  # held while the run trains
+        self.hold: Hold | None = None  # on that lock, in the processes that train
+
+    def renew_hold(self) -> None:
+        """Refuse to go on in a process that trained the run, and has lost it to another."""
+        if self.hold:
+            self.hold.renew()
 
     def has_weights(self) -> bool:
         """Tell whether the run has left a model or a checkpoint."""
@@ -134,6 +141,7 @@ class RunFolder:
 
     def write_status(self, status: Status) -> None:
         """Replace ``status.json``."""
+        self.renew_hold()
         _replace_watched(self.path / "status.json", status.model_dump_json(indent=2).encode())
 
     def metrics(self) -> list[dict[str, Any]]:
@@ -147,11 +155,13 @@ class RunFolder:
 
     def add_metrics(self, row: dict[str, Any]) -> None:
         """Append one update's row to the metrics."""
+        self.renew_hold()
         with writing_to(self.path), (self.path / "metrics.jsonl").open("a") as file:
             file.write(json.dumps(row) + "\n")
 
     def write_metrics(self, rows: list[dict[str, Any]]) -> None:
         """Replace the metrics, as when a run resumes from an earlier step."""
+        self.renew_hold()
         kept = "".join(json.dumps(row) + "\n" for row in rows)
         _replace_watched(self.path / "metrics.jsonl", kept.encode())
 

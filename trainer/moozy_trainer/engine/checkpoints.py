@@ -17,10 +17,11 @@ from napari_moozy.store.files.litter import remove_drafts
 from napari_moozy.store.training_run import RunFolder
 
 
-def write_tensors(path: Path, contents: dict[str, Any]) -> None:
-    """Save tensors and plain values, so that the file is either whole or unchanged."""
+def write_tensors(run: RunFolder, path: Path, contents: dict[str, Any]) -> None:
+    """Save tensors and plain values in a run, so that the file is whole or unchanged."""
     buffer = io.BytesIO()
     torch.save(contents, buffer)
+    run.renew_hold()
     with writing_to(path, "move the run to another disk; the same command then resumes it"):
         write_atomically(path, buffer.getvalue())
 
@@ -29,6 +30,7 @@ class Checkpoints:
     """A run keeps its last few checkpoints, each named for its update."""
 
     def __init__(self, run: RunFolder) -> None:
+        self.run = run
         self.folder = run.path / "checkpoints"
 
     def paths(self) -> list[Path]:
@@ -38,7 +40,7 @@ class Checkpoints:
     def save(self, state: dict[str, Any], keep: int) -> None:
         """Write a checkpoint, and delete all but the newest ``keep``."""
         newest = self.folder / f"step-{state['step']:08}.pt"
-        write_tensors(newest, state | {"format_version": newest_version("checkpoint")})
+        write_tensors(self.run, newest, state | {"format_version": newest_version("checkpoint")})
         # Any later ones are damaged, or the run would have resumed from them.
         outdated = [path for path in self.paths() if path <= newest][keep:]
         for path in outdated:

@@ -75,7 +75,8 @@ class Loop:
         if self._is_done() and self.ranks.leads:
             best = self.run.path / BEST_MODEL_FILE
             keeps_best = self.recipe.train.patience and best.exists()
-            write_tensors(self.run.model, read_tensors(best) if keeps_best else self._export())
+            model = read_tensors(best) if keeps_best else self._export()
+            write_tensors(self.run, self.run.model, model)
         if self.ended_early:
             status = status.model_copy(update={"total_steps": self.step})
         unfinished = "queued" if status.slurm_job and stop.is_preemption else "stopped"
@@ -117,7 +118,7 @@ class Loop:
             return
         if self.stage.selects_by_validation and scores["loss"] < self.best_loss:
             self.best_loss = scores["loss"]
-            write_tensors(self.run.path / BEST_MODEL_FILE, self._export())
+            write_tensors(self.run, self.run.path / BEST_MODEL_FILE, self._export())
         rows = self.run.metrics() or [{"step": self.step}]
         self.run.write_metrics([*rows[:-1], rows[-1] | {"validation": scores}])
 

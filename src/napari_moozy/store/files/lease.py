@@ -10,7 +10,6 @@ Lustre cannot do.
 
 import errno
 import hashlib
-import itertools
 import os
 import re
 import shutil
@@ -20,37 +19,64 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import psutil
 
-from napari_moozy.store.files.atomic import once_released
+from napari_moozy.errors import MoozyError
+from napari_moozy.store.files.atomic import once_released, writing_to
 from napari_moozy.store.files.litter import new_draft
 
 _BEAT_S = 1.0
 _DEAD_AFTER_S = 30.0  # without a beat
 _LEAST_WATCH_S = 5.0  # An old beat is no proof by itself, as two machines' clocks may differ.
+_GIVE_UP_AFTER_S = 60.0  # beyond the wait, where the owner can be found neither alive nor dead
 _POLL_S = 0.05
 _CLAIM = re.compile(r"(?P<host>\w{8})-(?P<pid>\d+)-(?P<path>\w{8})-(?P<inode>\w{8})-\w{8}")
 
 
+class LostLockError(MoozyError):
+    """Another program may be writing the folder by now, so nothing more may be written there."""
+
+
+@dataclass(frozen=True)
+class Hold:
+    """This is an owner's hold on a lease. It can be passed to processes that write for it."""
+
+    claim: Path
+
+    def renew(self) -> None:
+        """Show that the owner lives, or refuse if it was taken for dead. Do so before a write."""
+        folder = self.claim.parents[1]
+        with writing_to(folder), _unless_let_go():
+            with once_released(lambda: self.claim.open("r+b")) as file:  # This makes no new file.
+                file.write(uuid.uuid4().bytes)
+            return
+        raise LostLockError(
+            f"This program lost its lock on {folder}, and stopped writing there. It was paused "
+            "for so long that another took over, or the folder was moved. Try again once no "
+            "other program writes to it."
+        )
+
+
 @contextmanager
-def leased(lease: Path, wait_s: float) -> Iterator[bool]:
-    """Hold a lease, and yield whether it was had. A live owner is waited for ``wait_s`` at most.
+def leased(lease: Path, wait_s: float) -> Iterator[Hold | None]:
+    """Hold a lease, or yield None if it cannot be had. A live owner is waited for ``wait_s``.
 
     To find that another machine's owner is dead may take longer than that.
     """
     facts = _host(), os.getpid(), *_place(lease), uuid.uuid4().hex[:8]
     claim = lease.absolute() / "-".join(map(str, facts))
     if not _take(claim, wait_s):
-        yield False
+        yield None
         return
     released = threading.Event()
     heart = threading.Thread(target=_beat, args=(claim, released), name="lease", daemon=True)
     heart.start()
     try:
-        yield True
+        yield Hold(claim)
     finally:
         released.set()
         heart.join()
@@ -61,7 +87,7 @@ def leased(lease: Path, wait_s: float) -> Iterator[bool]:
 def is_leased(lease: Path) -> bool:
     """Tell at once, and without writing, whether a lease seems to have a live owner."""
     with suppress(OSError):
-        for claim in _claims_in(lease):
+        for claim in _entries_in(lease):
             is_alive = _is_alive_here(claim)
             if is_alive or (is_alive is None and time.time() - _pulse(claim)[1] < _DEAD_AFTER_S):
                 return True
@@ -71,17 +97,35 @@ def is_leased(lease: Path) -> bool:
 def _take(claim: Path, wait_s: float) -> bool:
     """Put a claim in place, clearing away those of dead owners."""
     deadline, watch = time.monotonic() + wait_s, _BeatWatch()
-    while (others := _claims_in(claim.parent)) or not _placed(claim):
-        for other in others:
-            with _unless_let_go():
-                known = _is_alive_here(other)
-                is_alive = watch.is_alive(other) if known is None else known
-                if is_alive is False:
-                    _remove(other)
-                elif is_alive and time.monotonic() > deadline:
-                    return False
+    while (entries := _entries_in(claim.parent)) or not _placed(claim):
+        with _unless_let_go():
+            is_alive = watch.is_any_alive(entries) if entries else None
+            if is_alive is False:
+                _clear(entries)
+            elif is_alive and time.monotonic() > deadline:
+                return False
+        if time.monotonic() > deadline + _GIVE_UP_AFTER_S:
+            return False
         time.sleep(_POLL_S)
     return True
+
+
+def _clear(entries: list[Path]) -> None:
+    """Empty a lease of dead claims and litter, or move it aside if something will not go."""
+    for entry in entries:
+        shutil.rmtree(entry, ignore_errors=True)
+        with suppress(OSError):
+            _remove(entry)
+    if stuck := min(filter(os.path.lexists, entries), default=None):
+        # Every writer that finds this entry picks the same name, which only the first can take.
+        # So a late one cannot move the next owner's lease.
+        facts = stuck.name, stuck.lstat().st_ino, stuck.lstat().st_mtime_ns
+        aside = new_draft(stuck.parents[1], uuid.uuid5(uuid.NAMESPACE_OID, ascii(facts)))
+        try:
+            once_released(partial(stuck.parent.rename, aside))
+        except OSError:
+            if not aside.exists():
+                raise
 
 
 class _BeatWatch:
@@ -91,19 +135,22 @@ class _BeatWatch:
         self._last: object = None
         self._changed_at = 0.0
 
-    def is_alive(self, claim: Path) -> bool | None:
+    def is_any_alive(self, entries: list[Path]) -> bool | None:
         """Give True at a new beat or a new owner, False after a long silence, and else None."""
-        count, beaten_at = _pulse(claim)
-        earlier, self._last = self._last, (claim, count)
+        known = {entry: _is_alive_here(entry) for entry in entries}
+        if None not in known.values() or any(known.values()):
+            return any(known.values())
+        pulses = {claim: _pulse(claim) for claim in entries if known[claim] is None}
+        earlier, self._last = self._last, {claim: beat for claim, (beat, _) in pulses.items()}
         if earlier != self._last:
             self._changed_at = time.monotonic()
             return True if earlier else None
-        is_old = time.time() - beaten_at > _DEAD_AFTER_S
+        is_old = time.time() - max(at for _, at in pulses.values()) > _DEAD_AFTER_S
         silent_s = time.monotonic() - self._changed_at
         return False if silent_s > (_LEAST_WATCH_S if is_old else _DEAD_AFTER_S) else None
 
 
-def _claims_in(lease: Path) -> list[Path]:
+def _entries_in(lease: Path) -> list[Path]:
     with _unless_let_go():
         return list(lease.iterdir())
     return []
@@ -132,7 +179,7 @@ def _placed(claim: Path) -> bool:
         (draft / claim.name).write_bytes(b"0")
         once_released(partial(draft.rename, lease))
     except OSError as error:
-        if error.errno not in (errno.EEXIST, errno.ENOTEMPTY) and not _claims_in(lease):
+        if error.errno not in (errno.EEXIST, errno.ENOTEMPTY) and not _entries_in(lease):
             raise
         return False
     finally:
@@ -141,14 +188,13 @@ def _placed(claim: Path) -> bool:
 
 
 def _beat(claim: Path, released: threading.Event) -> None:
-    beats = itertools.count(1)
     while not released.wait(_BEAT_S):
-        with suppress(OSError), claim.open("r+b") as file:  # This cannot revive a removed claim.
-            file.write(b"%d" % next(beats))
+        with suppress(MoozyError):  # The owner finds out before its next write.
+            Hold(claim).renew()
 
 
 def _pulse(claim: Path) -> tuple[bytes, float]:
-    """Give a claim's count of beats, and the time of the last. Opening it refreshes NFS's cache."""
+    """Give a claim's last beat, and the time of it. Opening it refreshes NFS's cache."""
     return once_released(claim.read_bytes), claim.stat().st_mtime
 
 

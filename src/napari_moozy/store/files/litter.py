@@ -22,9 +22,9 @@ _OF_SYSTEMS = re.compile(
 )
 
 
-def new_draft(folder: Path) -> Path:
+def new_draft(folder: Path, key: uuid.UUID | None = None) -> Path:
     """Give an unused name in a folder, for a file or a folder that is still being written."""
-    return folder / f".{uuid.uuid4().hex}.part"
+    return folder / f".{(key or uuid.uuid4()).hex}.part"
 
 
 def is_litter(name: str) -> bool:

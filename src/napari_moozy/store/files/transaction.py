@@ -6,6 +6,7 @@ finds all the old files or all the new ones, and the next writer finishes the mo
 """
 
 import shutil
+import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -14,6 +15,7 @@ from typing import TypeVar
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.store.files.atomic import once_released, write_atomically
+from napari_moozy.store.files.lease import Hold
 from napari_moozy.store.files.locks import LEASE_SUFFIX
 
 _STAGING, _COMMITTED, LOCK = ".moozy-staging", ".moozy-committed", ".moozy-lock"
@@ -54,19 +56,26 @@ def _progress_of_saves(folder: Path, index: str) -> object:
     return None
 
 
-def replace_files(folder: Path, files: Iterable[tuple[str, bytes]], old: Iterable[str]) -> None:
-    """Write ``files``, then remove those of ``old`` that are left. Hold the lock meanwhile."""
+def replace_files(
+    folder: Path, files: Iterable[tuple[str, bytes]], old: Iterable[str], hold: Hold
+) -> None:
+    """Write ``files``, then remove those of ``old`` that are left. ``hold`` is the lock's."""
+    hold.renew()
     _finish(folder)
-    staging = folder / _STAGING
-    shutil.rmtree(staging, ignore_errors=True)
+    shutil.rmtree(folder / _STAGING, ignore_errors=True)
+    # A writer that lost the lock goes on until it finds out, so each has a folder of its own.
+    staging = folder / _STAGING / uuid.uuid4().hex[:8]
     outdated = {folder / name for name in old}
     try:
         for name, contents in files:
             write_atomically(staging / name, contents)
             outdated.discard(folder / name)
+        hold.renew()
         once_released(partial(staging.rename, folder / _COMMITTED))
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+        with suppress(OSError):
+            staging.parent.rmdir()
     # Before the move: where names ignore case, an outdated name can be a new file's too.
     for path in outdated:
         with suppress(OSError):
