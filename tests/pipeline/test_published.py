@@ -6,6 +6,8 @@ import subprocess
 import sys
 import threading
 from argparse import Namespace
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import huggingface_hub
 import numpy as np
@@ -253,6 +255,27 @@ def test_located_weights_are_found_where_the_release_kept_them_and_outlive_the_c
 def test_weights_are_downloaded_to_a_disk_without_locks(hub, monkeypatch, disk):
     on_disk(disk, monkeypatch.setattr)
     assert downloads.checkpoint(no_progress).read_bytes() == SMALL.read_bytes()
+
+
+@pytest.mark.parametrize("disk", [None, "NFS"])
+def test_other_users_of_the_hubs_client_keep_its_own_lock(hub, monkeypatch, tmp_path, disk):
+    client, download = huggingface_hub.file_download, huggingface_hub.hf_hub_download
+    own_lock, meanwhile = Mock(wraps=client.WeakFileLock), []
+    monkeypatch.setattr(client, "WeakFileLock", own_lock)
+
+    def watched(*arguments, **options):
+        meanwhile.append(client.WeakFileLock)
+        with ThreadPoolExecutor() as another_plugin:
+            another_plugin.submit(client.WeakFileLock, tmp_path / "theirs", timeout=1).result()
+        return download(*arguments, **options)
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", watched)
+    if disk:
+        on_disk(disk, monkeypatch.setattr)
+    downloads.checkpoint(no_progress)
+    own_lock.assert_any_call(tmp_path / "theirs", timeout=1)
+    assert (meanwhile == [own_lock]) == (disk is None)
+    assert client.WeakFileLock is own_lock
 
 
 def test_a_damaged_transfer_is_fetched_again_once(hub, tmp_path):

@@ -3,8 +3,8 @@
 import io
 import math
 import threading
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,11 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.pipeline.download_checks import is_damaged
 from napari_moozy.pipeline.hub_errors import explain_failure, hub_host
 from napari_moozy.records import Progress
-from napari_moozy.store.files.locks import locked
+from napari_moozy.store.files.locks import locked, refuses_system_lock
 
 _MEGABYTE = 10**6
 _REPORT_EVERY_S = 0.1
+_ONE_STAND_IN_AT_A_TIME = threading.Lock()
 
 
 def cached(repository: str, names: Sequence[str]) -> Path | None:
@@ -62,8 +63,6 @@ def _download_first(
     huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
     # Xet's own client cannot be cancelled. The hub serves the same files over plain HTTP.
     huggingface_hub.constants.HF_HUB_DISABLE_XET = True
-    # The client's own lock fails on NFS and SMB without locks, and outlives a kill on Lustre.
-    vars(file_download)["WeakFileLock"] = _download_lock
     for name in names:
         outcome = _Transfer(repository, name, again).outcome(progress)
         if isinstance(outcome, Path):
@@ -71,10 +70,6 @@ def _download_first(
         if not isinstance(outcome, RemoteEntryNotFoundError):
             raise MoozyError(explain_failure(outcome, repository, name, offline_fix)) from outcome
     raise MoozyError(f"{repository} on {hub_host()} has no {names[0]}. Instead, {offline_fix}.")
-
-
-def _download_lock(file: str | Path) -> AbstractContextManager[None]:
-    return locked(Path(file), wait_s=math.inf)
 
 
 class _Transfer:
@@ -114,12 +109,41 @@ class _Transfer:
 
     def _download(self) -> None:
         try:
-            file = huggingface_hub.hf_hub_download(
-                self._repository, self._name, force_download=self._again, tqdm_class=_bar_of(self)
-            )
+            with _with_a_lock_that_works():
+                file = huggingface_hub.hf_hub_download(
+                    self._repository,
+                    self._name,
+                    force_download=self._again,
+                    tqdm_class=_bar_of(self),
+                )
             self._outcome = Path(file)
         except Exception as error:  # The hub's HTTP library, and its errors, vary by version.
             self._outcome = error
+
+
+@contextmanager
+def _with_a_lock_that_works() -> Iterator[None]:
+    """Lend the client our lock for this thread's download, if its cache's disk has no locks.
+
+    Its own fails on such NFS and SMB disks, can outlive a kill on Lustre, and has no public switch.
+    """
+    if not refuses_system_lock(Path(huggingface_hub.constants.HF_HUB_CACHE, ".locks", "moozy")):
+        yield
+        return
+    with _ONE_STAND_IN_AT_A_TIME:
+        client, our_thread = vars(file_download), threading.current_thread()
+        own_lock = client["WeakFileLock"]
+
+        def stand_in(lock_file: str | Path, **options: Any) -> AbstractContextManager[object]:
+            if threading.current_thread() is not our_thread:
+                return own_lock(lock_file, **options)
+            return locked(Path(lock_file), options.get("timeout") or math.inf)
+
+        client["WeakFileLock"] = stand_in
+        try:
+            yield
+        finally:
+            client["WeakFileLock"] = own_lock
 
 
 def _bar_of(transfer: _Transfer) -> Any:
