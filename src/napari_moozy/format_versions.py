@@ -14,7 +14,15 @@ from napari_moozy.errors import MoozyError
 Format = Literal["case", "cohort", "review", "hdf5", "model", "run", "checkpoint", "task", "cache"]
 VERSION_KEY = "napari_moozy_format_version"  # in files whose layout is another tool's
 # A format that is not listed is at 1.
-_NEWEST: dict[Format, int] = {"case": 2, "cohort": 2, "review": 2, "hdf5": 2, "model": 2, "task": 2}
+_NEWEST: dict[Format, int] = {
+    "case": 2,
+    "cohort": 2,
+    "review": 2,
+    "hdf5": 2,
+    "model": 2,
+    "task": 2,
+    "run": 2,
+}
 
 
 class NewerFormatError(MoozyError):

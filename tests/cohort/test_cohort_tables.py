@@ -31,13 +31,16 @@ def test_evaluate_keeps_to_the_split_and_says_what_the_event_is(evaluate):
     assert json.loads(evaluate("--time", "AVAL", "--event", "CNSR=0,2").out)["events"] == 16
 
 
-def test_the_panel_reads_a_table_as_the_command_last_did(run_cohort, study, tmp_path):
+def test_a_cohort_remembers_how_to_read_its_table(run_cohort, study, tmp_path):
     table, folder = tmp_path / "t.csv", tmp_path / "cohort"
     table.write_text("Akte,Bild,slide\n山田,000.a,1\n山田,000.b,2\n鈴木,001.a,1\n", "shift_jis")
     flags = ("--encoding", "shift_jis", "--case-column", "Akte", "--slide-column", "Bild")
     assert run_cohort(table, *flags).status == 0
     remarks = make_cohort(table, study / "features", folder, AnalysisOptions(), no_progress)
-    assert 'read as shift_jis: row 2 has "山田"' in remarks[0]
+    assert 'read as shift_jis: row 2 has "山田"' in remarks[1]
+    assert "as before, with encoding shift_jis, case column Akte" in run_cohort(table).err
+    table.write_text(table.read_text("shift_jis"), "utf-8-sig")
+    assert "as before, with case column Akte, slide column Bild." in run_cohort(table).err
     cohort = load_cohort(folder)
     assert (cohort.case_ids, cohort.columns) == (["山田", "鈴木"], ["slide (table)"])
     assert json.loads((folder / "cohort.json").read_text())["format_version"] == 2

@@ -34,6 +34,8 @@ def slides_of(table, names):
         ({"P1": ["P1/HE.svs", "P1/b/HE.svs"], "P2": ["2024/P2 Smith/HE.svs"]}, ["HE.svs"]),
         ({"P1": ["P1-3.svs"], "P1-2": ["P1-2_HE.svs"]}, []),
         ({"P1": ["P1_a.svs"], "P2": ["P2.png"]}, ["P1_a.png", "masks/P1_a_mask.png"]),
+        ({"19": ["20x_224px/19.h5"], "20": ["20x/20.h5"]}, []),
+        ({"1": ["1b2.tif"], "A1": ["A1.tif"]}, ["1st_batch/58.tif", "1.5mm.tif", "A1F3C9.tif"]),
         ({"P1": ["h5/P1_a.h5"]}, ["pt/P1_a.pt"]),
         ({"S1.2": ["S1.2.ome.tif"], "Müller": ["Mu\u0308ller 1.svs"]}, []),
     ],
@@ -63,7 +65,7 @@ def test_what_was_found_and_left_is_said(read, capsys):
     names = ["TCGA-AB-0001-01Z-DX1.svs", "TCGA-AB-0001-11A-TS1.svs", "TCGA-AB-0002-01Z-DX1.svs"]
     slides_of(read("bcr_patient_barcode\nTCGA-AB-0001"), names)
     counts, normal, left = capsys.readouterr().out.splitlines()
-    assert counts.endswith("2 for 1 patients.")
+    assert "2 for 1 patients." in counts
     assert normal.endswith(f"not of tumour: {names[1]}.")
     assert left.endswith(f"left out: {names[2]}.")
 
@@ -80,6 +82,14 @@ def test_a_patients_row_sizes_all_their_slides(read):
 def test_usual_names_of_the_patient_are_known(read, header):
     table = read(f"{header},y\nP1,a\nP2,b")
     assert table.texts(table.case_column) == ["P1", "P2"]
+
+
+@pytest.mark.parametrize(
+    ("lost", "cause"), [("1.23457E+11", "rounded"), ("〃", "ditto mark"), ("#REF!", "formula")]
+)
+def test_a_lost_id_is_refused(read, lost, cause):
+    with pytest.raises(MoozyError, match=f"row 3: patient is.*{cause}"):
+        slides_of(read(f"patient,slide\nP1,a\n{lost},b"), ["a.svs", "b.svs"])
 
 
 def test_numbered_rows_are_not_patients(read):

@@ -42,6 +42,7 @@ def test_a_workbook(tmp_path):
         book.active.append(row)
     book.active["A3"].number_format = "000"
     book.create_sheet("Notes").append(["nothing"])
+    book.copy_worksheet(book.active).sheet_state = "hidden"
     book.save(tmp_path / "t.xlsx")
     assert contents(tmp_path / "t.xlsx") == (["007"], ["a"], [1.234])
 

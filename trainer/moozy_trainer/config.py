@@ -161,7 +161,7 @@ class Loss(Section):
 class Recipe(Section):
     """A recipe holds every setting of a run. ``stage`` picks its row in ``stages.STAGES``."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 1
     stage: str
     seed: NonNegativeInt = 42
     data: Data = Data()

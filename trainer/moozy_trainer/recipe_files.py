@@ -5,9 +5,11 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import tomli_w
 from pydantic import BaseModel, ValidationError
 
 from moozy_trainer.config import Recipe
@@ -23,7 +25,7 @@ _ENCODER = "data.patch_encoder"
 # The data may move, since a checksum guards it.
 _MAY_CHANGE = (
     *("runtime.", "data.features", "data.tasks", "data.expression", "data.genes"),
-    *("data.encoding", "data.case_column", "data.slide_column"),
+    *("data.encoding", "data.case_column", "data.slide_column", "format_version"),
 )
 
 
@@ -98,6 +100,14 @@ def parse_assignments(assignments: Sequence[str]) -> dict[str, object]:
         except tomllib.TOMLDecodeError:
             settings[key] = text
     return settings
+
+
+def stored_recipe(recipe: Recipe) -> str:
+    """Give a run's ``config.toml``. It is version 1 unless it says how to read the tables."""
+    options = asdict(recipe.data.table_options)
+    unset = {name for name, value in options.items() if value is None}
+    tree = recipe.model_dump(mode="json", exclude={"data": unset})
+    return tomli_w.dumps(tree | {"format_version": 2 if any(options.values()) else 1})
 
 
 def flattened(recipe: Recipe) -> dict[str, object]:

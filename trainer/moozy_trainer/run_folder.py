@@ -6,12 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import tomli_w
-
 from moozy_trainer.plan import OLD_SPLIT_KEY, Plan
-from moozy_trainer.recipe_files import changed_settings, read_recipe
+from moozy_trainer.recipe_files import changed_settings, read_recipe, stored_recipe
 from napari_moozy.errors import MoozyError
-from napari_moozy.format_versions import newest_version
 from napari_moozy.models.checkpoints import read_model
 from napari_moozy.store.files.atomic import write_atomically, writing_to
 from napari_moozy.store.files.hdf5 import skipping_bad_file
@@ -52,10 +49,10 @@ def claimed(run: RunFolder, plan: Plan) -> Iterator[None]:
         check_folder(run, plan)
         hold.renew()
         remove_drafts(run.path, is_sole_writer=True)
-        header = {"format_version": newest_version("run"), "checksum": _data_checksum(plan)}
+        header = {"format_version": 1, "checksum": _data_checksum(plan)}
         header[OLD_SPLIT_KEY] = plan.splits_as_first_release
         split = json.dumps({**header, **plan.data.split()}, indent=1)
-        config = tomli_w.dumps(plan.recipe.model_dump(mode="json"))
+        config = stored_recipe(plan.recipe)
         with writing_to(run.path):
             write_atomically(run.split, split.encode())
             write_atomically(run.config, config.encode())

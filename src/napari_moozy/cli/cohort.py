@@ -28,11 +28,12 @@ def cohort(
     scheduler: SchedulerOption = None,
 ) -> None:
     """Analyse every case of a table of patients and slides. Run it again to carry on."""
-    from napari_moozy.cohort.listing import find_cases, patches_to_use
+    from napari_moozy.cohort.listing import find_cases, patches_to_use, table_options_to_use
     from napari_moozy.cohort.workers import Workers
 
     pool = Workers(workers, scheduler)
     patches = patches_to_use(output, patches, warn)
+    table_options = table_options_to_use(output, table, table_options, warn)
     listing = find_cases(table, slides, warn, patches, table_options)
     sizes = parse_mpp(mpp, listing.files, table_options)
 

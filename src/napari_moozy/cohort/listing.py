@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from napari_moozy.errors import MoozyError
@@ -11,7 +13,7 @@ from napari_moozy.store.cohort import is_cohort_folder, read_cohort_manifest
 from napari_moozy.store.destination import is_case_folder
 from napari_moozy.tables.cases import Listing, list_cases
 from napari_moozy.tables.read import read_case_table
-from napari_moozy.tables.wording import Say
+from napari_moozy.tables.wording import Say, listed
 
 
 def find_cases(
@@ -46,11 +48,19 @@ def patches_to_use(folder: Path, given: Path | None, say: Say) -> Path | None:
     return Path(begun_with) if begun_with else None
 
 
-def table_options_to_carry_on(folder: Path, table: Path) -> TableOptions:
-    """Give the way in which a cohort's table was last read, if this is the same table."""
-    if is_cohort_folder(folder) and (begun := read_cohort_manifest(folder)).table == table.name:
-        return begun.table_options
-    return USUAL_TABLE
+def table_options_to_use(folder: Path, table: Path, given: TableOptions, say: Say) -> TableOptions:
+    """Fill in the given options with those that this table was last read with for the cohort."""
+    if not is_cohort_folder(folder) or (begun := read_cohort_manifest(folder)).table != table.name:
+        return given
+    earlier = asdict(begun.table_options)
+    with suppress(OSError, UnicodeDecodeError):
+        table.read_text(encoding="utf-8")
+        del earlier["encoding"]  # It has been saved again, as UTF-8.
+    kept = {name: value for name, value in earlier.items() if value and not getattr(given, name)}
+    if kept:
+        choices = listed(f"{name.replace('_', ' ')} {value}" for name, value in kept.items())
+        say(f"{table} is read as before, with {choices}.")
+    return replace(given, **kept)
 
 
 def feature_files_below(folder: Path) -> Iterator[Path]:

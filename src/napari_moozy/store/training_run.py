@@ -10,7 +10,6 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.format_versions import newest_version
 from napari_moozy.store.files.atomic import (
     HeldOpenError,
     once_released,
@@ -30,7 +29,7 @@ _WAIT_FOR_READERS_S = 0.5
 class Status(BaseModel):
     """This is ``status.json``: how far a run has come, in optimiser updates."""
 
-    format_version: int = newest_version("run")
+    format_version: int = 1
     state: Literal["queued", "running", "stopped", "failed", "finished"]
     step: int = 0
     total_steps: int = 0

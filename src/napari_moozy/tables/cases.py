@@ -56,6 +56,8 @@ def list_cases(table: Table, folder: Path, candidates: Sequence[Path], say: Say)
     say_how_cases_are_named(table, say)
     column = str(table.case_column or table.slide_column)
     ids = _on_every_row(table, column, case_names(table, column, say))
+    if table.patient_column:  # A patient who is lost would no longer tie their cases together.
+        table.report_missing(table.patient_column, say)
     index = SlideIndex(map(Path.absolute, candidates))
     files: list[tuple[Path, ...]]
     if table.slide_column:
@@ -81,9 +83,10 @@ def list_cases(table: Table, folder: Path, candidates: Sequence[Path], say: Say)
             raise MoozyError(
                 f"{table.path}: {table.slide_column} is blank on every row. Fill it in."
             )
+        held = f", which has {listed(path.name for path in index.names)}" if index.names else ""
         raise MoozyError(
-            f"None of the slides in {table.path} was found: {absent(example)}. "
-            "Check the folder and the table's slide column.",
+            f"None of the slides in {table.path} was found: {absent(example)}{held}. "
+            "Check the folder, and that a column of the table names the slides.",
             settings=["slide_column"],
         )
     rows_of = defaultdict(list)
@@ -122,7 +125,7 @@ def say_how_cases_are_named(table: Table, say: Say) -> None:
 
 def case_names(table: Table, column: str, say: Say) -> list[str | None]:
     """Give each row's case, in the commonest of its spellings."""
-    table.require_no_errors(column)
+    table.require_intact_names(column)
     texts = table.texts(column)
     spelling: dict[str, str] = {}
     for text, _ in Counter(filter(None, texts)).most_common():
@@ -133,11 +136,18 @@ def case_names(table: Table, column: str, say: Say) -> list[str | None]:
     return names
 
 
+def patient_names(table: Table, say: Say) -> list[str | None]:
+    """Give each row's patient, where a column beside that of the cases names them."""
+    column = table.patient_column
+    return case_names(table, column, say) if column else [None] * len(table.rows)
+
+
 def say_patients_slides(table: Path, found: Sequence[Path], patients: int, say: Say) -> None:
     """Say what was found for a table that names no slides, since nothing else shows it."""
     say(
         f"{table} names no slides, so each patient's are those whose name or folder begins with "
-        f"their ID: {len(found):,} for {patients:,} patients."
+        f"their ID: {len(found):,} for {patients:,} patients. If a column does name them, call "
+        "it slide."
     )
     if normal := [file.name for file in found if _TCGA_NORMAL_TISSUE.match(file.name)]:
         say(f"By their barcodes, these are of normal tissue, not of tumour: {listed(normal)}.")

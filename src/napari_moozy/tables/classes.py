@@ -11,6 +11,7 @@ from napari_moozy.tables.wording import Say, listed
 
 def class_labels(table: Table, column: str, say: Say) -> list[str | None]:
     """Read each row's class, joining the spellings of each, and saying so."""
+    table.require_no_dittos(column)
     table.report_missing(column, say)
     texts = table.texts(column)
     spellings = commonest_spellings(texts)

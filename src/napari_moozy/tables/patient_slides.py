@@ -11,8 +11,13 @@ from pathlib import Path
 from napari_moozy.errors import MoozyError
 from napari_moozy.slide_names import SlideName, folded
 
-# An ID may end before a mark, as in P1_HE, or before a block's letter, as in P1A. P1 is not P10.
-_END_OF_ID = re.compile(r"(?<=[^\W_])(?=[\W_])|(?<=\d)(?=[^\W\d_])|$")
+_END_OF_ID = re.compile(
+    r"""(?<=[^\W_]) (?=[\W_])                      # before a mark, as in P1_HE, but P1 is not P10
+      | (?<=\d) (?=[a-wyz] \d* (?:[\W_]|$))        # before a block, as in P1A2, but not in 20x
+      | $""",
+    re.VERBOSE,
+)
+_DECIMAL = re.compile(r"\d+[.,]\d")  # The 1 of 1.5mm is nobody's ID.
 Versions = list[Path]
 """These are the files that one slide may be in, such as a scan and its features."""
 
@@ -27,7 +32,8 @@ def slides_of_patients(
     by_key = {folded(patient): patient for patient in patients}
 
     def owner(name: str) -> str | None:
-        starts = [name[: end.start()] for end in _END_OF_ID.finditer(name)]
+        least = decimal.end() if (decimal := _DECIMAL.match(name)) else 0
+        starts = [name[: end.start()] for end in _END_OF_ID.finditer(name, least)]
         return next((by_key[start] for start in reversed(starts) if start in by_key), None)
 
     found: dict[str, dict[tuple[str, ...], Versions]] = defaultdict(dict)

@@ -25,7 +25,7 @@ from napari_moozy.tables.wording import Say, listed
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _NAMING = ("case_column", "slide_column")
 _ROW_NAMES = "row name"
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 
 
 def read_table(
@@ -123,7 +123,10 @@ def _from_header(
             settings=_NAMING,
         )
     if len(found) > 1 and not found[0].separator:
-        raise MoozyError(f"{path} has several sheets that could be the table. Keep only one.")
+        raise MoozyError(
+            f"{path} has several sheets that could be the table: "
+            f"{listed(sheet.title for sheet in found)}. Hide or delete all but one."
+        )
     return max(found, key=lambda sheet: len(sheet.rows[0].cells))
 
 

@@ -31,6 +31,7 @@ class Sheet:
 
     rows: list[Row]
     separator: str = ""
+    title: str = ""
 
 
 def text_sheets(text: str) -> list[Sheet]:
@@ -56,13 +57,15 @@ def _split(text: str, separator: str) -> Sheet:
 
 
 def workbook_sheets(contents: bytes, path: Path) -> list[Sheet]:
-    """Read the values of each sheet of an xlsx file."""
+    """Read the values of each visible sheet of an xlsx file."""
     import openpyxl
 
     try:
         with warnings.catch_warnings(action="ignore"):  # of styles, which do not matter here
             book = openpyxl.load_workbook(io.BytesIO(contents), read_only=True, data_only=True)
-            return [_worksheet(sheet) for sheet in book.worksheets]
+            return [
+                _worksheet(sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"
+            ]
     except Exception as error:  # zip and XML damage raise many types
         raise MoozyError(
             f"{path} is not a workbook that can be read. Save it again, as xlsx."
@@ -75,9 +78,8 @@ def _worksheet(sheet: Any) -> Sheet:
     rows = enumerate(sheet.iter_rows(), 1)
     filled = {number: texts for number, cells in rows if cells and (texts := _texts(cells))}
     columns = sorted({column for texts in filled.values() for column in texts})
-    return Sheet(
-        [Row(number, [texts.get(at, "") for at in columns]) for number, texts in filled.items()]
-    )
+    kept = [Row(number, [texts.get(at, "") for at in columns]) for number, texts in filled.items()]
+    return Sheet(kept, title=sheet.title)
 
 
 def _texts(cells: Iterable[Any]) -> dict[int, str]:

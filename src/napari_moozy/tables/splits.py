@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property, lru_cache
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.tables.columns import column_key
@@ -31,8 +32,11 @@ _SIDE_WORDS = {
     **dict.fromkeys(("test", "testing", "holdout", "heldout"), Side.TEST),
 }
 _NUMBERED_COLUMN = re.compile(r"(?:fold|split)(\d+)")
-_FOLD_NUMBER_COLUMN = re.compile(r"(cv|k|test)?fold(id|no|number)?")
+_FOLD_NUMBER_COLUMN = re.compile(r"(cv|k|test)?fold(id|idx|index|no|number)?|cv")
 _FOLD_NUMBER = re.compile(r"(?:fold[ _-]?)?(\d{1,3})(?:[.,]0)?", re.IGNORECASE)
+_NAMED_LIKE_A_SPLIT = re.compile(
+    r"fold|cv|(sub|data)?set|partition|.*split|(is)?(train|val(id)?|test|holdout|heldout)+"
+)
 _FEWEST_FOLDS = 3  # A column "fold" of 0 and 1 may well say whether the tissue is folded.
 
 
@@ -41,7 +45,12 @@ class Split:
     """A split gives each row its side, or None where the table leaves it blank."""
 
     column: str
-    sides: list[Side | None]
+    words: list[str | None]  # as the table spells them
+
+    @cached_property
+    def sides(self) -> list[Side | None]:
+        """These are the sides that the words stand for."""
+        return [_side(word) if word else None for word in self.words]
 
 
 def split_columns(table: Table) -> list[str]:
@@ -73,9 +82,12 @@ def read_splits(table: Table, say: Say) -> dict[int, Split]:
         splits = _with_final_test(table, splits, _split(table, others[0]), say)
     elif others:
         splits = _by_fold_number(table, others[0]) or {0: _split(table, others[0])}
-    if (unread := table.find("fold")) and unread not in columns:
-        reason = f"the split is in {columns[0]}" if columns else "it holds no sides or folds"
-        say(f"{table.path}: {unread} holds nobody out, as {reason}.")
+    for name in table.header:
+        if name not in columns and _is_like_a_split(table, name):
+            say(
+                f"{table.path}: {name} was not read as a split, so it holds nobody out. If it is "
+                "one, call it split, and fill it with train, val and test."
+            )
     return dict(sorted(splits.items()))
 
 
@@ -86,8 +98,9 @@ def sides_counted(sides: Iterable[Side | None]) -> str:
     return ", ".join(parts + [f"blank ({counts[None]:,})"] * bool(counts[None]))
 
 
+@lru_cache
 def _side(text: str) -> Side | None:
-    return _SIDE_WORDS.get(column_key(text).removesuffix("set"))
+    return _SIDE_WORDS.get(re.sub("^(in|ex)ternal(?=test)|set$", "", column_key(text)))
 
 
 def _holds_a_split(table: Table, column: str) -> bool:
@@ -95,7 +108,15 @@ def _holds_a_split(table: Table, column: str) -> bool:
     if _by_fold_number(table, column):
         return True
     sides = {_side(text) for text in set(table.texts(column)) if text}
-    return Side.TRAIN in sides and bool(sides & {Side.VAL, Side.TEST})
+    return Side.TRAIN in sides and len(sides) > 1
+
+
+def _is_like_a_split(table: Table, column: str) -> bool:
+    """Tell a column that may be meant as a split, by its name or by one of its words."""
+    sides = {_side(text) for text in set(table.cells(column)) if text}
+    return bool(
+        _NAMED_LIKE_A_SPLIT.fullmatch(column_key(column)) or sides & {Side.TRAIN, Side.TEST}
+    )
 
 
 def _split(table: Table, column: str) -> Split:
@@ -107,7 +128,7 @@ def _split(table: Table, column: str) -> Split:
             "train, val or test. Correct it, or remove the column if it is no split.",
             settings=["splits"],
         )
-    return Split(column, [_side(text) if text else None for text in texts])
+    return Split(column, texts)
 
 
 def _by_fold_number(table: Table, column: str) -> dict[int, Split]:
@@ -122,41 +143,38 @@ def _by_fold_number(table: Table, column: str) -> dict[int, Split]:
     if len(distinct) < _FEWEST_FOLDS + (key == "split"):
         return {}
     table.require_no_errors(column)
-    if odd := [row for row, text in enumerate(texts) if text and folds[row] is None]:
+    sides = [_side(text) if text else None for text in texts]
+    numberless = (row for row, text in enumerate(texts) if text and folds[row] is None)
+    if odd := [row for row in numberless if sides[row] is None]:
         raise MoozyError(
             f"{table.path}, {table.rows_listed(odd)}: {column} is {texts[odd[0]]}, which is not a "
-            "fold's number. Correct it or clear it.",
+            "fold's number. Correct it, or write test or train, which count in every fold.",
             settings=["splits"],
         )
-    return {
-        tested: Split(
-            f"{column} {tested}",
-            [
-                None if fold is None else Side.TEST if fold == tested else Side.TRAIN
-                for fold in folds
-            ],
-        )
-        for tested in distinct
-    }
+
+    def words(tested: int) -> list[str | None]:
+        return [
+            text if fold is None else "test" if fold == tested else "train"
+            for text, fold in zip(texts, folds, strict=True)
+        ]
+
+    return {tested: Split(f"{column} {tested}", words(tested)) for tested in distinct}
 
 
 def _with_final_test(
     table: Table, splits: dict[int, Split], final: Split, say: Say
 ) -> dict[int, Split]:
-    """Keep the test patients of a split column, which stands beside folds, out of every fold."""
+    """Let a split column beside folds name test patients for all, and fill in their blanks."""
     if any(split.sides == final.sides for split in splits.values()):  # It is a copy of one.
         return splits
     say(f"{table.path}: those marked test in {final.column} are test patients in every fold.")
-    return {
-        number: Split(
-            split.column,
-            [
-                Side.TEST if final_side == Side.TEST else side
-                for side, final_side in zip(split.sides, final.sides, strict=True)
-            ],
-        )
-        for number, split in splits.items()
-    }
+
+    def joined(split: Split) -> Split:
+        rows = zip(split.words, final.words, final.sides, strict=True)
+        words = [overall if side == Side.TEST else own or overall for own, overall, side in rows]
+        return Split(split.column, words)
+
+    return {number: joined(split) for number, split in splits.items()}
 
 
 def _rivals(table: Table, columns: list[str]) -> MoozyError:

@@ -14,14 +14,15 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.tables.columns import column_key
 from napari_moozy.tables.events import event_meanings
 from napari_moozy.tables.table import Table
-from napari_moozy.tables.wording import Say, listed
+from napari_moozy.tables.wording import Say, counted, listed
 
 # GDC and TCGA keep the times of the dead and of the living apart.
 _TIMES_OF_DEATH = ("daystodeath", "deathdaysto")
 _TIMES_OF_FOLLOW_UP = ("daystolastfollowup", "lastcontactdaysto")
 _VITAL_STATUS = "vitalstatus"
+_OF_DEATH = re.compile(r"vitalstatus|dead|death|died|deceased|alive|^(os|dss|overall)")
 
-_TIME = re.compile(r"(.*?)(?:survival)?(?:days|months|years|time)")
+_TIME = re.compile(r"(.*?)(?:survival)?\(?(?:days|months|years|time)\)?")
 _EVENT_ENDINGS = ("event", "status", "censorship", "censored", "censor", "cnsr", "alive", "dead")
 _ENDPOINTS = re.compile(r"os|dss|css|[dp]fi|[dpre]fs|dmfs|death|recurrence|relapse|progression")
 _OTHER_PAIRS = (("aval", "cnsr"), ("futime", "fustat"))  # CDISC's, and R's
@@ -59,8 +60,8 @@ def survival_columns(table: Table, time: str, event: str) -> SurvivalColumns:
         event, _, written = event.rpartition("=")
         values = tuple(value.strip() for value in written.split(","))
     time, event = table.require(time), table.require(event)
-    death, follow_up = _ending_in(table, _TIMES_OF_DEATH), _ending_in(table, _TIMES_OF_FOLLOW_UP)
-    is_of_death = time == death or (time == follow_up and _VITAL_STATUS in column_key(event))
+    death, follow_up = _with_words(table, _TIMES_OF_DEATH), _with_words(table, _TIMES_OF_FOLLOW_UP)
+    is_of_death = time == death or (time == follow_up and _OF_DEATH.search(column_key(event)))
     if death and follow_up and is_of_death:
         return SurvivalColumns(death, event, values, follow_up)
     return SurvivalColumns(time, event, values)
@@ -78,7 +79,7 @@ def usual_survival_columns(table: Table) -> Iterator[SurvivalColumns]:
             events += [_VITAL_STATUS] if stem in ("", "os", "overall") else []
         if event := table.find(*events):
             yield SurvivalColumns(column, event)
-    death, status = _ending_in(table, _TIMES_OF_DEATH), _ending_in(table, (_VITAL_STATUS,))
+    death, status = _with_words(table, _TIMES_OF_DEATH), _with_words(table, (_VITAL_STATUS,))
     if death and status:
         yield survival_columns(table, death, status)
 
@@ -109,6 +110,8 @@ def read_outcomes(
     for column in columns.names:
         if not columns.censored_time or table.error_rows(column):  # Half of GDC's times are '--.
             table.report_missing(column, say)
+    if unknown := Counter(it for it in table.texts(columns.event) if it and it not in meanings):
+        say(f"{table.path}: in {columns.event}, read {counted(unknown)} as no outcome.")
     reading = _reading(columns, meanings)
     kept = _cases_by_event(table, [outcome and outcome.event for outcome in outcomes])
     say(f"{table.path}: {reading}: events ({kept[True]:,}), censored ({kept[False]:,}).")
@@ -157,6 +160,6 @@ def _question(
         )
 
 
-def _ending_in(table: Table, endings: tuple[str, ...]) -> str | None:
-    """Find a column by the end of its name, as GDC puts a group before it: demographic.x."""
-    return next((name for name in table.header if column_key(name).endswith(endings)), None)
+def _with_words(table: Table, keys: tuple[str, ...]) -> str | None:
+    """Find a column by a part of its name, since GDC and Xena add its group: demographic.x."""
+    return next((name for name in table.header if any(it in column_key(name) for it in keys)), None)

@@ -14,14 +14,16 @@ from napari_moozy.tables.numbers import decimal_marks, number_in
 from napari_moozy.tables.wording import Say, counted, listed
 
 _MISSING = re.compile(
-    r"|n[/.]?a\.?|nan|nat|null|<(na|null)>|\\n|[.?]|'?--?|not reported"
+    r"|n[/.]?a\.?|nan|nat|null|<(na|null)>|\\n|[.?]|'?--?|not (reported|applicable|available)"
     r"|\[(not [a-z ]+|unknown|discrepancy|pending)\]",  # TCGA's
     re.IGNORECASE,
 )
 # A spreadsheet's failed formula, in any language: #REF!, #WERT!, #¿NOMBRE?, #N/A, Err:502, ####.
 _ERROR = re.compile(
-    r"#[¡¿]?[^\W\d][\w/. ]*[!?]|#(\w/\w|nv|getting_data|saknas|#+)|err:\d{3}", re.IGNORECASE
+    r"#[¡¿]?[^\W\d][\w/. ]*[!?]|#(\w/\w|nv|getting_data|saknas|n/a n/a|#+)|err:\d{3}", re.IGNORECASE
 )
+_ROUNDED_ID = re.compile(r"\d([.,]\d+)?e\+\d\d", re.IGNORECASE)
+_DITTO_MARKS = frozenset(['"', "''", "〃", "”", "″"])
 _SCORE = re.compile(r"\d?\++|\+/-|±")
 
 
@@ -127,6 +129,24 @@ class Table:
     def error_rows(self, column: str) -> list[int]:
         """Give the rows in which a column holds a spreadsheet's error."""
         return [row for row, cell in enumerate(self.cells(column)) if is_error(cell)]
+
+    def require_no_dittos(self, column: str) -> None:
+        """Refuse ditto marks, which would be read as a name or a class of their own."""
+        if rows := [row for row, cell in enumerate(self.cells(column)) if cell in _DITTO_MARKS]:
+            raise MoozyError(
+                f"{self.path}, {self.rows_listed(rows)}: {column} is a ditto mark. Write it out."
+            )
+
+    def require_intact_names(self, column: str) -> None:
+        """Refuse IDs that are lost, as they would merge patients or split one."""
+        self.require_no_errors(column)
+        self.require_no_dittos(column)
+        for row, cell in enumerate(self.cells(column)):
+            if _ROUNDED_ID.fullmatch(cell):
+                raise MoozyError(
+                    f"{self.where(row)}: {column} is {cell}, a long ID that a spreadsheet has "
+                    "rounded. Copy the IDs from their source into a column formatted as text."
+                )
 
     def require_no_errors(self, column: str) -> None:
         """Refuse a spreadsheet's error in a column where a blank would mean something."""

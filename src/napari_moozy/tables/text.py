@@ -45,8 +45,13 @@ def decoded(contents: bytes, path: Path, encoding: str | None, say: Say) -> str:
     text = str(best).removeprefix("\ufeff")
     if not best.encoding.startswith("utf") and (cell := _CELL_BEYOND_ASCII.search(text)):
         line = len(re.findall("\r\n?|\n", text[: cell.start()])) + 1
+        how = (
+            f"was read as {encoding}"
+            if encoding
+            else "is not Unicode, and was read as Windows-1252"
+        )
         say(
-            f"{path} is not Unicode, and was read as {encoding or 'Windows-1252'}: row {line} has "
+            f"{path} {how}: row {line} has "
             f'"{cell[0].strip()}". If that is wrong, save it as CSV UTF-8, or give the command '
             "its --encoding."
         )

@@ -8,7 +8,7 @@ from cohorts import write_slide_features, write_task
 from support import DATA
 
 from moozy_trainer.plan import make_plan
-from moozy_trainer.recipe_files import read_recipe
+from moozy_trainer.recipe_files import read_recipe, stored_recipe
 from napari_moozy import MoozyError
 from napari_moozy.records import no_progress
 from napari_moozy.store.training_run import RunFolder
@@ -87,12 +87,18 @@ def test_a_column_of_fold_numbers(split):
     assert patients(*sides) == PATIENTS[:30]
 
 
-@pytest.mark.parametrize("word", ["tset", "#REF!", "1"])
-def test_an_unknown_side_is_refused(trainer, tmp_path, word):
-    (tmp_path / "t.csv").write_text("\n".join(table_with("split", ["train", "test", word])))
+def test_a_row_marked_test_among_fold_numbers_is_in_no_training(split):
+    sides = split(table_with("fold", [(0, 1, 2, "test")[at // 10] for at in range(40)]))
+    assert patients(*sides) == PATIENTS[10:30]
+
+
+@pytest.mark.parametrize("column", ["split", "cohort"])
+@pytest.mark.parametrize("word", ["tset", "#REF!", "1", "external"])
+def test_an_unknown_side_is_refused(trainer, tmp_path, column, word):
+    (tmp_path / "t.csv").write_text("\n".join(table_with(column, ["train", "test", word])))
     done = trainer("tasks", tmp_path / "t.csv", "-o", tmp_path / "t")
     assert done.status == 2
-    assert f"row 4: split is {word}" in done.err
+    assert f"row 4: {column} is {word}" in done.err
 
 
 def test_a_fold_that_no_task_has_is_refused(split):
@@ -104,6 +110,50 @@ def test_a_patients_other_cases_are_held_out_too(split, capsys):
     cells = [f"{at // 2},{'test' if at == 1 else 'train'}" for at in range(40)]
     assert patients(*split(table_with("patient,split", cells))) == PATIENTS[2:]
     assert "split puts 0 on two sides" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "marking",
+    [
+        ["case_id,patient,slide,y,split", "again,P000,S039,,test", "P003,P003,S003,,train"],
+        ["case_id,slide,y,split", "p000,S039,,test"],
+        ["case_id,slide,y,split", "P000,,,test"],
+        ["case_id,slide,y,split,fold_0", "P000,S039,,val,"],
+    ],
+)
+def test_a_hold_in_one_table_counts_in_another(split, tmp_path, marking):
+    header = marking[0].replace(",y,", ",z,")
+    others = ({"case_id": f"P{at}", "slide": f"S0{at}", "z": str(at % 2)} for at in range(30, 36))
+    rows = (",".join(row.get(name, "") for name in header.split(",")) for row in others)
+    split([header, *marking[1:], *rows], "--label", "z")
+    training, _ = split(table_with("note", [""] * 30), "--label", "y", validation_share=0)
+    assert patients(training)[:29] == PATIENTS[1:30]
+
+
+def test_one_name_in_two_datasets_is_one_slide(split, tmp_path):
+    for seed, name in enumerate(["y/S", "z/S", "z/a", "z/b"]):
+        write_slide_features(tmp_path / f"f/{name}.h5", seed=seed)
+    write_task(tmp_path / "t/y/t", "case_id,filename,label,split", [("A1", "S", "", "test")])
+    write_task(tmp_path / "t/z/t", "case_id,filename,label", ["7S0", "8a0", "9b1"])
+    training, _ = split(None, stage="stage1", features=str(tmp_path / "f"), validation_share=0)
+    assert len(training) == 2
+
+
+@pytest.mark.parametrize(
+    ("column", "words"), [("set", ["discovery", "other"]), ("holdout", ["yes", "no"])]
+)
+def test_a_column_that_is_only_like_a_split_is_said_to_hold_nobody_out(
+    split, capsys, column, words
+):
+    split(table_with(column, words * 20), "--label", "y")
+    assert f"{column} was not read as a split" in capsys.readouterr().out
+
+
+def test_a_runs_settings_are_version_1_unless_they_need_more():
+    plain, named = (read_recipe("stage2-tiny", it) for it in ({}, {"data.encoding": "gbk"}))
+    assert "format_version = 1" in stored_recipe(plain)
+    assert "encoding" not in stored_recipe(plain)
+    assert "format_version = 2" in stored_recipe(named)
 
 
 def test_a_row_for_each_patient_finds_slides_by_name_and_by_folder(split, tmp_path):

@@ -26,13 +26,14 @@ class Inputs:
     common_names: frozenset[str] = frozenset()  # that say nothing of whose a slide is
 
     def links_of(
-        self, patient: str, slides: Iterable[Iterable[FeatureFile]], pattern: str
+        self, names: Iterable[str], slides: Iterable[Iterable[FeatureFile]], pattern: str
     ) -> list[Hashable]:
         """List what ties a sample to others. Names count across datasets: a needless tie is safe.
 
-        ``pattern`` matches the start of a file's name that names its patient.
+        ``names`` are those of its patient. ``pattern`` matches the start of a file's name that
+        names its patient.
         """
-        links: list[Hashable] = [("patient", patient)] if patient else []
+        links: list[Hashable] = [("patient", name) for name in names if name]
         for file in chain.from_iterable(slides):
             name = file.path.stem
             links.append(("slide", file.path if name in self.common_names else name))
@@ -52,10 +53,10 @@ class Inputs:
         """
         pattern = recipe.data.patient_pattern
         members = [
-            Member(self.links_of(name, [files], pattern), None, True) for name, files in samples
+            Member(self.links_of([name], [files], pattern), None, True) for name, files in samples
         ]
         for sample in self.labelled:
-            links = self.links_of(sample.patient, sample.slides, pattern)
+            links = self.links_of(sample.patient_names, sample.slides, pattern)
             members.append(Member(links, sample.side, is_sample=False))
         return split_by_patient(members, recipe, self.say)
 

@@ -9,13 +9,13 @@ from napari_moozy.cohort.evaluation.report import evaluation_figure
 from napari_moozy.cohort.evaluation.saved_probes import probe_for, with_probe
 from napari_moozy.cohort.evaluation.scores import Evaluation
 from napari_moozy.cohort.evaluation.task import EvaluationSettings
-from napari_moozy.cohort.listing import find_cases, patches_to_use, table_options_to_carry_on
+from napari_moozy.cohort.listing import find_cases, patches_to_use, table_options_to_use
 from napari_moozy.cohort.run import choices_to_carry_on, run_cohort
 from napari_moozy.cohort.workers import Workers
 from napari_moozy.errors import MoozyError
 from napari_moozy.export.pictures import png_bytes
 from napari_moozy.heatmaps.projection import project_patches
-from napari_moozy.options import AnalysisOptions
+from napari_moozy.options import USUAL_TABLE, AnalysisOptions
 from napari_moozy.pipeline.recompute import own_model, patch_tokens
 from napari_moozy.records import Progress, Projection
 from napari_moozy.samples.cohort import write_sample_cohort
@@ -47,7 +47,7 @@ def make_cohort(
     if table is None:
         table, slides = write_sample_cohort(slides, progress)
     patches = patches_to_use(folder, None, remarks.append)
-    table_options = table_options_to_carry_on(folder, table)
+    table_options = table_options_to_use(folder, table, USUAL_TABLE, remarks.append)
     listing = find_cases(table, slides, remarks.append, patches, table_options)
     mpp = None
     if is_cohort_folder(folder):

@@ -14,7 +14,7 @@ from moozy_trainer.data.tasks.wanted import Wanted, named_tasks, usual_tasks
 from napari_moozy.errors import MoozyError
 from napari_moozy.format_versions import VERSION_KEY
 from napari_moozy.store.files.atomic import write_atomically, writing_to
-from napari_moozy.tables.cases import case_names, say_how_cases_are_named
+from napari_moozy.tables.cases import case_names, patient_names, say_how_cases_are_named
 from napari_moozy.tables.classes import class_labels
 from napari_moozy.tables.splits import Side, Split, read_splits, sides_counted
 from napari_moozy.tables.survival import Label, Outcome, SurvivalColumns, read_outcomes
@@ -56,7 +56,7 @@ class _TaskBuilder:
         say_how_cases_are_named(table, say)
         self._patients = case_names(table, table.case_column, say) if table.case_column else blank
         self._slides = table.texts(table.slide_column) if table.slide_column else blank
-        self._persons = table.texts(table.patient_column) if table.patient_column else blank
+        self._persons = patient_names(table, say)
         names = self._slides if table.slide_column else self._patients
         self._rows = [row for row, name in enumerate(names) if name]
         if without := names.count(None):
@@ -71,13 +71,12 @@ class _TaskBuilder:
             say(
                 f"{table.case_column} is blank in {table.rows_listed(alone)}: each is its own case."
             )
-        self._folds = {
-            f"fold_{number}": self._sides(number, split)
-            for number, split in read_splits(table, say).items()
-        }
+        self._splits = read_splits(table, say)
+        for fold, split in self._splits.items():
+            self._say_sides(fold, split)
 
-    def _sides(self, fold: int, split: Split) -> list[Side | None]:
-        """Give a split's sides, and say where a run puts each patient, or else each slide."""
+    def _say_sides(self, fold: int, split: Split) -> None:
+        """Say where a run puts each patient, or else each slide."""
         sides_of: dict[str | None, set[Side]] = defaultdict(set)
         for row in self._rows:
             who = self._persons[row] or self._patients[row] or self._slides[row]
@@ -92,7 +91,6 @@ class _TaskBuilder:
         self._say(f"Kept {split.column} as data.fold={fold}: {sides_counted(sides)}; {held}.")
         if torn := [str(who) for who, its in sides_of.items() if len(its) > 1]:
             self._say(f"{split.column} puts {listed(torn)} on two sides. Each is wholly held out.")
-        return split.sides
 
     def files(self, wanted: Sequence[Wanted], strict: bool) -> Iterator[tuple[str, str]]:
         """Yield each file's name and text. Unless ``strict``, drop a column that makes no task."""
@@ -172,16 +170,17 @@ class _TaskBuilder:
         names |= {"patient": self._persons} if table.patient_column else {}
         label_columns = ("time", "event") if task.is_survival else ("label",)
         writer = csv.writer(text, lineterminator="\n")
-        writer.writerow([*names, *label_columns, *self._folds])
+        writer.writerow([*names, *label_columns, *(f"fold_{fold}" for fold in self._splits)])
         # A labelled case keeps its slides whose own rows are blank.
         by_sample = {self._sample(task, row): label for row, label in labels.items()}
-        for row in self._rows:
-            label = by_sample.get(self._sample(task, row))
-            sides = [fold[row] for fold in self._folds.values()]
+        usable, splits = set(self._rows), self._splits.values()
+        for row in range(len(table.rows)):
+            label = by_sample.get(self._sample(task, row)) if row in usable else None
+            is_held_out = any(split.sides[row] in (Side.VAL, Side.TEST) for split in splits)
             # An unlabelled row still holds its patient out, or keeps P1-2's files from P1.
-            if label is not None or any(sides) or not table.slide_column:
+            if label is not None or is_held_out or (row in usable and not table.slide_column):
                 cells = [""] * len(label_columns) if label is None else _cells(label)
-                words = ("" if side is None else side.word for side in sides)
+                words = (split.words[row] for split in splits)
                 writer.writerow([*(column[row] for column in names.values()), *cells, *words])
         return text.getvalue()
 

@@ -12,6 +12,7 @@ from moozy_trainer.data.tasks.sides import sides_in_fold, sides_of_first_release
 from napari_moozy.errors import MoozyError, require_file
 from napari_moozy.format_versions import VERSION_KEY, require_known_version
 from napari_moozy.options import USUAL_TABLE, TableOptions
+from napari_moozy.tables.cases import patient_names
 from napari_moozy.tables.classes import class_labels
 from napari_moozy.tables.columns import CASE_COLUMNS, SLIDE_COLUMNS, column_key
 from napari_moozy.tables.read import read_case_table
@@ -29,10 +30,10 @@ class TaskRow:
 
     where: str
     patient: str  # empty where the table names none
-    slide: str  # empty where the table names only patients
+    slide: str  # empty where it names none
     label: Label | None
     side: Side | None
-    person: str = ""  # whose case this is, where the table names both cases and patients
+    aliases: tuple[str, ...] = ()  # other names, under which other rows may have this patient
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class TaskTable:
     level: Literal["case", "slide"]
     rows: list[TaskRow]
     dataset: Path = Path()  # Patients' IDs count only within it.
+    names_slides: bool = True  # or else each row is a patient's
 
 
 def read_tasks(
@@ -118,22 +120,34 @@ def _task(
         return [text or "" for text in table.texts(column)] if column else [""] * len(labels)
 
     if table.case_column:
-        table.require_no_errors(table.case_column)
+        table.require_intact_names(table.case_column)
     patients, slides = names(table.case_column), names(table.slide_column)
-    persons = names(None if splits_as_first_release else table.patient_column)
-    if not set(filter(None, persons)).isdisjoint(patients):  # Case 1 need not be patient 1's.
-        persons = [person and f"patient {person}" for person in persons]
+    aliases = [()] * len(labels) if splits_as_first_release else _aliases(table, patients, say)
     sides = (sides_of_first_release if splits_as_first_release else sides_in_fold)(table, fold, say)
     named = slides if table.slide_column else patients
     if blank := [row for row, label in enumerate(labels) if label is None or not named[row]]:
         say(f"{path}: blank label or slide in {table.rows_listed(blank)}, so not used as labels.")
     rows = [
-        TaskRow(table.where(row), patients[row], slides[row], labels[row], sides[row], persons[row])
+        TaskRow(table.where(row), patients[row], slides[row], labels[row], sides[row], aliases[row])
         for row in range(len(labels))
-        if named[row]
     ]
     dataset = path.parent.parent / str(config.get("dataset", ""))
-    return TaskTable(name, path, kind, level, rows, dataset)
+    return TaskTable(name, path, kind, level, rows, dataset, table.slide_column is not None)
+
+
+def _aliases(table: Table, cases: Sequence[str], say: Say) -> Sequence[tuple[str, ...]]:
+    """Give each row's case without letter case, and its patient where a further column has one."""
+    pairs = list(zip(cases, (name or "" for name in patient_names(table, say)), strict=True))
+    # Case 1 need not be patient 1's, and then the bare name would chain strangers together.
+    of_others = {
+        case.casefold() for case, name in pairs if name and name.casefold() != case.casefold()
+    }
+    aliases = []
+    for case, name in pairs:
+        bare = [] if name.casefold() in of_others else [name, name.casefold()]
+        every = [case.casefold(), name and f"patient {name.casefold()}", *bare]
+        aliases.append(tuple(filter(None, every)))
+    return aliases
 
 
 def _labels(table: Table, kind: str, config: Mapping[str, Any], say: Say) -> Sequence[Label | None]:

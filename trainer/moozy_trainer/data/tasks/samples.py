@@ -25,6 +25,13 @@ class Labelled:
     slides: tuple[Alternatives, ...]
     labels: dict[int, Label] = field(default_factory=dict)
     side: Side | None = None
+    aliases: tuple[str, ...] = ()  # of the patient
+    dataset: Path | None = None
+
+    @property
+    def patient_names(self) -> tuple[str, ...]:
+        """These are all the names that the patient may go by."""
+        return self.patient, *self.aliases
 
     @property
     def name(self) -> str:
@@ -67,29 +74,31 @@ def labelled_samples(
                 f"{first.label}. Correct one, or set sample_col: slide_id if each slide has its "
                 "own label."
             )
-    return sorted([*samples.values(), *_markers(tasks, matched)], key=lambda sample: sample.name)
+    return [*sorted(samples.values(), key=lambda sample: sample.name), *_markers(tasks, matched)]
 
 
 def _markers(tasks: Sequence[TaskTable], matched: Iterable[Match]) -> list[Labelled]:
-    """Make unlabelled samples that carry the rows' sides, and tie a patient's cases together."""
-    marks = {
-        (row.person, (slide,), row.side)
-        for _, row, slide in matched
-        if row.person or row.side is not None
-    }
-    # A patient is held out even where the slide that says so has no features.
-    rows = (row for task in tasks for row in task.rows if row.side is not None)
-    unmatched = {(name, (), row.side) for row in rows for name in (row.patient, row.person) if name}
-    return [Labelled(name, slides, side=side) for name, slides, side in (*marks, *unmatched)]
+    """Make an unlabelled sample of each row, which carries its side and ties its patient's names.
+
+    So a patient is held out even where the slide that says so has no features.
+    """
+    slides_of = defaultdict(list)
+    for _, row, slide in matched:
+        slides_of[row.where].append(slide)
+    return [
+        Labelled(row.patient, tuple(slides_of[row.where]), {}, row.side, row.aliases, task.dataset)
+        for task in tasks
+        for row in task.rows
+    ]
 
 
 def common_slide_names(samples: Iterable[Labelled]) -> frozenset[str]:
-    """Give the names, such as HE, that several patients' slides have, each in its own folder."""
-    files_of: dict[str, dict[str, Path]] = defaultdict(dict)
+    """Give the names, such as HE, that the slides of several patients of one dataset have."""
+    patients = defaultdict(set)
     for sample in samples:
-        for slide in sample.slides if sample.patient else ():
-            files_of[slide[0].path.stem][sample.patient] = slide[0].path
-    return frozenset(name for name, files in files_of.items() if len(set(files.values())) > 1)
+        for slide in sample.slides if sample.patient and sample.dataset else ():
+            patients[sample.dataset, slide[0].path.stem].add(sample.patient)
+    return frozenset(name for (_, name), its in patients.items() if len(its) > 1)
 
 
 def _matched(
@@ -100,7 +109,8 @@ def _matched(
     for number, task in enumerate(tasks):
         missing, dataset = [], task.dataset.name
         of_patients = {}
-        if patients := [row.patient for row in task.rows if not row.slide]:
+        if not task.names_slides:
+            patients = [row.patient for row in task.rows if row.patient]
             of_patients = finder.of_patients(patients, dataset, corpus.folders, task.path)
             found = [slide[0].path for slides in of_patients.values() for slide in slides]
             say_patients_slides(task.path, found, len(of_patients), say)
@@ -110,7 +120,8 @@ def _matched(
             else:
                 slides = of_patients.get(row.patient, [])
             yield from ((number, row, slide) for slide in slides)
-            if not slides and row.label is not None and row.side != Side.TEST:
+            is_named = row.slide if task.names_slides else row.patient
+            if is_named and not slides and row.label is not None and row.side != Side.TEST:
                 missing.append(row)
         if not missing:
             continue

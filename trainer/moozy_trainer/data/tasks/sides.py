@@ -33,12 +33,14 @@ def sides_in_fold(table: Table, fold: int, say: Say) -> Sides:
 def sides_of_first_release(table: Table, fold: int, say: Say) -> Sides:
     """Give the sides as the first release read them, with which its runs must go on to resume.
 
-    It held out only the word test, and only in a table with a column fold_0.
+    It held out only the word test, on a row with a slide, in a table with a column fold_0.
     """
-    words = table.cells(table.require(f"fold_{fold}")) if table.find("fold_0") else None
-    sides = [
-        Side.TEST if word.casefold() == "test" else None for word in words or [""] * len(table.rows)
-    ]
+    sides: Sides = [None] * len(table.rows)
+    if table.find("fold_0") and table.slide_column:
+        rows = zip(
+            table.cells(table.require(f"fold_{fold}")), table.texts(table.slide_column), strict=True
+        )
+        sides = [Side.TEST if slide and word.casefold() == "test" else None for word, slide in rows]
     with suppress(MoozyError):
         if sides == sides_in_fold(table, fold, lambda _: None):
             return sides

@@ -29,7 +29,9 @@ class Wanted:
         """A task is called after its column, without a unit of time: os_days gives os."""
         if isinstance(self.source, str):
             return self.source
-        return re.sub(r"(?i)[\s_.]*(days|months|years|time)$", "", self.source.time) or "survival"
+        return (
+            re.sub(r"(?i)[\s_.(]*(days|months|years|time)\)?$", "", self.source.time) or "survival"
+        )
 
 
 def named_tasks(
@@ -45,7 +47,7 @@ def named_tasks(
         if not event or "," in event.partition("=")[0]:
             raise MoozyError(f"--survival {pair} is not two columns, as in os_days,os_event.")
         wanted.append(Wanted(survival_columns(table, time, event)))
-    return wanted
+    return list(dict.fromkeys(wanted))
 
 
 def usual_tasks(table: Table) -> list[Wanted]:

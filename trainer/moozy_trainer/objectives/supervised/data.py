@@ -115,7 +115,10 @@ def _split(inputs: Inputs, recipe: SupervisedRecipe) -> tuple[list[Labelled], li
     samples, pattern = inputs.labelled, recipe.data.patient_pattern
     members = [
         Member(
-            inputs.links_of(it.patient, it.slides, pattern), it.side, bool(it.labels), _strata(it)
+            inputs.links_of(it.patient_names, it.slides, pattern),
+            it.side,
+            bool(it.labels),
+            _strata(it),
         )
         for it in samples
     ]
