@@ -14,12 +14,12 @@ from napari_moozy import MoozyError, analyze_case, load_case
 from napari_moozy.cohort import run as cohort_run
 from napari_moozy.models.patch.descriptor import StainDescriptor
 from napari_moozy.pipeline import extraction, patch_runner
-from napari_moozy.records import FEATURES, Projection
+from napari_moozy.records import FEATURES, Projection, Square
 from napari_moozy.slides.formats.tile_cache import TileCache
 from napari_moozy.store import fingerprint as fingerprints
 from napari_moozy.store.case import add_projections
 from napari_moozy.store.cohort import load_cohort
-from napari_moozy.store.review import Review, save_review
+from napari_moozy.store.review import Mark, Review, save_review
 
 
 def features_of(path, **options):
@@ -216,6 +216,58 @@ def test_a_cohort_redoes_a_case_that_is_not_whole(cli, cohort_command, tmp_path,
     assert "again" not in cli(*command).err
     np.testing.assert_array_equal(load_case(case).embedding, expected)
     assert load_case(case).review.unticked == ("a",)
+
+
+def test_a_cohort_knows_anothers_embedding_in_a_case_with_no_checksums(
+    cli, cohort_command, tmp_path
+):
+    command, case = (*cohort_command, tmp_path / "cohort"), tmp_path / "cohort/cases/p0"
+    cli(*command)
+    expected = load_case(case).embedding
+    manifest = json.loads((case / "case.moozy").read_text())
+    (case / "case.moozy").write_text(json.dumps(manifest | {"format_version": 1, "checksums": {}}))
+    assert "again" not in cli(*command).err
+    shutil.copy(case.with_name("p1") / "embedding.h5", case)
+    assert "p0 is analysed again" in cli(*command).err
+    np.testing.assert_array_equal(load_case(case).embedding, expected)
+
+
+def test_a_cohort_leaves_swapped_and_nameless_case_folders_alone(cli, cohort_command, tmp_path):
+    command, cases = (*cohort_command, tmp_path / "cohort"), tmp_path / "cohort/cases"
+    cli(*command)
+    for old, new in (("p0", "spare"), ("p1", "p0"), ("spare", "p1")):
+        (cases / old).rename(cases / new)
+    (cases / "p1/case.moozy").unlink()
+    run = cli(*command)
+    assert "p0 holds the case p1" in run.err
+    assert "p1 has no case.moozy that can be read. Restore it, or move" in run.err
+    assert load_case(cases / "p0").case_id == "p1"
+
+
+def test_a_cohort_says_that_notes_are_on_a_replaced_slide(cli, cohort_command, tmp_path):
+    command, case = (*cohort_command, tmp_path / "cohort"), tmp_path / "cohort/cases/p0"
+    cli(*command)
+    mark = Mark(load_case(case).slides[0].source.fingerprint, Square(0, 0, 224), note="fold")
+    save_review(case, Review(), Review((mark,)))
+    write_trident(tmp_path / "features/s0.h5", random_features(6, seed=9))
+    assert "1 of its notes or verdicts are on slides that it no longer has" in cli(*command).err
+
+
+def test_extract_does_not_replace_what_another_job_wrote_meanwhile(
+    cli, slide_path, tmp_path, monkeypatch
+):
+    theirs, finish = tmp_path / "f/slide.h5", extraction.Extraction.finish
+
+    def finish_second(job):
+        write_trident(theirs, random_features(5))
+        return finish(job)
+
+    monkeypatch.setattr(extraction.Extraction, "finish", finish_second)
+    run = cli("extract", slide_path, "-o", theirs.parent, "--model", "demo")
+    assert "already exists, and is not of" in run.err
+    assert list(theirs.parent.iterdir()) == [theirs]
+    with h5py.File(theirs) as file:
+        assert len(file["features"]) == 5
 
 
 def test_a_cohort_names_the_probes_that_a_redone_case_loses(cli, cohort_command, tmp_path):

@@ -223,13 +223,16 @@ def _plan(
     from moozy_trainer.engine.ranks import rank_and_count
     from moozy_trainer.plan import make_plan
     from moozy_trainer.run_folder import check_folder
+    from napari_moozy.store.files.writable import require_writable
     from napari_moozy.store.training_run import RunFolder
 
     folder = RunFolder(output)
     processes = max(processes, rank_and_count()[1])
+    if terminal.leads():  # before the features are read, which may take hours
+        require_writable(output)
+        folder.require_idle()
     plan = make_plan(checked, overrides, processes, terminal.say, terminal.progress(), folder)
     if terminal.leads():
-        folder.require_idle()
         check_folder(folder, plan)
     return plan
 

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.format_versions import NewerFormatError
 from napari_moozy.options import AnalysisOptions
 from napari_moozy.pipeline.analyze import analyze_case
 from napari_moozy.pipeline.loading import Model, load_model
@@ -19,11 +20,11 @@ from napari_moozy.slides.slide import open_slide
 from napari_moozy.store.case import CaseResult, load_case
 from napari_moozy.store.checksums import RESTORE
 from napari_moozy.store.cohort import CaseSummary, Method
-from napari_moozy.store.destination import check_folder, is_case_folder
+from napari_moozy.store.destination import check_folder, earlier_case
 from napari_moozy.store.files.hdf5 import skipping_bad_file
 from napari_moozy.store.fingerprint import fingerprint
-from napari_moozy.store.manifest import read_manifest, thumbnail_name
-from napari_moozy.store.review import saved_edits
+from napari_moozy.store.manifest import EMBEDDING_FILE, MANIFEST, Manifest, thumbnail_name
+from napari_moozy.store.review import REVIEW_FILE, Review, read_review, saved_edits
 from napari_moozy.tables.mpp import ANY_UNKNOWN
 from napari_moozy.tables.wording import listed
 
@@ -42,6 +43,7 @@ class CaseJob:
     method: Method
     patches: dict[str, Path] = field(default_factory=dict)  # another tool's, by the slide's path
     scale: TrainedScale = field(default_factory=TrainedScale)  # the model's, or its files'
+    listed_embedding: bytes | None = None  # the one that the cohort has kept of this case
 
 
 @lru_cache(maxsize=1)
@@ -63,6 +65,8 @@ def run_case(job: CaseJob, progress: Progress) -> CaseSummary:
     if earlier and _is_done(earlier, job, progress):
         return replace(CaseSummary.of(earlier), case_id=job.case_id)
     manifest = check_folder(job.folder)
+    if manifest:
+        _require_own_folder(job, manifest, progress)
     model = _loaded(job.options.model, job.options.patch_encoder, job.method, job.scale)
     keywords = model.keywords(job.options)
     used = [area for slide in manifest.slides for area in slide.annotations] if manifest else []
@@ -81,21 +85,53 @@ def run_case(job: CaseJob, progress: Progress) -> CaseSummary:
         of_probes = (prediction for prediction in earlier.predictions if prediction.basis)
         result = replace(result, predictions=(*result.predictions, *of_probes))
     replace(result, pictures=_thumbnails(result)).save(job.folder, over_any_case=True)
-    return replace(CaseSummary.of(result), why_redone=why_redone)
+    contents = {slide.source.fingerprint for slide in result.slides}
+    marks = (read_review(job.folder) or Review()).marks
+    if strays := sum(mark.slide not in contents for mark in marks):
+        why_redone += (
+            f" {strays:,} of its notes or verdicts are on slides that it no longer has. They stay "
+            f"in {REVIEW_FILE}, and show again if those slides come back."
+        )
+    return replace(CaseSummary.of(result), why_redone=why_redone.strip())
+
+
+def _require_own_folder(job: CaseJob, saved: Manifest, progress: Progress) -> None:
+    """Refuse to save over a case of another name and other slides, whose notes are its own."""
+    if saved.case_id.casefold() == job.case_id.casefold():
+        return
+    contents = {fingerprint(path, progress) for path in job.files}
+    if contents.isdisjoint(slide.fingerprint for slide in saved.slides):
+        raise MoozyError(
+            f"{job.folder} holds the case {saved.case_id}. Give that folder its own name back, or "
+            "move it away, and run the command again."
+        )
 
 
 def _whole_earlier_result(job: CaseJob) -> tuple[CaseResult | None, str]:
     """Read the case's saved result, or say why one with a lost or changed file is redone."""
-    if not is_case_folder(job.folder):
+    try:
+        manifest = earlier_case(job.folder)
+    except MoozyError as error:
+        if isinstance(error, NewerFormatError) or isinstance(error.__cause__, OSError):
+            raise
+        raise MoozyError(
+            f"{job.folder} has no {MANIFEST} that can be read. Restore it, or move that folder "
+            f"away, run the command again, and copy any {REVIEW_FILE} back."
+        ) from None
+    if manifest is None:
         return None, ""
-    manifest = read_manifest(job.folder)
     if difference := Method.of(manifest.provenance).difference(job.method):
         raise MoozyError(
             f"{job.folder} was analysed with {difference} as the cohort is. Move that folder "
             "away, and run the command again."
         )
     try:
-        return load_case(job.folder), ""
+        earlier = load_case(job.folder)
+        # A case of the first release has no checksums, but its cohort has kept its embedding.
+        is_changed = job.listed_embedding not in (None, earlier.embedding.tobytes())
+        if is_changed and EMBEDDING_FILE not in manifest.checksums:
+            raise MoozyError(f"{job.folder / EMBEDDING_FILE} is not the one that the cohort has.")
+        return earlier, ""
     except MoozyError as error:
         with skipping_bad_file():  # One that may be good is not replaced.
             raise

@@ -1,8 +1,10 @@
 """Extract many slides into a folder of feature files, carrying on past a bad one."""
 
 import os
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count
@@ -27,10 +29,13 @@ from napari_moozy.store.features import (
     write_features,
 )
 from napari_moozy.store.files.atomic import once_released, writing_to
+from napari_moozy.store.files.lease import leased
 from napari_moozy.store.files.watch import Watch
 from napari_moozy.store.files.writable import require_writable
 from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.tables.mpp import MppChoices, PixelSizes
+
+_WAIT_FOR_NAME_S = 60
 
 
 @dataclass(frozen=True)
@@ -120,11 +125,25 @@ def _extract(job: _Job, progress: Progress) -> Extracted:
     if (features := features_made_with(file, settings, encoder.name)) is None:
         plan = plan_slide(slide, watch, cutting, progress)
         (features,) = Extraction([plan], encoder, compute, progress).finish()
-        replaced = _set_aside(file) if is_cut_the_old_way(file) else ()
-        write_features(file, features, content, settings)
+        with _sole_writer(job):  # Another job may have taken the name in the meantime.
+            file = _file_for(job, extraction)
+            replaced = _set_aside(file) if is_cut_the_old_way(file) else ()
+            write_features(file, features, content, settings)
     return Extracted(
         job.slide, file, len(features.grid), encoder.name, (*features.warnings, *replaced)
     )
+
+
+@contextmanager
+def _sole_writer(job: _Job) -> Iterator[None]:
+    """Keep out other jobs with a slide of this name. A lease, unlike a lock, leaves no file."""
+    name = zlib.crc32(os.fsencode(stem_of(job.slide).casefold()))
+    with writing_to(job.folder):
+        job.folder.mkdir(parents=True, exist_ok=True)
+        with leased(job.folder / f".moozy-{name:x}.lease", _WAIT_FOR_NAME_S) as hold:
+            if hold is None:
+                raise MoozyError(f"Another program is saving {job.name}.h5. Try again later.")
+            yield
 
 
 def _set_aside(file: Path) -> tuple[str]:

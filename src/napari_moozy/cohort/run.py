@@ -103,7 +103,10 @@ def run_cohort(
             elif case.case_id in earlier and earlier[case.case_id].stamp == _stamp(job, state):
                 outcomes[case.case_id] = earlier[case.case_id]
             else:
-                jobs.append(job)
+                kept = earlier.get(case.case_id)
+                jobs.append(
+                    replace(job, listed_embedding=kept.embedding.tobytes() if kept else None)
+                )
                 inputs_before[case.case_id] = state
 
         def report(*_: object) -> None:

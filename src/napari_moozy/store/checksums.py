@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -40,7 +41,9 @@ def require_own_files(folder: Path, manifest: Manifest) -> None:
     entries = {slide_file(entry.name): entry for entry in manifest.slides}
     for name in manifest.hdf5_files():
         path, entry = current(folder, name), entries.get(name)
-        with reading_hdf5(path, RESTORE) as file:  # An absent or a newer file is called that.
+        if not os.path.lexists(path):
+            raise MoozyError(f"{path} does not exist. {RESTORE}")
+        with reading_hdf5(path, RESTORE) as file:
             stated = text_of(file.attrs.get("slide_fingerprint"))
             saved = manifest.checksums.get(name, {})
             found = {array: _checksum(file, array) for array in saved if array in file}
