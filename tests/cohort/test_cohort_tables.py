@@ -22,7 +22,7 @@ def evaluate(run_cohort, cli, tmp_path):
 
 def test_evaluate_keeps_to_the_split_and_says_what_the_event_is(evaluate):
     protocol = json.loads(evaluate("--label", "y").out)["protocol"]
-    assert "column split: train (12), val (4), test (8)" in protocol
+    assert "split has train (12), val (4), test (8)" in protocol
     assert "split) was not used" in evaluate("--label", "y", "--splits", "stratified").err
 
     done = evaluate("--time", "AVAL", "--event", "CNSR")

@@ -227,9 +227,9 @@ def _table_folds(
     if unused := sum(all(side is None for side in of_case) for of_case in zip(*sides, strict=True)):
         say(f"{unused:,} case(s) are blank in every fold column, and are not in the scores.")
     if len(splits) == 1:
-        return made, f"the table's column {splits[0].column}: {sides_counted(sides[0])}"
+        return made, f"the table's 1 fold column; {splits[0].column} has {sides_counted(sides[0])}"
     tested = listed(f"{len(fold.test):,}" for fold in made)
-    return made, f"the table's {len(splits)} folds, with {tested} test cases"
+    return made, f"the table's {len(splits)} fold columns; they test {tested} cases"
 
 
 def _table_fold(cohort: Cohort, column: str, sides: np.ndarray, task: LabelledTask) -> Fold:
