@@ -67,10 +67,7 @@ def read_expression(
     cells = [[by_patient[patient][gene] for gene, _ in genes] for patient, _ in patients]
     patient_names = [name for _, name in patients]
     gene_names = [name for _, name in genes]
-    texts = Counter(text for row in cells for text in row)
-    if errors := {text: count for text, count in texts.items() if is_error(text)}:
-        say(f"{path}: read {counted(errors)} as no value.")
-    values = _numbers(cells, patient_names, gene_names, path)
+    values = _numbers(cells, patient_names, gene_names, path, say)
     return Expression(path, patient_names, gene_names, values)
 
 
@@ -159,11 +156,16 @@ def _number(text: str, marks: set[str], where: str) -> float:
     return number
 
 
-def _numbers(cells: list[list[str]], patients: list[str], genes: list[str], path: Path) -> Floats:
-    texts = {text for row in cells for text in row}
+def _numbers(
+    cells: list[list[str]], patients: list[str], genes: list[str], path: Path, say: Say
+) -> Floats:
+    texts = Counter(text for row in cells for text in row)
     known = {text: np.nan for text in texts if is_missing(text)}
+    if errors := {text: texts[text] for text in known if is_error(text)}:
+        say(f"{path}: read {counted(errors)} as no value.")
     problems = []
-    marks = decimal_marks(texts - known.keys())  # One gene's values may not show which mark it is.
+    # One gene's values may not show which mark it is.
+    marks = decimal_marks(texts.keys() - known.keys())
     for patient, row in zip(patients, cells, strict=True):
         for gene, text in zip(genes, row, strict=True):
             if text not in known:

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from napari_moozy.errors import MoozyError
@@ -55,6 +56,13 @@ class Table:
         others = (self.find(name) for name in PATIENT_COLUMNS)
         return next((name for name in others if name not in (None, self.case_column)), None)
 
+    @cached_property
+    def _titles_by_key(self) -> dict[str, list[str]]:
+        titles: dict[str, list[str]] = {}
+        for title in self.header:
+            titles.setdefault(column_key(title), []).append(title)
+        return titles
+
     def where(self, row: int) -> str:
         """Word the file and the row, to begin a message."""
         return f"{self.path}, row {self.lines[row]}"
@@ -66,10 +74,8 @@ class Table:
 
     def find(self, *names: str) -> str | None:
         """Give the header of the first of these columns that the table has."""
-        keys = [column_key(title) for title in self.header]
         for name in names:
-            wanted = column_key(name)
-            found = [title for title, key in zip(self.header, keys, strict=True) if key == wanted]
+            found = self._titles_by_key.get(column_key(name), [])
             if len(found) > 1:  # R tells x1 and x.1 apart.
                 marks = re.findall("[.-]", name)
                 found = [title for title in found if re.findall("[.-]", title) == marks] or found
