@@ -7,6 +7,7 @@ import pytest
 from cohorts import write_slide_features, write_task
 from support import DATA
 
+from moozy_trainer.data.tasks.folders import read_tasks
 from moozy_trainer.plan import make_plan
 from moozy_trainer.recipe_files import read_recipe, stored_recipe
 from napari_moozy import MoozyError
@@ -147,6 +148,13 @@ def test_a_column_that_is_only_like_a_split_is_said_to_hold_nobody_out(
 ):
     split(table_with(column, words * 20), "--label", "y")
     assert f"{column} was not read as a split" in capsys.readouterr().out
+
+
+def test_a_first_release_run_is_not_stopped_by_a_column_that_it_never_read(tmp_path):
+    rows = [(fold, f"s{fold}", "a", fold) for fold in (-1, 0, 1, 2)]
+    write_task(tmp_path / "t", "case_id,filename,label,fold", rows)
+    (task,) = read_tasks([tmp_path], 0, print, splits_as_first_release=True)
+    assert [row.side for row in task.rows] == [None] * 4
 
 
 def test_a_runs_settings_are_version_1_unless_they_need_more():

@@ -70,7 +70,7 @@ def read_tasks(
             )
         paths |= {path.parent: path for path in found}
     tasks: dict[str, TaskTable] = {}
-    has_splits = False
+    is_fold_unknown = bool(fold) and not splits_as_first_release  # until a table has folds
     for path in sorted(paths.values()):
         config = _config(path.with_name(CONFIG_FILE))
         base = str(config.get("title") or f"{path.parent.parent.name}_{path.parent.name}")
@@ -79,9 +79,9 @@ def read_tasks(
             name = f"{base}_{number}" if name in tasks else name
         is_ours = VERSION_KEY in config  # Then its columns and encoding are the usual ones.
         table = read_case_table(path, USUAL_TABLE if is_ours else options, say, True)
-        has_splits |= bool(split_columns(table))
+        is_fold_unknown = is_fold_unknown and not split_columns(table)
         tasks[name] = _task(name, table, config, fold, splits_as_first_release, say)
-    if fold and not (has_splits or splits_as_first_release):
+    if is_fold_unknown:
         raise MoozyError(
             f"Fold {fold} would hold nobody out, as no task has folds. Give --tasks whose tables "
             "have them, or leave the fold out.",
