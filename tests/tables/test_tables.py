@@ -2,7 +2,7 @@ import openpyxl
 import pytest
 
 from napari_moozy import MoozyError
-from napari_moozy.options import USUAL_TABLE
+from napari_moozy.options import USUAL_TABLE, TableOptions
 from napari_moozy.tables.classes import commonest_spellings
 from napari_moozy.tables.read import read_case_table
 
@@ -29,6 +29,23 @@ def contents(path):
 def test_ordinary_variants_read_alike(tmp_path, saved):
     (tmp_path / "t.csv").write_bytes(saved)
     assert contents(tmp_path / "t.csv") == (["007", "008"], ["Müller.1", "b"], [1.5, None])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_stray_nul_anywhere_is_named_and_not_taken_for_utf_16(tmp_path, encoding):
+    # Bytes can only be read in pairs if their number is even, so both lengths are tried.
+    for clean in (CLEAN.encode(encoding), CLEAN.encode(encoding) + b"\n"):
+        for place in range(2, len(clean)):
+            (tmp_path / "t.csv").write_bytes(clean[:place] + b"\0" + clean[place:])
+            with pytest.raises(MoozyError, match="NUL character"):
+                contents(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize(("encoding", "named"), [("utf-16", None), ("utf-16-le", "utf-16-le")])
+def test_utf_16_may_begin_with_any_script(tmp_path, encoding, named):
+    (tmp_path / "t.csv").write_text("診断,case_id\n上皮,1\n", encoding)
+    table = read_case_table(tmp_path / "t.csv", TableOptions(encoding=named), print)
+    assert table.texts(table.require("診断")) == ["上皮"]
 
 
 def test_spellings_of_one_class_are_joined():

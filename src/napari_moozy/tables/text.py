@@ -5,7 +5,7 @@ import re
 import unicodedata
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+from charset_normalizer import CharsetMatch, from_bytes
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.tables.wording import Say
@@ -27,17 +27,12 @@ def decoded(contents: bytes, path: Path, encoding: str | None, say: Say) -> str:
         threshold=_NO_LIMIT_TO_ODDNESS,
         preemptive_behaviour=False,
     )
-    # Read at the wrong width, text gains NULs or loses its line breaks.
-    has_lines = b"\n" in contents or b"\r" in contents
-    texts = [
-        reading
-        for reading in readings
-        if "\0" not in str(reading) and (not has_lines or re.search("[\r\n]", str(reading)))
-    ]
+    texts = [reading for reading in readings if _has_right_width(reading, is_named=bool(encoding))]
     if not texts:
         raise MoozyError(
-            f"{path} is not {encoding or 'UTF-8, UTF-16 or Windows-1252'} text, or is damaged. "
-            "Save it as xlsx or CSV UTF-8, or name its encoding, such as shift_jis, gbk or cp1251.",
+            f"{path} is not {encoding or 'UTF-8, UTF-16 or Windows-1252'} text, or is damaged, as "
+            "by a NUL character. Save it as xlsx or CSV UTF-8, or name its encoding, such as "
+            "shift_jis, gbk or cp1251.",
             settings=["encoding"],
         )
     # Windows-1252 is almost never valid UTF-8 by chance, whichever of them looks more like prose.
@@ -63,6 +58,13 @@ def tidied(cell: str) -> str:
     if cell.isascii():
         return cell.strip()
     return unicodedata.normalize("NFC", cell).replace("\ufeff", "").replace("\u200b", "").strip()
+
+
+def _has_right_width(reading: CharsetMatch, is_named: bool) -> bool:
+    """Rule out UTF-16 read by the byte, which has NULs, and bytes read in pairs, which look CJK."""
+    text = str(reading)
+    is_guessed_utf_16 = reading.encoding.startswith("utf_16") and not (reading.bom or is_named)
+    return "\0" not in text and not (is_guessed_utf_16 and text[:1] > "\xff")
 
 
 def _codec(encoding: str) -> str:
