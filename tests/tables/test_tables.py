@@ -48,6 +48,15 @@ def test_utf_16_may_begin_with_any_script(tmp_path, encoding, named):
     assert table.texts(table.require("診断")) == ["上皮"]
 
 
+@pytest.mark.parametrize(
+    ("encoding", "named"), [("utf-8", "utf-16-le"), ("utf-16-le", "utf-16-be")]
+)
+def test_a_wrongly_named_width_is_refused(tmp_path, encoding, named):
+    (tmp_path / "t.csv").write_bytes("case_id,slide\n1,a.svs\n".encode(encoding))
+    with pytest.raises(MoozyError, match=f"is not {named} text"):
+        read_case_table(tmp_path / "t.csv", TableOptions(encoding=named), print)
+
+
 def test_spellings_of_one_class_are_joined():
     spellings = commonest_spellings(["low", "low", "Low.", "\uff4cow", "1.0", "1", "10", None])
     assert set(spellings.values()) == {"low", "1", "10"}

@@ -61,10 +61,14 @@ def tidied(cell: str) -> str:
 
 
 def _has_right_width(reading: CharsetMatch, is_named: bool) -> bool:
-    """Rule out UTF-16 read by the byte, which has NULs, and bytes read in pairs, which look CJK."""
+    """Rule out text read at the wrong width, which gains NULs or loses its line breaks."""
     text = str(reading)
+    has_lines = b"\n" in reading.raw or b"\r" in reading.raw
+    if "\0" in text or (has_lines and not re.search("[\r\n]", text)):
+        return False
+    # A stray NUL beside a line break keeps that one, but bytes read in pairs still look like CJK.
     is_guessed_utf_16 = reading.encoding.startswith("utf_16") and not (reading.bom or is_named)
-    return "\0" not in text and not (is_guessed_utf_16 and text[:1] > "\xff")
+    return not (is_guessed_utf_16 and text[:1] > "\xff")
 
 
 def _codec(encoding: str) -> str:
