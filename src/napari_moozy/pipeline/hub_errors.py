@@ -1,6 +1,5 @@
 """Say why a download from the Hugging Face hub failed, and what the user can do about it."""
 
-import errno
 from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -13,9 +12,8 @@ from huggingface_hub.errors import (
     RepositoryNotFoundError,
 )
 
-from napari_moozy.store.files.atomic import cause_and_fix
+from napari_moozy.store.files.atomic import DISK_FULL, cause_and_fix
 
-_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 _LOG_IN = "log in with 'hf auth login' or set HF_TOKEN"
 
 
@@ -31,7 +29,7 @@ def explain_failure(error: Exception, repository: str, name: str, offline_fix: s
     """
     causes = list(_causes(error))
     for cause in causes:
-        if isinstance(cause, OSError) and (cause.filename or cause.errno in _DISK_FULL):
+        if isinstance(cause, OSError) and (cause.filename or cause.errno in DISK_FULL):
             fix = cause_and_fix(cause, "set HF_HOME to another folder")
             return f"{name} cannot be saved in {constants.HF_HUB_CACHE} ({cause.strerror}). {fix}"
     failure = f"{name} could not be downloaded from {repository} on {hub_host()}"

@@ -1,12 +1,11 @@
 """A real slide is downloaded when the user asks for it."""
 
-import errno
 from pathlib import Path
 
 import pooch
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.store.files.atomic import writing_to
+from napari_moozy.store.files.atomic import DISK_FULL, writing_to
 from napari_moozy.store.files.user_folders import MOVE_THE_CACHE, cache_folder
 from napari_moozy.store.files.writable import require_writable
 
@@ -22,7 +21,7 @@ def skin_slide() -> Path:
     try:
         return Path(pooch.retrieve(SKIN_URL, f"sha256:{SKIN_SHA256}", SKIN_FILE, folder))
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if error.errno in DISK_FULL:
             with writing_to(folder, MOVE_THE_CACHE):
                 raise
         raise MoozyError(

@@ -12,6 +12,7 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.store.files.litter import new_draft
 
 CHOOSE_ANOTHER_FOLDER = "choose another folder"
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 Result = TypeVar("Result")
 _IS_WINDOWS = os.name == "nt"
 _PATIENCE_S = 10.0
