@@ -11,7 +11,9 @@ from typing import Literal
 
 from napari_moozy.errors import MoozyError
 
-Format = Literal["case", "cohort", "review", "hdf5", "model", "run", "checkpoint", "task", "cache"]
+Format = Literal[
+    "case", "cohort", "review", "hdf5", "model", "study", "run", "checkpoint", "task", "cache"
+]
 VERSION_KEY = "napari_moozy_format_version"  # in files whose layout is another tool's
 # A format that is not listed is at 1.
 _NEWEST: dict[Format, int] = {

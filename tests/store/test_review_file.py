@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from napari_moozy import MoozyError, load_case
 from napari_moozy.records import Annotation, Square
-from napari_moozy.store.review import Mark, Review, merged, read_review, save_review
+from napari_moozy.store.review import Mark, Review
+from napari_moozy.store.review_file import merged, read_review, save_review
 
 MARKS = st.builds(
     Mark,

@@ -24,7 +24,8 @@ from napari_moozy.store.destination import check_folder, earlier_case
 from napari_moozy.store.files.hdf5 import skipping_bad_file
 from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.store.manifest import EMBEDDING_FILE, MANIFEST, Manifest, thumbnail_name
-from napari_moozy.store.review import REVIEW_FILE, Review, read_review, saved_edits
+from napari_moozy.store.review import Review
+from napari_moozy.store.review_file import REVIEW_FILE, read_review, saved_edits
 from napari_moozy.tables.mpp import ANY_UNKNOWN
 from napari_moozy.tables.wording import listed
 

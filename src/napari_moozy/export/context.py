@@ -6,59 +6,23 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.export.places import Place, places_of
 from napari_moozy.export.scrubbing import Scrubber, scrubber_of
-from napari_moozy.heatmaps.hotspots import find_hotspots
 from napari_moozy.heatmaps.legend import model_line
 from napari_moozy.heatmaps.scaling import display_levels
 from napari_moozy.map_kinds import CASE_RELEVANCE, MapKind, map_kind
 from napari_moozy.options import NAMED_MODELS
-from napari_moozy.records import Annotation, Floats, ModelIdentity, Neighbours, SlideResult, Square
+from napari_moozy.records import Annotation, Floats, ModelIdentity, Neighbours, SlideResult
 from napari_moozy.slides.formats.contents import Box
 from napari_moozy.slides.slide import Slide, open_slide
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.fingerprint import first_match
-from napari_moozy.store.review import Mark
 
 _OWN_MODEL = "custom"
 _NOTES_LEFT_OUT = "Notes and regions' names were left out, since they can name anyone."
 _NOTES_KEPT = (
     "Notes and regions' names were kept. Read them: only the case's own names are replaced."
 )
-
-
-@dataclass(frozen=True)
-class Place:
-    """A place is a hotspot, a low region, or a square that was marked on another map."""
-
-    slide_index: int
-    square: Square
-    title: str
-    kind: str  # Hotspot, Low or Marked
-    level: float | None
-    mark: Mark
-
-    @property
-    def verdict(self) -> str:
-        """This is the reviewer's verdict with a capital, or empty if there is none."""
-        return (self.mark.verdict or "").capitalize()
-
-
-def places_of(result: CaseResult, levels: list[Floats]) -> list[Place]:
-    """List the hotspots of these colour levels with their marks, then every other mark."""
-    keys = [slide.source.fingerprint for slide in result.slides]
-    grids = [slide.features.grid for slide in result.slides]
-    places = []
-    for spot in find_hotspots(grids, levels):
-        mark = result.review.mark_at(keys[spot.slide_index], spot.square)
-        kind = "Hotspot" if spot.is_high else "Low"
-        title = f"{kind} {spot.number}"
-        places.append(Place(spot.slide_index, spot.square, title, kind, spot.level, mark))
-    listed = {place.mark for place in places}
-    others = (mark for mark in result.review.marks if mark.slide in keys and mark not in listed)
-    for number, mark in enumerate(others, start=1):
-        index = keys.index(mark.slide)
-        places.append(Place(index, mark.square, f"Marked {number}", "Marked", None, mark))
-    return places
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from napari_moozy.store.files.transaction import WORKING_NAMES, current
 from napari_moozy.store.files.writable import require_writable
 from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.store.manifest import HDF5_PATTERNS, MANIFEST, Manifest, read_manifest
-from napari_moozy.store.review import read_review
+from napari_moozy.store.review_file import read_review
 
 
 def is_case_folder(folder: Path) -> bool:

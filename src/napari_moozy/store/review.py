@@ -1,27 +1,24 @@
-"""Keep what a reader adds to a case in ``review.json``, at once and apart from the result.
+"""A review is all that readers add to a case: verdicts, drawings, conclusions and regions.
 
 Slides go by their fingerprints, so a review outlasts renaming, reordering and a new analysis.
+Verdicts, drawings, conclusions and scores carry their reader's name, and together are that reader's
+record. Regions change the analysis, and so belong to the case.
 """
 
-import json
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
-from pydantic import Field, TypeAdapter
-from shapely import from_wkt
+import shapely
+from pydantic import Field, FiniteFloat
 
-from napari_moozy.records import Annotation, Square, WhatIf, patch_regions, tissue_edits
-from napari_moozy.store.files.atomic import write_atomically, writing_to
-from napari_moozy.store.files.json_files import read_json
-from napari_moozy.store.files.locks import locked
+from napari_moozy.records import Annotation, Square, WhatIf, patch_regions
 
-REVIEW_FILE = "review.json"
-_LOCK = ".moozy-review-lock"  # of its own, so that a note does not wait for a long save
-
-Verdict = Literal["agree", "artefact"]
-Item = TypeVar("Item")
+Verdict = Literal["agree", "disagree", "artefact"]
+DrawingKind = Literal["ruler", "area", "arrow", "note"]
+UNSIGNED = ""  # the reader of what was recorded with no name, as all of the first release's was
+SHIFTS, GAPS = range(1, 6), range(1, 4)
+_LEAST_POINTS = {"note": 1, "ruler": 2, "arrow": 2, "area": 3}
 
 
 @dataclass(frozen=True)
@@ -32,37 +29,167 @@ class Mark:
     square: Square
     verdict: Verdict | None = None
     note: str = ""
+    reader: str = UNSIGNED
+    question: str = ""  # that the verdict answers; the first release asked none
+
+    @property
+    def key(self) -> tuple[str, Square, str]:
+        """A review has one mark for each square and reader."""
+        return self.slide, self.square, self.reader
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """A drawing is a ruler, an area, an arrow or a note. It has no effect on the analysis.
+
+    An arrow points at its last point, and a note's ``name`` is its text.
+    """
+
+    id: str
+    slide: str
+    kind: DrawingKind
+    level0_xy: tuple[tuple[FiniteFloat, FiniteFloat], ...]
+    name: str = ""
+    reader: str = UNSIGNED
+
+    def __post_init__(self) -> None:
+        if len(self.level0_xy) < _LEAST_POINTS[self.kind]:
+            raise ValueError(f"A drawn {self.kind} has too few points.")
+
+    @property
+    def shape(self) -> shapely.Geometry:
+        """This is a point, a line or a valid area, in level-0 pixels."""
+        if self.kind == "area":  # A hand's outline often crosses itself.
+            outline = shapely.Polygon(self.level0_xy)
+            return shapely.make_valid(outline, method="structure", keep_collapsed=False)
+        if self.kind == "note":
+            return shapely.Point(self.level0_xy[0])
+        return shapely.LineString(self.level0_xy)
+
+    def length_um(self, mpp: float | None) -> float | None:
+        """Give a ruler's length, if the slide's pixel size is known."""
+        return self.shape.length * mpp if self.kind == "ruler" and mpp else None
+
+    def area_um2(self, mpp: float | None) -> float | None:
+        """Give an area's size, if the slide's pixel size is known."""
+        return self.shape.area * mpp**2 if self.kind == "area" and mpp else None
+
+    def measurement(self, mpp: float | None) -> str:
+        """Word a ruler's length or an area's size. Other drawings measure nothing."""
+        if (length := self.length_um(mpp)) is not None:
+            if length < 999.5:
+                return f"{length:.{1 if length < 99.95 else 0}f} µm"
+            return f"{length / 1e3:.2f} mm"
+        if (area := self.area_um2(mpp)) is not None:
+            return f"{area:,.0f} µm²" if area < 1e5 else f"{area / 1e6:,.2f} mm²"
+        return "no pixel size" if self.kind in ("ruler", "area") else ""
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    """This is what one reader concluded, and when they last changed or finished it."""
+
+    reader: str = UNSIGNED
+    text: str = ""
+    time: str = ""  # ISO 8601, with the offset from UTC
+    is_finished: bool = False
+    first_text: str = ""  # as it stood when a study showed the heatmap
+    blinded_to: tuple[str, ...] = ()  # fields of the study's ``Blinds``
+
+
+@dataclass(frozen=True)
+class Score:
+    """This is a reader's shift and gap scores of one model's map, as in the paper's section 5."""
+
+    reader: str
+    model: str
+    model_sha256: str
+    map: str
+    shift: Annotated[int, Field(ge=SHIFTS[0], le=SHIFTS[-1])] | None = None
+    gap: Annotated[int, Field(ge=GAPS[0], le=GAPS[-1])] | None = None
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        """A review has one score for each reader, model and map."""
+        return self.reader, self.model_sha256, self.map
 
 
 @dataclass(frozen=True)
 class Review:
-    """A review holds a reader's marks and outlines, the slides left out, and the last what-if."""
+    """A review holds every reader's record, the regions, the slides left out, and a what-if."""
 
     marks: tuple[Mark, ...] = ()
     annotations: Annotated[tuple[Annotation, ...], Field(alias="regions")] = ()
     unticked: tuple[str, ...] = ()
     what_if: WhatIf | None = None
+    drawings: tuple[Drawing, ...] = ()
+    conclusions: tuple[Conclusion, ...] = ()
+    scores: tuple[Score, ...] = ()
+
+    @property
+    def readers(self) -> list[str]:
+        """These are the names of all who have recorded something, in order."""
+        parts = self.marks, self.drawings, self.conclusions, self.scores
+        return sorted({item.reader for part in parts for item in part})
+
+    def seen_by(self, reader: str, alone: bool = False) -> "Review":
+        """Keep one reader's record, with what is unsigned wherever they have nothing of their own.
+
+        A reader who works ``alone``, as in a study, sees nothing that is unsigned.
+        """
+        names = [reader] if alone else [UNSIGNED, reader]  # The later one wins.
+        marks = {mark.key[:2]: mark for name in names for mark in self.marks if mark.reader == name}
+        concluded = [each for name in names for each in self.conclusions if each.reader == name]
+        return replace(
+            self,
+            marks=tuple(marks.values()),
+            drawings=tuple(drawing for drawing in self.drawings if drawing.reader in names),
+            conclusions=tuple(concluded[-1:]),
+            scores=tuple(score for score in self.scores if score.reader == reader),
+        )
+
+    def is_finished_by(self, reader: str, alone: bool = False) -> bool:
+        """Tell whether a reader is to see the case as reviewed."""
+        return any(each.is_finished for each in self.seen_by(reader, alone).conclusions)
 
     def mark_at(self, slide: str, square: Square) -> Mark:
-        """Give the mark on a square, or an empty one."""
+        """Give the mark on a square, or an empty one. Ask this of one reader's record."""
         found = (mark for mark in self.marks if (mark.slide, mark.square) == (slide, square))
         return next(found, Mark(slide, square))
 
     def with_mark(self, mark: Mark) -> "Review":
-        """Put a mark in place of any on its square. An empty mark only removes that."""
-        marks = {_place(other): other for other in (*self.marks, mark)}
-        return replace(self, marks=tuple(new for new in marks.values() if new.verdict or new.note))
+        """Put a mark in place of its reader's on that square. An empty one only removes that."""
+        marks = {other.key: other for other in (*self.marks, mark)}
+        return replace(self, marks=worth_keeping(marks.values()))
+
+    def with_drawing(self, drawing: Drawing) -> "Review":
+        """Add a drawing, or put it in place of the one with its ID."""
+        drawings = {other.id: other for other in (*self.drawings, drawing)}
+        return replace(self, drawings=tuple(drawings.values()))
+
+    def with_conclusion(self, conclusion: Conclusion) -> "Review":
+        """Put a conclusion in place of its reader's."""
+        conclusions = {other.reader: other for other in (*self.conclusions, conclusion)}
+        return replace(self, conclusions=tuple(conclusions.values()))
+
+    def with_score(self, score: Score) -> "Review":
+        """Put a score in place of its reader's of that map. An empty one only removes that."""
+        scores = {other.key: other for other in (*self.scores, score)}.values()
+        return replace(self, scores=tuple(each for each in scores if each.shift or each.gap))
 
     def annotations_of(self, slide: str | None) -> tuple[Annotation, ...]:
         """Give the outlines on the slide with this fingerprint."""
         return tuple(annotation for annotation in self.annotations if annotation.slide == slide)
 
     def only(self, slides: Collection[str | None]) -> "Review":
-        """Keep what concerns the slides with these fingerprints."""
-        marks = tuple(mark for mark in self.marks if mark.slide in slides)
-        annotations = tuple(drawn for drawn in self.annotations if drawn.slide in slides)
-        unticked = tuple(slide for slide in self.unticked if slide in slides)
-        return Review(marks, annotations, unticked, self.what_if)
+        """Keep what concerns the slides with these fingerprints, or the case as a whole."""
+        return replace(
+            self,
+            marks=tuple(mark for mark in self.marks if mark.slide in slides),
+            annotations=tuple(drawn for drawn in self.annotations if drawn.slide in slides),
+            unticked=tuple(slide for slide in self.unticked if slide in slides),
+            drawings=tuple(drawing for drawing in self.drawings if drawing.slide in slides),
+        )
 
     def choice(self, slides: Iterable[str | None]) -> tuple[str, ...]:
         """Give what decides which patches of these slides count, in a form that can be compared."""
@@ -71,78 +198,7 @@ class Review:
         return tuple(sorted({*(region.id for region in regions), *review.unticked}))
 
 
-def read_review(folder: Path) -> Review | None:
-    """Read a case folder's review, or give None if it has none."""
-    path = folder / REVIEW_FILE
-    fix = "Restore it from a backup, or move it away to go on without the notes."
-    return read_json(path, "review", _parsed, fix) if path.exists() else None
-
-
-def saved_edits(folder: Path) -> tuple[Annotation, ...]:
-    """Give the corrections of the tissue in a case folder, which a new analysis keeps to."""
-    return tissue_edits((read_review(folder) or Review()).annotations)
-
-
-def _parsed(contents: object) -> Review:
-    review = TypeAdapter(Review).validate_python(contents)
-    if None in from_wkt([drawn.level0_wkt for drawn in review.annotations], on_invalid="ignore"):
-        raise ValueError("An outline is not WKT.")
-    return review
-
-
-def save_review(folder: Path, before: Review | None, now: Review) -> Review:
-    """Apply what changed since ``before`` to the stored review, and give that back.
-
-    With no ``before``, a stored review stays as it is.
-    """
-    with writing_to(folder), locked(folder / _LOCK) as hold:
-        stored = read_review(folder)
-        review = stored or now
-        if stored and before:
-            review = merged(before, now, stored)
-        if review != stored:
-            contents = {"format_version": 2 if tissue_edits(review.annotations) else 1}
-            contents |= TypeAdapter(Review).dump_python(review, by_alias=True)
-            hold.renew()
-            write_atomically(folder / REVIEW_FILE, json.dumps(contents, indent=1).encode())
-    return review
-
-
-def merged(before: Review, ours: Review, theirs: Review) -> Review:
-    """Join both sides' changes since ``before``. Where both rewrote one note, both texts stay."""
-    sides = (before, ours, theirs)
-    was, our, their = ({_place(mark): mark for mark in side.marks} for side in sides)
-    marks = (
-        _merged_mark(*(side.get(place) or Mark(*place) for side in (was, our, their)))
-        for place in their | our
-    )
-    return Review(
-        tuple(mark for mark in marks if mark.verdict or mark.note),
-        _merged_items([side.annotations for side in sides], lambda drawn: drawn.id),
-        _merged_items([side.unticked for side in sides], str),
-        theirs.what_if if ours.what_if == before.what_if else ours.what_if,
-    )
-
-
-def _merged_mark(was: Mark, ours: Mark, theirs: Mark) -> Mark:
-    verdict = theirs.verdict if ours.verdict == was.verdict else ours.verdict
-    return Mark(*_place(was), verdict, _note(was.note, ours.note, theirs.note))
-
-
-def _place(mark: Mark) -> tuple[str, Square]:
-    return mark.slide, mark.square
-
-
-def _note(was: str, ours: str, theirs: str) -> str:
-    if ours in (was, theirs):
-        return theirs
-    return ours if theirs == was else "\n".join(filter(None, (theirs, ours)))
-
-
-def _merged_items(
-    sides: list[tuple[Item, ...]], key: Callable[[Item], Hashable]
-) -> tuple[Item, ...]:
-    """Merge the lists before, ours and theirs: apply our additions and removals to theirs."""
-    was, our, their = ({key(item): item for item in side} for side in sides)
-    kept = {at: item for at, item in their.items() if at in our or at not in was}
-    return tuple((kept | {at: item for at, item in our.items() if at not in was}).values())
+def worth_keeping(marks: Collection[Mark]) -> tuple[Mark, ...]:
+    """Drop the empty marks, except where a reader has cleared an unsigned one for themselves."""
+    said = {mark.key for mark in marks if mark.verdict or mark.note}
+    return tuple(mark for mark in marks if {mark.key, (*mark.key[:2], UNSIGNED)} & said)

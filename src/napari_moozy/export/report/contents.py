@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from napari_moozy.export import pictures, what_if
-from napari_moozy.export.context import ExportContext, Place
+from napari_moozy.export.context import ExportContext
+from napari_moozy.export.places import Place
 from napari_moozy.heatmaps.adaptive_regions import adaptive_regions
 from napari_moozy.heatmaps.legend import colour_line, prediction_lines, prediction_text, scale_line
 from napari_moozy.records import Progress, SlideResult, patch_regions

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import shapely
 from napari.components import ViewerModel
+from psygnal import Signal
 
 from napari_moozy.heatmaps.annotations import area_in, edges_of
 from napari_moozy.heatmaps.legend import OUTLINE_COLOURS
@@ -25,6 +26,8 @@ _Lines = tuple[np.ndarray, str]  # [segments, 2 ends, world yx], and their colou
 
 class CaseCanvas:
     """This draws the slides, their heatmap, regions and legend, as the session changes."""
+
+    laid_out = Signal()  # The slides have been placed, perhaps anew.
 
     def __init__(self, viewer: ViewerModel, slides: Slides, heatmap: Heatmap) -> None:
         self._viewer, self._case = viewer, slides.case
@@ -70,6 +73,7 @@ class CaseCanvas:
         if self.placements and _arrangement(self.placements) != before:
             _dress(self._viewer)
             self._viewer.reset_view()
+        self.laid_out.emit()
 
     def show_heatmaps(self) -> None:
         """Draw the preview, or else the overlay, with its legend."""

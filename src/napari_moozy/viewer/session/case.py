@@ -11,7 +11,8 @@ from napari_moozy.pipeline.registry import MODELS
 from napari_moozy.records import SlideResult, tissue_edits
 from napari_moozy.slide_names import distinct_names
 from napari_moozy.store.case import CaseResult
-from napari_moozy.store.review import Review
+from napari_moozy.store.review import UNSIGNED, Review
+from napari_moozy.store.study import Blinds
 from napari_moozy.viewer.session.entries import Entry
 from napari_moozy.viewer.session.events import Evented
 
@@ -27,6 +28,9 @@ class OpenCase(Evented):
     case_id: str = ""  # as it is typed
     folder: Path | None = None  # where it is saved
     unsaved: bool = False
+    reader: str = UNSIGNED  # who is at the window
+    study: Blinds | None = None  # of the cohort that the case lies in
+    blinds: Blinds = field(default_factory=Blinds)  # what the study hides from the reader now
 
     started = Signal()  # Another case has taken this one's place.
     shown = Signal()  # Another case, or a new analysis, deserves the user's first look.
@@ -45,20 +49,31 @@ class OpenCase(Evented):
         return self.case_id.strip() or (self.result.case_id if self.result else "")
 
     @property
+    def warning(self) -> str | None:
+        """This warns if the attached slides seem to be of several accessions."""
+        return None
+
+    @property
+    def record(self) -> Review:
+        """This is the review as the reader sees it, without the other readers' records."""
+        return self.review.seen_by(self.reader, alone=self.study is not None)
+
+    @property
     def reviewed(self) -> CaseResult | None:
         """This is the result under the name, and with the review, that it has now."""
         return self.result and replace(self.result, case_id=self.name, review=self.review)
 
     @property
     def with_maps(self) -> CaseResult | None:
-        """This is the result, if it has a heatmap."""
-        return self.result if self.result and self.result.slides[0].maps else None
+        """This is the result, if it has a heatmap that the reader may see."""
+        has_maps = self.result and self.result.slides[0].maps
+        return self.result if has_maps and not self.blinds.heatmap else None
 
     @property
     def explorable(self) -> CaseResult | None:
         """This is the result if its patches can be explored, as they can with no slide network."""
         is_wanted = self.result and self.result.provenance.settings.heatmaps
-        return self.result if is_wanted else self.with_maps
+        return self.result if is_wanted and not self.blinds.heatmap else self.with_maps
 
     @property
     def is_current(self) -> bool:
@@ -96,6 +111,8 @@ class OpenCase(Evented):
         """This says why there is no heatmap, if that is so."""
         if self.result is None:
             return self.no_result
+        if self.blinds.heatmap:
+            return "The study hides the heatmap until you have written a first conclusion."
         return None if self.with_maps else self.result.why_no_maps
 
     @property

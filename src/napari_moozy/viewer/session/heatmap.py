@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from napari_moozy.export.context import Place, places_of
+from napari_moozy.export.places import Place, places_of
 from napari_moozy.map_kinds import CLUSTERS
 from napari_moozy.records import FEATURES, Projection, SlideResult
 from napari_moozy.store.case import CaseResult

@@ -10,12 +10,13 @@ from napari_moozy.store.manifest import MANIFEST
 from napari_moozy.viewer.background.main_thread import follow, keep_refreshed
 from napari_moozy.viewer.panels.case.export_tab import ExportTab
 from napari_moozy.viewer.panels.case.heatmap_tab import HeatmapTab
-from napari_moozy.viewer.panels.case.hotspots_tab import HotspotsTab
-from napari_moozy.viewer.panels.case.keys import Keys
-from napari_moozy.viewer.panels.case.navigator import Navigator
 from napari_moozy.viewer.panels.case.regions_tab import RegionsTab
 from napari_moozy.viewer.panels.case.similar_tab import SimilarTab
 from napari_moozy.viewer.panels.case.slides_tab import SlidesTab
+from napari_moozy.viewer.panels.keys import Key, Keys
+from napari_moozy.viewer.panels.review.hotspots import HotspotsTab
+from napari_moozy.viewer.panels.view.keys import view_keys
+from napari_moozy.viewer.panels.view.navigator import Navigator
 from napari_moozy.viewer.panels.widgets import (
     WARNING_COLOUR,
     MessageLine,
@@ -29,6 +30,7 @@ from napari_moozy.viewer.panels.widgets import (
     row,
     scrolling,
 )
+from napari_moozy.viewer.panels.worklist.tab import WorklistTab
 from napari_moozy.viewer.workspace import Workspace
 
 _TAB_LOOK = "QTabBar::tab { padding: 4px 3px; min-width: 0; margin: 0 1px 0 0 }"
@@ -57,7 +59,9 @@ class CasePanel(Panel):
         self.hotspots = HotspotsTab(session.heatmap, session.review, workspace.camera)
         self.similar = SimilarTab(session.search, session.review, workspace.camera)
         self.export = ExportTab(session.exports)
+        self.worklist = WorklistTab(session)
         self._pages: dict[str, Any] = {
+            "List": self.worklist,
             "Slides": self.slides,
             "Regions": self.regions,
             "Heatmap": self.heatmap,
@@ -74,7 +78,14 @@ class CasePanel(Panel):
         column(self, file_row, self.case_id, self.message, self.tabs, *footer, stretch=self.tabs)
 
         self.navigator = workspace.parent().findChild(Navigator) or Navigator(workspace)
-        Keys(workspace, self.hotspots)
+        tour = self.hotspots
+        own_keys = [
+            Key(("N",), "The next hotspot", lambda: tour.step(1)),
+            Key(("P",), "The hotspot before", lambda: tour.step(-1)),
+            Key(("A",), "Agree", tour.agree.click),
+            Key(("X",), "Artefact", tour.artefact.click),
+        ]
+        Keys(workspace, self, [*self.worklist.keys, *view_keys(workspace), *own_keys])
         self.tabs.currentChanged.connect(self._tab_changed)
         self.hotspots.needs_folder.connect(self._offer_saving)
         self.hotspots.gallery.currentRowChanged.connect(self._show_tour)
@@ -106,10 +117,10 @@ class CasePanel(Panel):
             self.case_id.setText(case.case_id)
         allow(self.save, self.save_as, unless=self._files.no_saving)
         self.save.setText("Save •" if case.unsaved else "Save")
-        for page in self._pages.values():
+        for page in list(self._pages.values())[1:]:
             page.refresh()
         # Once there is a result, only the tabs that prepare a run offer another.
-        is_offered = self.tabs.currentIndex() < 2 or not case.is_current
+        is_offered = self.tabs.currentIndex() in (1, 2) or not case.is_current
         is_running = bool(self._session.analysis.busy)
         self.slides.analyse.setVisible(is_offered and not is_running)
         self.run.setVisible(is_running)

@@ -13,7 +13,6 @@ from napari_moozy.viewer.background.main_thread import keep_refreshed
 from napari_moozy.viewer.canvas.camera import OBJECTIVES, Camera
 from napari_moozy.viewer.canvas.layout import Placement
 from napari_moozy.viewer.napari_compat import canvas_widget
-from napari_moozy.viewer.panels.case import keys
 from napari_moozy.viewer.panels.widgets import button, column, pixmap, row
 from napari_moozy.viewer.workspace import Workspace
 
@@ -44,7 +43,7 @@ class Navigator(QFrame):
         self.power = QLabel(styleSheet="font-weight: bold")
         actions = {f"{objective}x": partial(camera.magnify, objective) for objective in OBJECTIVES}
         actions |= {"All": partial(camera.show_case), "Next": partial(camera.show_slide, 1)}
-        buttons = [button(text, action, keys.HELP) for text, action in actions.items()]
+        buttons = [button(text, action, "Press ? for the keys") for text, action in actions.items()]
         for control in buttons:
             control.setAccessibleName(control.text())
         title = row(self.slide, self.power, stretch=self.slide)

@@ -6,7 +6,7 @@ from functools import partial
 from qtpy.QtCore import QSignalBlocker, Signal
 from qtpy.QtWidgets import QPlainTextEdit, QWidget
 
-from napari_moozy.export.context import Place
+from napari_moozy.export.places import Place
 from napari_moozy.map_kinds import map_kind
 from napari_moozy.store.review import Mark, Verdict
 from napari_moozy.viewer.canvas.camera import Camera
@@ -86,7 +86,7 @@ class HotspotsTab(QWidget):
             self._offer_saving()
 
     def _mark(self, place: Place) -> Mark:
-        return self._case.review.mark_at(place.mark.slide, place.square)
+        return self._case.record.mark_at(place.slide, place.square)
 
     def _current(self) -> Mark | None:
         index, places = self.gallery.currentRow(), self._heatmap.tour.places

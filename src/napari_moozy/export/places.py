@@ -1,0 +1,53 @@
+"""List the places that a reader tours: a map's hotspots, and the squares that were marked."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from napari_moozy.heatmaps.hotspots import find_hotspots
+from napari_moozy.records import Floats, Square
+from napari_moozy.store.case import CaseResult
+from napari_moozy.store.review import Mark
+
+
+@dataclass(frozen=True)
+class Place:
+    """A place is a hotspot, a low region, or a square that was marked on another map."""
+
+    slide_index: int
+    slide: str  # its fingerprint
+    square: Square
+    title: str
+    kind: str  # Hotspot, Low or Marked
+    level: float | None
+    marks: tuple[Mark, ...]  # one for each reader who has said something of it
+
+    @property
+    def mark(self) -> Mark:
+        """This is the first reader's mark, or an empty one."""
+        return next(iter(self.marks), Mark(self.slide, self.square))
+
+    @property
+    def verdict(self) -> str:
+        """This is the first reader's verdict with a capital, or empty if there is none."""
+        return (self.mark.verdict or "").capitalize()
+
+
+def places_of(result: CaseResult, levels: list[Floats]) -> list[Place]:
+    """List the hotspots of these colour levels with their marks, then every other marked square."""
+    keys = [slide.source.fingerprint for slide in result.slides]
+    grids = [slide.features.grid for slide in result.slides]
+    marks_at: dict[tuple[str, Square], tuple[Mark, ...]] = defaultdict(tuple)
+    for mark in result.review.marks:
+        if mark.slide in keys and (mark.verdict or mark.note):
+            marks_at[mark.slide, mark.square] += (mark,)
+    places, others = [], dict(marks_at)
+    for spot in find_hotspots(grids, levels):
+        at, kind = (keys[spot.slide_index], spot.square), "Hotspot" if spot.is_high else "Low"
+        others.pop(at, None)
+        title = f"{kind} {spot.number}"
+        places.append(Place(spot.slide_index, *at, title, kind, spot.level, marks_at[at]))
+    for number, ((slide, square), marks) in enumerate(others.items(), start=1):
+        places.append(
+            Place(keys.index(slide), slide, square, f"Marked {number}", "Marked", None, marks)
+        )
+    return places

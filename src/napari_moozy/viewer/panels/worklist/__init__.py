@@ -1,0 +1,1 @@
+"""The List tab is the first screen, and then holds the cases to work through."""
