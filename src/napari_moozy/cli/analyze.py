@@ -20,7 +20,7 @@ def analyze(
     options: AnalysisOptions,
     table_options: TableOptions,
     case_id: Annotated[
-        str | None, Option(metavar="ID", help="By default, the first slide's name.")
+        str | None, Option(metavar="ID", help="By default, from the slides or their folder.")
     ] = None,
     mpp: MppOption = None,
     probe: Annotated[

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from napari_moozy.accessions import without_accessions
 from napari_moozy.errors import MoozyError
 from napari_moozy.export.places import Place, places_of
 from napari_moozy.export.scrubbing import Scrubber, scrubber_of
@@ -140,7 +141,8 @@ class ExportContext:
     def warnings(self) -> Iterator[str]:
         """Yield the case's warnings and each slide's, under the export's names."""
         worded = self._scrubber.message if self.neutral else str
-        yield from map(worded, self.result.case_warnings)
+        for text in self.result.case_warnings:
+            yield worded(without_accessions(text)) if self.neutral else text
         for slide, name in zip(self.result.slides, self.names, strict=True):
             yield from (f"{name}: {worded(text)}" for text in slide.features.warnings)
         yield from self.absences()

@@ -9,6 +9,7 @@ from importlib.metadata import version
 from itertools import product
 from pathlib import Path
 
+from napari_moozy.accessions import case_name_of, mixed_accessions
 from napari_moozy.errors import MoozyError
 from napari_moozy.limits import require_slide_count
 from napari_moozy.models.device import Compute, choose_compute
@@ -79,9 +80,10 @@ def analyze_case(
     A number for ``mpp`` fills in unknown pixel sizes. A mapping from a slide's name or path sets
     that slide's, and its key ``"*"`` fills in the rest that are unknown. A path names a
     ``wsi,mpp`` table, and ``encoding``, ``case_column`` and ``slide_column`` say how to read it.
-    ``max_patches`` thins each slide evenly. ``case_id`` defaults to the first
-    slide's name. ``evidence`` adds a signed map for each ``"task=class"``, or survival ``"task"``,
-    of a model with task heads. ``magnification`` defaults to the model's own, and ``upsample``
+    ``max_patches`` thins each slide evenly. ``case_id`` defaults to what the names of the slides
+    or their folder say. ``evidence`` adds a signed map for each ``"task=class"``, or survival
+    ``"task"``, of a model with task heads.
+    ``magnification`` defaults to the model's own, and ``upsample``
     allows a scan that is up to twice too coarse for it. ``region`` and ``exclude`` take files of
     outlines, and ``patches`` another tool's files of patches, by slide if there are several.
     ``drawn`` is for the viewer's own regions. ``on_preview`` is given rough heatmaps while a slow
@@ -155,14 +157,17 @@ def analyze_case(
         )
         for index, (name, plan) in enumerate(inputs.items())
     )
+    default_id = None if case_id else case_name_of(files)
+    mixed = filter(None, [mixed_accessions(files)])
     return CaseResult(
-        case_id or names[0],
+        case_id or default_id or names[0],
         encoded.embedding,
         encoded.slide_attention,
         tuple(slides),
         provenance,
-        (*_warnings(model, cutting, inputs, features), *encoded.warnings),
+        (*mixed, *_warnings(model, cutting, inputs, features), *encoded.warnings),
         encoded.predictions,
+        default_id=default_id,
     )
 
 

@@ -72,6 +72,7 @@ class CaseResult:
     projections: Mapping[str, Projection] = field(default_factory=dict)  # by what they are of
     pictures: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # PNG, by name
     review: Review = field(default_factory=Review)
+    default_id: str | None = None  # the name that its files gave it, if nobody chose one
 
     @property
     def projection(self) -> Projection | None:
@@ -162,7 +163,9 @@ class CaseResult:
         with writing_to(folder), locked(folder / LOCK) as hold:
             if (earlier := earlier_case(folder)) and not over_any_case:
                 inputs = [slide.source.fingerprint for slide in self.slides]
-                require_same_case(earlier, folder, self.case_id, inputs)
+                # Two patients' folders can have one name, so only a chosen name says who this is.
+                chosen = None if self.case_id == self.default_id else self.case_id
+                require_same_case(earlier, folder, chosen, inputs)
             require_nothing_newer(folder)
             replace_files(folder, _files(self, folder), earlier.files() if earlier else [], hold)
         if self.review != Review():
@@ -216,6 +219,7 @@ def _read_case(folder: Path) -> CaseResult:
         {source: _read_projection(folder, source) for source in manifest.projections},
         dict(_read_pictures(manifest, folder)),
         read_review(folder) or Review(annotations=_annotations(manifest.slides)),
+        manifest.default_id,
     )
 
 
@@ -243,6 +247,7 @@ def _files(result: CaseResult, folder: Path) -> Iterator[tuple[str, bytes]]:
     manifest = Manifest(
         maps=names,
         case_id=result.case_id,
+        default_id=result.default_id,
         slides=[SlideEntry.of(slide, folder) for slide in result.slides],
         provenance=result.provenance,
         warnings=list(result.case_warnings),

@@ -123,6 +123,7 @@ class Manifest(BaseModel):
 
     format_version: int = 1
     case_id: str
+    default_id: str | None = None  # the name that its files gave it, if nobody chose one
     slides: list[SlideEntry] = Field(min_length=1)
     provenance: Provenance
     warnings: list[str]
