@@ -16,6 +16,7 @@ from napari_moozy.cli.extract import extract
 from napari_moozy.cli.info import info
 from napari_moozy.cli.models import models
 from napari_moozy.cli.options import with_analysis_options
+from napari_moozy.cli.reviews import reviews
 from napari_moozy.cli.terminal import explained
 from napari_moozy.cli.view import demo, view
 from napari_moozy.errors import MoozyError
@@ -32,6 +33,7 @@ for command in (
     with_format_flags(),
     with_table_options(with_analysis_options(cohort, *_FEATURES, "max_patches", "no_heatmaps")),
     evaluate,
+    reviews,
     with_table_options(with_analysis_options(info, *_PATCHES)),
     models,
     cache,
