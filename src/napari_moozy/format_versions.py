@@ -12,7 +12,18 @@ from typing import Literal
 from napari_moozy.errors import MoozyError
 
 Format = Literal[
-    "case", "cohort", "review", "hdf5", "model", "study", "run", "checkpoint", "task", "cache"
+    "case",
+    "cohort",
+    "review",
+    "hdf5",
+    "model",
+    "study",
+    "run",
+    "checkpoint",
+    "task",
+    "cache",
+    "worklist",
+    "recent",
 ]
 VERSION_KEY = "napari_moozy_format_version"  # in files whose layout is another tool's
 # A format that is not listed is at 1.

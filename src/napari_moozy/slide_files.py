@@ -3,7 +3,7 @@
 import os
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -83,24 +83,50 @@ def identity_of(path: Path) -> Path:
     return path.resolve()
 
 
-def slides_below(folder: Path, pictures: bool = False) -> Iterator[Path]:
-    """Yield each slide at any depth, once. A DICOM series goes by its folder if alone there.
+def slides_below(
+    folder: Path, pictures: bool = False, skips: Callable[[Path], bool] = lambda _: False
+) -> Iterator[Path]:
+    """Yield each slide at any depth, once, except below the subfolders that ``skips`` is true of.
 
     Slides that cannot be opened are yielded too, so that they are reported and not passed over.
     """
-    if is_zarr(folder):
-        yield folder
-        return
-    entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    slides, children = slides_in(folder, pictures)
+    yield from slides
+    for child in children:
+        if not skips(child):
+            yield from slides_below(child, pictures, skips)
+
+
+def slides_in(folder: Path, pictures: bool = False) -> tuple[list[Path], list[Path]]:
+    """List a folder's own slides, and its subfolders. A lone DICOM series goes by its folder."""
+    with os.scandir(folder) as scan:
+        entries = sorted(scan, key=lambda entry: os.path.normcase(entry.name))
+    if any(entry.name in _ZARR_MARKERS for entry in entries) and is_zarr(folder):
+        return [folder], []
     suffixes = (*TIFF_SUFFIXES, ".mrxs", *(PICTURE_SUFFIXES if pictures else ()))
-    yield from (path for path in entries if path.suffix.lower() in suffixes and path.is_file())
-    series = _series_in(folder)
-    yield from [folder] if len(series) == 1 else (files[0] for files in series.values())
-    yield from unreadable_dicom_in(folder)
-    yield from unconverted_in(folder)
-    for child in filter(Path.is_dir, entries):
-        if not (child.is_symlink() and folder.resolve().is_relative_to(child.resolve())):
-            yield from slides_below(child, pictures)
+    slides, children, has_others = [], [], False
+    for entry in (entry for entry in entries if not entry.name.startswith(".")):
+        path, name = folder / entry.name, entry.name.lower()
+        found = path if entry.is_symlink() else entry  # A link that leads in a circle is neither.
+        if found.is_dir():
+            if not (entry.is_symlink() and folder.resolve().is_relative_to(path.resolve())):
+                children.append(path)
+        elif name.endswith(suffixes) and found.is_file():
+            slides.append(path)
+        else:
+            has_others |= not name.endswith(PICTURE_SUFFIXES)
+    if has_others:  # These may be DICOM, which only their contents tell.
+        series = _series_in(folder)
+        slides += [folder] if len(series) == 1 else (files[0] for files in series.values())
+        slides += (*unreadable_dicom_in(folder), *unconverted_in(folder))
+    return slides, children
+
+
+def is_slide_folder(folder: Path) -> bool:
+    """Tell whether a folder is one slide: an OME-Zarr, or a DICOM series."""
+    with suppress(OSError):
+        return folder in slides_in(folder)[0]
+    return False
 
 
 def unreadable_dicom_in(folder: Path) -> Iterator[Path]:

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from napari_moozy.cli.analyze import analyze
 from napari_moozy.cli.cohort import cohort
 from napari_moozy.cli.terminal import showing_progress
-from napari_moozy.errors import MoozyError
+from napari_moozy.errors import MoozyError, require_file
 from napari_moozy.options import USUAL_TABLE, AnalysisOptions
 from napari_moozy.pipeline.registry import SAMPLE_MODEL
 
@@ -21,7 +21,11 @@ _COHORT_FOLDER = Path("moozy-demo-cohort")
 def view(
     paths: Annotated[list[Path] | None, Argument(metavar="[PATH]...", readable=False)] = None,
 ) -> None:
-    """Open the viewer on one patient's slides, a saved case or a cohort."""
+    """Open the viewer on one patient's slides, a saved case, or a worklist.
+
+    A worklist is a folder with a subfolder of slides for each patient, a table, or a cohort.
+    """
+    from napari_moozy.cohort.worklist.opening import names_a_list
     from napari_moozy.slide_files import files_of
     from napari_moozy.store.case import case_folder, names_a_case
     from napari_moozy.store.cohort import is_cohort_folder
@@ -29,7 +33,12 @@ def view(
 
     paths = paths or []
     for path in (path for path in paths if not is_cohort_folder(path)):
-        if not names_a_case(path):
+        if names_a_list(path) and len(paths) > 1:
+            raise MoozyError(f"{path} is a list of cases, not a slide. Open it on its own.")
+        if names_a_list(path):
+            if not path.is_dir():
+                require_file(path)
+        elif not names_a_case(path):
             files_of(path)
         elif len(paths) > 1:
             raise MoozyError(f"{case_folder(path)} is a saved case. Open it on its own.")

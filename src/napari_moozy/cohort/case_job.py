@@ -104,7 +104,7 @@ def _require_own_folder(job: CaseJob, saved: Manifest, progress: Progress) -> No
     if contents.isdisjoint(slide.fingerprint for slide in saved.slides):
         raise MoozyError(
             f"{job.folder} holds the case {saved.case_id}. Give that folder its own name back, or "
-            "move it away, and run the command again."
+            "move it away, and try again."
         )
 
 
@@ -117,14 +117,14 @@ def _whole_earlier_result(job: CaseJob) -> tuple[CaseResult | None, str]:
             raise
         raise MoozyError(
             f"{job.folder} has no {MANIFEST} that can be read. Restore it, or move that folder "
-            f"away, run the command again, and copy any {REVIEW_FILE} back."
+            f"away, try again, and copy any {REVIEW_FILE} back."
         ) from None
     if manifest is None:
         return None, ""
     if difference := Method.of(manifest.provenance).difference(job.method):
         raise MoozyError(
             f"{job.folder} was analysed with {difference} as the cohort is. Move that folder "
-            "away, and run the command again."
+            "away, and try again."
         )
     try:
         earlier = load_case(job.folder)

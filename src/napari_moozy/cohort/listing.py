@@ -10,7 +10,7 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.options import USUAL_TABLE, TableOptions
 from napari_moozy.slide_files import is_feature_file, slides_below
 from napari_moozy.store.cohort import is_cohort_folder, read_cohort_manifest
-from napari_moozy.store.destination import is_case_folder
+from napari_moozy.store.destination import is_case_folder, is_worklist_folder
 from napari_moozy.tables.cases import Listing, list_cases
 from napari_moozy.tables.read import read_case_table
 from napari_moozy.tables.wording import Say, listed
@@ -30,11 +30,16 @@ def find_cases(
     if not folder.is_dir():
         raise MoozyError(f"{folder} is not a folder. Give the one with the slides or features.")
     rows = read_case_table(table, options, say)
-    files = [*slides_below(folder, pictures=True), *feature_files_below(folder)]
+    files = [*slides_below(folder, True, is_ours), *feature_files_below(folder)]
     if patches is not None:
         paired = {file.resolve() for file in feature_files_below(patches)}
         files = [file for file in files if file.resolve() not in paired]
     return list_cases(rows, folder, files, say)
+
+
+def is_ours(folder: Path) -> bool:
+    """Tell a folder of results, whose pictures are no slides."""
+    return is_cohort_folder(folder) or is_worklist_folder(folder) or is_case_folder(folder)
 
 
 def patches_to_use(folder: Path, given: Path | None, say: Say) -> Path | None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from napari_moozy.slide_names import stem_of
 from napari_moozy.slides.pixel_size import GIVEN
 from napari_moozy.store import cohort as stored
 from napari_moozy.store.cohort import CaseSummary, CohortManifest
-from napari_moozy.store.destination import require_empty
+from napari_moozy.store.destination import is_worklist_folder, require_empty
 from napari_moozy.store.encoder_names import LOCAL, stored_encoder_name
 from napari_moozy.store.files.atomic import write_file
 from napari_moozy.store.files.hdf5 import skipping_bad_file
@@ -41,6 +41,7 @@ from napari_moozy.tables.write import csv_bytes
 _LEAST_SAVING_GAP_S = 2.0
 _WORK_PER_SAVING = 20  # Saving takes longer as the cohort grows, so it comes more rarely.
 Outcomes = dict[str, CaseSummary | MoozyError]
+Finishing = Iterator[tuple[CaseJob, CaseSummary | MoozyError]]
 
 
 def run_cohort(
@@ -52,14 +53,16 @@ def run_cohort(
     say: Say,
     progress: Progress,
     patches: Path | None = None,
+    run: Callable[[list[CaseJob]], Finishing] | None = None,
 ) -> Outcomes:
     """Analyse the cases that are not yet done, and give each one's summary, or why it failed.
 
     ``patches`` is a folder of another tool's files, which are paired with the slides by name.
+    ``run`` does the jobs in place of the workers, in an order of its own.
     """
     folder = folder.absolute()
     require_writable(folder)
-    if not stored.is_cohort_folder(folder):
+    if not (stored.is_cohort_folder(folder) or is_worklist_folder(folder)):
         require_empty(folder)
     require_writable(folder / "cases")
     sizes = MppChoices(mpp, listing.files)
@@ -114,7 +117,7 @@ def run_cohort(
 
         next_saving = _save(folder, manifest, listing, outcomes, hold)
         try:
-            finishing = workers.run(run_case, jobs, report)
+            finishing = run(jobs) if run else workers.run(run_case, jobs, report)
             for _ in _record(finishing, inputs_before, outcomes, say):
                 hold.renew()
                 report()
@@ -150,7 +153,9 @@ def choices_to_carry_on(folder: Path, listing: Listing) -> tuple[AnalysisOptions
             if any(slide.mpp_source == GIVEN for slide in case.slides):
                 unknown = "pixel sizes that it did not keep"
     if unknown:
-        raise MoozyError(f"{folder} was begun with {unknown}. Carry it on with the same command.")
+        raise MoozyError(
+            f"{folder} was begun with {unknown}. Carry it on in the way that it was begun."
+        )
     return options, manifest.mpp
 
 
@@ -210,7 +215,7 @@ def _save(
 
 
 def _record(
-    finishing: Iterator[tuple[CaseJob, CaseSummary | MoozyError]],
+    finishing: Finishing,
     inputs_before: dict[str, str],
     outcomes: Outcomes,
     say: Say,

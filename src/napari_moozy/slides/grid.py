@@ -1,6 +1,7 @@
 """Lay a grid of patches over a slide's tissue, as MOOZY's authors do."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -24,7 +25,7 @@ def patch_grid(slide: Slide, survey: Survey, cutting: Cutting) -> PatchGrid:
     They come in raster order, and may overhang the slide's edge. A slide that is too coarse, or
     has no tissue, is refused.
     """
-    base = _base_magnification(slide, survey.mpp, cutting)
+    base = base_magnification(slide.path, survey.mpp, cutting)
     side = round(cutting.patch_size * base / cutting.magnification)
     shape = math.ceil(slide.height / side), math.ceil(slide.width / side)
     corners: Ints = np.indices(shape, np.int64).reshape(2, -1).T[:, ::-1] * side
@@ -53,7 +54,7 @@ def touch_tissue(slide: Slide, survey: Survey, level0_xy: Ints, side: int) -> Ma
     return touching
 
 
-def _base_magnification(slide: Slide, mpp: float, cutting: Cutting) -> float:
+def base_magnification(path: Path, mpp: float, cutting: Cutting) -> float:
     """Give the scan's own magnification, or refuse a scan that is too coarse for the patches."""
     base, wanted = nominal_magnification(mpp) or 0, cutting.magnification
     can_be_enlarged = base * _MOST_ENLARGEMENT >= wanted
@@ -65,7 +66,7 @@ def _base_magnification(slide: Slide, mpp: float, cutting: Cutting) -> float:
     if can_be_enlarged:
         fixes, settings = [*fixes, "allow upsampling"], [*settings, "upsample"]
     raise MoozyError(
-        f"{slide.path} is too coarse ({mpp:.3g} µm/px) for patches at {wanted}x. "
+        f"{path} is too coarse ({mpp:.3g} µm/px) for patches at {wanted}x. "
         f"{', '.join(fixes or ['use a finer scan']).capitalize()}, or correct its pixel size if "
         "that is wrong.",
         settings=settings,

@@ -35,7 +35,7 @@ from napari_moozy.tables.write import csv_bytes, from_cell
 
 MANIFEST, EMBEDDINGS, LABELS, STATUS = "cohort.json", "embeddings.h5", "labels.csv", "status.csv"
 CASE_COLUMN, SLIDE_COLUMN, ROW_COLUMN = OWN_COLUMNS = ("case_id", "slide", "table_row")
-_RUN_AGAIN = "Run 'napari-moozy cohort' again; it redoes no finished case."
+_RUN_AGAIN = "Make the cohort again in the same folder; no finished case is redone."
 _CASE_TEXTS = ("encoder_sha256", "warnings", "stamp")
 _VERSION_1_OPTIONS = {"model", "magnification", "tissue_sensitivity", "max_patches", "heatmaps"}
 _RESERVED_ON_WINDOWS = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
@@ -206,9 +206,7 @@ def is_cohort_folder(folder: Path) -> bool:
 def read_cohort_manifest(folder: Path) -> CohortManifest:
     """Read a cohort's ``cohort.json``, and refuse a folder that has none."""
     if not is_cohort_folder(folder):
-        raise MoozyError(
-            f"{folder} is not a cohort. Give a folder that 'napari-moozy cohort' made."
-        )
+        raise MoozyError(f"{folder} is not a cohort. Give a folder that holds a {MANIFEST}.")
     return read_json(folder / MANIFEST, "cohort", _parsed_manifest, "Restore it from a backup.")
 
 

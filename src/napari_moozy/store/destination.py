@@ -1,5 +1,6 @@
 """Decide whether a case may be saved in a folder."""
 
+import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,19 @@ from napari_moozy.store.files.writable import require_writable
 from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.store.manifest import HDF5_PATTERNS, MANIFEST, Manifest, read_manifest
 from napari_moozy.store.review_file import read_review
+
+PLAN_FILE = "worklist.json"
+_OF_A_REVIEW = ("review.json", ".moozy-review-lock", ".moozy-review-lock.lease")
+
+
+def is_worklist_folder(folder: Path) -> bool:
+    """Tell whether a folder holds a worklist's results, or is about to."""
+    return os.path.isfile(folder / PLAN_FILE)  # noqa: PTH113 (Path's raises for a closed folder.)
+
+
+def is_in_worklist(folder: Path) -> bool:
+    """Tell the folder of a worklist's case, which may have a review before it has a result."""
+    return folder.parent.name == "cases" and is_worklist_folder(folder.parents[1])
 
 
 def is_case_folder(folder: Path) -> bool:
@@ -52,17 +66,25 @@ def earlier_case(folder: Path) -> Manifest | None:
     with writing_to(folder):
         if is_case_folder(folder):
             return read_manifest(folder)
-    require_empty(folder)
+    require_empty(folder, but=_OF_A_REVIEW if is_in_worklist(folder) else ())
     return None
 
 
-def require_empty(folder: Path) -> None:
-    """Refuse a folder that holds anything but our working files and the system's litter."""
+def require_empty(folder: Path, but: Collection[str] = ()) -> None:
+    """Refuse a folder that holds anything but these, our working files and the system's litter."""
     with writing_to(folder):
         names = {path.name for path in folder.iterdir()} if folder.exists() else set()
-    if others := sorted(name for name in names - WORKING_NAMES if not is_litter(name)):
+    if others := sorted(name for name in names - WORKING_NAMES - {*but} if not is_litter(name)):
         raise MoozyError(
             f"{folder} holds other files, such as {others[0]}. Choose a new or empty folder."
+        )
+
+
+def require_outside_cases(folder: Path) -> None:
+    """Refuse a folder within a saved case, where it would be handed on with that patient."""
+    for outer in filter(is_case_folder, folder.resolve().parents):
+        raise MoozyError(
+            f"{folder} lies inside the saved case {outer.name}. Choose a folder outside it."
         )
 
 
@@ -83,5 +105,7 @@ def require_same_case(
 def require_still_there(folder: Path, fingerprints: Collection[str]) -> None:
     """Refuse a folder that was moved, or given to another case, while its case was open."""
     slides = read_manifest(folder).slides if is_case_folder(folder) else []
+    if is_in_worklist(folder) and not (slides and fingerprints):  # Its result is yet to come.
+        return
     if not any(slide.fingerprint in fingerprints for slide in slides):
         raise MoozyError(f"{folder} no longer holds this case. Use Save as… to keep it elsewhere.")

@@ -26,6 +26,7 @@ class ListedCase:
     case_id: str
     files: tuple[Path, ...]
     problem: str | None = None
+    doubt: str = ""  # whether its files belong together
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ Every command and panel reads a user's table here.
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from napari_moozy.tables.wording import Say, listed
 
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _NAMING = ("case_column", "slide_column")
+_MOST_ROWS_OF_TITLES = 10
 _ROW_NAMES = "row name"
 _TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 
@@ -76,6 +78,19 @@ def read_case_table(
         raise table.lacking(" or ".join((CASE_COLUMNS[0], SLIDE_COLUMNS[0])), *_NAMING)
     say(f"{path}: the rows' names, such as {table.rows[0][0]}, were taken to be the patients.")
     return replace(table, header=[_ROW_NAMES, *table.header[1:]], case_column=_ROW_NAMES)
+
+
+def column_titles(path: Path, options: TableOptions) -> list[str]:
+    """Give the titles that a user may choose among, even of a table that cannot be read yet."""
+    try:
+        header = read_table(path, TableOptions(options.encoding), lambda _: None).header
+    except MoozyError:
+        header = []
+        with suppress(MoozyError):
+            sheets = _sheets(path, options.encoding, lambda _: None)
+            rows = (row.cells for sheet in sheets for row in sheet.rows[:_MOST_ROWS_OF_TITLES])
+            header = max(rows, key=lambda cells: sum(map(bool, cells)), default=[])
+    return [*dict.fromkeys(filter(None, header))]
 
 
 def _without_total(table: Table, say: Say) -> Table:

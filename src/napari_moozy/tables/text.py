@@ -47,8 +47,7 @@ def decoded(contents: bytes, path: Path, encoding: str | None, say: Say) -> str:
         )
         say(
             f"{path} {how}: row {line} has "
-            f'"{cell[0].strip()}". If that is wrong, save it as CSV UTF-8, or give the command '
-            "its --encoding."
+            f'"{cell[0].strip()}". If that is wrong, save it as CSV UTF-8, or name its encoding.'
         )
     return text
 

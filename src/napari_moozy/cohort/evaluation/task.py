@@ -151,7 +151,7 @@ def _of_cases(cohort: Cohort, of_rows: Sequence[Value | None], column: str) -> l
     if conflicts:
         raise MoozyError(
             f"{cohort.labels.path} has conflicting values of {column} for {listed(conflicts)}. "
-            "Correct the table, and run 'napari-moozy cohort' again."
+            "Correct the table, and make the cohort again in the same folder."
         )
     return labels
 

@@ -19,11 +19,14 @@ from inspect import signature
 from pkgutil import resolve_name
 from typing import IO, Any, Literal, NamedTuple
 
+import psutil
+
 from napari_moozy.errors import MoozyError, UnexpectedError
 from napari_moozy.records import Progress
 
 _POLL_S = 0.1
 _TIME_TO_TIDY_S = 3.0
+_HUMBLE = getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 5)  # Only Windows has classes.
 _ENDED_SUDDENLY = (
     "The computation ended suddenly, most likely for lack of memory. Close other programs and try "
     "again; the patches done so far are kept."
@@ -40,7 +43,8 @@ class WorkerCall:
 
     The function is named as ``"module:function"``, so that the window never imports what it needs,
     such as torch. It gets ``progress`` if it takes that. ``callbacks`` are keyword arguments too,
-    whose calls are passed back to the job's thread.
+    whose calls are passed back to the job's thread. A worker that ``is_humble`` lets the window
+    have the processor first.
     """
 
     def __init__(
@@ -48,8 +52,10 @@ class WorkerCall:
         function: str,
         *arguments: object,
         callbacks: Mapping[str, Callable[[Any], object]] | None = None,
+        is_humble: bool = False,
         **keywords: object,
     ) -> None:
+        self._is_humble = is_humble
         self._callbacks = callbacks or {}
         self._request = function, arguments, keywords, list(self._callbacks)
 
@@ -58,6 +64,9 @@ class WorkerCall:
         command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
         child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert child.stdin is not None
+        if self._is_humble:
+            with suppress(psutil.Error):
+                psutil.Process(child.pid).nice(_HUMBLE)
         messages: queue.Queue[_Message] = queue.Queue()
         threading.Thread(target=_listen, args=(child.stdout, messages), daemon=True).start()
         try:

@@ -37,6 +37,7 @@ class Analysis(Evented):
     heatmap: Heatmap
     review: Reviewing
     starts_when_ready: bool = False  # as soon as the attached slides have been checked
+    held: str | None = None  # why it is not for this part to analyse the open case
 
     finished = Signal()  # A new analysis has become the case's result.
     probe_applied = Signal()
@@ -52,6 +53,8 @@ class Analysis(Evented):
     @property
     def obstacle(self) -> str | None:
         """This says why the case cannot be analysed yet, if that is so."""
+        if self.held:
+            return self.held
         for entry in self.case.entries:
             if entry.opening:
                 return f"Opening {entry.path.name}…"

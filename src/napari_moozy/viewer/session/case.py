@@ -130,12 +130,20 @@ class OpenCase(Evented):
         return next((slide for slide in slides if slide.source.path == path), None)
 
     def start(
-        self, entries: Iterable[Entry], result: CaseResult | None, folder: Path | None
+        self,
+        entries: Iterable[Entry],
+        result: CaseResult | None,
+        folder: Path | None,
+        case_id: str = "",
+        review: Review | None = None,
     ) -> None:
-        """Begin another case. A saved one brings the options that its patches were cut with."""
+        """Begin another case. A saved one brings the options that its patches were cut with.
+
+        One of a worklist has a name, and perhaps a review, before it has a result.
+        """
         self.result = None  # First, so that no listener sees it with the next case's slides.
-        self.case_id = result.case_id if result else ""
-        self.review = result.review if result else Review()
+        self.case_id = result.case_id if result else case_id
+        self.review = result.review if result else review or Review()
         self.folder, self.unsaved = folder, False
         if result is not None:
             made = result.provenance.settings

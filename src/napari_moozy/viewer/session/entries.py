@@ -91,6 +91,16 @@ def open_entry(entry: Entry, analysed: Source | None, progress: Progress) -> Ent
         return _refused(done, error)
 
 
+def open_listed(
+    path: Path, given_mpp: float | None, fallback_mpp: float | None, progress: Progress
+) -> Entry:
+    """Open a slide of a list, which may have a pixel size for all slides that state none."""
+    entry = open_entry(Entry(path.resolve(), given_mpp), None, progress)
+    if fallback_mpp and entry.slide and entry.mpp is None and entry.slide.pixel_size.is_square:
+        return replace(entry, given_mpp=fallback_mpp, slide=entry.slide.with_mpp(fallback_mpp))
+    return entry
+
+
 def check_entry(
     entry: Entry, options: AnalysisOptions, drawn: Sequence[Annotation], progress: Progress
 ) -> Entry:

@@ -1,8 +1,10 @@
 """What all parts of a session share: their events, their jobs' keys, and what the user is told."""
 
 import math
+import re
 import time
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import ClassVar, NamedTuple
 
 from psygnal import SignalGroupDescriptor
@@ -13,6 +15,13 @@ from napari_moozy.records import Progress
 RUN, OPENING, SAVING, EXPORT = "run", "open", "save", "export"  # A run has a bar, and Cancel.
 BUSY = "Wait for the run, or cancel it."
 _MESSAGE_EVERY_S = 1.0  # Each one redraws the window, which a job has to wait for.
+
+
+def without_model(text: str, *models: str) -> str:
+    """Take these models' names and paths out of a message, for a reader who must not know them."""
+    names = {name for model in models for name in (model, PurePath(model).name) if name}
+    any_name = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    return re.sub(rf"(?i)(?<![\w.-])({any_name})(?![\w-])", "(hidden)", text) if names else text
 
 
 class Evented:

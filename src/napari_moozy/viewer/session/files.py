@@ -5,11 +5,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from psygnal import Signal
+
+from napari_moozy.errors import MoozyError
 from napari_moozy.pipeline.registry import SAMPLE_MODEL
-from napari_moozy.records import no_progress
+from napari_moozy.records import Progress
 from napari_moozy.samples.bundled import SAMPLE_CASE_ID, sample_slides
 from napari_moozy.samples.download import skin_slide
 from napari_moozy.store.case import CaseResult, case_folder
+from napari_moozy.store.review import Review
 from napari_moozy.viewer.background.threads import Jobs
 from napari_moozy.viewer.session.analysis import Analysis
 from napari_moozy.viewer.session.case import OpenCase, is_same_analysis
@@ -17,6 +21,7 @@ from napari_moozy.viewer.session.entries import Entry, restore
 from napari_moozy.viewer.session.events import EXPORT, OPENING, SAVING, Status
 from napari_moozy.viewer.session.heatmap import HOTSPOTS, OVERLAY
 from napari_moozy.viewer.session.review import Reviewing
+from napari_moozy.viewer.session.saving import Saving
 from napari_moozy.viewer.session.search import Search
 from napari_moozy.viewer.session.slides import Slides
 
@@ -33,6 +38,11 @@ class CaseFiles:
     review: Reviewing
     search: Search
     confirm_leaving: Callable[[], bool]  # It asks the user, when something would be lost.
+    is_settled: bool = True  # Or else the open case is part the last one, and part the next.
+    _saving: Saving | None = None
+
+    leaving = Signal()  # A case that saves itself does so now.
+    saved = Signal(Path, CaseResult)
 
     @property
     def no_saving(self) -> str | None:
@@ -44,6 +54,7 @@ class CaseFiles:
 
     def may_leave(self) -> bool:
         """Store the review, and tell whether the case may be closed, asking the user if need be."""
+        self.leaving.emit()
         self.review.store()
         is_safe = self.review.is_stored and not (self.case.unsaved or self.analysis.busy)
         return is_safe or self.confirm_leaving()
@@ -51,7 +62,7 @@ class CaseFiles:
     def new_case(self) -> bool:
         """Start an empty case. Give False if the user would rather keep the open one."""
         if may_leave := self.may_leave():
-            self._start([], None, None)
+            self.start([], None, None)
         return may_leave
 
     def open_sample(self, analyse: bool = False) -> None:
@@ -77,28 +88,70 @@ class CaseFiles:
             on_done = partial(self._opened, path, model, self._work_done())
             self.jobs.start(OPENING, lambda _: restore(case_folder(path)), on_done)
 
-    def save(self, folder: Path) -> None:
-        """Write the result, its review and its pictures."""
+    def save(self, folder: Path, is_quiet: bool = False) -> None:
+        """Write the result and its review, and then its pictures, in the background."""
+        saving = self._saving_in(folder)
+
+        def work(
+            _: Progress,
+        ) -> None:  # It reports nothing, so not even closing the window stops it.
+            saving.write()
+            self.jobs.on_main_thread(partial(self._saved, saving))
+            saving.add_pictures()
+
+        if not is_quiet:
+            self.status.say("Saving…")
+        self.jobs.start(SAVING, work, lambda _: self._pictured(folder, is_quiet))
+
+    def save_now(self, folder: Path) -> bool:
+        """Write the result and its review before returning, or say why not and give False."""
+        saving = self._saving_in(folder)
+        try:
+            saving.write()
+        except MoozyError as error:
+            self.status.fail(f"The case is not saved. {error}")
+            return False
+        self._saved(saving)
+        self.jobs.start(SAVING, lambda _: saving.add_pictures())
+        return self.review.is_stored
+
+    def start(
+        self,
+        entries: list[Entry],
+        result: CaseResult | None,
+        folder: Path | None,
+        case_id: str = "",
+        review: Review | None = None,
+    ) -> None:
+        """Put another case in the open one's place, without asking."""
+        self.review.store()
+        self.is_settled = self.analysis.starts_when_ready = False
+        try:
+            self.jobs.changed.disconnect(self._finish_if_drawn)
+            self.jobs.stop_all(SAVING, EXPORT)
+            self.status.say("")
+            self.case.start(entries, result, folder, case_id, review)
+        finally:
+            self.is_settled = True
+
+    def finish_once_drawn(self) -> None:
+        """Check the slides and project their patches, which both wait for the heatmap."""
+        self.jobs.changed.connect(self._finish_if_drawn, unique=True)
+        self._finish_if_drawn()
+
+    def _saving_in(self, folder: Path) -> Saving:
         assert self.case.reviewed is not None
+        if self._saving is not None and self._saving.folder == folder:
+            self._saving.is_outdated = True
         named = replace(self.case.reviewed, review=self.review.of_this_case())
-        self.status.say("Saving…")
-        self.jobs.start(
-            SAVING, lambda _: _save(named, folder), lambda _: self._saved(named, folder)
-        )
+        self._saving = Saving(named, folder, is_own=folder.resolve() == self.case.folder)
+        return self._saving
 
     def _work_done(self) -> tuple[object, ...]:
         return self.case.review, self.case.unsaved, self.analysis.busy
 
-    def _start(self, entries: list[Entry], result: CaseResult | None, folder: Path | None) -> None:
-        self.review.store()
-        self.analysis.starts_when_ready = False
-        self.jobs.changed.disconnect(self._check_once_drawn)
-        self.jobs.stop_all(SAVING, EXPORT)
-        self.status.say("")
-        self.case.start(entries, result, folder)
-
     def _downloaded(self, path: Path) -> None:
-        self._start([], None, None)
+        self.start([], None, None)
         self.slides.attach(path)
 
     def _opened(
@@ -108,33 +161,30 @@ class CaseFiles:
             return
         result, entries = restored
         self.case.options = replace(self.case.options, model=model or self.case.options.model)
-        self._start(entries, result, case_folder(path).resolve())
-        self.jobs.changed.connect(self._check_once_drawn)
-        self.search.project()
+        self.start(entries, result, case_folder(path).resolve())
+        self.finish_once_drawn()
         made_by = result.provenance.model.name
-        if model is None and made_by != self.case.options.model:
+        if model is None and made_by != self.case.options.model and not self.case.blinds.model:
             advice = "Check the model before you run it again."
             self.status.say(f"This case was analysed with {made_by}. {advice}")
 
-    def _check_once_drawn(self) -> None:
-        """Only the cards and outlines need the checks, so those wait for the heatmap."""
+    def _finish_if_drawn(self) -> None:
         if not self.jobs.is_running(OVERLAY, HOTSPOTS):
-            self.jobs.changed.disconnect(self._check_once_drawn)
+            self.jobs.changed.disconnect(self._finish_if_drawn)
             self.slides.check_all()
+            self.search.project()
 
-    def _saved(self, saved: CaseResult, folder: Path) -> None:
-        case = self.case
-        self.status.say(f"Saved in {folder}")
+    def _saved(self, saving: Saving) -> None:
+        """Take the folder as the case's, so that from now on each verdict goes straight there."""
+        case, saved = self.case, saving.result
         if case.result is not None and is_same_analysis(case.result, saved):
             is_renamed = case.case_id.strip() not in ("", saved.case_id)
-            case.folder, case.unsaved = folder, is_renamed or case.result.slides != saved.slides
+            case.folder = saving.folder.resolve()
+            case.unsaved = is_renamed or case.result.slides != saved.slides
             self.review.saved(saved.review)
-            self.search.store_projections()
+        self.saved.emit(saving.folder.resolve(), saved)
 
-
-def _save(result: CaseResult, folder: Path) -> None:
-    """This takes no progress callback, so that not even closing the window stops it."""
-    from napari_moozy.export.pictures import with_overlay_pictures, with_projection_picture
-
-    result.save(folder)  # The numbers are safe before any picture is drawn.
-    with_projection_picture(with_overlay_pictures(result, no_progress)).save(folder)
+    def _pictured(self, folder: Path, is_quiet: bool) -> None:
+        if not (is_quiet or self.status.message.is_error):
+            self.status.say(f"Saved in {folder}")
+        self.search.store_projections()

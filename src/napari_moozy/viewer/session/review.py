@@ -106,7 +106,7 @@ class Reviewing(Evented):
     def store(self) -> None:
         """Write the review now. The file is tiny, and so nothing can close before it is written."""
         case, folder = self.case, self.case.folder
-        if folder is None or case.result is None or (folder == self._stored_in and self.is_stored):
+        if folder is None or (folder == self._stored_in and self.is_stored):
             return
         before = self._stored if folder == self._stored_in else Review()
         what_if, kept = case.review.what_if, before.what_if

@@ -110,7 +110,8 @@ class Search(Evented):
         if result is None or source in result.projections or self.is_projecting:
             return
         if source == FEATURES:
-            work = WorkerCall("napari_moozy.heatmaps.projection:project_patches", result.slides)
+            function = "napari_moozy.heatmaps.projection:project_patches"
+            work = WorkerCall(function, result.slides, is_humble=True)
         else:
             function = "napari_moozy.viewer.background.use_cases:project_tokens"
             work = WorkerCall(function, replace(result, pictures={}), self.case.options.model)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from psygnal import Signal
 
+from napari_moozy.cohort.worklist.opening import names_a_list
 from napari_moozy.slide_files import slide_path
 from napari_moozy.store.case import names_a_case
 from napari_moozy.store.cohort import MANIFEST, is_cohort_folder
@@ -13,7 +14,7 @@ from napari_moozy.viewer.background.threads import Jobs
 from napari_moozy.viewer.session.analysis import Analysis
 from napari_moozy.viewer.session.case import OpenCase
 from napari_moozy.viewer.session.cohort import OpenCohort
-from napari_moozy.viewer.session.events import Status
+from napari_moozy.viewer.session.events import Status, without_model
 from napari_moozy.viewer.session.exports import Exports
 from napari_moozy.viewer.session.files import CaseFiles
 from napari_moozy.viewer.session.heatmap import Heatmap
@@ -21,6 +22,8 @@ from napari_moozy.viewer.session.readiness import Readiness
 from napari_moozy.viewer.session.review import Reviewing
 from napari_moozy.viewer.session.search import Search
 from napari_moozy.viewer.session.slides import Slides
+from napari_moozy.viewer.session.worklist.part import Worklist
+from napari_moozy.viewer.session.worklist.recent import Recent
 
 
 class Session:
@@ -39,11 +42,13 @@ class Session:
         self.analysis = Analysis(case, jobs, status, self.heatmap, self.review)
         parts = self.slides, self.analysis, self.review, self.search
         self.files = CaseFiles(case, jobs, status, *parts, confirm_leaving)
+        self.worklist = Worklist(self.files, new_jobs())
+        self.recent = Recent(case, self.worklist)
         self.cohort = OpenCohort(case, new_jobs())
         self.readiness = Readiness(case, jobs, new_jobs())
         self.exports = Exports(case, jobs, status, self.heatmap, self.cohort)
 
-        jobs.failed.connect(status.fail)
+        jobs.failed.connect(self._failed)
         self.slides.removing.connect(self.review.store)
         self.review.tissue_edited.connect(self.slides.follow_edits)
         self.analysis.finished.connect(self.search.project)
@@ -52,17 +57,25 @@ class Session:
             part.events.connect(self._announce)
 
     def open(self, paths: Iterable[Path]) -> None:
-        """Attach slides, feature files and outlines, or open a saved case or a cohort."""
+        """Attach slides, feature files and outlines, or open a saved case or a list of cases."""
         self.status.say("")
         for path in map(slide_path, paths):
-            if path.name == MANIFEST or is_cohort_folder(path):
-                self.cohort.open(path)
+            if names_a_list(path):
+                self.worklist.open(path)
+                if is_cohort_folder(path.parent if path.name == MANIFEST else path):
+                    self.cohort.open(path, is_quiet=True)
             elif names_a_case(path):
                 self.files.open_case(path)
             elif is_outline_file(path):
                 self.review.outlines_dropped.emit(path)
             else:
                 self.slides.attach(path)
+
+    def _failed(self, text: str) -> None:
+        if self.case.blinds.model:
+            made_by = self.case.result.provenance.model.name if self.case.result else ""
+            text = without_model(text, self.case.options.model, made_by)
+        self.status.fail(text)
 
     def _announce(self) -> None:
         self.changed.emit()

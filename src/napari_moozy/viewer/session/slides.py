@@ -60,7 +60,9 @@ class Slides(Evented):
         self.removing.emit()
         self.jobs.stop(path)
         others = [entry for entry in case.entries if entry.path != path]
-        if case.analysed(path) and not any(case.analysed(entry.path) for entry in others):
+        if case.folder and not (case.result or others):  # Nothing of a list's case is left.
+            case.start([], None, None)
+        elif case.analysed(path) and not any(case.analysed(entry.path) for entry in others):
             # The other slides may be another patient's, and must not take this one's place.
             case.folder, case.case_id = None, ""
         case.set_entries(others)

@@ -1,0 +1,1 @@
+"""The list of cases: its rows, their analysis in the background, and going through them."""
