@@ -23,7 +23,7 @@ def open_dicom(path: Path) -> Contents:
     """Open the DICOM series that a file belongs to, or the only one in a folder."""
     headers = {file: _slide_header(file) for file in files_of(path)}
     notes = _require_finest_level(headers)
-    # Labels and photographs of the slide are never opened, so odd ones do no harm.
+    # Labels and photographs of the slide are not opened here, so odd ones do no harm.
     images = images_of(FrameFile(file) for file, header in headers.items() if header.is_scan)
     if not images:
         raise MoozyError(

@@ -1,7 +1,7 @@
 """Open an OME-Zarr folder as a slide, also as bioformats2raw lays it out."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -68,7 +68,19 @@ class _Image(NamedTuple):
 
 def open_ome_zarr(path: Path) -> Contents:
     """Open the largest image in the folder that is no label."""
-    images = _images(path)
+    groups = _groups(path)
+    # A label is opened only on request, so it does no harm if it cannot be.
+    slides = [group for group in groups if not contents.is_named_aside(metadata.name_of(group))]
+    return _largest(slides or groups, path)
+
+
+def named_images(path: Path) -> list[tuple[str, Callable[[], Contents]]]:
+    """Give the name of each image in a store, with a function that opens it."""
+    return [(metadata.name_of(group), partial(_largest, [group], path)) for group in _groups(path)]
+
+
+def _largest(groups: Sequence[Any], path: Path) -> Contents:
+    images = [_image(group, path) for group in groups]
     facts, levels = max(images, key=lambda image: math.prod(image.levels[0].size))
     base = levels[0]
     require_dimensions(path, *base.size)
@@ -104,8 +116,8 @@ def open_ome_zarr(path: Path) -> Contents:
     return Contents(aligned, _pixel_size(facts, base.dataset), "zarr", notes, not_colour)
 
 
-def _images(path: Path) -> list[_Image]:
-    """List the images in a store, or in its groups, that are no labels."""
+def _groups(path: Path) -> list[Any]:
+    """List the groups of a store that hold an image."""
     root = zarr.open(LocalStore(path.absolute(), read_only=True), mode="r")
     groups: list[Any] = []
     if isinstance(root, zarr.Group):
@@ -114,9 +126,7 @@ def _images(path: Path) -> list[_Image]:
     groups = [group for group in groups if group is not None and metadata.has_image(group)]
     if not groups:
         raise MoozyError(f"{path} is a Zarr folder with no OME-Zarr image. Give the image's own.")
-    # A label is never opened, so it does no harm if it cannot be.
-    slides = [group for group in groups if not contents.is_named_aside(metadata.name_of(group))]
-    return [_image(group, path) for group in slides or groups]
+    return groups
 
 
 def _image(group: Any, path: Path) -> _Image:

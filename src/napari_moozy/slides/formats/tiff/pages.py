@@ -12,7 +12,7 @@ from napari_moozy.slides.formats.contents import downsample_of, is_named_aside, 
 
 _MAX_PAGES = 20_000
 _PAGE_NAME, NDPI_LENS = 285, 65421
-_REDUCED, _MASK, _MACRO = 1, 4, 8
+_REDUCED, _MASK, MACRO = 1, 4, 8
 
 
 class Resolution(NamedTuple):
@@ -79,8 +79,13 @@ def _size(page: Any) -> tuple[int, int]:
 
 
 def _is_aside(page: Any) -> bool:
-    if page.subfiletype & (_MASK | _MACRO) or (page.tags.valueof(NDPI_LENS) or 0) < 0:
+    if page.subfiletype & (_MASK | MACRO) or (page.tags.valueof(NDPI_LENS) or 0) < 0:
         return True
+    return any(map(is_named_aside, names_of(page)))
+
+
+def names_of(page: Any) -> tuple[str, str]:
+    """Give the two texts by which a page may say what it shows."""
     text = description(page)
     if page.parent.is_svs:  # The second line names the image; later ones can hold any text.
         text = "".join(text.splitlines()[1:2])
@@ -88,7 +93,7 @@ def _is_aside(page: Any) -> bool:
         text = "".join(re.findall("<ImageType>([^<]*)", text))
     else:
         text = text.partition("\n")[0]
-    return is_named_aside(text) or is_named_aside(str(page.tags.valueof(_PAGE_NAME, "")))
+    return text, str(page.tags.valueof(_PAGE_NAME, ""))
 
 
 def _as_level(pages: list[Any], base: Any) -> Resolution | None:

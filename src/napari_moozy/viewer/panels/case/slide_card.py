@@ -13,13 +13,14 @@ from napari_moozy.viewer.panels.widgets import (
     Note,
     as_tip,
     button,
+    narrow,
     pixmap,
     row,
 )
 from napari_moozy.viewer.session.entries import Entry
 from napari_moozy.viewer.session.slides import Slides
 
-_THUMBNAIL_SIDE = 64
+_THUMBNAIL_SIDE = 56
 _UNPAIR_TIP = "Stop using its file of patches."
 
 
@@ -35,7 +36,7 @@ class SlideCard(QFrame):
 
         self.picture = QLabel(alignment=Qt.AlignmentFlag.AlignCenter)
         self.picture.setFixedSize(_THUMBNAIL_SIDE, _THUMBNAIL_SIDE)
-        self.title = QElidingLabel()
+        self.title = narrow(QElidingLabel())
         self.title.setTextFormat(Qt.TextFormat.PlainText)
         self.title.setElideMode(Qt.TextElideMode.ElideMiddle)
         self.title.setStyleSheet("font-weight: bold")
@@ -54,12 +55,14 @@ class SlideCard(QFrame):
         text = QVBoxLayout(spacing=2)
         text.addLayout(row(self.title, self.up, self.down, self.remove, stretch=self.title))
         text.addLayout(row(self.mpp, self.mpp_source, stretch=self.mpp_source))
-        for widget in (self.facts, self.warnings, self.problem, self.find, self.unpair):
-            text.addWidget(widget)
-        layout = QHBoxLayout(self)
+        top = QHBoxLayout(spacing=5)
+        top.addWidget(self.picture, alignment=Qt.AlignmentFlag.AlignTop)
+        top.addLayout(text, 1)
+        layout = QVBoxLayout(self, spacing=2)
         layout.setContentsMargins(5, 5, 5, 5)
-        layout.addWidget(self.picture, alignment=Qt.AlignmentFlag.AlignTop)
-        layout.addLayout(text, 1)
+        layout.addLayout(top)
+        for widget in (self.facts, self.warnings, self.problem, self.find, self.unpair):
+            layout.addWidget(widget)
 
     def show_entry(self, entry: Entry, name: str, kept: int, share: float | None) -> None:
         """Show a file, how many of its patches the regions leave, and its share of the case."""
@@ -76,6 +79,7 @@ class SlideCard(QFrame):
         waiting = "Checking…" if entry.slide else "Opening…"
         result = self._slides.case.analysed(entry.path)
         analysed = len(result.features.grid) if result else None
+        share = None if self._slides.case.blinds.heatmap else share
         self.facts.say(waiting if entry.opening else _facts(entry, kept, analysed, share))
         self.warnings.say(" ".join(entry.warnings), WARNING_COLOUR)
         self.problem.say("" if entry.opening else entry.problem or "", ERROR_COLOUR)
