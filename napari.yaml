@@ -98,6 +98,11 @@ contributions:
           description: A copy of the published weights, to use in place of downloading them.
           type: string
           default: ""
+        reader:
+          title: Reader
+          description: The name that a new window signs verdicts and conclusions with.
+          type: string
+          default: ""
         cache_gb:
           title: Cache size (GB)
           description: Beyond this, the patch features that were used least lately are removed.

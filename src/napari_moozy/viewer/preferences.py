@@ -15,6 +15,7 @@ from napari_moozy.pipeline.registry import WEIGHTS_VARIABLE
 from napari_moozy.store.files.cache_limit import MOST_GB, limit_gb, set_limit_gb
 from napari_moozy.viewer.napari_compat import PLUGIN
 from napari_moozy.viewer.session.readiness import Readiness
+from napari_moozy.viewer.session.reading.record import Record
 from napari_moozy.viewer.session.slides import Slides
 
 _OPTIONS = ("model", "device", "precision")  # fields of AnalysisOptions
@@ -27,7 +28,7 @@ class Preferences:
     Only what the user chose is kept. The model of a sample or a saved case lasts until a new case.
     """
 
-    def __init__(self, slides: Slides, readiness: Readiness) -> None:
+    def __init__(self, slides: Slides, readiness: Readiness, record: Record) -> None:
         self._readiness = readiness
         self._case, self._settings = slides.case, get_plugin_settings(PLUGIN).analysis
         for name in (*_OPTIONS, "weights_folder"):
@@ -38,6 +39,8 @@ class Preferences:
             self._settings.cache_gb = min(limit_gb(), MOST_GB)
         self._settings.events.cache_gb.connect(self._cache_size_edited)
         self._status = slides.status
+        record.set_reader(self._settings.reader)  # Only now: each window may have its own reader.
+        self._case.events.reader.connect(self._remember_reader)
         slides.options_chosen.connect(self._remember)
         self._case.started.connect(self._case_started)
 
@@ -47,6 +50,9 @@ class Preferences:
 
     def _edited(self, event: Any) -> None:
         self._apply(event.type)
+
+    def _remember_reader(self, name: str) -> None:
+        self._settings.reader = name
 
     def _cache_size_edited(self, _: object) -> None:
         try:

@@ -4,16 +4,19 @@ from importlib import import_module
 from typing import Any
 
 from qtpy.QtCore import QEvent, QObject, QTimer
-from qtpy.QtWidgets import QMessageBox
 
 from napari_moozy.viewer.background.main_thread import jobs_of
 from napari_moozy.viewer.canvas.camera import Camera
 from napari_moozy.viewer.canvas.case_canvas import CaseCanvas
+from napari_moozy.viewer.canvas.drawing_gestures import DrawingGestures
+from napari_moozy.viewer.canvas.drawings import DrawingLayers
 from napari_moozy.viewer.canvas.pointer import Pointer
 from napari_moozy.viewer.layer_handover import LayerHandover
 from napari_moozy.viewer.napari_compat import main_window, unwrapped
 from napari_moozy.viewer.preferences import Preferences
+from napari_moozy.viewer.saving import Saving
 from napari_moozy.viewer.session.session import Session
+from napari_moozy.viewer.window_frame import WindowFrame
 
 _TYPING_PAUSE_MS = 400
 
@@ -29,15 +32,26 @@ class Workspace(QObject):
     def __init__(self, viewer: Any) -> None:
         super().__init__(main_window(viewer))
         self.viewer = viewer
-        self.session = session = Session(lambda: jobs_of(self), self._confirm_leaving)
-        self._preferences = Preferences(session.slides, session.readiness)
+        self.session = session = Session(
+            lambda: jobs_of(self), lambda: self.saving.confirm_leaving()
+        )
+        self.saving: Saving = Saving(self.parent(), session)
+        self.frame = WindowFrame(viewer, session.case)
+        self._preferences = Preferences(session.slides, session.readiness, session.record)
         self._handover = LayerHandover(viewer.layers, session, self)
         self.canvas = CaseCanvas(viewer, session.slides, session.heatmap)
         self.camera = Camera(viewer, self.canvas)
         self.pointer = Pointer(viewer, self.canvas, self.camera, session.search, session.review)
+        self.drawing_layers = layers = DrawingLayers(self.canvas, session.drawings)
+        self._gestures = DrawingGestures(
+            viewer, layers, self.camera, session.drawings, session.review
+        )
         pause = QTimer(self, singleShot=True, interval=_TYPING_PAUSE_MS)
         pause.timeout.connect(lambda: session.review.store())
         session.review.note_typed.connect(lambda: pause.start())
+        # Not at once: a verdict is to be shown first, and a drag to end.
+        offer = QTimer(self, singleShot=True, interval=0, timeout=lambda: self.saving.offer())
+        session.review.needs_folder.connect(lambda: offer.start())
         self.parent().installEventFilter(self)
         session.jobs.start("warm-up", lambda _: _warm_up())
 
@@ -52,11 +66,6 @@ class Workspace(QObject):
             event.ignore()
             return True
         return False
-
-    def _confirm_leaving(self) -> bool:
-        question = "The open case has an analysis or a review that is not saved. Leave it anyway?"
-        answer = QMessageBox.question(self.parent(), "MOOZY", question)
-        return answer == QMessageBox.StandardButton.Yes
 
 
 def _warm_up() -> None:

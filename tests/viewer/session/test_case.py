@@ -101,10 +101,12 @@ def test_an_unsaved_case_is_left_only_with_consent(session, settle, opened, user
 
 def test_a_verdict_is_stored_at_once_and_a_note_before_leaving(session, opened):
     folder = opened()
-    mark = replace(session.heatmap.tour.places[0].mark, verdict="agree")
-    session.review.mark(mark)
-    assert load_case(folder).review.marks == (mark,)
-    session.review.mark(replace(mark, note="mitoses"))
+    place = session.heatmap.tour.places[0]
+    session.record.judge(place, "agree")
+    (mark,) = load_case(folder).review.marks
+    assert (mark.square, mark.verdict) == (place.square, "agree")
+    assert mark.question.startswith("The map ranks this place high.")
+    session.record.write_note(place, "mitoses")
     session.files.new_case()
     assert load_case(folder).review.marks[0].note == "mitoses"
 

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from qtpy.QtCore import QPoint, Qt, QTimer
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QFileDialog, QMessageBox
+from qtpy.QtWidgets import QAction, QFileDialog, QMessageBox
 
 from napari_moozy.models.triton_loading import preload_triton
 from napari_moozy.pipeline.registry import WEIGHTS_VARIABLE
-from napari_moozy.viewer.app import show_panels
+from napari_moozy.viewer.app import show_panel, show_panels
 
 
 @pytest.fixture(autouse=True)
@@ -51,7 +51,7 @@ def answers(monkeypatch):
     for name in ("getOpenFileName", "getSaveFileName"):
         monkeypatch.setattr(QFileDialog, name, lambda *a, **k: (first(), ""))
     monkeypatch.setattr(
-        QMessageBox, "question", lambda *a: buttons.Yes if picked.leave else buttons.No
+        QMessageBox, "question", lambda *a: buttons.Discard if picked.leave else buttons.Cancel
     )
     return picked
 
@@ -76,6 +76,7 @@ def opened_window(qtbot, answers):
     viewer = napari.Viewer()
     preload_triton()  # Later tests train in this process, which the viewer itself never does.
     workspace = show_panels(viewer)
+    show_panel(viewer, "Embedding")
     session = workspace.session
     workspace.parent().resize(1600, 1000)
     docks = viewer.window.dock_widgets
@@ -98,7 +99,7 @@ def opened_window(qtbot, answers):
 
     def pick(button, *files):
         answers.files = files
-        button.click()
+        button.trigger() if isinstance(button, QAction) else button.click()
         settle()
 
     def press(key):

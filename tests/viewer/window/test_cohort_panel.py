@@ -50,7 +50,9 @@ def test_from_a_table_to_a_probes_heatmap(window, qtbot, tmp_path, monkeypatch, 
     np.testing.assert_array_equal(session.place.xy, session.map.xy[own])
     assert tab.similar.count() == 10
     assert shown not in [it.case_id for it in session.place.neighbours.found]
-    window.pick(window.case.export.buttons["report"][".html"], tmp_path / "report.html")
+    window.pick(
+        window.case.header.export_dialog.buttons["report"][".html"], tmp_path / "report.html"
+    )
     assert session.place.neighbours.found[0].case_id in (tmp_path / "report.html").read_text()
 
     panel.evaluate.run.click()
@@ -64,7 +66,7 @@ def test_from_a_table_to_a_probes_heatmap(window, qtbot, tmp_path, monkeypatch, 
     evidence = state.result.slides[0].maps["evidence:lesion probe=present"].reshape(2, 2)
     assert evidence[:, 0].mean() > max(0, evidence[:, 1].mean())
     assert "to 12 cases" in window.case.heatmap.predictions.note.text()
-    window.pick(window.case.save)
+    window.pick(window.case.header.save)
     assert "proves nothing" in load_case(state.folder).predictions[-1].basis
 
     form = panel.evaluate.form

@@ -40,7 +40,7 @@ def test_a_preview_is_marked_and_gives_way_to_the_regions(
     window.wait_until(lambda: bool(case.preview.text()))
     assert legend.text.startswith("PREVIEW from 32 of 120 patches")
     assert np.isfinite(layers["Preview: s"].data).all()
-    assert not case.save.isEnabled()
+    assert not case.header.save.isEnabled()
     layers["Preview: s"].visible = False
     window.workspace.canvas.show_heatmaps()
     assert not layers["Preview: s"].visible

@@ -111,13 +111,13 @@ def test_a_whole_review_is_there_when_the_case_is_reopened(
     answers.files = [folder := tmp_path / "case"]
     window.press(Key.Key_A)
     window.press(Key.Key_N)
-    case.hotspots.artefact.click()
-    case.hotspots.note.setFocus()
+    case.review.hotspots.verdicts["artefact"].click()
+    case.review.hotspots.note.setFocus()
     for letter in "an 1":  # In a text field, keys are text.
         QTest.keyClick(handle, letter)
-    assert (case.hotspots.gallery.currentRow(), camera.zoom) == (1, 2)
-    case.hotspots.note.clear()
-    qtbot.keyClicks(case.hotspots.note, NOTE)
+    assert (case.review.hotspots.gallery.currentRow(), camera.zoom) == (1, 2)
+    case.review.hotspots.note.clear()
+    qtbot.keyClicks(case.review.hotspots.note, NOTE)
     qtbot.waitUntil(lambda: NOTE in [it.note for it in load_case(folder).review.marks])
     window.press(Key.Key_Escape)
 
@@ -176,29 +176,29 @@ def test_a_whole_review_is_there_when_the_case_is_reopened(
     )
     assert np.isfinite(painted(window, "A")).sum() == 9
 
-    assert not case.export.keep_notes.native.isEnabled()
-    case.export.neutral.value = True
-    window.pick(case.export.buttons["report"][".html"], tmp_path / "report")
+    assert not case.header.export_dialog.keep_notes.native.isEnabled()
+    case.header.export_dialog.neutral.value = True
+    window.pick(case.header.export_dialog.buttons["report"][".html"], tmp_path / "report")
     assert "=1+1" not in (tmp_path / "report.html").read_text()
-    case.export.keep_notes.native.click()
-    window.pick(case.export.buttons["report"][".html"], tmp_path / "report")
-    window.pick(case.export.buttons["geojson"][""], tmp_path / "qupath")
+    case.header.export_dialog.keep_notes.native.click()
+    window.pick(case.header.export_dialog.buttons["report"][".html"], tmp_path / "report")
+    window.pick(case.header.export_dialog.buttons["geojson"][""], tmp_path / "qupath")
     report = (tmp_path / "report.html").read_text()
     assert all(
         words in report for words in ("Hotspot 1: Agree", "&lt;b&gt;=1+1", "left out", "slide-2")
     )
     assert len(list((tmp_path / "qupath").glob("slide-?.geojson"))) == 2
 
-    window.pick(case.new)
-    window.pick(case.open, folder / "case.moozy")
+    window.pick(case.header.new)
+    window.pick(case.header.open, folder / "case.moozy")
     np.testing.assert_array_equal(state.result.embedding, original)
-    assert [tile.detail for tile in case.hotspots.gallery.tiles[:3]] == [
+    assert [tile.detail for tile in case.review.hotspots.gallery.tiles[:3]] == [
         "✓ Agree",
-        "✗ Artefact ✎",
+        "! Artefact",
         "",
     ]
-    case.hotspots.gallery.setCurrentRow(1)
-    assert case.hotspots.note.toPlainText() == NOTE
+    case.review.hotspots.gallery.setCurrentRow(1)
+    assert case.review.hotspots.note.toPlainText() == NOTE
     assert case.regions.regions.count() == 2
     assert case.regions.slides.item(1).checkState() == Qt.CheckState.Unchecked
     assert f"{outcome.moved:.1%}" in case.regions.outcome.text()
@@ -209,13 +209,13 @@ def test_a_whole_review_is_there_when_the_case_is_reopened(
 def test_two_windows_keep_each_others_notes(open_window, saved):
     windows = open_window(), open_window()
     for window in windows:
-        window.pick(window.case.open, saved)
+        window.pick(window.case.header.open, saved)
     for number, window in enumerate(windows):
-        tour = window.case.hotspots
+        tour = window.case.review.hotspots
         for place, text in ((0, f"both {number}"), (1 + number, f"own {number}")):
             tour.gallery.setCurrentRow(place)
             tour.note.setPlainText(text)
-    windows[0].pick(windows[0].case.save)
+    windows[0].pick(windows[0].case.header.save)
     windows[1].viewer.close()
     notes = {line for mark in load_case(saved).review.marks for line in mark.note.splitlines()}
     assert notes == {"both 0", "both 1", "own 0", "own 1"}
@@ -235,9 +235,9 @@ def test_controls_say_why_not_and_nothing_is_lost_in_a_run(
 
     window.settle()
     check_controls()
-    window.pick(window.case.open, saved)
-    window.case.hotspots.next.click()
-    window.case.hotspots.note.setPlainText(NOTE)
+    window.pick(window.case.header.open, saved)
+    window.case.review.hotspots.next.click()
+    window.case.review.hotspots.note.setPlainText(NOTE)
     (bad := tmp_path / "bad.geojson").write_text("{")
     window.pick(window.case.regions.load["exclude"], bad)
     assert "bad.geojson is not JSON" in window.case.message.text()
@@ -247,7 +247,7 @@ def test_controls_say_why_not_and_nothing_is_lost_in_a_run(
     window.case.regions.recompute.click()
     window.viewer.layers.clear()
     window.case.slides.cards[slides[1]].remove.click()
-    window.case.hotspots.next.click()
+    window.case.review.hotspots.next.click()
     window.wait_until(lambda: held.is_set() and window.case.run.cancel.isVisible())
     check_controls()
     assert all(
@@ -261,29 +261,29 @@ def test_controls_say_why_not_and_nothing_is_lost_in_a_run(
 
 
 def test_another_patients_case_gets_none_of_the_notes(window, saved, slides, tmp_path):
-    window.pick(window.case.open, saved)
-    window.case.hotspots.next.click()
-    window.case.hotspots.note.setPlainText(NOTE)
+    window.pick(window.case.header.open, saved)
+    window.case.review.hotspots.next.click()
+    window.case.review.hotspots.note.setPlainText(NOTE)
     other = write_tiff(tmp_path / "other.tif", stained(900, 900))
     window.pick(window.case.slides.add, other)
     for path in slides:
         window.case.slides.cards[path].remove.click()
     window.state.set_result(analyze_case(other, "demo", heatmaps=False))
     window.settle()
-    window.pick(window.case.save, tmp_path / "other")
+    window.pick(window.case.header.save, tmp_path / "other")
     assert (load_case(tmp_path / "other").case_id, load_case(tmp_path / "other").review.marks) == (
         "other",
         (),
     )
     assert (load_case(saved).case_id, load_case(saved).review.marks[0].note) == ("P1", NOTE)
 
-    window.pick(window.case.open, saved)
+    window.pick(window.case.header.open, saved)
     saved.rename(tmp_path / "renamed")
-    window.case.hotspots.next.click()
-    window.case.hotspots.agree.click()
+    window.case.review.hotspots.next.click()
+    window.case.review.hotspots.verdicts["agree"].click()
     assert "no longer holds this case" in window.case.message.text()
     assert not saved.exists()
-    window.pick(window.case.save_as, tmp_path / "renamed")
+    window.pick(window.case.header.save_as, tmp_path / "renamed")
     assert [(it.verdict, it.note) for it in load_case(tmp_path / "renamed").review.marks] == [
         ("agree", NOTE)
     ]

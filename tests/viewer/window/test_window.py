@@ -105,20 +105,23 @@ def test_from_attaching_slides_to_the_heatmap_and_back(window, two_slides, tmp_p
 
     case.slides.cards[second].up.click()
     assert window.viewer.layers["b"].translate[1] < window.viewer.layers[first.stem].translate[1]
-    qtbot.keyClicks(case.case_id, "Patient 7")
-    window.pick(case.save, tmp_path / "case")
+    qtbot.keyClicks(case.header.case_id, "Patient 7")
+    window.pick(case.header.save, tmp_path / "case")
     saved = load_case(tmp_path / "case")
     assert (saved.case_id, saved.slides[0].name, len(saved.pictures)) == ("Patient 7", "b", 7)
     assert saved.projection.slide_index.tolist() == [1] * 8 + [0] * 6
     assert not window.state.unsaved
 
-    window.pick(case.new)
+    window.pick(case.header.new)
     assert not window.viewer.layers
-    window.pick(case.open, tmp_path / "case/case.moozy")
-    assert (case.case_id.text(), case.slides.cards[second].mpp.text()) == ("Patient 7", "0.25")
+    window.pick(case.header.open, tmp_path / "case/case.moozy")
+    assert (case.header.case_id.text(), case.slides.cards[second].mpp.text()) == (
+        "Patient 7",
+        "0.25",
+    )
     assert len(heatmaps(window)) == 2
     assert window.embedding.plot.points is not None
-    assert case.save.isEnabled()
+    assert case.header.save.isEnabled()
 
 
 def test_dropped_files_open_off_the_gui_thread(window, slide_path, tmp_path, monkeypatch):
@@ -180,12 +183,12 @@ def test_a_case_opened_through_napari_is_taken_over(window, saved, two_slides, a
     window.settle()
     assert sorted(layer_names(window)) == ["Captions", "Regions and marks", "b", "b heatmap"]
     assert "Out of date" in window.viewer.canvas.overlays.text.text
-    assert not window.case.save.isEnabled()
+    assert not window.case.header.save.isEnabled()
     window.pick(window.case.slides.add, two_slides[0])
-    assert window.case.save.isEnabled()
+    assert window.case.header.save.isEnabled()
 
     answers.leave = False
-    window.pick(window.case.new)
+    window.pick(window.case.header.new)
     assert len(window.state.entries) == 2
     window.viewer.window.remove_dock_widget(window.case)
     assert Workspace.of(window.viewer).session.case.result is not None
@@ -193,12 +196,12 @@ def test_a_case_opened_through_napari_is_taken_over(window, saved, two_slides, a
 
 def test_a_rescanned_slide_does_not_pass_for_the_analysed_one(window, saved, two_slides):
     write_tiff(two_slides[0], stained(1400, 1200, seed=5))
-    window.pick(window.case.open, saved)
+    window.pick(window.case.header.open, saved)
     assert "changed since" in window.case.slides.cards[two_slides[0]].problem.text()
     window.case.slides.cards[two_slides[0]].remove.click()
     window.pick(window.case.slides.add, two_slides[0])
     assert "Out of date" in window.viewer.canvas.overlays.text.text
-    assert not window.case.save.isEnabled()
+    assert not window.case.header.save.isEnabled()
 
 
 def test_a_slide_with_no_pyramid_goes_to_the_background(window, tmp_path):
@@ -228,17 +231,17 @@ def test_a_third_models_own_map_is_shown_and_exported(
 ):
     result = analyze_case(slide_path, install_toy_model(tmp_path, monkeypatch))
     result.save(tmp_path / "case")
-    window.pick(window.case.open, tmp_path / "case")
+    window.pick(window.case.header.open, tmp_path / "case")
     assert window.case.heatmap.form["kind"].current_choice == TOY_TITLE
     assert window.viewer.canvas.overlays.text.text.startswith(TOY_TITLE)
     raw = result.slides[0].maps[TOY_MAP]
     ranks = (raw.argsort().argsort() + 1) / 12
     np.testing.assert_allclose(window.viewer.layers["slide heatmap"].data.ravel(), ranks, atol=1e-6)
-    assert window.case.hotspots.gallery.count() > 0
+    assert window.case.review.hotspots.gallery.count() > 0
 
-    window.pick(window.case.export.buttons["csv"][".csv"], tmp_path / "patches.csv")
+    window.pick(window.case.header.export_dialog.buttons["csv"][".csv"], tmp_path / "patches.csv")
     with (tmp_path / "patches.csv").open(encoding="utf-8-sig") as file:
         exported = [float(row[TOY_MAP]) for row in csv.DictReader(file)]
     np.testing.assert_allclose(exported, raw, rtol=1e-6)
-    window.pick(window.case.save_as, tmp_path / "again")
+    window.pick(window.case.header.save_as, tmp_path / "again")
     np.testing.assert_array_equal(load_case(tmp_path / "again").slides[0].maps[TOY_MAP], raw)

@@ -1,19 +1,46 @@
 """What a click or a drag on the slides does while a tool is chosen."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import shapely
 
 from napari_moozy.heatmaps.annotations import area_of
+from napari_moozy.store.review import DrawingKind
 from napari_moozy.viewer.canvas.camera import Camera
 from napari_moozy.viewer.canvas.case_canvas import CaseCanvas
-from napari_moozy.viewer.session.review import Reviewing, Tool
+from napari_moozy.viewer.session.review import Reviewing
 from napari_moozy.viewer.session.search import Search
 
 _STEP_PIXELS = 4
+
+
+def dragged_through(
+    viewer: Any, event: Any, on_move: Callable[[np.ndarray], object] | None = None
+) -> Generator[None, None, np.ndarray]:
+    """Follow a drag in one of napari's callbacks, and give its [points, world yx]; one for a click.
+
+    With ``on_move``, which is given the points so far, the drag does not pan the view.
+    """
+    camera, points = viewer.scene.camera, [np.array(event.position[-2:])]
+    last_pixel = np.array(event.pos)
+    camera.mouse_pan = on_move is None
+    try:
+        yield
+        while event.type == "mouse_move":
+            if np.abs(event.pos - last_pixel).max() > _STEP_PIXELS:
+                last_pixel = np.array(event.pos)
+                points.append(np.array(event.position[-2:]))
+                if on_move:
+                    on_move(np.array(points))
+            yield
+    finally:
+        camera.mouse_pan = True
+    if len(points) > 1:  # A measurement ends where the button was let go, and not a step before.
+        points.append(np.array(event.position[-2:]))
+    return np.array(points)
 
 
 class Pointer:
@@ -35,27 +62,16 @@ class Pointer:
         return None if row is None else (path, row)
 
     def _pressed(self, viewer: Any, event: Any) -> Iterator[None]:
-        tool, camera = self._review.tool, viewer.scene.camera
-        if tool is None or event.button != 1:
+        tool = self._review.tool
+        if tool in (None, *get_args(DrawingKind)) or event.button != 1:
             return
-        is_drawing, points = tool != "similar", [np.array(event.position[-2:])]
-        start, has_moved = np.array(event.pos), False
-        camera.mouse_pan = not is_drawing
-        try:
-            yield
-            while event.type == "mouse_move":
-                has_moved |= np.abs(event.pos - start).max() > _STEP_PIXELS
-                step = np.abs(event.position[-2:] - points[-1]).max() * camera.zoom
-                if is_drawing and step > _STEP_PIXELS:
-                    points.append(np.array(event.position[-2:]))
-                    self._canvas.sketch(np.array(points))
-                yield
-        finally:
-            camera.mouse_pan = True
-        if is_drawing:
+        if tool != "similar":
+            points = yield from dragged_through(viewer, event, self._canvas.sketch)
             self._canvas.sketch(np.empty(0))
             self._drawn(tool, points)
-        elif not has_moved and self._search.case.explorable:
+            return
+        points = yield from dragged_through(viewer, event)
+        if len(points) == 1 and self._search.case.explorable:
             patch = self.patch_under(points[0])
             self._review.status.say(
                 "" if patch else "No patch was analysed there. Click on tissue."
@@ -63,18 +79,18 @@ class Pointer:
             if patch:
                 self._search.find_similar(*patch)
 
-    def _drawn(self, tool: Tool, points: list[np.ndarray]) -> None:
+    def _drawn(self, tool: Any, points: np.ndarray) -> None:
         if len(points) < 3 or self._review.tool != tool:  # A stray click, or Escape meanwhile.
             return
         areas = {}
         for placement in self._canvas.placements:
             left, top, width, height = placement.level0_box
-            drawn = area_of(shapely.Polygon(placement.level0_xy(np.array(points))))
+            drawn = area_of(shapely.Polygon(placement.level0_xy(points)))
             area = area_of(drawn.intersection(shapely.box(left, top, left + width, top + height)))
             if area.area >= 1:
                 areas[placement.entry.path] = area
         self._review.tool = None
         if tool == "select":
             self._search.select_areas(areas)
-        elif tool != "similar":
+        else:
             self._review.draw(tool, areas)

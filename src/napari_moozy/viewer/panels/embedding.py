@@ -11,7 +11,7 @@ from napari_moozy.heatmaps.similarity import cluster_examples, patch_at
 from napari_moozy.map_kinds import CLUSTERS, SELECTION, map_kind
 from napari_moozy.records import FEATURES, TOKENS, Mask, Projection
 from napari_moozy.store.case import CaseResult
-from napari_moozy.viewer.background.main_thread import jobs_of, keep_refreshed
+from napari_moozy.viewer.background.main_thread import follow, jobs_of, keep_refreshed
 from napari_moozy.viewer.panels.embedding_plot import EmbeddingPlot
 from napari_moozy.viewer.panels.forms import Form
 from napari_moozy.viewer.panels.gallery import Gallery
@@ -40,8 +40,6 @@ _PREVIEW_SIDE = 112
 
 class EmbeddingPanel(Panel):
     """This plots the case's patches, and pictures some of each cluster or of the selection."""
-
-    preferred_width = 330
 
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__()
@@ -73,6 +71,15 @@ class EmbeddingPanel(Panel):
         layout.setStretchFactor(self.plot, 3)
         layout.setStretchFactor(self.gallery, 2)
         keep_refreshed(self, self._refresh, session.changed)
+        follow(self, session.case.events.result, self._drop_last_patient)
+
+    def _drop_last_patient(self) -> None:
+        """Empty the plot and the gallery at once, since opening the next case takes a while."""
+        if self._case.result is None:
+            self._refresh()
+            self._hover(-1)
+            self.plot.draw()
+            self.repaint()
 
     def _edit(self, source: str | None = None, colour_by: str | None = None) -> None:
         if source is not None:

@@ -15,7 +15,7 @@ from napari_moozy.viewer.panels.widgets import as_tip, pixmap
 from napari_moozy.viewer.session.case import OpenCase
 from napari_moozy.viewer.session.search import Tile
 
-_LOOK = "QListWidget { font-size: 11px } QListWidget::item:selected { border: 2px solid #00c853 }"
+_LOOK = "QListWidget { font-size: 10px } QListWidget::item:selected { border: 2px solid #00c853 }"
 
 
 class Gallery(QListWidget):
@@ -28,15 +28,19 @@ class Gallery(QListWidget):
         self.tiles: list[Tile] = []
         self._pictured: list[tuple[Path, Square, bool]] = []
         self.setIconSize(QSize(side, side))
-        self.setGridSize(QSize(side + 8, side + 38))
+        self.setGridSize(QSize(side + 4, side + 32))
         self.setMovement(QListView.Movement.Static)
         self.setResizeMode(QListView.ResizeMode.Adjust)
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setVerticalScrollMode(QListView.ScrollMode.ScrollPerPixel)
-        self.setMinimumHeight(side + 46)
+        self.setMinimumHeight(side + 38)
         self.currentRowChanged.connect(self._go)
         self.itemClicked.connect(lambda _: self._go(self.currentRow()))
+
+    def sizeHint(self) -> QSize:
+        """Ask for one row, and take what is spare: a taller wish would make the tab scroll."""
+        return QSize(self._side, self.minimumHeight())
 
     def show_tiles(self, tiles: Sequence[Tile]) -> None:
         """Show these tiles. Pictures are read again only if the places have changed."""

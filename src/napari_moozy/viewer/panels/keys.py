@@ -32,6 +32,7 @@ class Keys(QObject):
         super().__init__(owner)
         self._viewer, self._window = workspace.viewer, workspace.parent()
         self._canvas, self._review = workspace.canvas, workspace.session.review
+        self._frame = workspace.frame
         self._by_name = {name: key for key in keys for name in key.names}
         self._held: dict[int, Callable[[], object]] = {}
         self._window.installEventFilter(self)
@@ -54,9 +55,8 @@ class Keys(QObject):
 
     def _press(self, event: Any) -> bool:
         if event.key() == Qt.Key.Key_Escape:
-            self._review.tool = None
-            if self._is_typing():
-                self._window.focusWidget().clearFocus()
+            self._escape()
+            return QApplication.activePopupWidget() is None and self._is_on_case()
         if (key := self._key_of(event)) is None:
             return False
         if not event.isAutoRepeat():
@@ -64,6 +64,13 @@ class Keys(QObject):
                 self._held[event.key()] = key.released
             key.action()
         return True
+
+    def _escape(self) -> None:
+        if self._is_typing():
+            self._window.focusWidget().clearFocus()
+        elif self._review.tool is None:
+            self._frame.set_full(False)
+        self._review.tool = None
 
     def _release(self, *codes: int) -> None:
         for code in codes:
@@ -77,9 +84,12 @@ class Keys(QObject):
             return None
         if key.needs_slides and not self._canvas.placements:
             return None
+        return key if key.is_always_ours or (self._is_on_case() and not self._is_typing()) else None
+
+    def _is_on_case(self) -> bool:
+        """Tell whether keys are ours. napari's keep serving a layer that the user is working on."""
         active = self._viewer.layers.selection.active
-        is_on_users_layer = active is not None and active not in self._canvas.layers
-        return key if key.is_always_ours or not (self._is_typing() or is_on_users_layer) else None
+        return active is None or active in self._canvas.layers
 
     def _watch_native_window(self) -> None:
         if handle := self._window.windowHandle():

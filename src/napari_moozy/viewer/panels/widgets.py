@@ -1,19 +1,20 @@
 """Small pieces that the panels share."""
 
 import html
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from qtpy.QtCore import QSize, Qt
-from qtpy.QtGui import QImage, QPixmap
+from qtpy.QtCore import QSignalBlocker, QSize, Qt
+from qtpy.QtGui import QImage, QPixmap, QTextCursor
 from qtpy.QtWidgets import (
+    QAction,
     QFileDialog,
     QFrame,
     QHBoxLayout,
     QLabel,
     QMessageBox,
+    QPlainTextEdit,
     QProgressBar,
     QPushButton,
     QScrollArea,
@@ -23,11 +24,14 @@ from qtpy.QtWidgets import (
 )
 
 from napari_moozy.records import Pixels
+from napari_moozy.viewer.app import PANEL_WIDTH
 from napari_moozy.viewer.background.main_thread import follow, keep_refreshed
+from napari_moozy.viewer.saving import file_name
 from napari_moozy.viewer.session.events import Status
 
 Widget = TypeVar("Widget", bound=QWidget)
 _OWN_TIP = "own_tip"
+_BOX_LOOK = "QPlainTextEdit { border: 1px solid #80808080; border-radius: 2px }"
 ERROR_COLOUR, WARNING_COLOUR = "#e5484d", "#c27c0e"  # legible in both of napari's themes
 
 
@@ -85,11 +89,37 @@ class RunBar(QWidget):
 class Panel(QWidget):
     """This is the base of the widgets that napari docks."""
 
-    preferred_width = 370
-
     def sizeHint(self) -> QSize:
         """Ask for much height, since napari lets a docked widget grow no taller than its hint."""
-        return QSize(self.preferred_width, 2000)
+        return QSize(PANEL_WIDTH, 2000)
+
+    def focusNextPrevChild(self, is_forward: bool) -> bool:
+        """Take the focus from a control that has just been disabled or hidden.
+
+        Qt would pass it on, perhaps to a text field, where the next key would be typed.
+        """
+        focused = self.window().focusWidget()
+        if focused and not (focused.isEnabled() and focused.isVisible()):
+            self.setFocus()
+            return True
+        return super().focusNextPrevChild(is_forward)
+
+
+class TextBox(QPlainTextEdit):
+    """This takes a few lines of text, and reports only what the user types."""
+
+    def __init__(self, hint: str, lines: int, on_typed: Callable[[str], object]) -> None:
+        super().__init__(placeholderText=hint, tabChangesFocus=True, styleSheet=_BOX_LOOK)
+        self.setAccessibleName(hint)
+        self.setFixedHeight(14 + lines * self.fontMetrics().lineSpacing())
+        self.textChanged.connect(lambda: on_typed(self.toPlainText()))
+
+    def show_text(self, text: str) -> None:
+        """Set the text without that counting as typing."""
+        if self.toPlainText() != text:
+            with QSignalBlocker(self):
+                self.setPlainText(text)
+                self.moveCursor(QTextCursor.MoveOperation.End)
 
 
 def scrolling(page: QWidget) -> QScrollArea:
@@ -99,11 +129,6 @@ def scrolling(page: QWidget) -> QScrollArea:
     page.layout().setContentsMargins(4, 6, 4, 4)
     area.setWidget(page)
     return area
-
-
-def file_name(name: str) -> str:
-    """Make a name safe to suggest for a file."""
-    return re.sub(r"[^\w .-]", "_", name)
 
 
 def ask_new_file(parent: QWidget, title: str, name: str, *endings: str) -> Path | None:
@@ -140,7 +165,7 @@ def toggle(text: str, action: Callable[[bool], object], tip: str = "") -> QPushB
     return widget
 
 
-def allow(*widgets: QWidget, unless: str | None) -> None:
+def allow(*widgets: QWidget | QAction, unless: str | None) -> None:
     """Enable controls, or else disable them with a tip that says why."""
     for widget in widgets:
         if widget.property(_OWN_TIP) is None:

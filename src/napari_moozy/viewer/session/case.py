@@ -6,6 +6,7 @@ from pathlib import Path
 
 from psygnal import Signal
 
+from napari_moozy.accessions import case_name_of, mixed_accessions
 from napari_moozy.options import AnalysisOptions
 from napari_moozy.pipeline.registry import MODELS
 from napari_moozy.records import SlideResult, tissue_edits
@@ -45,18 +46,37 @@ class OpenCase(Evented):
 
     @property
     def name(self) -> str:
-        """This is the name that was typed, or else the result's."""
-        return self.case_id.strip() or (self.result.case_id if self.result else "")
+        """This is the name that was typed, or else the result's, or else that of the slides."""
+        if typed := self.case_id.strip():
+            return typed
+        result = self.own_result
+        return result.case_id if result else case_name_of([entry.path for entry in self.entries])
 
     @property
     def warning(self) -> str | None:
         """This warns if the attached slides seem to be of several accessions."""
-        return None
+        return mixed_accessions([entry.path for entry in self.entries])
 
     @property
     def record(self) -> Review:
         """This is the review as the reader sees it, without the other readers' records."""
         return self.review.seen_by(self.reader, alone=self.study is not None)
+
+    @property
+    def no_recording(self) -> str | None:
+        """This says why no verdict, drawing or conclusion can be made now, if that is so."""
+        if not self.entries:
+            return "Open a case first."
+        is_nameless = self.study is not None and self.reader == UNSIGNED
+        return (
+            "This is a reader study. Type your name as the reader first." if is_nameless else None
+        )
+
+    @property
+    def own_result(self) -> CaseResult | None:
+        """This is the result, unless all its slides have gone: it may then be another patient's."""
+        is_own = any(self.analysed(entry.path) for entry in self.entries)
+        return self.result if is_own else None
 
     @property
     def reviewed(self) -> CaseResult | None:
@@ -66,13 +86,13 @@ class OpenCase(Evented):
     @property
     def with_maps(self) -> CaseResult | None:
         """This is the result, if it has a heatmap that the reader may see."""
-        has_maps = self.result and self.result.slides[0].maps
-        return self.result if has_maps and not self.blinds.heatmap else None
+        result = self.own_result
+        return result if result and result.slides[0].maps and not self.blinds.heatmap else None
 
     @property
     def explorable(self) -> CaseResult | None:
         """This is the result if its patches can be explored, as they can with no slide network."""
-        is_wanted = self.result and self.result.provenance.settings.heatmaps
+        is_wanted = (result := self.own_result) and result.provenance.settings.heatmaps
         return self.result if is_wanted and not self.blinds.heatmap else self.with_maps
 
     @property
@@ -109,11 +129,13 @@ class OpenCase(Evented):
     @property
     def no_maps(self) -> str | None:
         """This says why there is no heatmap, if that is so."""
-        if self.result is None:
-            return self.no_result
         if self.blinds.heatmap:
             return "The study hides the heatmap until you have written a first conclusion."
-        return None if self.with_maps else self.result.why_no_maps
+        if self.own_result is None:
+            return self.no_result
+        if self.with_maps:
+            return None
+        return "This case has no heatmap." if self.blinds.model else self.own_result.why_no_maps
 
     @property
     def no_exploring(self) -> str | None:

@@ -1,4 +1,4 @@
-"""Verdicts, notes and regions. Each change goes to the case's folder as it is made."""
+"""Change the open case's review and its regions. Each change goes to the disk as it is made."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -15,13 +15,14 @@ from napari_moozy.pipeline.annotations import import_annotations, new_annotation
 from napari_moozy.records import Annotation, Role, tissue_edits
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.destination import require_still_there
-from napari_moozy.store.review import Mark, Review
+from napari_moozy.store.review import DrawingKind, Review
 from napari_moozy.store.review_file import read_review, save_review
 from napari_moozy.viewer.background.threads import Jobs
 from napari_moozy.viewer.session.case import OpenCase, is_same_analysis
 from napari_moozy.viewer.session.events import Evented, Status
+from napari_moozy.viewer.session.history import Edit, History, Step
 
-Tool = Literal["similar", "select"] | Role
+Tool = Literal["similar", "select"] | Role | DrawingKind
 
 
 @dataclass(eq=False)
@@ -32,21 +33,23 @@ class Reviewing(Evented):
     jobs: Jobs
     status: Status
     tool: Tool | None = None  # what a click or a drag on the slides does
-    _stored: Review = field(default_factory=Review)  # as it was last read or written
+    stored: Review = field(default_factory=Review)  # as it was last read or written
     _stored_in: Path | None = None
 
     note_typed = Signal()  # Whoever has a clock calls ``store`` once the typing pauses.
+    needs_folder = Signal()  # The reader has recorded something, and the case has none yet.
     outlines_dropped = Signal(Path)  # Whoever can ask what they are for calls ``import_file``.
     tissue_edited = Signal(set)  # with the fingerprints of the slides
 
     def __post_init__(self) -> None:
+        self.history = History(self.case, self.status, self.edit)
         self.case.started.connect(self._begin)
         self.case.events.result.connect(self._result_changed)
 
     @property
     def is_stored(self) -> bool:
         """Nothing of the review would be lost by leaving the case."""
-        return self.case.review == self._stored
+        return self.case.review == self.stored
 
     @property
     def choice(self) -> tuple[str, ...]:
@@ -56,15 +59,6 @@ class Reviewing(Evented):
     def take_tool(self, tool: Tool | None, is_taken: bool = True) -> None:
         """Take up a tool, or put it down."""
         self.tool = tool if is_taken else None
-
-    def mark(self, mark: Mark) -> None:
-        """Record a place's verdict and note. A verdict is stored at once."""
-        before = self.case.review.mark_at(mark.slide, mark.square)
-        self.case.review = self.case.review.with_mark(mark)
-        if mark.verdict == before.verdict:
-            self.note_typed.emit()
-        else:
-            self.store()
 
     def draw(self, role: Role, areas: Mapping[Path, shapely.Geometry]) -> None:
         """Add regions or edits of the tissue, in level-0 pixels and by the slide's path."""
@@ -87,8 +81,8 @@ class Reviewing(Evented):
 
     def remove_annotation(self, annotation_id: str) -> None:
         """Remove one region."""
-        others = (other for other in self.case.review.annotations if other.id != annotation_id)
-        self.change(annotations=tuple(others))
+        gone = [region for region in self.case.review.annotations if region.id == annotation_id]
+        self.history.take(Step("removing a region", partial(_without, gone), partial(_with, gone)))
 
     def tick(self, fingerprint: str, is_ticked: bool) -> None:
         """Keep a slide in the next what-if, or leave it out."""
@@ -97,9 +91,18 @@ class Reviewing(Evented):
 
     def change(self, **changes: Any) -> None:
         """Set fields of the review, and store it."""
+        self.edit(lambda review: replace(review, **changes))
+
+    def edit(self, edit: Edit, is_typed: bool = False) -> None:
+        """Change the review, and store it: at once, or when the typing pauses."""
         before = set(tissue_edits(self.case.review.annotations))
-        self.case.review = replace(self.case.review, **changes)
-        self.store()
+        self.case.review = edit(self.case.review)
+        if is_typed:
+            self.note_typed.emit()
+        else:
+            self.store()
+            if self.case.folder is None and self.case.review.readers:
+                self.needs_folder.emit()
         if edits := before ^ set(tissue_edits(self.case.review.annotations)):
             self.tissue_edited.emit({edit.slide for edit in edits})
 
@@ -108,19 +111,20 @@ class Reviewing(Evented):
         case, folder = self.case, self.case.folder
         if folder is None or (folder == self._stored_in and self.is_stored):
             return
-        before = self._stored if folder == self._stored_in else Review()
+        before = self.stored if folder == self._stored_in else Review()
         what_if, kept = case.review.what_if, before.what_if
         # The folder's what-if stays for as long as the folder holds the analysis that it is of.
         waits = case.unsaved and what_if and kept and what_if.original != kept.original
         try:
-            require_still_there(folder, _fingerprints(case.result))
+            if case.result is not None:
+                require_still_there(folder, _fingerprints(case.result))
             review = replace(case.review, what_if=kept) if waits else case.review
-            self._stored = save_review(folder, before, review)
+            self.stored = save_review(folder, before, review)
         except MoozyError as error:
             self.status.fail(f"The review is not saved. {error}")
         else:
             self._stored_in = folder
-            case.review = replace(self._stored, what_if=what_if) if waits else self._stored
+            case.review = replace(self.stored, what_if=what_if) if waits else self.stored
 
     def of_this_case(self) -> Review:
         """Give the review without slides that have left, which may be another patient's."""
@@ -146,16 +150,16 @@ class Reviewing(Evented):
             self.case.review = self.of_this_case()
             with suppress(MoozyError):  # Storing reports it.
                 found = read_review(folder)
-                self._stored = found if found and found in (review, self._stored) else Review()
+                self.stored = found if found and found in (review, self.stored) else Review()
                 self._stored_in = folder
         self.store()
 
     def _begin(self) -> None:
-        self._stored, self._stored_in = self.case.review, self.case.folder
+        self.stored, self._stored_in = self.case.review, self.case.folder
         self.tool = None
 
     def _result_changed(self, result: CaseResult | None, earlier: CaseResult | None) -> None:
-        if not is_same_analysis(result, earlier):
+        if earlier is not None and not is_same_analysis(result, earlier):
             self.tool = None
 
     def _imported(self, imported: tuple[list[Annotation], list[str]]) -> None:
@@ -164,8 +168,19 @@ class Reviewing(Evented):
         self._add(annotations)
 
     def _add(self, annotations: Sequence[Annotation]) -> None:
-        every = (*self.case.review.annotations, *annotations)
-        self.change(annotations=tuple({annotation.id: annotation for annotation in every}.values()))
+        known = {region.id for region in self.case.review.annotations}
+        new = [*{region.id: region for region in annotations if region.id not in known}.values()]
+        self.history.take(Step("adding a region", partial(_with, new), partial(_without, new)))
+
+
+def _with(regions: Sequence[Annotation], review: Review) -> Review:
+    return replace(review, annotations=(*_without(regions, review).annotations, *regions))
+
+
+def _without(regions: Sequence[Annotation], review: Review) -> Review:
+    ids = {region.id for region in regions}
+    kept = (region for region in review.annotations if region.id not in ids)
+    return replace(review, annotations=tuple(kept))
 
 
 def _fingerprints(result: CaseResult | None) -> set[str]:

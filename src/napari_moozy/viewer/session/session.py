@@ -19,6 +19,10 @@ from napari_moozy.viewer.session.exports import Exports
 from napari_moozy.viewer.session.files import CaseFiles
 from napari_moozy.viewer.session.heatmap import Heatmap
 from napari_moozy.viewer.session.readiness import Readiness
+from napari_moozy.viewer.session.reading.conclusion import Concluding
+from napari_moozy.viewer.session.reading.drawings import Drawings
+from napari_moozy.viewer.session.reading.record import Record
+from napari_moozy.viewer.session.reading.study import Study
 from napari_moozy.viewer.session.review import Reviewing
 from napari_moozy.viewer.session.search import Search
 from napari_moozy.viewer.session.slides import Slides
@@ -40,6 +44,10 @@ class Session:
         self.review = Reviewing(case, jobs, status)
         self.search = Search(case, jobs, status, self.heatmap)
         self.analysis = Analysis(case, jobs, status, self.heatmap, self.review)
+        self.study = Study(case, status)
+        self.record = Record(case, self.review)
+        self.drawings = Drawings(case, status, self.review.history)
+        self.concluding = Concluding(case, status, self.review, self.heatmap)
         parts = self.slides, self.analysis, self.review, self.search
         self.files = CaseFiles(case, jobs, status, *parts, confirm_leaving)
         self.worklist = Worklist(self.files, new_jobs())
@@ -53,7 +61,7 @@ class Session:
         self.review.tissue_edited.connect(self.slides.follow_edits)
         self.analysis.finished.connect(self.search.project)
         jobs.changed.connect(self._announce)
-        for part in (case, self.heatmap, *parts):
+        for part in (case, self.heatmap, self.drawings, self.review.history, *parts):
             part.events.connect(self._announce)
 
     def open(self, paths: Iterable[Path]) -> None:

@@ -43,8 +43,8 @@ class AnalysisForm(QWidget):
             self._choose,
             model=ComboBox(label="Model"),
             magnification=ComboBox(label="Patches", choices=_SCALES),
-            upsample=CheckBox(text="Upsample scans that are too coarse", tooltip=_UPSAMPLE_TIP),
-            int8=CheckBox(text="On the CPU in int8, which is less exact", tooltip=_INT8_TIP),
+            upsample=CheckBox(text="Upsample coarse scans", tooltip=_UPSAMPLE_TIP),
+            int8=CheckBox(text="int8 on the CPU: less exact", tooltip=_INT8_TIP),
         )
         column(self, self.tissue.widget, self.look.widget, self.options.widget, self.note)
 

@@ -1,20 +1,23 @@
-"""The Case panel: the case's file and its run, over one tab for each step of a review."""
+"""The Case panel takes a pathologist from a list of cases to the conclusion of each."""
 
 from pathlib import Path
 from typing import Any
 
 import napari
-from qtpy.QtWidgets import QFileDialog, QLineEdit, QTabWidget, QWidget
+from qtpy.QtWidgets import QTabWidget, QWidget
 
-from napari_moozy.store.manifest import MANIFEST
+from napari_moozy.viewer.app import PANEL_WIDTH, show_panel
 from napari_moozy.viewer.background.main_thread import follow, keep_refreshed
-from napari_moozy.viewer.panels.case.export_tab import ExportTab
+from napari_moozy.viewer.panels.case.explore_tab import ExploreTab
+from napari_moozy.viewer.panels.case.full_screen_line import FullScreenLine
+from napari_moozy.viewer.panels.case.header import Header
 from napari_moozy.viewer.panels.case.heatmap_tab import HeatmapTab
+from napari_moozy.viewer.panels.case.key_list import KeyList
 from napari_moozy.viewer.panels.case.regions_tab import RegionsTab
 from napari_moozy.viewer.panels.case.similar_tab import SimilarTab
 from napari_moozy.viewer.panels.case.slides_tab import SlidesTab
 from napari_moozy.viewer.panels.keys import Key, Keys
-from napari_moozy.viewer.panels.review.hotspots import HotspotsTab
+from napari_moozy.viewer.panels.review.tab import ReviewTab
 from napari_moozy.viewer.panels.view.keys import view_keys
 from napari_moozy.viewer.panels.view.navigator import Navigator
 from napari_moozy.viewer.panels.widgets import (
@@ -23,79 +26,76 @@ from napari_moozy.viewer.panels.widgets import (
     Note,
     Panel,
     RunBar,
-    allow,
-    button,
     column,
-    file_name,
-    row,
     scrolling,
 )
 from napari_moozy.viewer.panels.worklist.tab import WorklistTab
 from napari_moozy.viewer.workspace import Workspace
 
-_TAB_LOOK = "QTabBar::tab { padding: 4px 3px; min-width: 0; margin: 0 1px 0 0 }"
+_TAB_LOOK = "QTabBar::tab { padding: 4px 12px; min-width: 0; margin: 0 1px 0 0 }"
 
 
 class CasePanel(Panel):
-    """This is where a pathologist analyses and reviews one patient's slides."""
+    """This has a tab for each step: the list, the case's slides, its review, and exploring it."""
 
     def __init__(self, napari_viewer: napari.Viewer) -> None:
-        super().__init__(acceptDrops=True, minimumWidth=350)
-        workspace = Workspace.of(napari_viewer)
+        super().__init__(acceptDrops=True, minimumWidth=PANEL_WIDTH)
+        self._workspace = workspace = Workspace.of(napari_viewer)
         self._session = session = workspace.session
-        self._case, self._files = session.case, session.files
-        self.new = button("New", session.files.new_case, "Start another patient's case")
-        self.open = button("Open…", self._ask_case, "Open a saved case")
-        self.save = button("Save", self._save)
-        self.save_as = button("Save as…", self._ask_folder)
-        self.case_id = QLineEdit(placeholderText="Case name")
-        self.case_id.textEdited.connect(lambda text: session.case.rename(text))
+        self._case = session.case
+        self.header = Header(workspace, self._show_keys)
         self.message, self.preview = MessageLine(session.status), Note()
         self.run = RunBar(session.status, session.analysis.cancel)
 
-        self.slides = SlidesTab(session.slides, session.analysis, session.readiness, session.open)
-        self.regions = RegionsTab(session.review, session.analysis)
-        self.heatmap = HeatmapTab(session.heatmap, session.analysis)
-        self.hotspots = HotspotsTab(session.heatmap, session.review, workspace.camera)
-        self.similar = SimilarTab(session.search, session.review, workspace.camera)
-        self.export = ExportTab(session.exports)
         self.worklist = WorklistTab(session)
-        self._pages: dict[str, Any] = {
+        self.slides = SlidesTab(session.slides, session.analysis, session.readiness, session.open)
+        self.review = ReviewTab(workspace, self._finish)
+        self.heatmap = HeatmapTab(session.heatmap, session.analysis)
+        self.similar = SimilarTab(session.search, session.review, workspace.camera)
+        self.regions = RegionsTab(session.review, session.analysis)
+        self.explore = ExploreTab(
+            {
+                "Heatmap and predictions": self.heatmap,
+                "Similar patches": self.similar,
+                "Regions and what-if": self.regions,
+            }
+        )
+        self._pages: dict[str, QWidget] = {
             "List": self.worklist,
             "Slides": self.slides,
-            "Regions": self.regions,
-            "Heatmap": self.heatmap,
-            "Hotspots": self.hotspots,
-            "Similar": self.similar,
-            "Export": self.export,
+            "Review": self.review,
+            "Explore": self.explore,
         }
         self.tabs = QTabWidget(usesScrollButtons=False, styleSheet=_TAB_LOOK)
         for title, page in self._pages.items():
             self.tabs.addTab(scrolling(page), title)
-        file_row = row(self.new, self.open, self.save, self.save_as)
         # These go under the tabs, so that no scrolling hides them.
-        footer = self.slides.outlook, self.slides.analyse, self.preview, self.run
-        column(self, file_row, self.case_id, self.message, self.tabs, *footer, stretch=self.tabs)
+        footer = self.message, self.slides.outlook, self.slides.analyse, self.preview, self.run
+        column(self, self.header, self.tabs, *footer, stretch=self.tabs)
 
         self.navigator = workspace.parent().findChild(Navigator) or Navigator(workspace)
-        tour = self.hotspots
-        own_keys = [
-            Key(("N",), "The next hotspot", lambda: tour.step(1)),
-            Key(("P",), "The hotspot before", lambda: tour.step(-1)),
-            Key(("A",), "Agree", tour.agree.click),
-            Key(("X",), "Artefact", tour.artefact.click),
-        ]
-        Keys(workspace, self, [*self.worklist.keys, *view_keys(workspace), *own_keys])
-        self.tabs.currentChanged.connect(self._tab_changed)
-        self.hotspots.needs_folder.connect(self._offer_saving)
-        self.hotspots.gallery.currentRowChanged.connect(self._show_tour)
+        self.full_screen_line = FullScreenLine(workspace, self.review.hotspots)
+        keys = [*self.worklist.keys, *self.review.keys, *view_keys(workspace), *self._own_keys()]
+        self.key_list = KeyList(self, keys)
+        Keys(workspace, self, keys)
+        # Qt would hand the focus to the new tab's first field, where keys are text.
+        self.tabs.tabBarClicked.connect(lambda _: self.setFocus())
+        self.tabs.currentChanged.connect(self._turned)
+        self.explore.turned.connect(self._turned)
+        self.review.used.connect(self._show_review)
         follow(self, session.case.shown, self._show_first_step)
+        follow(self, session.case.started, self._refresh)  # at once: it is another patient
         follow(self, session.review.outlines_dropped, lambda: self.show_tab(self.regions))
         keep_refreshed(self, self._refresh, session.changed)
 
     def show_tab(self, page: QWidget) -> None:
-        """Bring one of the tabs to the front."""
-        self.tabs.setCurrentIndex(list(self._pages.values()).index(page))
+        """Bring a tab, or a section of the Explore tab, to the front."""
+        if page in self.explore.sections.values():
+            self.explore.unfold(page)
+            page = self.explore
+        if (index := list(self._pages.values()).index(page)) != self.tabs.currentIndex():
+            self.setFocus()
+            self.tabs.setCurrentIndex(index)
 
     def dragEnterEvent(self, event: Any) -> None:
         """Accept files that are dragged onto the panel."""
@@ -108,52 +108,57 @@ class CasePanel(Panel):
     def dropEvent(self, event: Any) -> None:
         """Open the files that were dropped."""
         urls = event.mimeData().urls()
-        self.show_tab(self.slides)
         self._session.open(Path(url.toLocalFile()) for url in urls if url.isLocalFile())
+
+    def _own_keys(self) -> list[Key]:
+        frame, save = self._workspace.frame, self._workspace.saving.save
+        return [
+            Key(
+                ("F",),
+                "Give the tissue the whole screen",
+                lambda: frame.set_full(not frame.is_full),
+            ),
+            Key(("Ctrl+S",), "Save the case", save, is_always_ours=True),
+            Key(("?", "F1"), "This list", self._show_keys, needs_slides=False),
+        ]
 
     def _refresh(self) -> None:
         case, preview = self._case, self._session.heatmap.preview
-        if self.case_id.text() != case.case_id:
-            self.case_id.setText(case.case_id)
-        allow(self.save, self.save_as, unless=self._files.no_saving)
-        self.save.setText("Save •" if case.unsaved else "Save")
-        for page in list(self._pages.values())[1:]:
-            page.refresh()
+        had_slides = bool(self.slides.cards)
+        for part in (self.header, self.slides, self.review, self.explore):
+            part.refresh()
+        if case.entries and not (had_slides or case.result or case.folder):
+            self.show_tab(self.slides)
         # Once there is a result, only the tabs that prepare a run offer another.
-        is_offered = self.tabs.currentIndex() in (1, 2) or not case.is_current
+        prepares = self.slides.isVisibleTo(self) or self.regions.isVisibleTo(self)
+        is_offered = case.entries and (prepares or not case.is_current) and case.study is None
         is_running = bool(self._session.analysis.busy)
-        self.slides.analyse.setVisible(is_offered and not is_running)
+        self.slides.analyse.setVisible(bool(is_offered) and not is_running)
         self.run.setVisible(is_running)
         self.preview.say(preview.notice if preview else "", WARNING_COLOUR)
 
-    def _tab_changed(self) -> None:
+    def _turned(self) -> None:
         self._session.review.tool = None
         self._refresh()
 
-    def _show_tour(self, index: int) -> None:
-        if index >= 0:
-            self.show_tab(self.hotspots)
+    def _show_review(self) -> None:
+        self.show_tab(self.review)
+        if not self._workspace.frame.is_full:
+            show_panel(self._workspace.viewer, "Case")
 
     def _show_first_step(self) -> None:
-        is_whole = self._case.with_maps and not any(entry.missing for entry in self._case.entries)
-        self.show_tab(self.heatmap if is_whole else self.slides)
+        case = self._case
+        needs_care = any(entry.problem for entry in case.entries) or not (
+            case.result or case.folder
+        )
+        if case.entries:
+            self.show_tab(self.slides if needs_care else self.review)
 
-    def _ask_case(self) -> None:
-        file, _ = QFileDialog.getOpenFileName(self, "Open a case", filter=f"Cases ({MANIFEST})")
-        if file:
-            self._session.open([Path(file)])
+    def _show_keys(self) -> None:
+        self.key_list.show()
 
-    def _save(self) -> None:
-        if self._case.folder is None:
-            self._ask_folder()
-        else:
-            self._files.save(self._case.folder)
-
-    def _offer_saving(self) -> None:
-        if self._files.no_saving is None:
-            self._ask_folder("Save the case as a new folder, to keep your review")
-
-    def _ask_folder(self, title: str = "Save the case as a new folder") -> None:
-        folder, _ = QFileDialog.getSaveFileName(self, title, file_name(self._case.name))
-        if folder:
-            self._files.save(Path(folder))
+    def _finish(self) -> None:
+        session = self._session
+        self.setFocus()  # The next case's keys must not be typed into its conclusion.
+        if session.concluding.finish():
+            self._workspace.saving.save()

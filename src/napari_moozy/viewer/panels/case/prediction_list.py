@@ -36,10 +36,12 @@ class PredictionList(QWidget):
         """Show the session as it is now."""
         case = self._analysis.case
         predictions = case.result.predictions if case.result and case.is_current else ()
+        if case.blinds.predictions:
+            predictions = ()
         self.setVisible(bool(predictions))
         if case.result and predictions:
             model = case.result.provenance.model
-            lines = [f"By {model.label}."]
+            lines = ["By the model." if case.blinds.model else f"By {model.label}."]
             if any(prediction.risk is not None for prediction in predictions):
                 lines[0] += " A higher risk means an earlier event."
             lines += [f"{probe.task}: {probe.basis}" for probe in predictions if probe.basis]

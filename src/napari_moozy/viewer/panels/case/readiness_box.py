@@ -26,7 +26,7 @@ from napari_moozy.viewer.session.slides import Slides
 
 _TITLES = {"cuda": "GPU (CUDA)", "mps": "GPU (Apple)", "cpu": "CPU"}
 _AFTER_START_UP_MS = 1500
-_LOCATE_TIP = "Take them from a folder that 'napari-moozy models --to' made on another machine"
+_LOCATE_TIP = "Take them from a folder that was copied from another machine"
 
 
 class ReadinessBox(QWidget):

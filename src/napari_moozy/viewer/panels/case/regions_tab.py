@@ -50,7 +50,7 @@ class RegionsTab(QWidget):
         for role in _ROLES:
             take_tool, ask = partial(review.take_tool, role), partial(self._ask_file, role)
             self.draw[role] = toggle(f"Draw to {role}", take_tool, _DRAWING)
-            self.load[role] = button(f"Import to {role}…", ask, _IMPORT_TIP)
+            self.load[role] = button(f"Import to {role}", ask, _IMPORT_TIP)
         for role, title in _EDITS.items():
             self.draw[role] = toggle(title, partial(review.take_tool, role), _EDIT_TIP)
         slot = review.outlines_dropped.connect(self._dropped)
@@ -75,6 +75,8 @@ class RegionsTab(QWidget):
     def refresh(self) -> None:
         """Show the session as it is now."""
         case, tool, what_if_map = self._case, self._review.tool, self._analysis.what_if_map
+        # Regions belong to the case, so one reader's would be shown to the next.
+        allow(self, unless="A reader study's cases stay as they are." if case.study else None)
         ready = self._ready()
         self._fill_lists(ready)
         for role, control in self.draw.items():
@@ -158,7 +160,11 @@ class RegionsTab(QWidget):
 
     def _show_outcome(self) -> None:
         case, result, outcome = self._case, self._case.result, self._case.review.what_if
-        if case.no_result or not (result and outcome and outcome.original == result.key):
+        if (
+            case.no_result
+            or case.study
+            or not (result and outcome and outcome.original == result.key)
+        ):
             outcome = None
         self.stale.say(self._doubt(outcome), widgets.WARNING_COLOUR)
         self.outcome.say(what_if.movement(outcome) if outcome else case.no_result or "")

@@ -13,7 +13,7 @@ from napari_moozy.viewer.session.search import Search
 
 _FOUND = (
     "The most alike, with each slide's best, and without the chosen patch's neighbours. The "
-    "number is the cosine of their features: 1 is the same."
+    "nearer the number is to 1, the more alike they look to the model."
 )
 _CLICK, _PRESS = "Click a patch of tissue on a slide.", "Press Pick a patch, then click one."
 
@@ -27,7 +27,7 @@ class SimilarTab(QWidget):
         take_tool = partial(review.take_tool, "similar")
         self.pick = toggle("Pick a patch", take_tool, "Then click on a slide")
         self.clear = button("Back to the heatmap", self._clear)
-        self.about, self.gallery = Note(), Gallery(search.case, camera, 96)
+        self.about, self.gallery = Note(), Gallery(search.case, camera, 76)
         column(self, row(self.pick, self.clear), self.about, self.gallery, stretch=self.gallery)
 
     def refresh(self) -> None:
@@ -39,7 +39,7 @@ class SimilarTab(QWidget):
         allow(self.clear, unless=None if is_on else "The similarity map is not being shown.")
         start = _CLICK if is_on else _PRESS
         self.about.say(search.case.no_exploring or (_FOUND if search.alike else start))
-        self.gallery.show_tiles(search.alike)
+        self.gallery.show_tiles(search.alike if search.case.explorable else ())
 
     def _clear(self) -> None:
         self._review.tool = None

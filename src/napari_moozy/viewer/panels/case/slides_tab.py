@@ -32,7 +32,7 @@ class SlidesTab(QWidget):
         super().__init__()
         self._case, self._slides, self._analysis = slides.case, slides, analysis
         self.cards: dict[Path, SlideCard] = {}
-        self.hint = Note("Drop one patient's slides here, or try File > Open Sample > MOOZY.")
+        self.hint = Note("Drop one patient's slides here.")
         self.add = button("Add slides…", lambda: open_paths(self._ask_slides()))
         self.form = AnalysisForm(slides)
         self.readiness = ReadinessBox(readiness, slides, analysis)
@@ -50,9 +50,11 @@ class SlidesTab(QWidget):
         kept = {entry.path: self._slides.kept_patches(entry) for entry in case.entries}
         self._refresh_cards(kept)
         self.form.refresh(busy)
+        for part in (self.add, self.form, self.readiness):  # A study's cases stay as they are.
+            part.setVisible(case.study is None)
         allow(self.analyse, unless=obstacle or busy)
         outlook = ""
-        if case.entries and not (busy or case.is_current):
+        if case.entries and not (busy or case.is_current or case.study):
             to_encode = sum(kept[entry.path] for entry in case.entries if entry.slide)
             time = estimate(case.options, to_encode, list(kept.values()))
             outlook = obstacle or f"{sum(kept.values()):,} patches to analyse. {time}"
@@ -86,8 +88,10 @@ class SlidesTab(QWidget):
             return []
         if self._case.no_result:
             return [self._case.no_result]
-        in_legend = result.provenance.model.warning
-        warnings = [text for text in result.case_warnings if text != in_legend]
+        shown_elsewhere = result.provenance.model.warning, self._case.warning
+        warnings = [text for text in result.case_warnings if text not in shown_elsewhere]
+        if self._case.blinds.model:
+            warnings = [text for text in warnings if result.provenance.model.name not in text]
         on_cards = {entry.path: entry.warnings for entry in self._case.entries}
         for slide in result.slides:
             shown = on_cards[slide.source.path]

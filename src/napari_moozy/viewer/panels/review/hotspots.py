@@ -1,126 +1,157 @@
-"""The Hotspots tab: step through the hotspots, and give each a verdict and a note."""
+"""Step through the hotspots, and give each a verdict and a note."""
 
-from dataclasses import replace
 from functools import partial
 
-from qtpy.QtCore import QSignalBlocker, Signal
-from qtpy.QtWidgets import QPlainTextEdit, QWidget
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QWidget
 
 from napari_moozy.export.places import Place
+from napari_moozy.heatmaps.legend import shortened
 from napari_moozy.map_kinds import map_kind
-from napari_moozy.store.review import Mark, Verdict
+from napari_moozy.store.review import Verdict
+from napari_moozy.viewer.background.main_thread import follow
 from napari_moozy.viewer.canvas.camera import Camera
 from napari_moozy.viewer.panels.gallery import Gallery
-from napari_moozy.viewer.panels.widgets import (
-    WARNING_COLOUR,
-    Note,
-    allow,
-    button,
-    column,
-    row,
-    toggle,
-)
-from napari_moozy.viewer.session.heatmap import Heatmap
-from napari_moozy.viewer.session.review import Reviewing
+from napari_moozy.viewer.panels.widgets import Note, TextBox, allow, button, column, row, toggle
+from napari_moozy.viewer.session.heatmap import HOTSPOTS, Heatmap
+from napari_moozy.viewer.session.reading.record import Record
 from napari_moozy.viewer.session.search import Tile
 
-_VERDICT_WORDS = {None: "", "agree": "✓ Agree", "artefact": "✗ Artefact"}
-_NOTE_LOOK = "QPlainTextEdit { border: 1px solid #80808080; border-radius: 2px }"
+_VERDICT_WORDS = {None: "", "agree": "✓ Agree", "disagree": "✗ Disagree", "artefact": "! Artefact"}
+_TIPS: dict[Verdict, str] = {
+    "agree": "Yes (A)",
+    "disagree": "No (D)",
+    "artefact": "It is a fold, ink, blur or the like (X)",
+}
 
 
-class HotspotsTab(QWidget):
-    """This shows the tour as a gallery, with the chosen hotspot's verdict and note below it."""
+class Hotspots(QWidget):
+    """This shows the tour as a gallery, with the chosen place's question and verdict below it."""
 
-    needs_folder = Signal()  # A verdict was given on a case that is not saved.
+    moved = Signal()  # to a place
 
-    def __init__(self, heatmap: Heatmap, review: Reviewing, camera: Camera) -> None:
+    def __init__(self, heatmap: Heatmap, record: Record, camera: Camera) -> None:
         super().__init__()
-        self._case, self._heatmap, self._review = heatmap.case, heatmap, review
-        self._asked_for: str | None = None
-        self.about, self.where, self.kept = Note(), Note(), Note()
-        self.gallery = Gallery(self._case, camera, 96)
+        self._case, self._heatmap, self._record = heatmap.case, heatmap, record
+        self._starts_when_ready = False
+        self.about, self.question = Note(), Note()
+        self.gallery = Gallery(self._case, camera, 76)
         self.gallery.currentRowChanged.connect(self._moved_on)
-        self.previous = button("Previous", partial(self.step, -1), "Or press P")
-        self.next = button("Next", partial(self.step, 1), "Or press N")
-        self.agree = toggle("Agree", partial(self._judge, "agree"), "It matters. Or press A")
-        tip = "A fold, ink or blur. Or press X"
-        self.artefact = toggle("Artefact", partial(self._judge, "artefact"), tip)
-        self.note = QPlainTextEdit(
-            placeholderText="Note", tabChangesFocus=True, styleSheet=_NOTE_LOOK
+        self.previous = button("←", partial(self.step, -1), "The place before (P)")
+        self.next = button("→", partial(self.step, 1), "The next place (N)")
+        self.verdicts = {
+            verdict: toggle(verdict.capitalize(), partial(self._clicked, verdict), tip)
+            for verdict, tip in _TIPS.items()
+        }
+        self.note = TextBox("Note on this place (T)", 2, self._note_typed)
+        for arrow in (self.previous, self.next):
+            arrow.setFixedWidth(26)
+        self._controls = QWidget()
+        buttons = row(self.previous, *self.verdicts.values(), self.next)
+        column(
+            self._controls, self.gallery, self.question, buttons, self.note, stretch=self.gallery
         )
-        self.note.setFixedHeight(58)
-        self.note.textChanged.connect(self._note_edited)
-        buttons = row(self.previous, self.next, self.agree, self.artefact)
-        parts = self.about, self.gallery, self.where, buttons, self.note, self.kept
-        column(self, *parts, stretch=self.gallery)
+        column(self, self.about, self._controls, stretch=self._controls).addStretch()
+        follow(self, self._case.started, self._case_started)
+
+    @property
+    def place(self) -> Place | None:
+        """This is the place that is chosen."""
+        index, places = self.gallery.currentRow(), self._places
+        is_shown = 0 <= index < len(places) == len(self.gallery.tiles)
+        is_shown = is_shown and places[index].square == self.gallery.tiles[index].square
+        return places[index] if is_shown else None
+
+    @property
+    def summary(self) -> str:
+        """This is the chosen place's question and verdict, in one line."""
+        place = self.place
+        return f"{self.question.text()}  {self._said(place)}".strip() if place else ""
 
     def step(self, places: int) -> None:
-        """Go so many hotspots on, or back."""
+        """Go so many places on, or back. If the hotspots are being found, go to the first then."""
+        self.refresh()
         if count := self.gallery.count():
             current = self.gallery.currentRow()
             self.gallery.setCurrentRow((current + places) % count if current >= 0 else 0)
+        else:
+            self._starts_when_ready = self._heatmap.jobs.is_running(HOTSPOTS)
+
+    def judge(self, verdict: Verdict) -> None:
+        """Give the chosen place this verdict, or clear it if it has it."""
+        place, status = self.place, self._record.review.status
+        if obstacle := self._obstacle():
+            status.say(obstacle)
+        elif place:
+            status.say("")
+            is_given = self._record.mark_on(place).verdict == verdict
+            self._record.judge(place, None if is_given else verdict)
+        self.refresh()
 
     def refresh(self) -> None:
         """Show the session as it is now."""
-        tour, tiles = self._heatmap.tour, []
-        marks = [self._mark(place) for place in tour.places]
-        for place, mark in zip(tour.places, marks, strict=True):
-            slide = tour.slides[place.slide_index]
-            said = " ".join(filter(None, (_VERDICT_WORDS[mark.verdict], mark.note and "✎")))
-            tiles.append(Tile(slide.source.path, slide.name, place.square, place.title, said))
+        slides, places = self._heatmap.tour.slides, self._places
+        tiles = []
+        for place in places:
+            slide = slides[place.slide_index]
+            title = place.title + " ✎" * bool(self._record.mark_on(place).note)
+            tiles.append(
+                Tile(slide.source.path, slide.name, place.square, title, self._said(place))
+            )
         self.gallery.show_tiles(tiles)
-        done = f"{sum(mark.verdict is not None for mark in marks)} of {len(marks)} reviewed."
-        title = map_kind(self._heatmap.style.kind).title
-        about = f"{title}: the highest regions, then low ones. {done}"
-        self.about.say(self._case.no_maps or (about if marks else "This map has no hotspots."))
-        if self._case.folder is None:
-            self.kept.say("Save the case to keep your review." if marks else "", WARNING_COLOUR)
-        else:
-            self.kept.say("Verdicts and notes are saved as you make them.")
+        done = sum(self._record.mark_on(place).verdict is not None for place in places)
+        about = f"{map_kind(self._heatmap.style.kind).title}: {done} of {len(places)} judged."
+        is_finding = self._heatmap.jobs.is_running(HOTSPOTS)
+        none = "Finding the hotspots…" if is_finding else "This map has no hotspots."
+        self.about.say(self._case.no_maps or (about if places else none))
+        self._controls.setVisible(bool(places))
+        if self._starts_when_ready and not is_finding:
+            self._starts_when_ready = False
+            self.gallery.setCurrentRow(0)
         self._show_current()
 
-    def _moved_on(self) -> None:
+    @property
+    def _places(self) -> list[Place]:
+        return list(self._heatmap.tour.places) if self._case.with_maps else []
+
+    def _obstacle(self) -> str | None:
+        unchosen = None if self.place else "Choose a hotspot first: press N."
+        return self._case.no_maps or self._case.no_recording or unchosen
+
+    def _said(self, place: Place) -> str:
+        words = _VERDICT_WORDS[self._record.mark_on(place).verdict]
+        if words and not self._record.is_stored(place):  # It must not pass for one that is kept.
+            return f"{words[0]} not saved"
+        return words
+
+    def _case_started(self) -> None:
+        self._starts_when_ready = False
+        self.gallery.show_tiles([])
+
+    def _moved_on(self, index: int) -> None:
         self._heatmap.restyle(instead=None)  # The hotspots are the chosen map's.
         self._show_current()
-        if self._case.review.marks:
-            self._offer_saving()
-
-    def _mark(self, place: Place) -> Mark:
-        return self._case.record.mark_at(place.slide, place.square)
-
-    def _current(self) -> Mark | None:
-        index, places = self.gallery.currentRow(), self._heatmap.tour.places
-        return self._mark(places[index]) if 0 <= index < len(places) else None
+        if index >= 0:
+            self.moved.emit()
 
     def _show_current(self) -> None:
-        mark = self._current()
-        empty = self._case.no_maps or (
-            None if self.gallery.count() else "There are no hotspots yet."
-        )
-        unchosen = None if mark else "Choose a hotspot first."
-        allow(self.previous, self.next, unless=empty)
-        allow(self.agree, self.artefact, self.note, unless=empty or unchosen)
-        self.agree.setChecked(bool(mark and mark.verdict == "agree"))
-        self.artefact.setChecked(bool(mark and mark.verdict == "artefact"))
-        text = mark.note if mark else ""
-        if self.note.toPlainText() != text:
-            with QSignalBlocker(self.note):
-                self.note.setPlainText(text)
-        tile = self.gallery.tiles[self.gallery.currentRow()] if mark else None
-        start = "" if empty else "Click a picture, or press N."
-        self.where.say(f"{tile.caption}, on {tile.slide_name}" if tile else start)
+        place = self.place
+        mark = self._record.mark_on(place) if place else None
+        allow(*self.verdicts.values(), self.note, unless=self._obstacle())
+        for verdict, control in self.verdicts.items():
+            control.setChecked(bool(mark and mark.verdict == verdict))
+        self.note.show_text(mark.note if mark else "")
+        if place:
+            slide = self.gallery.tiles[self.gallery.currentRow()].slide_name
+            self.question.say(
+                f"{place.title}, on {shortened(slide, 16)}.\n{self._record.question_about(place)}"
+            )
+        else:
+            self.question.say("Click a picture, or press N.")
 
-    def _judge(self, verdict: Verdict, is_given: bool) -> None:
-        if mark := self._current():
-            self._review.mark(replace(mark, verdict=verdict if is_given else None))
-            self._offer_saving()
+    def _clicked(self, verdict: Verdict, _: bool) -> None:
+        self.judge(verdict)
 
-    def _offer_saving(self) -> None:
-        result = self._case.result
-        if self._case.folder is None and result and self._asked_for != result.key:
-            self._asked_for = result.key
-            self.needs_folder.emit()
-
-    def _note_edited(self) -> None:
-        if mark := self._current():
-            self._review.mark(replace(mark, note=self.note.toPlainText()))
+    def _note_typed(self, text: str) -> None:
+        if place := self.place:
+            self._record.write_note(place, text)

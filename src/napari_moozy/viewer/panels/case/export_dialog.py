@@ -1,14 +1,23 @@
-"""The Export tab, with a button for each row of the table of formats."""
+"""The Export dialog, with a button for each row of the table of formats."""
 
 from functools import partial
 from pathlib import Path
 
 from magicgui.widgets import CheckBox
-from qtpy.QtWidgets import QFileDialog, QPushButton, QWidget
+from qtpy.QtWidgets import QDialog, QFileDialog, QPushButton, QWidget
 
 from napari_moozy.export.formats import EXPORT_FORMATS, ExportFormat
 from napari_moozy.map_kinds import map_kind
-from napari_moozy.viewer.panels.widgets import Note, allow, ask_new_file, button, column, row
+from napari_moozy.viewer.background.main_thread import follow
+from napari_moozy.viewer.panels.widgets import (
+    MessageLine,
+    Note,
+    allow,
+    ask_new_file,
+    button,
+    column,
+    row,
+)
 from napari_moozy.viewer.session.exports import Exports
 
 _NEUTRAL = (
@@ -20,14 +29,14 @@ _KEEP = (
 )
 
 
-class ExportTab(QWidget):
-    """This tab has a button for each export format and file ending.
+class ExportDialog(QDialog):
+    """This has a button for each export format and file ending.
 
     ``buttons`` go by the format's name, and then by the ending, or "" for a folder.
     """
 
-    def __init__(self, exports: Exports) -> None:
-        super().__init__()
+    def __init__(self, parent: QWidget, exports: Exports) -> None:
+        super().__init__(parent, minimumWidth=420)
         self._exports, self.about = exports, Note()
         self.neutral = CheckBox(text="Use neutral names")
         self.keep_notes = CheckBox(text="Keep notes and regions' names", tooltip=_KEEP)
@@ -42,7 +51,10 @@ class ExportTab(QWidget):
             layout.addSpacing(6)
             layout.addLayout(row(*self.buttons[name].values()))
             layout.addWidget(Note(exporter.about))
+        layout.addWidget(MessageLine(exports.status))
         layout.addStretch()
+        layout.setContentsMargins(10, 10, 10, 10)
+        follow(self, exports.case.started, self.hide)
 
     def refresh(self) -> None:
         """Show the session as it is now."""
@@ -51,6 +63,7 @@ class ExportTab(QWidget):
         unless = None if self.neutral.value else "Without neutral names, they are always kept."
         allow(self.keep_notes.native, unless=unless)
         case, kind = self._exports.case, map_kind(self._exports.heatmap.style.kind)
+        self.setWindowTitle(f"Export {case.name}")
         self.about.say(
             case.no_result or (f"The map will be {kind.title}." if case.with_maps else "")
         )
