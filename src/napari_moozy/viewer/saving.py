@@ -55,7 +55,7 @@ class Saving:
         if self._offered_for != case.result.key:
             self._offered_for = case.result.key
             if folder := self._ask_folder("Save the case as a new folder, to keep your review"):
-                files.save(folder)
+                files.save_now(folder)
 
     def confirm_leaving(self) -> bool:
         """Ask about a case that is not saved, and tell whether it may be left."""

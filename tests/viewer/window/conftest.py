@@ -90,8 +90,9 @@ def opened_window(qtbot, answers):
             pass
 
     def settle():
+        parts = session, session.cohort, session.worklist
         for _ in range(2):  # The views follow the session one turn of the event loop later.
-            wait_until(lambda: session.jobs.is_idle and session.cohort.jobs.is_idle)
+            wait_until(lambda: all(part.jobs.is_idle for part in parts))
 
     def choose_model(name):
         settle()
@@ -142,4 +143,5 @@ def opened_window(qtbot, answers):
         session.jobs.stop_all()
         session.cohort.jobs.stop_all()
         session.readiness.jobs.stop_all()
+        session.worklist.jobs.stop_all()
         viewer.close()

@@ -116,8 +116,7 @@ class Reviewing(Evented):
         # The folder's what-if stays for as long as the folder holds the analysis that it is of.
         waits = case.unsaved and what_if and kept and what_if.original != kept.original
         try:
-            if case.result is not None:
-                require_still_there(folder, _fingerprints(case.result))
+            require_still_there(folder, _fingerprints(case.result))
             review = replace(case.review, what_if=kept) if waits else case.review
             self.stored = save_review(folder, before, review)
         except MoozyError as error:

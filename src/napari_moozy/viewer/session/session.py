@@ -57,6 +57,7 @@ class Session:
         self.exports = Exports(case, jobs, status, self.heatmap, self.cohort)
 
         jobs.failed.connect(self._failed)
+        self.worklist.events.folder.connect(self.study.follow_list)
         self.slides.removing.connect(self.review.store)
         self.review.tissue_edited.connect(self.slides.follow_edits)
         self.analysis.finished.connect(self.search.project)

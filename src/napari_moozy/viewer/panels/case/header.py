@@ -10,6 +10,8 @@ from qtpy.QtWidgets import QAction, QFileDialog, QLineEdit, QMenu, QPushButton, 
 from napari_moozy.store.manifest import MANIFEST
 from napari_moozy.viewer.app import show_panel
 from napari_moozy.viewer.panels.case.export_dialog import ExportDialog
+from napari_moozy.viewer.panels.case.label_images import no_labels, show_labels
+from napari_moozy.viewer.panels.review.study_dialog import StudyDialog
 from napari_moozy.viewer.panels.widgets import WARNING_COLOUR, Note, allow, button, column, row
 from napari_moozy.viewer.workspace import Workspace
 
@@ -32,6 +34,9 @@ class Header(QWidget):
         self.case_id.textEdited.connect(lambda text: session.case.rename(text))
         self.case_id.returnPressed.connect(self.case_id.clearFocus)
         self.save = button("Save", saving.save, "Ctrl+S")
+        self.show_labels = partial(show_labels, self, session.case)
+        self.labels = button("Label", self.show_labels, "The slides' label and macro images (L)")
+        self.study_dialog = StudyDialog(self, session.study)
         self.export_dialog = ExportDialog(self, session.exports)
         self.warning = Note()
 
@@ -40,24 +45,34 @@ class Header(QWidget):
         self.open = self._offer("Open a saved case…", self._ask_case)
         self.save_as = self._offer("Save as…", saving.save_as)
         self.export = self._offer("Export…", self.export_dialog.show)
+        self.study = self._offer("Reader study…", self.study_dialog.show)
         self._menu.addSeparator()
         for name, title in _PANELS.items():
             self._offer(title, partial(show_panel, workspace.viewer, name))
         self._menu.addSeparator()
         self._offer("Keys", show_keys)
-        menu = QPushButton("Menu")
+        menu = QPushButton("☰ ", toolTip="Menu", accessibleName="Menu")
         menu.setMenu(self._menu)
-        column(self, row(self.case_id, self.save, menu, stretch=self.case_id), self.warning)
+        column(
+            self,
+            row(self.case_id, self.labels, self.save, menu, stretch=self.case_id, spacing=2),
+            self.warning,
+        )
 
     def refresh(self) -> None:
         """Show the session as it is now."""
         case = self._session.case
         if self.case_id.text() != case.case_id:
             self.case_id.setText(case.case_id)
+            self.case_id.setCursorPosition(0)
         self.case_id.setPlaceholderText(case.name or "Case name")
+        self.case_id.setReadOnly(self._session.worklist.current is not None)
         self.warning.say(case.warning or "", WARNING_COLOUR)
         allow(self.save, unless=self._session.files.no_saving)
         allow(self.save_as, unless=self._saving.no_copy)
+        no_list = "Open a folder of cases, a table or a cohort, and start it."
+        allow(self.study, unless=None if self._session.study.folder else no_list)
+        allow(self.labels, unless=no_labels(case))
         allow(self.export, unless=case.no_result)
         self.save.setText("Save •" if case.unsaved else "Save")
         self.export_dialog.refresh()

@@ -83,10 +83,11 @@ class CasePanel(Panel):
         self.tabs.currentChanged.connect(self._turned)
         self.explore.turned.connect(self._turned)
         self.review.used.connect(self._show_review)
+        follow(self, session.worklist.opened, lambda: self.show_tab(self.worklist))
         follow(self, session.case.shown, self._show_first_step)
         follow(self, session.case.started, self._refresh)  # at once: it is another patient
         follow(self, session.review.outlines_dropped, lambda: self.show_tab(self.regions))
-        keep_refreshed(self, self._refresh, session.changed)
+        keep_refreshed(self, self._refresh, session.changed, session.worklist.events.folder)
 
     def show_tab(self, page: QWidget) -> None:
         """Bring a tab, or a section of the Explore tab, to the front."""
@@ -118,6 +119,7 @@ class CasePanel(Panel):
                 "Give the tissue the whole screen",
                 lambda: frame.set_full(not frame.is_full),
             ),
+            Key(("L",), "The label and macro images", self.header.show_labels),
             Key(("Ctrl+S",), "Save the case", save, is_always_ours=True),
             Key(("?", "F1"), "This list", self._show_keys, needs_slides=False),
         ]
@@ -131,7 +133,11 @@ class CasePanel(Panel):
             self.show_tab(self.slides)
         # Once there is a result, only the tabs that prepare a run offer another.
         prepares = self.slides.isVisibleTo(self) or self.regions.isVisibleTo(self)
-        is_offered = case.entries and (prepares or not case.is_current) and case.study is None
+        is_awaited = case.result is None and self._session.worklist.current  # The list analyses it.
+        is_offered = case.entries and (prepares or not case.is_current)
+        is_offered = is_offered and not (case.study or is_awaited)
+        if is_awaited:
+            self.slides.outlook.hide()
         is_running = bool(self._session.analysis.busy)
         self.slides.analyse.setVisible(bool(is_offered) and not is_running)
         self.run.setVisible(is_running)
@@ -160,5 +166,9 @@ class CasePanel(Panel):
     def _finish(self) -> None:
         session = self._session
         self.setFocus()  # The next case's keys must not be typed into its conclusion.
-        if session.concluding.finish():
+        if not session.concluding.finish():
+            return
+        if session.worklist.current is None:
             self._workspace.saving.save()
+        elif session.review.is_stored:  # Or else the message that says why must stay in sight.
+            session.worklist.step(1)

@@ -13,6 +13,7 @@ from napari_moozy.viewer.background.main_thread import follow
 from napari_moozy.viewer.canvas.camera import Camera
 from napari_moozy.viewer.panels.gallery import Gallery
 from napari_moozy.viewer.panels.widgets import Note, TextBox, allow, button, column, row, toggle
+from napari_moozy.viewer.session.events import OPENING
 from napari_moozy.viewer.session.heatmap import HOTSPOTS, Heatmap
 from napari_moozy.viewer.session.reading.record import Record
 from napari_moozy.viewer.session.search import Tile
@@ -75,7 +76,7 @@ class Hotspots(QWidget):
             current = self.gallery.currentRow()
             self.gallery.setCurrentRow((current + places) % count if current >= 0 else 0)
         else:
-            self._starts_when_ready = self._heatmap.jobs.is_running(HOTSPOTS)
+            self._starts_when_ready = self._is_finding
 
     def judge(self, verdict: Verdict) -> None:
         """Give the chosen place this verdict, or clear it if it has it."""
@@ -101,7 +102,7 @@ class Hotspots(QWidget):
         self.gallery.show_tiles(tiles)
         done = sum(self._record.mark_on(place).verdict is not None for place in places)
         about = f"{map_kind(self._heatmap.style.kind).title}: {done} of {len(places)} judged."
-        is_finding = self._heatmap.jobs.is_running(HOTSPOTS)
+        is_finding = self._is_finding
         none = "Finding the hotspots…" if is_finding else "This map has no hotspots."
         self.about.say(self._case.no_maps or (about if places else none))
         self._controls.setVisible(bool(places))
@@ -113,6 +114,10 @@ class Hotspots(QWidget):
     @property
     def _places(self) -> list[Place]:
         return list(self._heatmap.tour.places) if self._case.with_maps else []
+
+    @property
+    def _is_finding(self) -> bool:
+        return self._heatmap.jobs.is_running(OPENING, HOTSPOTS)
 
     def _obstacle(self) -> str | None:
         unchosen = None if self.place else "Choose a hotspot first: press N."

@@ -63,6 +63,7 @@ class ReviewTab(QWidget):
             (("C",), "Type the conclusion", partial(self._type_in, self.conclusion.text)),
         ]
         keys = [Key(names, does, partial(self._act, action)) for names, does, action in actions]
+        keys[0] = keys[0]._replace(needs_slides=False)  # It waits for a case that is opening.
         for scale, (values, _) in SCALES.items():
             for value in values:
                 score = partial(self._act, partial(session.concluding.give_score, scale, value))
@@ -85,7 +86,7 @@ class ReviewTab(QWidget):
         self.unsaved.say("Your review is not saved: press Save." * is_homeless, WARNING_COLOUR)
         self.hotspots.refresh()
         self.drawings.refresh()
-        self.conclusion.refresh(has_next=False)
+        self.conclusion.refresh(has_next=self._session.worklist.current is not None)
 
     def _act(self, action: Callable[[], object]) -> None:
         self.used.emit()

@@ -1,4 +1,4 @@
-"""Blind the reader as the study of the open case asks, set a study up, and tabulate it."""
+"""Blind the reader as the study of the open case asks, and set a study up."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -6,22 +6,22 @@ from pathlib import Path
 from napari_moozy.errors import MoozyError
 from napari_moozy.store.study import Blinds, cohort_around, read_study, write_study
 from napari_moozy.viewer.session.case import OpenCase
-from napari_moozy.viewer.session.events import Evented, Status
+from napari_moozy.viewer.session.events import Status
 
 _EVERYTHING = Blinds(labels=True, predictions=True, model=True, heatmap=True)
 
 
 @dataclass(eq=False)
-class Study(Evented):
+class Study:
     """This part keeps the case's ``study`` and ``blinds`` up with its folder and its reader."""
 
     case: OpenCase
     status: Status
-    listed: Path | None = None  # the folder of the open worklist's results
+    _listed: Path | None = None  # the folder of the open worklist's results
 
     def __post_init__(self) -> None:
         # A case gets its folder before its result, so the blinds are down before that is drawn.
-        for event in (self.case.events.folder, self.case.started, self.events.listed):
+        for event in (self.case.events.folder, self.case.started):
             event.connect(self._read)
         for event in (self.case.events.review, self.case.events.reader):
             event.connect(self._blind)
@@ -29,11 +29,17 @@ class Study(Evented):
     @property
     def folder(self) -> Path | None:
         """This is the cohort that the open case lies in, or else the open worklist's."""
-        return cohort_around(self.case.folder) if self.case.folder else self.listed
+        return cohort_around(self.case.folder) if self.case.folder else self._listed
+
+    def follow_list(self, folder: Path | None) -> None:
+        """Take note of the open worklist, whose study also holds while no saved case is open."""
+        self._listed = folder
+        self._read()
 
     def set_up(self, blinds: Blinds | None) -> None:
         """Make the cohort a study that hides these things, or with None end the study."""
         assert self.folder is not None
+        self.status.drop_error()
         try:
             write_study(self.folder, blinds)
         except MoozyError as error:
