@@ -24,7 +24,7 @@ from napari_moozy.export.context import ExportContext
 from napari_moozy.export.geojson import geojson_bytes
 from napari_moozy.heatmaps.legend import overlay_colours
 from napari_moozy.records import FEATURES, Projection, no_progress
-from napari_moozy.store.review import Review
+from napari_moozy.store.review import Mark, Review
 from napari_moozy.store.review_file import save_review
 
 NAME = "=Doe <i>& $x$ {y} é"
@@ -50,7 +50,7 @@ def case(tmp_path_factory):
     result = with_projection(analyze_case([first, second], "demo", case_id="Doe^Jane"))
     result.save(folder / "case")
     place = next(it for it in ExportContext(result).places if it.slide_index == 0)
-    mark = replace(place.mark, verdict="artefact", note=NOTE)
+    mark = Mark(place.slide, place.square, "artefact", NOTE)
     save_review(folder / "case", Review(), Review((mark,)))
     return folder / "case"
 
@@ -78,7 +78,7 @@ def test_the_report_is_whole_and_its_text_stays_text(cli, case, tmp_path):
     assert not page.tags & {"script", "i", "link"}
     assert NOTE in page.text
     pictures = [Image.open(io.BytesIO(base64.b64decode(it.split(",")[1]))) for it in page.sources]
-    assert len(pictures) == 2 + len(ExportContext(load_case(case)).places) + 1
+    assert len(pictures) == 2 * 2 + len(ExportContext(load_case(case)).places) + 1
     pdf = pypdf.PdfReader(tmp_path / "r.pdf")
     assert sum(len(it.images) for it in pdf.pages) == len(pictures)
     result = load_case(case)

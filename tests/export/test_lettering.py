@@ -10,8 +10,8 @@ from PIL import Image
 
 from napari_moozy.export import lettering
 from napari_moozy.export.pictures import png_bytes
-from napari_moozy.export.report.contents import Card, Report, Section
 from napari_moozy.export.report.html import html_bytes
+from napari_moozy.export.report.parts import Card, Report, Section
 from napari_moozy.export.report.pdf import pdf_bytes
 
 

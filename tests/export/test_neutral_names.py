@@ -21,7 +21,7 @@ from napari_moozy.export.context import ExportContext
 from napari_moozy.export.scrubbing import Scrubber
 from napari_moozy.pipeline.annotations import new_annotation
 from napari_moozy.pipeline.registry import MODELS
-from napari_moozy.store.review import Review
+from napari_moozy.store.review import Mark, Review
 
 NOTE = "Mitoses. WEISS, ince and 王伟的切片; seeS24-777again, Okafor, Hartmann"
 KNOWN = "wei(ß|ss)|İnce|\\bince|王伟|S24|-777|Okafor|Hartmann"
@@ -79,7 +79,8 @@ def case(tmp_path_factory):
     first = write_tiff(folder / "S24-777.ome.tif", stained(900, 900))
     copies = [shutil.copy(first, folder / f"{name}.tif") for name in ("İnce", "王伟")]
     result = analyze_case([first, *copies], run, case_id="Weiß")
-    mark = replace(ExportContext(result).places[0].mark, verdict="agree", note=NOTE)
+    place = ExportContext(result).places[0]
+    mark = Mark(place.slide, place.square, "agree", NOTE)
     region = new_annotation(mark.slide, "exclude", "Ink by Weiß", shapely.box(0, 0, 300, 300))
     replace(result, review=Review((mark,), (region,))).save(folder / "case")
     return folder / "case"

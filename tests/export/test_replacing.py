@@ -12,8 +12,8 @@ from support import DATA
 from napari_moozy import MoozyError
 from napari_moozy.export.context import ExportContext
 from napari_moozy.export.formats import EXPORT_FORMATS
-from napari_moozy.export.report.contents import Report
 from napari_moozy.export.report.html import html_bytes
+from napari_moozy.export.report.parts import Report
 from napari_moozy.export.report.pdf import pdf_bytes
 from napari_moozy.export.writing import check_file, export
 from napari_moozy.records import no_progress

@@ -26,10 +26,11 @@ def export(
         str | None, Option(metavar="COLUMN", help="Of the cohort, to show beside them.")
     ] = None,
     neutral_names: Annotated[
-        bool, Option("--neutral-names", help="Replace names; leave out notes and regions' names.")
+        bool, Option("--neutral-names", help="Replace names; leave out times and typed text.")
     ] = False,
     keep_notes: Annotated[
-        bool, Option("--keep-notes", help="With --neutral-names, keep those, less known names.")
+        bool,
+        Option("--keep-notes", help="With --neutral-names, keep typed text, less known names."),
     ] = False,
 ) -> None:
     """Hand on a saved case: a report, annotations, a table or overlays."""

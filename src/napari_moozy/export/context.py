@@ -8,6 +8,7 @@ from functools import cached_property
 from napari_moozy.accessions import without_accessions
 from napari_moozy.errors import MoozyError
 from napari_moozy.export.places import Place, places_of
+from napari_moozy.export.readers import UNNAMED
 from napari_moozy.export.scrubbing import Scrubber, scrubber_of
 from napari_moozy.heatmaps.legend import model_line
 from napari_moozy.heatmaps.scaling import display_levels
@@ -20,10 +21,9 @@ from napari_moozy.store.case import CaseResult
 from napari_moozy.store.fingerprint import first_match
 
 _OWN_MODEL = "custom"
-_NOTES_LEFT_OUT = "Notes and regions' names were left out, since they can name anyone."
-_NOTES_KEPT = (
-    "Notes and regions' names were kept. Read them: only the case's own names are replaced."
-)
+_TYPED = "Notes, conclusions and the names of drawings and regions"
+_NOTES_LEFT_OUT = f"{_TYPED} were left out, since they can name anyone."
+_NOTES_KEPT = f"{_TYPED} were kept. Read them: only the names that the case knows are replaced."
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +31,8 @@ class ExportContext:
     """This holds a case and the choices of one export.
 
     Every text that can name the patient reaches an export through it, so that ``neutral`` can
-    replace the names of the case, its slides and its model. That also leaves out notes and regions'
-    names, since free text can name anyone. With ``keep_notes`` they stay, less the names we know.
+    replace the names of the case, its slides, its readers and its model. That also leaves out what
+    readers typed, which can name anyone. With ``keep_notes`` that stays, less the names we know.
     """
 
     result: CaseResult
@@ -57,6 +57,13 @@ class ExportContext:
         """These are the slides' names as the export gives them."""
         slides = enumerate(self.result.slides, start=1)
         return [f"slide-{number}" if self.neutral else slide.name for number, slide in slides]
+
+    @cached_property
+    def reader_names(self) -> dict[str, str]:
+        """These are the readers' names as the export gives them, by their own."""
+        named = enumerate(filter(None, readers := self.result.review.readers), start=1)
+        shown = {name: f"Reader {number}" if self.neutral else name for number, name in named}
+        return {name: shown.get(name, UNNAMED) for name in readers}
 
     @property
     def model(self) -> ModelIdentity:
@@ -148,15 +155,22 @@ class ExportContext:
         yield from self.absences()
 
     def cautions(self) -> Iterator[str]:
-        """Tell whoever makes a neutral export what became of any notes and regions' names."""
-        regions = (it for index in range(len(self.names)) for it in self.annotations(index))
-        has_text = any(it.name for it in regions) or any(it.note for it in self.result.review.marks)
-        if self.neutral and has_text:
+        """Tell whoever makes a neutral export what became of any text that was typed."""
+        review, slides = self.result.review, range(len(self.names))
+        typed = (
+            *(region.name for index in slides for region in self.annotations(index)),
+            *(mark.note for mark in review.marks),
+            *(drawing.name for drawing in review.drawings),
+            *(conclusion.text + conclusion.first_text for conclusion in review.conclusions),
+        )
+        if self.neutral and any(typed):
             yield _NOTES_KEPT if self.keep_notes else _NOTES_LEFT_OUT
 
     @cached_property
     def _scrubber(self) -> Scrubber:
-        return scrubber_of(self.result, self.case_name, self.names, self.model.name)
+        return scrubber_of(
+            self.result, self.case_name, self.names, self.model.name, self.reader_names
+        )
 
     def absences(self) -> Iterator[str]:
         """Yield a warning for each slide whose file was not found."""

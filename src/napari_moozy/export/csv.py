@@ -3,6 +3,7 @@
 import numpy as np
 
 from napari_moozy.export.context import ExportContext
+from napari_moozy.export.record import notes_on, verdicts_on
 from napari_moozy.records import Progress
 from napari_moozy.tables.write import csv_bytes
 
@@ -38,7 +39,7 @@ def _columns(context: ExportContext, index: int) -> dict[str, list[object]]:
     for place in context.places_on(index):
         offsets = grid.level0_centres - place.square[:2]
         inside = ((offsets >= 0) & (offsets < place.square.side)).all(axis=1)
-        added = place.title, place.verdict, context.text(place.mark.note)
+        added = place.title, verdicts_on(context, place), notes_on(context, place)
         for column, text in zip(texts.values(), added, strict=True):
             column[inside] = [" | ".join(filter(None, (cell, text))) for cell in column[inside]]
     x, y = grid.level0_xy.T

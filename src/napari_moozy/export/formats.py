@@ -42,7 +42,7 @@ class ExportFormat:
 EXPORT_FORMATS = {
     "report": ExportFormat(
         "Report",
-        "Overviews, hotspots with their verdicts and notes, the UMAP, warnings and provenance.",
+        "Conclusions, overviews, drawings, hotspots with their verdicts, the UMAP and provenance.",
         {
             ".html": "napari_moozy.export.report.html:case_html",
             ".pdf": "napari_moozy.export.report.pdf:case_pdf",
@@ -53,7 +53,7 @@ EXPORT_FORMATS = {
     ),
     "geojson": ExportFormat(
         "Annotations for QuPath",
-        "A GeoJSON file for each slide: analysed tissue, hotspots and regions.",
+        "A GeoJSON file for each slide: analysed tissue, hotspots, drawings and regions.",
         {".geojson": "napari_moozy.export.geojson:geojson_bytes"},
         per_slide=True,
     ),

@@ -1,9 +1,9 @@
-"""Write a slide's analysed tissue, hotspots and regions as QuPath reads them."""
+"""Write a slide's analysed tissue, hotspots, drawings and regions as QuPath reads them."""
 
 import io
 import json
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 import shapely
 from PIL import ImageColor
 
+from napari_moozy.export import record
 from napari_moozy.export.context import ExportContext
 from napari_moozy.heatmaps.adaptive_regions import adaptive_regions
 from napari_moozy.heatmaps.annotations import area_in, footprint, patches_in
@@ -18,8 +19,10 @@ from napari_moozy.heatmaps.legend import OUTLINE_COLOURS
 from napari_moozy.map_kinds import ROI_ATTENTION
 from napari_moozy.progress import PercentStep
 from napari_moozy.records import Ints, Mask, Progress
+from napari_moozy.store.outlines.geojson import DRAWING_KEY
 
-_METADATA = "Notice", "Verdict", "ANNOTATION_DESCRIPTION"
+_DESCRIPTION = "ANNOTATION_DESCRIPTION"
+_DRAWN_COLOUR = "#000000"
 _BATCH = 2000  # shapes
 
 
@@ -36,7 +39,8 @@ def geojson_bytes(context: ExportContext, index: int, progress: Progress) -> byt
         areas = shapely.transform([shape.area for shape in batch], lambda xy: xy - origin)
         geometries = shapely.to_geojson(shapely.orient_polygons(areas))
         for shape, geometry in zip(batch, geometries, strict=True):
-            identifier = uuid.uuid5(uuid.NAMESPACE_OID, stamp + shape.kind + shape.name + geometry)
+            essence = (stamp + shape.kind + shape.name + geometry).encode(errors="replace")
+            identifier = uuid.uuid5(uuid.NAMESPACE_OID, essence.decode())
             properties = json.dumps(_properties(context, index, shape, used), allow_nan=False)
             written.write(
                 f'{comma}{{"type": "Feature", "id": "{identifier}", "geometry": {geometry}, '
@@ -49,7 +53,7 @@ def geojson_bytes(context: ExportContext, index: int, progress: Progress) -> byt
 
 @dataclass(frozen=True)
 class _Shape:
-    """A shape is one object for QuPath, with its area in level-0 pixels."""
+    """A shape is one object for QuPath, with its area, line or point in level-0 pixels."""
 
     area: shapely.Geometry
     kind: str
@@ -57,7 +61,7 @@ class _Shape:
     measured: Mapping[str, float] = field(default_factory=dict)
     rows: Ints | None = None  # By default, an annotation's are the used patches that it holds.
     verdict: str = ""
-    note: str = ""
+    texts: Mapping[str, str] = field(default_factory=dict)  # for its metadata
     is_detection: bool = False
 
 
@@ -66,7 +70,8 @@ def _shapes(context: ExportContext, index: int) -> Iterator[_Shape]:
     grid = slide.features.grid
     shares = context.result.slide_shares
     share = {} if shares is None else {"Share of the case": float(shares[index])}
-    yield _Shape(footprint(grid, slide.used), "Tissue", "Analysed tissue", share)
+    about = _about_the_case(context)
+    yield _Shape(footprint(grid, slide.used), "Tissue", "Analysed tissue", share, texts=about)
     for region in adaptive_regions(slide):
         name = f"{region.kind} {region.number}"
         yield _Shape(region.area, region.kind, name, {"Region weight": region.weight}, region.rows)
@@ -80,11 +85,18 @@ def _shapes(context: ExportContext, index: int) -> Iterator[_Shape]:
     image = context.slides[index]
     bounds = shapely.box(0, 0, *((image.width, image.height) if image else (2**31, 2**31)))
     # On meeting "Hotspot: Agree" first, QuPath would make "Hotspot" in a colour of its own.
-    for place in sorted(context.places_on(index), key=lambda place: bool(place.verdict)):
+    for place in sorted(context.places_on(index), key=lambda place: bool(record.verdict_of(place))):
         area = shapely.box(*place.square.bounds).intersection(bounds)
         if area.area:
-            note = context.text(place.mark.note)
-            yield _Shape(area, place.kind, place.title, verdict=place.verdict, note=note)
+            texts = {
+                "Verdict": record.verdicts_on(context, place),
+                "Question": record.questions_on(context, place),
+                "Reader": _readers(context, (mark.reader for mark in place.marks)),
+                _DESCRIPTION: record.notes_on(context, place),
+            }
+            verdict = record.verdict_of(place)
+            yield _Shape(area, place.kind, place.title, verdict=verdict, texts=texts)
+    yield from _drawings(context, index)
     for annotation in context.annotations(index):
         kind, area = annotation.role.capitalize(), area_in(annotation)
         name = context.text(annotation.name) or kind
@@ -95,9 +107,40 @@ def _shapes(context: ExportContext, index: int) -> Iterator[_Shape]:
             yield _Shape(area, kind, name)
 
 
+def _about_the_case(context: ExportContext) -> dict[str, str]:
+    """Give the texts that concern the whole case. QuPath keeps only those of objects."""
+    concluded = (f"{byline}:\n{text}" for byline, text in record.conclusions_of(context))
+    scores = ("{}, of {}, {}: shift {}, gap {}".format(*row) for row in record.scores_of(context))
+    conclusions = "\n\n".join(concluded)
+    return {"Case": context.case_name, "Scores": "\n".join(scores), _DESCRIPTION: conclusions}
+
+
+def _readers(context: ExportContext, readers: Iterable[str]) -> str:
+    """Name those of these readers who gave a name."""
+    return "; ".join(context.reader_names[name] for name in sorted(filter(None, readers)))
+
+
+def _drawings(context: ExportContext, index: int) -> Iterator[_Shape]:
+    mpp = context.result.slides[index].features.grid.mpp
+    for label, slide_index, drawing, title in record.drawings_of(context):
+        if slide_index != index:
+            continue
+        typed = context.text(drawing.name)
+        texts = {
+            DRAWING_KEY: label,
+            "Reader": _readers(context, [drawing.reader]),
+            "arrowhead": ">" if drawing.kind == "arrow" else "",  # QuPath's own key
+            _DESCRIPTION: typed,
+        }
+        length = drawing.length_um(mpp)
+        measured = {} if length is None else {"Length µm": length}
+        name = f"{label}: {typed or title}"
+        yield _Shape(drawing.shape, drawing.kind.capitalize(), name, measured, texts=texts)
+
+
 def _properties(context: ExportContext, index: int, shape: _Shape, used: Mask) -> dict[str, Any]:
-    colour = OUTLINE_COLOURS[shape.verdict if shape.verdict == "Artefact" else shape.kind]
-    rgb = ImageColor.getrgb(colour)
+    coloured_as = shape.verdict if shape.verdict == "Artefact" else shape.kind
+    rgb = ImageColor.getrgb(OUTLINE_COLOURS.get(coloured_as, _DRAWN_COLOUR))
     properties = {
         "objectType": "detection" if shape.is_detection else "annotation",
         "name": shape.name,
@@ -109,8 +152,8 @@ def _properties(context: ExportContext, index: int, shape: _Shape, used: Mask) -
     }
     if shape.is_detection:  # QuPath 0.5 and 0.6 log an error for each that has metadata.
         return properties
-    texts = context.notice, shape.verdict, shape.note
-    metadata = {key: text for key, text in zip(_METADATA, texts, strict=True) if text}
+    texts = {"Notice": context.notice, **shape.texts}
+    metadata = {key: text for key, text in texts.items() if text}
     # Its own colour holds even if another slide's file has already made the class in QuPath.
     return properties | {"color": rgb, "metadata": metadata}
 
@@ -119,6 +162,8 @@ def _measurements(
     context: ExportContext, index: int, shape: _Shape, used: Mask
 ) -> dict[str, float]:
     grid, rows = context.result.slides[index].features.grid, shape.rows
+    if DRAWING_KEY in shape.texts and not shape.area.area:  # A line or a point holds no patches.
+        return dict(shape.measured)
     if rows is None and not shape.is_detection:
         rows = np.flatnonzero(patches_in(grid, shape.area) & used)
     measured = dict(shape.measured) if rows is None else {"Patches": len(rows), **shape.measured}

@@ -46,7 +46,7 @@ def overlay_figure(context: ExportContext, index: int, background: Background | 
     axes.set(xlim=frame[:2], ylim=frame[2:], xticks=[], yticks=[])
     axes.set_title(textwrap.fill(f"{context.names[index]}: {kind.title}", 60), parse_math=False)
     if grid.mpp is not None:
-        _add_scale_bar(axes, size[0], size[1], grid.mpp)
+        add_scale_bar(axes, size[0], size[1], grid.mpp)
     scale = ScalarMappable(cmap=colours)
     bar = figure.colorbar(scale, ax=axes, location="bottom", shrink=0.6, aspect=35, pad=0.02)
     middle = "none" if kind.is_signed else f"ranked {scale_line(context.within_slide)}"
@@ -73,7 +73,8 @@ def draw_outline(
         axes.text(left, top, label, fontsize="small", va="top", color=colour, bbox=plate)
 
 
-def _add_scale_bar(axes: Axes, level0_width: float, level0_height: float, mpp: float) -> None:
+def add_scale_bar(axes: Axes, level0_width: float, level0_height: float, mpp: float) -> None:
+    """Put a bar of a round length in the corner of axes that are in level-0 pixels."""
     room_um = level0_width * mpp / 4
     decade = 10 ** math.floor(math.log10(room_um))
     length_um = max(step * decade for step in (1, 2, 5) if step * decade <= room_um)

@@ -5,13 +5,14 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePosixPath
 
+from napari_moozy.accessions import case_name_of
 from napari_moozy.slide_names import SlideName
 from napari_moozy.store.case import CaseResult
 
 HIDDEN = "[name]"
 # The names of files and folders often hold these. They name nobody, and notes need them.
 _PLAIN_WORDS = re.compile(
-    r"(case|data|feature|image|model|patient|scan|slide)s?|and|in|no|non|not|of|on|the|with"
+    r"(case|data|feature|image|model|patient|scan|slide)s?|dr|and|in|no|non|not|of|on|the|with"
 )
 _UNSEEN = "Mn", "Cf"  # Unicode's accents, and such characters as the soft hyphen
 _HUMP = "\x1f"  # stands in folded text between the words of "JaneDoe"
@@ -61,9 +62,16 @@ class Scrubber:
         return "".join([*kept, text[done:]])
 
 
-def scrubber_of(result: CaseResult, case_name: str, slide_names: list[str], model: str) -> Scrubber:
+def scrubber_of(
+    result: CaseResult,
+    case_name: str,
+    slide_names: list[str],
+    model: str,
+    readers: Mapping[str, str],
+) -> Scrubber:
     """Gather every name that a case goes by, given the neutral ones that take their places."""
-    swaps, others = {result.case_id: case_name}, []
+    swaps = {name: swap for name, swap in readers.items() if name} | {result.case_id: case_name}
+    others = [case_name_of([slide.source.path]) for slide in result.slides]
     if (own := result.provenance.model.name) != model:
         swaps[own] = model
         others.append(PurePosixPath(own).parent.name)

@@ -12,8 +12,9 @@ from sklearn.metrics import confusion_matrix, roc_curve
 from napari_moozy.cohort.evaluation.metrics import kaplan_meier
 from napari_moozy.cohort.evaluation.scores import Evaluation
 from napari_moozy.export.formats import EXPORT_FORMATS
-from napari_moozy.export.report.contents import RESEARCH_USE, Report, Section, drawn
+from napari_moozy.export.report.contents import RESEARCH_USE
 from napari_moozy.export.report.html import html_bytes
+from napari_moozy.export.report.parts import Report, Section, drawn
 from napari_moozy.export.report.pdf import pdf_bytes
 from napari_moozy.export.writing import check_file, ending_of, write_export
 from napari_moozy.heatmaps.legend import shortened

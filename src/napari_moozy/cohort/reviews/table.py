@@ -10,8 +10,10 @@ from typing import Any
 from napari_moozy.cohort.reviews.agreement import counted
 from napari_moozy.cohort.reviews.rows import COLUMNS, Cell, ReviewRow, rows_of
 from napari_moozy.cohort.reviews.summary import ModelSummary, model_names, summaries_of
+from napari_moozy.cohort.worklist.results import case_names_in, results_folder_of
 from napari_moozy.errors import MoozyError
 from napari_moozy.export.formats import ExportFormat
+from napari_moozy.export.readers import SCORE_SCALES
 from napari_moozy.store.destination import is_case_folder
 from napari_moozy.store.manifest import read_manifest
 from napari_moozy.store.review_file import read_review
@@ -22,10 +24,6 @@ _FILE = ExportFormat(
     "A row for each reader and case.",
     {".csv": ""},
     marker=rb"(\xef\xbb\xbf)?" + re.escape(",".join(COLUMNS).encode()) + rb"\r?\n",
-)
-_SCALES = (
-    "Shift runs from 1 (cancer-focused) through 3 (balanced) to 5 (non-cancer-focused). Gap runs "
-    "from 1 (rare) to 3 (frequent gaps in diagnostically relevant tissue)."
 )
 _ALPHA = (
     "Alpha is Krippendorff's: 1 is perfect agreement, and 0 is what chance gives. For scores, a "
@@ -72,7 +70,7 @@ class ReviewTable:
         agreements = [score.agreement for scored in maps for score in (scored.shift, scored.gap)]
         agreements += [model.verdicts for model in self.models]
         has_alpha = any(agreement.alpha is not None for agreement in agreements)
-        return lines + [_SCALES] * bool(maps) + [_ALPHA] * has_alpha
+        return lines + [SCORE_SCALES] * bool(maps) + [_ALPHA] * has_alpha
 
     def as_json(self) -> dict[str, Any]:
         """Give the rows and the summaries as one object."""
@@ -116,14 +114,15 @@ def write_reviews(folders: Iterable[Path], path: Path) -> ReviewTable:
 
 
 def _results_folder(path: Path) -> Path:
-    if not (path / "cases").is_dir():
+    if (results := results_folder_of(path)) is None:
         raise MoozyError(
             f"{path} has no cases to review. Give a cohort, or a folder that was opened as a list."
         )
-    return path.resolve()
+    return results
 
 
 def _cases_in(cohort: Path) -> Iterator[tuple[str, Path]]:
     """Yield the name and the folder of each case."""
+    names = case_names_in(cohort)
     for folder in sorted(cohort.glob("cases/[!.]*/")):
-        yield folder.name, folder
+        yield names.get(folder.name, folder.name), folder

@@ -1,75 +1,35 @@
-"""Say what a case's report holds, in parts that HTML and PDF both lay out."""
+"""Say what a case's report holds, in what order, and write the model's part of it."""
 
 import datetime
-import io
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-
-from matplotlib.figure import Figure
-from PIL import Image
 
 from napari_moozy.export import pictures, what_if
 from napari_moozy.export.context import ExportContext
-from napari_moozy.export.places import Place
+from napari_moozy.export.report import reading
+from napari_moozy.export.report.parts import Report, Section, drawn
 from napari_moozy.heatmaps.adaptive_regions import adaptive_regions
 from napari_moozy.heatmaps.legend import colour_line, prediction_lines, prediction_text, scale_line
 from napari_moozy.records import Progress, SlideResult, patch_regions
 from napari_moozy.slides.pixel_size import SOURCE_WORDS
 
 _REGIONS_LISTED = 5
-_PLACE_SIDE = 336
 RESEARCH_USE = "For research use only. Nothing in this report is a diagnosis."
-
-
-@dataclass(frozen=True)
-class Picture:
-    """A picture is a JPEG, with the text that stands in for it."""
-
-    jpeg: bytes
-    alternative: str
-
-
-@dataclass(frozen=True)
-class Card:
-    """A card shows one place of a slide, with its verdict and the reviewer's note."""
-
-    picture: Picture | None
-    title: str
-    lines: list[str]
-    note: str
-
-
-@dataclass(frozen=True)
-class Section:
-    """A section holds plain text and pictures, which appear in the order of these fields."""
-
-    heading: str
-    paragraphs: tuple[str, ...] = ()
-    table: tuple[tuple[str, ...], ...] = ()  # The first row is the header.
-    pictures: tuple[Picture, ...] = ()
-    cards: tuple[Card, ...] = ()
-
-
-@dataclass(frozen=True)
-class Report:
-    """A report is a list of sections under a title and a banner, in no particular format."""
-
-    title: str
-    banner: str
-    footer: str
-    sections: list[Section]
 
 
 def report_of(context: ExportContext, progress: Progress) -> Report:
     """Write a case's report, leaving out the sections that it has nothing for."""
     sections = [
+        *reading.conclusions(context),
         _slides(context),
         Section("Warnings", tuple(context.warnings()) or ("None.",)),
         *_predictions(context),
+        *reading.overviews(context, progress),
+        *reading.drawings(context, progress),
         *_heatmaps(context, progress),
         *_adaptive_regions(context, progress),
-        *_places(context, progress),
+        *reading.scores(context),
+        *reading.places(context, progress),
         *_what_if(context),
         *_similar_cases(context),
         *_projection(context),
@@ -151,27 +111,6 @@ def _adaptive_regions(context: ExportContext, progress: Progress) -> Iterator[Se
         yield Section("Regions of interest", (about,), (header, *rows), tuple(images))
 
 
-def _places(context: ExportContext, progress: Progress) -> Iterator[Section]:
-    headings = {"Hotspot": "Hotspots", "Low": "Low regions, for contrast", "Marked": "Other marks"}
-    for kind, heading in headings.items():
-        progress("Reading the hotspots", 0, 0)
-        if cards := [_card(context, place) for place in context.places if place.kind == kind]:
-            yield Section(heading, cards=tuple(cards))
-
-
-def _card(context: ExportContext, place: Place) -> Card:
-    picture = None
-    if slide := context.slides[place.slide_index]:
-        pixels = slide.square_picture(place.square, _PLACE_SIDE)
-        picture = _jpeg(Image.fromarray(pixels), place.title)
-    left, top, side = place.square
-    lines = [context.names[place.slide_index], f"x {left + side // 2:,}, y {top + side // 2:,}"]
-    if mpp := context.result.slides[place.slide_index].features.grid.mpp:
-        lines.append(f"{side * mpp:.0f} µm wide")
-    title = f"{place.title}: {place.verdict or 'not reviewed'}"
-    return Card(picture, title, lines, context.text(place.mark.note))
-
-
 def _what_if(context: ExportContext) -> Iterator[Section]:
     """Yield the what-if only while the review's regions and ticks are those that it used."""
     result = context.result
@@ -189,7 +128,8 @@ def _what_if(context: ExportContext) -> Iterator[Section]:
     if changes:
         about += f" Its regions are dashed on the overviews: {'; '.join(changes)}."
     rows = what_if.comparison(result, outcome, context.names)
-    yield Section("What if", (about, what_if.movement(outcome)), tuple(rows))
+    answer = what_if.answer(result, outcome, context.names, context.neighbours)
+    yield Section("What if", (about, answer), tuple(rows))
 
 
 def _similar_cases(context: ExportContext) -> Iterator[Section]:
@@ -235,22 +175,11 @@ def _provenance(context: ExportContext) -> Section:
     ]
     if context.neutral:
         notes = "kept, and may still name someone" if context.keep_notes else "left out"
-        rows.append(("Names", f"Neutral. Notes and regions' names are {notes}."))
+        rows.append(("Names", f"Neutral, with no times. Texts that readers typed are {notes}."))
     else:  # A checksum finds a slide in any archive that holds it.
         for slide in context.result.slides:
             rows.append((slide.name, f"SHA-256 {slide.source.fingerprint}"))
     return Section("Provenance", table=(("What", "Value"), *rows))
-
-
-def drawn(figure: Figure, alternative: str) -> Picture:
-    """Turn a figure into a report's picture."""
-    return _jpeg(Image.open(io.BytesIO(pictures.png_bytes(figure))).convert("RGB"), alternative)
-
-
-def _jpeg(image: Image.Image, alternative: str) -> Picture:
-    buffer = io.BytesIO()
-    image.save(buffer, "JPEG", quality=88, subsampling=0)
-    return Picture(buffer.getvalue(), alternative)
 
 
 def _heaviest_regions(slide: SlideResult, name: str) -> list[tuple[str, ...]]:

@@ -5,7 +5,8 @@ import base64
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from napari_moozy.export.context import ExportContext
-from napari_moozy.export.report.contents import Report, report_of
+from napari_moozy.export.report.contents import report_of
+from napari_moozy.export.report.parts import Report
 from napari_moozy.records import Progress
 
 

@@ -18,7 +18,8 @@ from reportlab.pdfbase.ttfonts import TTFont
 
 from napari_moozy.export.context import ExportContext
 from napari_moozy.export.lettering import REVERSED, has_right_to_left
-from napari_moozy.export.report.contents import Card, Picture, Report, Section, report_of
+from napari_moozy.export.report.contents import report_of
+from napari_moozy.export.report.parts import Card, Picture, Report, Section
 from napari_moozy.records import Progress
 
 _MARGIN = 48
@@ -39,6 +40,7 @@ _BODY = ParagraphStyle("body", fontName=_PLAIN, fontSize=9, leading=12.5, spaceA
 _LEAD = ParagraphStyle("lead", _BODY, keepWithNext=True)
 _SMALL = ParagraphStyle("small", _BODY, fontSize=7.5, leading=10, spaceAfter=1)
 _STRONG = ParagraphStyle("strong", _SMALL, fontName=_BOLD)
+_BYLINE = ParagraphStyle("byline", _LEAD, fontName=_BOLD, spaceBefore=4, spaceAfter=1)
 _TITLE = ParagraphStyle("title", fontName=_BOLD, fontSize=17, leading=22, spaceAfter=14)
 _HEADING = ParagraphStyle(
     "heading", _TITLE, fontSize=12, leading=15, spaceBefore=14, spaceAfter=6, keepWithNext=True
@@ -53,6 +55,13 @@ def case_pdf(context: ExportContext, progress: Progress) -> bytes:
 
 def pdf_bytes(report: Report) -> bytes:
     """Give any report as a PDF of A4 pages."""
+
+    header = _text(report.title, _STRONG)
+    _, header_height = header.wrap(_WIDTH, A4[1])
+
+    def header_and_footer(canvas: Any, document: Any) -> None:
+        header.drawOn(canvas, _MARGIN + 6, A4[1] - _MARGIN / 2 - header_height)
+        footer(canvas, document)
 
     def footer(canvas: Any, document: Any) -> None:
         canvas.setFont(_PLAIN, 7.5)
@@ -69,18 +78,21 @@ def pdf_bytes(report: Report) -> bytes:
         story.append(_text(f"{REVERSED} The HTML report shows it rightly.", _BANNER))
     story += [part for section in report.sections for part in _section(section)]
     margins = {f"{side}Margin": _MARGIN for side in ("left", "right", "top", "bottom")}
+    margins["topMargin"] = max(_MARGIN, _MARGIN // 2 + round(header_height) + 6)
     buffer = io.BytesIO()
     document = platypus.SimpleDocTemplate(
         buffer, pagesize=A4, title=report.title, author="", creator="napari-moozy", **margins
     )
-    document.build(story, onFirstPage=footer, onLaterPages=footer)
+    document.build(story, onFirstPage=footer, onLaterPages=header_and_footer)
     return buffer.getvalue()
 
 
 def _section(section: Section) -> Iterator[Any]:
     yield _text(section.heading, _HEADING)
-    style = _LEAD if section.pictures or section.table else _BODY
+    style = _LEAD if section.pictures or section.table or section.cards else _BODY
     yield from (_text(paragraph, style) for paragraph in section.paragraphs)
+    for who, what in section.statements:
+        yield from (_text(who, _BYLINE), _text(what, _BODY))
     if section.table:
         yield _table(section.table)
     yield from (_image(picture, _WIDTH, _TALLEST_PICTURE) for picture in section.pictures)
@@ -129,7 +141,7 @@ def _text(words: str, style: ParagraphStyle) -> Any:
 def _texts(report: Report) -> Iterator[object]:
     yield report.title
     for section in report.sections:
-        yield section.paragraphs, section.table
+        yield section.paragraphs, section.statements, section.table
         yield [(card.title, card.lines, card.note) for card in section.cards]
 
 

@@ -1,6 +1,7 @@
 """Read outlines from GeoJSON, as QuPath and others write it."""
 
 import json
+import re
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
@@ -26,6 +27,8 @@ _PROPERTIES_OF_MAKER = {
     QUPATH: {"objectType", "object_type", "isLocked"},
     TRIDENT: {"tissue_id"},
 }
+DRAWING_KEY = "Drawing"  # in the metadata of a reader's ruler, area, arrow or note
+_OUR_EXPORT = re.compile(rb'"creator":\s*"napari-moozy export')
 _EXPORT_AGAIN = "Export the annotations again as GeoJSON."
 
 
@@ -33,6 +36,8 @@ def geojson_outlines(contents: bytes, path: Path, progress: Progress) -> Outline
     """Read a collection, a bare list, one feature or one geometry."""
     total, done = max(1, contents.count(b'"Feature"')), count()
     keys: set[str] = set()
+    # What a reader measured is no region, unless someone has picked it out in another program.
+    is_our_export, drawings = _OUR_EXPORT.search(contents[:200]), count()
 
     def condensed(node: dict[str, Any]) -> Any:
         """Reduce a feature as soon as it is parsed: as lists, many cells take gigabytes."""
@@ -42,6 +47,9 @@ def geojson_outlines(contents: bytes, path: Path, progress: Progress) -> Outline
             progress(READING, min(100, 100 * number // total), 100)
         properties = dict(node.get("properties") or {})
         keys.update(properties)
+        if is_our_export and DRAWING_KEY in (properties.get("metadata") or ()):
+            next(drawings)
+            return []
         return list(_outlines(node["geometry"] or [], _name(properties)))
 
     try:
@@ -54,7 +62,9 @@ def geojson_outlines(contents: bytes, path: Path, progress: Progress) -> Outline
         reason = f"an object has no {error}" if isinstance(error, KeyError) else str(error)
         raise MoozyError(f"{path} is not valid GeoJSON: {reason}. {_EXPORT_AGAIN}") from error
     maker = next((maker for maker, own in _PROPERTIES_OF_MAKER.items() if own & keys), None)
-    return Outlines(outlines, maker)
+    skipped = next(drawings)
+    note = f"{skipped} imported shape(s) were skipped, being a reader's drawings and no regions."
+    return Outlines(outlines, maker, (note,) if skipped else ())
 
 
 def _outlines(node: Any, name: str) -> Iterator[Outline]:

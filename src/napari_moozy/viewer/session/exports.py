@@ -1,6 +1,6 @@
 """Hand the open case on, with the map that is chosen and the cohort's similar cases."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +13,8 @@ from napari_moozy.viewer.session.case import OpenCase
 from napari_moozy.viewer.session.cohort import OpenCohort
 from napari_moozy.viewer.session.events import EXPORT, Status
 from napari_moozy.viewer.session.heatmap import Heatmap
+
+_BLINDED = "An export would show what the reader study hides, so none can be made now."
 
 
 @dataclass(eq=False)
@@ -29,12 +31,22 @@ class Exports:
         """Say why a format cannot be written now, if that is so."""
         busy = "Wait for the last export." if self.jobs.is_running(EXPORT) else None
         no_maps = self.case.no_maps if exporter.needs_heatmap else None
-        return self.case.no_result or no_maps or busy
+        return self.case.no_result or self._blinding or no_maps or busy
+
+    @property
+    def _blinding(self) -> str | None:
+        """This refuses an export to a reader from whom a study hides something."""
+        study = self.case.study
+        # The heatmap alone is hidden only until the reader's first conclusion.
+        is_blinded = self.case.blinds.hidden or (study and replace(study, heatmap=False).hidden)
+        return _BLINDED if is_blinded else None
 
     def context(self, neutral: bool, keep_notes: bool = False) -> ExportContext:
         """Give the case as it is shown now, with neutral names if they are wanted."""
         result, style = self.case.reviewed, self.heatmap.style
         assert result is not None
+        if self.case.study is not None:
+            result = replace(result, review=self.case.record)
         kind = style.kind if style.kind in result.kinds else None
         return ExportContext(
             result, neutral, kind, style.within_slide, self.cohort.place.neighbours, keep_notes
@@ -42,6 +54,9 @@ class Exports:
 
     def write(self, context: ExportContext, exporter: ExportFormat, path: Path) -> None:
         """Write an export to a file, or into a folder."""
+        if self._blinding:
+            self.status.fail(self._blinding)
+            return
         self.status.say("Exporting…")
         work = partial(_export, context, exporter, path)
         self.jobs.start(EXPORT, work, self.status.say, self.status.progress_messages())
