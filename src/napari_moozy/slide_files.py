@@ -3,7 +3,7 @@
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -18,6 +18,7 @@ SLIDE_SUFFIXES = (*TIFF_SUFFIXES, ".mrxs", ".dcm", ".zarr", *PICTURE_SUFFIXES)
 
 FEATURE_SUFFIXES = (".h5", ".hdf5")
 BAG_SUFFIXES = (".pt", ".pth", ".npy")  # of features with no coordinates
+_NEVER_SCANS = (*PICTURE_SUFFIXES, ".h5", ".csv", ".xlsx", ".pdf", ".xml", ".geojson")
 _ZARR_MARKERS = ("zarr.json", ".zattrs", ".zgroup")
 _ZARR_ADDITIONS = ("labels", "tables")
 _WHOLE_SLIDE_CLASS = "1.2.840.10008.5.1.4.1.1.77.1.6"
@@ -84,23 +85,26 @@ def identity_of(path: Path) -> Path:
 
 
 def slides_below(
-    folder: Path, pictures: bool = False, skips: Callable[[Path], bool] = lambda _: False
+    folder: Path, pictures: bool = False, stop_at: Collection[str] = ()
 ) -> Iterator[Path]:
-    """Yield each slide at any depth, once, except below the subfolders that ``skips`` is true of.
+    """Yield each slide at any depth, once, but none in a folder that holds a name of ``stop_at``.
 
     Slides that cannot be opened are yielded too, so that they are reported and not passed over.
     """
-    slides, children = slides_in(folder, pictures)
+    slides, children = slides_in(folder, pictures, stop_at)
     yield from slides
     for child in children:
-        if not skips(child):
-            yield from slides_below(child, pictures, skips)
+        yield from slides_below(child, pictures, stop_at)
 
 
-def slides_in(folder: Path, pictures: bool = False) -> tuple[list[Path], list[Path]]:
+def slides_in(
+    folder: Path, pictures: bool = False, stop_at: Collection[str] = ()
+) -> tuple[list[Path], list[Path]]:
     """List a folder's own slides, and its subfolders. A lone DICOM series goes by its folder."""
     with os.scandir(folder) as scan:
         entries = sorted(scan, key=lambda entry: os.path.normcase(entry.name))
+    if any(entry.name in stop_at for entry in entries):
+        return [], []
     if any(entry.name in _ZARR_MARKERS for entry in entries) and is_zarr(folder):
         return [folder], []
     suffixes = (*TIFF_SUFFIXES, ".mrxs", *(PICTURE_SUFFIXES if pictures else ()))
@@ -114,8 +118,8 @@ def slides_in(folder: Path, pictures: bool = False) -> tuple[list[Path], list[Pa
         elif name.endswith(suffixes) and found.is_file():
             slides.append(path)
         else:
-            has_others |= not name.endswith(PICTURE_SUFFIXES)
-    if has_others:  # These may be DICOM, which only their contents tell.
+            has_others |= not name.endswith(_NEVER_SCANS)
+    if has_others:  # These may be DICOM, or in a format that is not read.
         series = _series_in(folder)
         slides += [folder] if len(series) == 1 else (files[0] for files in series.values())
         slides += (*unreadable_dicom_in(folder), *unconverted_in(folder))

@@ -57,3 +57,12 @@ def test_ordinary_pictures_and_stacks_are_left_to_napari(slide_path, tmp_path):
     claimed = [path.name for path in (*files, slide_path) if slide_reader(str(path))]
     assert claimed == ["section.jpg", "slide.tif"]
     assert slide_reader([str(slide_path), str(files[0])]) is None
+
+
+def test_a_folder_of_cases_is_claimed_and_one_of_pictures_is_not(slide_path, tmp_path):
+    for name in ("photos/holiday", "morning/S26-101"):
+        (tmp_path / name).mkdir(parents=True)
+        Image.fromarray(stained(300, 200)).save(tmp_path / name / "icon.png")
+    slide_path.rename(tmp_path / "morning/S26-101/A1.tif")
+    claims = [bool(case_reader(str(tmp_path / name))) for name in ("photos", "morning")]
+    assert claims == [False, True]

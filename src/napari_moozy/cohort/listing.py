@@ -8,12 +8,17 @@ from pathlib import Path
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.options import USUAL_TABLE, TableOptions
-from napari_moozy.slide_files import is_feature_file, slides_below
+from napari_moozy.slide_files import BAG_SUFFIXES, FEATURE_SUFFIXES, slides_below, slides_in
+from napari_moozy.store import cohort, manifest
 from napari_moozy.store.cohort import is_cohort_folder, read_cohort_manifest
-from napari_moozy.store.destination import is_case_folder, is_worklist_folder
+from napari_moozy.store.destination import PLAN_FILE, is_case_folder
+from napari_moozy.store.files.transaction import WORKING_NAMES
 from napari_moozy.tables.cases import Listing, list_cases
 from napari_moozy.tables.read import read_case_table
 from napari_moozy.tables.wording import Say, listed
+
+# A folder with one of these holds results, whose pictures are no slides.
+OF_RESULTS = frozenset({cohort.MANIFEST, manifest.MANIFEST, PLAN_FILE})
 
 
 def find_cases(
@@ -30,16 +35,13 @@ def find_cases(
     if not folder.is_dir():
         raise MoozyError(f"{folder} is not a folder. Give the one with the slides or features.")
     rows = read_case_table(table, options, say)
-    files = [*slides_below(folder, True, is_ours), *feature_files_below(folder)]
+    files, children = slides_in(folder, pictures=True)
+    files += (slide for child in children for slide in slides_below(child, True, OF_RESULTS))
+    files += feature_files_below(folder)
     if patches is not None:
         paired = {file.resolve() for file in feature_files_below(patches)}
         files = [file for file in files if file.resolve() not in paired]
     return list_cases(rows, folder, files, say)
-
-
-def is_ours(folder: Path) -> bool:
-    """Tell a folder of results, whose pictures are no slides."""
-    return is_cohort_folder(folder) or is_worklist_folder(folder) or is_case_folder(folder)
 
 
 def patches_to_use(folder: Path, given: Path | None, say: Say) -> Path | None:
@@ -71,9 +73,11 @@ def table_options_to_use(folder: Path, table: Path, given: TableOptions, say: Sa
 def feature_files_below(folder: Path) -> Iterator[Path]:
     """Yield the feature files at any depth below a folder."""
     for parent, children, names in os.walk(folder):
-        if is_case_folder(Path(parent)):  # A cohort under this folder would add its own files.
+        may_be_case = manifest.MANIFEST in names or not WORKING_NAMES.isdisjoint(children)
+        if may_be_case and is_case_folder(Path(parent)):  # A cohort would add its own files.
             children.clear()
             continue
         children[:] = [name for name in children if not name.startswith(".")]
-        files = (Path(parent, name) for name in names if not name.startswith("."))
-        yield from filter(is_feature_file, files)
+        for name in names:
+            if not name.startswith(".") and name.lower().endswith(FEATURE_SUFFIXES + BAG_SUFFIXES):
+                yield Path(parent, name)

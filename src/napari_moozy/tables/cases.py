@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import cast
 
@@ -166,7 +167,14 @@ def _on_every_row(table: Table, column: str, names: list[str | None]) -> list[st
 def _require_one_case_for_each_slide(
     table: Table, ids: list[str], files: Sequence[tuple[Path, ...]]
 ) -> None:
-    places = [os.path.realpath(found[0]) if found else None for found in files]
+    real_folder = cache(os.path.realpath)  # Asking it of each file takes seconds in a long table.
+
+    def place_of(file: Path) -> str:
+        folder, name = os.path.split(file)
+        real = f"{real_folder(folder).rstrip(os.sep)}{os.sep}{name}"
+        return os.path.normcase(os.path.realpath(real) if file.is_symlink() else real)
+
+    places = [place_of(found[0]) if found else None for found in files]
     if rows := first_conflict(places, ids):
         first, second = rows
         raise MoozyError(
@@ -212,7 +220,7 @@ def _files_of_rows(table: Table, slides: list[str | None], index: SlideIndex) ->
     """Find each row's file, and refuse a name that fits several."""
     names = {slide: SlideName.of(slide) for slide in slides if slide}
     stems_written = Counter(name.stem for name in names.values())
-    folders_here = {folded(path.parent.name) for path in index.names}
+    folders_here = {folded(path.parts[-2]) for path in index.names}
     file_of: dict[str | None, Path] = {}
     for slide, name in names.items():
         # A written folder may be another machine's, but not if it is here or tells rows apart.

@@ -1,15 +1,27 @@
 """napari's readers and samples. Their layers stand alone, until a session takes them over."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import napari
 
+from napari_moozy.cohort.listing import OF_RESULTS
+from napari_moozy.cohort.worklist.results import results_folder_of
 from napari_moozy.errors import MoozyError
 from napari_moozy.samples.bundled import sample_slides
 from napari_moozy.samples.download import skin_slide
-from napari_moozy.slide_files import PICTURE_SUFFIXES, distinct_slides, files_of, unconverted_in
+from napari_moozy.slide_files import (
+    PICTURE_SUFFIXES,
+    distinct_slides,
+    files_of,
+    is_slide_folder,
+    slides_below,
+    slides_in,
+    unconverted_in,
+)
 from napari_moozy.slide_names import distinct_names
 from napari_moozy.slides.formats.opening import looks_like_a_slide
 from napari_moozy.slides.slide import open_slide
@@ -28,6 +40,7 @@ from napari_moozy.viewer.session.session import Session
 
 Reader = Callable[[Any], list[Any]]
 _GENERAL_SUFFIXES = (*PICTURE_SUFFIXES, ".tif", ".tiff")  # Most such files are no slides.
+_MOST_TRIED = 10
 
 
 def slide_reader(path: str | Sequence[str]) -> Reader | None:
@@ -36,9 +49,11 @@ def slide_reader(path: str | Sequence[str]) -> Reader | None:
 
 
 def case_reader(path: str | Sequence[str]) -> Reader | None:
-    """Claim a saved case, by its folder or by its ``case.moozy``."""
-    if not isinstance(path, str) or (Path(path).is_dir() and not is_case_folder(Path(path))):
+    """Claim a saved case, by its folder or by its ``case.moozy``, and a folder of cases."""
+    if not isinstance(path, str):
         return None
+    if Path(path).is_dir() and not is_case_folder(Path(path)):
+        return _read_list if _holds_cases(Path(path)) else None
     return _read_case
 
 
@@ -73,6 +88,24 @@ def _is_slide(path: Path) -> bool:
         return bool(files_of(path))
     except MoozyError:  # Reading a folder of scans that need converting says how to.
         return bool(unconverted_in(path))
+
+
+def _holds_cases(folder: Path) -> bool:
+    """Tell a worklist from a folder of ordinary images, by a few files in its subfolders."""
+    if results_folder_of(folder):
+        return True
+    with suppress(OSError):
+        children = [] if is_slide_folder(folder) else slides_in(folder)[1]
+        below = (path for child in children for path in slides_below(child, True, OF_RESULTS))
+        return any(map(_is_slide, islice(below, _MOST_TRIED)))
+    return False
+
+
+def _read_list(path: str) -> list[Any]:
+    if (session := _session()) is None:
+        raise MoozyError(f"{path} holds many cases. Open it in napari's window.")
+    session.open([Path(path)])
+    return [(None,)]
 
 
 def _read_slides(path: str | Sequence[str]) -> list[Any]:

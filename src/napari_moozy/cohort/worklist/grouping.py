@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from napari_moozy.accessions import accession_in, mixed_accessions
-from napari_moozy.cohort.listing import find_cases, is_ours
+from napari_moozy.cohort.listing import OF_RESULTS, find_cases
 from napari_moozy.cohort.worklist.plan import Grouping, Plan, moved
 from napari_moozy.errors import MoozyError
 from napari_moozy.slide_files import PICTURE_SUFFIXES, slides_below, slides_in
@@ -19,6 +19,7 @@ from napari_moozy.tables.cases import ListedCase, Listing
 from napari_moozy.tables.table import Table
 from napari_moozy.tables.wording import Say, listed
 
+_LOOSE = "It lies in no subfolder, and so is a case of its own."
 GROUPINGS: dict[Grouping, str] = {
     "subfolder": "each subfolder, with all that is below it",
     "folder": "each folder that holds slides, however deep",
@@ -72,7 +73,7 @@ class _Tree:
         self.loose, folders = slides_in(root, pictures=True)
         of_mirax = {path.with_suffix("") for path in self.loose if path.suffix.lower() == ".mrxs"}
         for folder in folders:
-            if folder not in of_mirax and not is_litter(folder.name) and not is_ours(folder):
+            if folder not in of_mirax and not is_litter(folder.name):
                 self._look_into(folder)
         has_scans = any(map(_is_scan, (path for own in self.below.values() for path in own)))
         self.loose = self._without_pictures(self.loose, has_scans)
@@ -83,7 +84,7 @@ class _Tree:
             is_one_patient = accession_in(self.root.name) and not mixed_accessions(self.loose)
             return "folder" if is_one_patient else "accession"
         for name, slides in self.below.items():
-            inner = {path.parent.name for path in slides} - {name}
+            inner = {path.parts[-2] for path in slides} - {name}
             if len({*filter(None, map(accession_in, inner))}) > 1 and not accession_in(name):
                 return "folder"  # The subfolders are days or batches.
         return "subfolder"
@@ -97,11 +98,11 @@ class _Tree:
         for (name, is_loose), slides in groups.items():
             doubt = ""
             if grouping == "subfolder" and is_loose:
-                doubt = "It lies in no subfolder, and so is a case of its own."
-            elif grouping == "subfolder" and len({slide.parent for slide in slides}) > 1:
+                doubt = _LOOSE
+            elif grouping == "subfolder" and len({slide.parts[:-1] for slide in slides}) > 1:
                 folders = listed(dict.fromkeys(slide.parent.name for slide in slides))
                 doubt = f"Its slides lie in several folders ({folders}). Are they one patient's?"
-            ordered = sorted(slides, key=lambda slide: natural_key(str(slide)))
+            ordered = sorted(slides, key=lambda slide: (slide.parts[:-1], natural_key(slide.name)))
             yield ListedCase(name, tuple(ordered), doubt=doubt)
         yield from (ListedCase(name, (), problem) for name, problem in self.problems.items())
 
@@ -117,7 +118,7 @@ class _Tree:
 
     def _look_into(self, folder: Path) -> None:
         try:
-            slides = list(slides_below(folder, pictures=True, skips=is_ours))
+            slides = list(slides_below(folder, pictures=True, stop_at=OF_RESULTS))
         except OSError as error:
             self.problems[folder.name] = str(_unreadable(error))
             return
@@ -125,7 +126,7 @@ class _Tree:
             self.loose.append(folder)
         elif slides:
             self.below[folder.name] = self._without_pictures(slides)
-        else:
+        elif not any(os.path.lexists(folder / name) for name in OF_RESULTS):
             self.problems[folder.name] = "Its folder holds no slides."
 
     def _without_pictures(self, slides: list[Path], has_scans: bool = False) -> list[Path]:
@@ -143,7 +144,7 @@ def _is_scan(path: Path) -> bool:
 def _told_apart(cases: Iterable[ListedCase]) -> list[ListedCase]:
     """Refuse a case that has another's name, since the two would share one folder of results."""
     kept: dict[str, ListedCase] = {}
-    for case in sorted(cases, key=lambda case: (not case.files, bool(case.doubt))):
+    for case in sorted(cases, key=lambda case: (case.doubt == _LOOSE, not case.files)):
         name = written = case.case_id.encode(errors="replace").decode()
         while folded(name) in kept:
             name += " (again)"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from napari_moozy.cohort.reviews.table import write_reviews
 from napari_moozy.errors import MoozyError
 from napari_moozy.export.context import ExportContext
 from napari_moozy.export.formats import EXPORT_FORMATS
@@ -16,6 +17,8 @@ from napari_moozy.store.finding import load_and_find
 from napari_moozy.store.study import read_study
 from napari_moozy.tables.wording import listed
 
+_TABLE = "reviews.csv"
+
 
 def export_all(
     results: Path, names: Sequence[str], folder: Path, progress: Progress
@@ -25,6 +28,7 @@ def export_all(
         raise MoozyError("The reader study hides things that the reports would show.")
     require_outside_cases(folder / "report")
     require_writable(folder)
+    write_reviews([results], folder / _TABLE)
     analysed = [name for name in names if is_case_folder(case_folder_in(results, name))]
     faults: dict[str, str] = {}
     written = 0
@@ -40,7 +44,7 @@ def export_all(
             written += 1
             if absence := next(iter(context.absences()), None):
                 faults[name] = absence
-    lines = [f"Wrote {written:,} report(s) in {folder}"]
+    lines = [f"Wrote {written:,} report(s) and {_TABLE} in {folder}"]
     if waiting := sorted({*names} - {*analysed}):
         lines.append(f"These have no analysis, and so no report: {listed(waiting)}.")
     if faults:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:  # It imports scikit-learn, which would slow the window's star
 
 MAP, _PLACING = "map", "placing"
 _MOST_REMARKS = 8
+_UNLIKE = "This case cannot be compared with the cohort's."
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,7 +181,9 @@ class OpenCohort(Evented):
         if self.index is None:
             return
         result = None if self.case.no_result else self.case.reviewed
-        wanted = self.index, self.map, self.column, result and result.key, self.case.name
+        hides_model = self.case.blinds.model
+        shown = self.index, self.map, self.column, hides_model
+        wanted = *shown, result and result.key, self.case.name
         if wanted == self._placed_for:
             return
         self._placed_for = wanted
@@ -189,15 +192,19 @@ class OpenCohort(Evented):
             self.place = PlaceInCohort(absence="Open or analyse a case to find its like.")
         else:
             self.place = PlaceInCohort()
-            work = partial(_place_of, result, self.index, self.map, self.column)
+            work = partial(_place_of, result, self.index, self.map, self.column, hides_model)
             self.jobs.start(_PLACING, lambda _: work(), partial(setattr, self, "place"))
 
 
 def _place_of(
-    result: CaseResult, index: CaseIndex, laid_out: CohortMap | None, column: str | None
+    result: CaseResult,
+    index: CaseIndex,
+    laid_out: CohortMap | None,
+    column: str | None,
+    hides_model: bool,
 ) -> PlaceInCohort:
     try:
         neighbours = index.nearest(result, column)
     except MoozyError as error:
-        return PlaceInCohort(absence=str(error))
+        return PlaceInCohort(absence=_UNLIKE if hides_model else str(error))
     return PlaceInCohort(neighbours, laid_out.points_of(result) if laid_out else ())

@@ -39,6 +39,7 @@ class CaseFiles:
     search: Search
     confirm_leaving: Callable[[], bool]  # It asks the user, when something would be lost.
     is_settled: bool = True  # Or else the open case is part the last one, and part the next.
+    _is_hurried: bool = False
     _saving: Saving | None = None
 
     leaving = Signal()  # A case that saves itself does so now.
@@ -134,8 +135,12 @@ class CaseFiles:
         finally:
             self.is_settled = True
 
-    def finish_once_drawn(self) -> None:
-        """Check the slides and project their patches, which both wait for the heatmap."""
+    def finish_once_drawn(self, is_hurried: bool = False) -> None:
+        """Check the slides and project their patches, which both wait for the heatmap.
+
+        For a reader who ``is_hurried``, the checks also wait until they would be seen.
+        """
+        self._is_hurried = is_hurried
         self.jobs.changed.connect(self._finish_if_drawn, unique=True)
         self._finish_if_drawn()
 
@@ -171,7 +176,7 @@ class CaseFiles:
     def _finish_if_drawn(self) -> None:
         if not self.jobs.is_running(OVERLAY, HOTSPOTS):
             self.jobs.changed.disconnect(self._finish_if_drawn)
-            self.slides.check_all()
+            (self.slides.check_once_seen if self._is_hurried else self.slides.check_all)()
             self.search.project()
 
     def _saved(self, saving: Saving) -> None:

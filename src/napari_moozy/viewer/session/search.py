@@ -16,6 +16,7 @@ from napari_moozy.heatmaps.similarity import Patch, cosines, most_alike
 from napari_moozy.map_kinds import SELECTION, SIMILARITY
 from napari_moozy.records import FEATURES, TOKENS, Floats, Mask, Projection, SlideResult, Square
 from napari_moozy.store.case import CaseResult, add_projections
+from napari_moozy.store.study import Blinds
 from napari_moozy.viewer.background.process import WorkerCall
 from napari_moozy.viewer.background.threads import Jobs
 from napari_moozy.viewer.session.case import OpenCase, is_same_analysis
@@ -56,6 +57,7 @@ class Search(Evented):
 
     def __post_init__(self) -> None:
         self.case.events.result.connect(self._result_changed)
+        self.case.events.blinds.connect(self._blinds_changed)
 
     @property
     def is_projecting(self) -> bool:
@@ -129,6 +131,13 @@ class Search(Evented):
             self.alike = ()
             for key in (_SIMILAR, (_PROJECTION, FEATURES), (_PROJECTION, TOKENS)):
                 self.jobs.stop(key)
+
+    def _blinds_changed(self, blinds: Blinds, earlier: Blinds) -> None:
+        if blinds.heatmap:
+            self.alike = ()
+            self.jobs.stop(_SIMILAR)
+        elif earlier.heatmap:
+            self.project()
 
     def _select(self, result: CaseResult, chosen: Sequence[Floats | Mask]) -> None:
         pairs = zip(result.slides, chosen, strict=True)

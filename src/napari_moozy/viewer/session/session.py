@@ -68,11 +68,16 @@ class Session:
     def open(self, paths: Iterable[Path]) -> None:
         """Attach slides, feature files and outlines, or open a saved case or a list of cases."""
         self.status.say("")
-        for path in map(slide_path, paths):
-            if names_a_list(path):
+        given = [*map(slide_path, paths)]
+        for path in given:
+            if path.name == MANIFEST or is_cohort_folder(path):
                 self.worklist.open(path)
-                if is_cohort_folder(path.parent if path.name == MANIFEST else path):
-                    self.cohort.open(path, is_quiet=True)
+                self.cohort.open(path, is_quiet=True)
+            elif names_a_list(path) and len(given) > 1:
+                advice = "Open it on its own, or the folder that holds all the patients' folders."
+                self.status.fail(f"{path.name} is not a slide. {advice}")
+            elif names_a_list(path):
+                self.worklist.open(path)
             elif names_a_case(path):
                 self.files.open_case(path)
             elif is_outline_file(path):

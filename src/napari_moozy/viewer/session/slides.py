@@ -29,6 +29,8 @@ class Slides(Evented):
     status: Status
     shows_outline: bool = True  # of the tissue
     uses_icc: bool = False  # only to show them; the model always gets raw pixels
+    is_in_sight: bool = False  # A view that shows what the checks found is on screen.
+    _owes_checks: bool = False
     _kept: dict[Path, tuple[object, int]] = field(default_factory=dict)
 
     options_chosen = Signal(dict)  # by the user, and not by opening a case or a sample
@@ -36,6 +38,9 @@ class Slides(Evented):
 
     def __post_init__(self) -> None:
         self.case.shown.connect(self._outline_until_analysed)
+        self.case.started.connect(self._forget_checks)
+        for event in (self.events.is_in_sight, self.events.shows_outline):
+            event.connect(self._check_if_seen)
 
     def attach(self, path: Path) -> None:
         """Add a slide or a feature file at the end. Two of one name become a pair."""
@@ -103,9 +108,15 @@ class Slides(Evented):
 
     def check_all(self) -> None:
         """Check every file that was found, and plan its patches."""
+        self._owes_checks = False
         for entry in self.case.entries:
             if not entry.missing:
                 self._inspect(entry)
+
+    def check_once_seen(self) -> None:
+        """Check every file when its card or its outline shows, since nothing else needs that."""
+        self._owes_checks = True
+        self._check_if_seen()
 
     def relink(self, missing: Path, found: Path) -> None:
         """Take ``found`` as where a saved case's missing file went, if it is that file."""
@@ -121,6 +132,13 @@ class Slides(Evented):
             count = int(kept_patches(entry.grid, annotations).sum()) if entry.grid else 0
             self._kept[entry.path] = (entry.grid, annotations), count
         return self._kept[entry.path][1]
+
+    def _forget_checks(self) -> None:
+        self._owes_checks = False
+
+    def _check_if_seen(self) -> None:
+        if self._owes_checks and (self.is_in_sight or self.shows_outline):
+            self.check_all()
 
     def _outline_until_analysed(self) -> None:
         self.shows_outline = self.case.result is None

@@ -10,7 +10,7 @@ from napari_moozy.cohort.worklist.opening import TABLE_SUFFIXES, names_a_list
 from napari_moozy.cohort.worklist.plan import moved
 from napari_moozy.slide_files import BAG_SUFFIXES, FEATURE_SUFFIXES, SLIDE_SUFFIXES
 from napari_moozy.store import cohort, manifest
-from napari_moozy.store.destination import PLAN_FILE
+from napari_moozy.store.destination import PLAN_FILE, is_worklist_folder
 from napari_moozy.viewer.background.main_thread import keep_refreshed
 from napari_moozy.viewer.panels.widgets import Note, as_tip, button, column, heading, row
 from napari_moozy.viewer.session.session import Session
@@ -62,7 +62,9 @@ class FirstScreen(QWidget):
 
     def _reopen(self, item: QListWidgetItem) -> None:
         path = Path(item.data(Qt.ItemDataRole.UserRole))
-        if path.is_dir():
+        if is_worklist_folder(path):  # as it was begun, and not as a cohort to compare with
+            self._session.worklist.open(path)
+        elif path.is_dir():
             self._session.open([path])
         else:
             self._session.worklist.status.fail(moved(path))

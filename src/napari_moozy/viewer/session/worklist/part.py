@@ -50,6 +50,7 @@ class Worklist(Evented):
         self.jobs.failed.connect(self._failed)
         for event in (self.files.case.events.review, self.files.case.events.reader):
             event.connect(self._conclusions_changed)
+        self.files.case.events.study.connect(self.look)
 
     @property
     def current(self) -> Row | None:

@@ -134,7 +134,7 @@ class Reading:
 
     def _took(self, row: Row, loaded: _Loaded) -> None:
         self._shown, self._saved_key = loaded.analysis, _key_of(loaded.result)
-        self.files.finish_once_drawn()
+        self.files.finish_once_drawn(is_hurried=loaded.result is not None)
         held = {entry.path for entry in loaded.entries}
         if lacked := [slide.name for slide in row.listed.files if slide.resolve() not in held]:
             self.files.status.say(f"This analysis is without {listed(lacked)}.")
