@@ -10,12 +10,20 @@ class MoozyError(Exception):
     """This is a problem that the user can fix. Its message names the file and the fix.
 
     ``settings`` names the settings that the fix speaks of, such as ``"mpp"``. The command line
-    turns them into its flags, and the viewer can point at its own controls.
+    turns them into its flags, and the viewer can point at its own controls. ``hint`` says what
+    to type, so the command line and a traceback show it, and a panel does not.
     """
 
-    def __init__(self, *message: object, settings: Sequence[str] = ()) -> None:
+    def __init__(self, *message: object, settings: Sequence[str] = (), hint: str = "") -> None:
         super().__init__(*message)
-        self.settings = tuple(settings)
+        self.settings, self.hint = tuple(settings), hint
+        if hint:
+            self.add_note(hint)
+
+    @property
+    def with_hint(self) -> str:
+        """This is the message for someone at a terminal."""
+        return f"{self} {self.hint}" if self.hint else str(self)
 
 
 class UnexpectedError(MoozyError):

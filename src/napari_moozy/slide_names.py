@@ -8,7 +8,8 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -31,6 +32,7 @@ _FOREIGN_ENDING = re.compile(
     r"|tf2|jp2|j2k|bmp|webp|npz|pkl|safetensors)$"
 )
 Likenesses = tuple[bool, ...]  # that settle a tie, the weightiest first
+_SLASH = re.compile(r"[/\\]")
 _OME = re.compile(r"(?i)\.ome$")
 
 
@@ -55,6 +57,7 @@ def distinct_names(paths: Iterable[Path]) -> list[str]:
     return list(names.values())
 
 
+@lru_cache(maxsize=2**16)
 def folded(text: str) -> str:
     """Give the form that names are compared in: caseless, and composed, which macOS's are not."""
     return unicodedata.normalize("NFC", text).casefold()
@@ -70,7 +73,7 @@ class SlideName(NamedTuple):
     @classmethod
     def of(cls, written: str, endings: re.Pattern[str] = _KNOWN_ENDING) -> "SlideName":
         """Split a name at either slash. Only a known extension is one, since IDs hold dots too."""
-        *folders, name = [part for part in re.split(r"[/\\]", written) if part.strip(".")] or [""]
+        *folders, name = [part for part in _SLASH.split(written) if part.strip(".")] or [""]
         base = endings.sub("", name)
         return cls(tuple(reversed(folders)), base, name[len(base) :])
 
@@ -126,9 +129,7 @@ class SlideIndex:
         ``a.svs.h5``: that reading comes second, or with ``id_first`` before ``a.h5``.
         """
         usual = SlideName.of(written)
-        as_id = SlideName(usual.folders, usual.base + usual.ending, "")
-        readings = (as_id, usual) if id_first else (usual, as_id)
-        for name in (*readings, SlideName.of(written, _FOREIGN_ENDING)):
+        for name in _readings(written, usual, id_first):
             for key in reversed(name.keys[least_depth:]):
                 if files := self._files.get((self._kind(name), key)):
                     return Candidates(name, len(key) - 1, files)
@@ -177,6 +178,13 @@ class SlideIndex:
         )
         same_letters = name.base == file.base, name.ending == file.ending != ""
         return kind, (stems[0] == stems[1], same_base, *same_letters)
+
+
+def _readings(written: str, usual: SlideName, id_first: bool) -> Iterator[SlideName]:
+    """Yield the ways to read a name, the likeliest first. Most names need only that one."""
+    as_id = SlideName(usual.folders, usual.base + usual.ending, "")
+    yield from (as_id, usual) if id_first else (usual, as_id)
+    yield SlideName.of(written, _FOREIGN_ENDING)
 
 
 def path_named(key: str, paths: Sequence[Path], setting: str) -> Path:

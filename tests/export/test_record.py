@@ -160,3 +160,6 @@ def test_a_what_if_answers_in_words(result):
         "No predicted class changes. The model's summary of the case changes by 0.5 times" in text
     )
     assert "nothing changes" in what_if.answer(case, replace(outcome, patches={"A1": 12}), ["A1"])
+    # Thinning keeps as many patches as before, though tissue has gone.
+    made = replace(case.provenance, settings=replace(case.provenance.settings, max_patches=9))
+    assert "sampled anew" in what_if.answer(replace(case, provenance=made), outcome, ["A1"])

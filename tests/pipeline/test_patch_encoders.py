@@ -334,7 +334,7 @@ def test_each_kind_of_transformers_model_gives_its_features(tmp_path, transforme
 @pytest.mark.parametrize(
     ("layout", "settings", "message"),
     [
-        ("timm_folder", {"architecture": "vit_of_next_year"}, "Unknown model.*upgrade timm"),
+        ("timm_folder", {"architecture": "vit_of_next_year"}, "(?s)Unknown model.*upgrade timm"),
         ("timm_folder", {"model_args": {"global_pool": "", "num_heads": 4, **SHRUNK}}, "pool them"),
         ("transformers_folder", {"model_type": "clip"}, "which of its outputs is the feature"),
         ("transformers_folder", {"auto_map": {"AutoModel": "own.Model"}}, "code of its own"),

@@ -1,6 +1,7 @@
 """The default model's way from the hub or a folder, with stand-in weights on a loopback server."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -118,7 +119,7 @@ def test_only_what_is_needed_is_downloaded(hub, cli, one_patch, tmp_path):
 @pytest.mark.slow
 def test_unreachable_weights_never_fall_back_to_the_demo(hub):
     hub.files.clear()
-    with pytest.raises(MoozyError, match=r"moozy\.pt.*--locate FOLDER"):
+    with pytest.raises(MoozyError, match=r"(?s)moozy\.pt.*--locate FOLDER"):
         load_model("moozy")
 
 
@@ -198,8 +199,9 @@ def test_an_unfit_weights_folder_is_refused_until_it_is_mended(
 )
 def test_each_refusal_has_its_own_cause(hub, cli, refusal, message):
     hub.refusals[MOOZY] = refusal
-    with pytest.raises(MoozyError, match=f"^moozy.pt .*{message}.*--locate FOLDER") as caught:
+    with pytest.raises(MoozyError, match=f"(?s)^moozy.pt .*{message}.*--locate FOLDER") as caught:
         load_model("moozy")
+    assert not re.search(r"--|hf auth", str(caught.value))  # A panel shows just this.
     assert "network" not in str(caught.value)
     assert "damaged" not in str(caught.value)
     assert cli("models", "--download").status == 2

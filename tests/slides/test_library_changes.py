@@ -69,7 +69,7 @@ def require_blames(library, path, cause):
         open_slide(path)
     message = str(refusal.value)
     assert f"{library} {version(library)} cannot be used" in message
-    assert f"pip install {library}==" in message
+    assert f"pip install {library}==" in refusal.value.hint
     assert cause in message
     assert "damaged" not in message
 

@@ -20,7 +20,7 @@ _FLAGS = {name: flag_of(name) for name in TABLE_FLAGS} | {
 def explained(error: MoozyError) -> str:
     """Give an error's message, followed by what to type for the settings that it speaks of."""
     flags = [_FLAGS[name] for name in error.settings if name in _FLAGS]
-    return f"{error} See {', '.join(flags)}." if flags else str(error)
+    return f"{error.with_hint} See {', '.join(flags)}." if flags else error.with_hint
 
 
 def leads() -> bool:

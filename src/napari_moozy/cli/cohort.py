@@ -52,5 +52,6 @@ def cohort(
         status = output / STATUS
         summary = f"{len(errors):,} failed; {status} says why. Fix them, and run this again."
         settings = dict.fromkeys(name for error in errors for name in error.settings)
-        warn(explained(MoozyError(summary, settings=list(settings))))
+        hint = " ".join(dict.fromkeys(error.hint for error in errors if error.hint))
+        warn(explained(MoozyError(summary, settings=list(settings), hint=hint)))
         raise Exit(1)

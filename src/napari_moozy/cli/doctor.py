@@ -28,7 +28,7 @@ def _check(name: str, run: Callable[[], str], failure: str = "FAILED") -> bool:
     try:
         print(f"{'ok':7}{name:9}{run()}")
     except MoozyError as error:
-        print(f"{failure:7}{name:9}{error}")
+        print(f"{failure:7}{name:9}{error.with_hint}")
     except Exception as error:  # A broken installation is what this command is for.
         print(f"{failure:7}{name:9}{type(error).__name__}: {error}. Install napari-moozy again.")
     else:

@@ -25,7 +25,7 @@ _FLAGS = {
 def explained(error: MoozyError) -> str:
     """Give an error's message, followed by the flags of the settings that it speaks of."""
     flags = [_FLAGS.get(name, flag_of(name)) for name in error.settings]
-    return f"{error} See {', '.join(flags)}." if flags else str(error)
+    return f"{error.with_hint} See {', '.join(flags)}." if flags else error.with_hint
 
 
 def warn(text: str) -> None:

@@ -173,6 +173,6 @@ def _attempt(
     try:
         return work(job, progress)
     except MoozyError as error:  # A copy, since its traceback holds on to the job's arrays.
-        return MoozyError(str(error), settings=error.settings)
+        return MoozyError(str(error), settings=error.settings, hint=error.hint)
     except Exception as error:  # A batch may have run for days.
         return UnexpectedError.of(error)

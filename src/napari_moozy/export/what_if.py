@@ -24,16 +24,26 @@ def answer(
     ``names`` are what to call the slides, and ``neighbours`` a cohort's most similar cases.
     """
     analysed = sum(int(slide.used.sum()) for slide in result.slides)
-    if (gone := analysed - sum(outcome.patches.values())) <= 0:
+    gone = (analysed - sum(outcome.patches.values())) / analysed
+    share = "Less than 1%" if gone < 0.01 else f"{min(gone, 0.99):.0%}"
+    left_out = f"{share} of the analysed tissue was left out."
+    if _is_thinned(result):
+        left_out = "The patches were sampled anew from what is left, which alone changes a little."
+    elif gone <= 0:
         return "No analysed tissue was left out, so nothing changes."
-    share = "Less than 1%" if gone < analysed / 100 else f"{min(gone / analysed, 0.99):.0%}"
     sentences = (
-        f"{share} of the analysed tissue was left out.",
+        left_out,
         *_changed_predictions(result, outcome, names),
         *_changed_lead(result, outcome, names),
         _size_of_change(outcome, neighbours),
     )
     return " ".join(sentences)
+
+
+def _is_thinned(result: CaseResult) -> bool:
+    """Tell whether a slide has more patches than were used. Their count then measures no area."""
+    most = result.provenance.settings.max_patches
+    return bool(most and any(len(slide.features.grid) > most for slide in result.slides))
 
 
 def _predictions(

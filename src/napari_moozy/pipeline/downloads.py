@@ -29,6 +29,7 @@ from napari_moozy.models.patch.timm_encoder import hub_repository
 from napari_moozy.models.patch.transformers_encoder import require_runnable
 from napari_moozy.pipeline import hub
 from napari_moozy.pipeline.download_checks import is_damaged
+from napari_moozy.pipeline.hub_errors import OfflineFix
 from napari_moozy.pipeline.preset_copies import require_copy_of
 from napari_moozy.pipeline.registry import WEIGHTS_VARIABLE
 from napari_moozy.pipeline.weights_state import WeightsState
@@ -44,7 +45,8 @@ CHECKPOINT_FILE = "moozy.pt"
 ENCODER_FOLDER = "patch-encoder"
 _LOCATED = Path("weights")  # within the data folder
 _PARAMETERS = (42_829_056 + 12, 21_270_528, 21_670_272)  # the twelve are the fixed slopes
-_OFFLINE_FIX = "add a copy of the weights with 'napari-moozy models --locate FOLDER{}'"
+_OFFLINE_FIX = "locate a copy of the weights that was made on another machine"
+_LOCATE_HINT = "Use 'napari-moozy models --locate FOLDER{}'."
 
 
 def state(patch_encoder: str | None = None) -> WeightsState:
@@ -125,7 +127,7 @@ def chosen_folder() -> Path | None:
         _require_published_once(folder)
     except MoozyError as error:
         choice = f"Or change or clear the weights folder ({WEIGHTS_VARIABLE})."
-        raise MoozyError(f"{error} {choice}", settings=error.settings) from error
+        raise MoozyError(f"{error} {choice}", settings=error.settings, hint=error.hint) from error
     return folder
 
 
@@ -152,7 +154,7 @@ def local_encoder(key: str = LUNIT, progress: Progress = no_progress) -> Path | 
 
 def checkpoint(progress: Progress) -> Path:
     """Give the published checkpoint, and download it first if need be."""
-    fix = _OFFLINE_FIX.format("")
+    fix = OfflineFix(_OFFLINE_FIX, _LOCATE_HINT.format(""))
     return local_checkpoint(progress) or hub.fetch(REPOSITORY, [CHECKPOINT_FILE], progress, fix)
 
 
@@ -162,9 +164,11 @@ def encoder(progress: Progress, name: str = LUNIT) -> Path:
         if folder := local_encoder(name, progress):
             return folder
         repository = preset.repository
-        fix = _OFFLINE_FIX.format("" if name == LUNIT else f" --patch-encoder {preset.name}")
+        flag = "" if name == LUNIT else f" --patch-encoder {preset.name}"
+        fix = OfflineFix(_OFFLINE_FIX, _LOCATE_HINT.format(flag))
     else:
-        repository, fix = hub_repository(name), "give the patch encoder as a folder that holds it"
+        repository = hub_repository(name)
+        fix = OfflineFix("give the patch encoder as a folder that holds it")
     folder = hub.fetch(repository, [CONFIG_FILE], progress, fix).parent
     if is_for_transformers(folder):
         require_runnable(folder)  # before gigabytes are downloaded in vain
@@ -212,8 +216,9 @@ def _require_published(folder: Path) -> None:
     """Refuse a folder whose three networks are absent, or not of the published sizes."""
     if not (folder / CHECKPOINT_FILE).is_file() or not (folder / ENCODER_FOLDER).is_dir():
         raise MoozyError(
-            f"{folder} does not hold {CHECKPOINT_FILE} and the folder {ENCODER_FOLDER}. Make it "
-            "on a machine with a network, with 'napari-moozy models --download --to FOLDER'."
+            f"{folder} does not hold {CHECKPOINT_FILE} and the folder {ENCODER_FOLDER}. Copy both "
+            "from a machine with a network.",
+            hint="There, use 'napari-moozy models --download --to FOLDER'.",
         )
     networks = read_checkpoint(folder / CHECKPOINT_FILE)
     lunit = load_encoder(folder / ENCODER_FOLDER, recipe_of(LUNIT))

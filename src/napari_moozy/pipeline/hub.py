@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.pipeline.download_checks import is_damaged
-from napari_moozy.pipeline.hub_errors import explain_failure, hub_host
+from napari_moozy.pipeline.hub_errors import OfflineFix, explain_failure, hub_host
 from napari_moozy.records import Progress
 from napari_moozy.store.files.locks import locked, refuses_system_lock
 
@@ -33,7 +33,9 @@ def cached(repository: str, names: Sequence[str]) -> Path | None:
     return next((Path(path) for path in found if isinstance(path, str)), None)
 
 
-def fetch(repository: str, names: Sequence[str], progress: Progress, offline_fix: str) -> Path:
+def fetch(
+    repository: str, names: Sequence[str], progress: Progress, offline_fix: OfflineFix
+) -> Path:
     """Give the first of these files that the repository has, and download it if need be.
 
     A damaged one is downloaded once more. ``offline_fix`` ends the message of a failure, with what
@@ -48,17 +50,23 @@ def fetch(repository: str, names: Sequence[str], progress: Progress, offline_fix
     try:
         path = _download_first(repository, [path.name], progress, offline_fix, again=True)
     except MoozyError as error:
-        raise MoozyError(f"{path} is damaged, and has to be fetched again. {error}") from error
+        problem = f"{path} is damaged, and has to be fetched again. {error}"
+        raise MoozyError(problem, hint=error.hint) from error
     if is_damaged(path, progress):
         raise MoozyError(
             f"{path.name} from {repository} on {hub_host()} is damaged again after a new "
-            f"download. Check the disk and any proxy, or {offline_fix}."
+            f"download. Check the disk and any proxy, or {offline_fix.words}.",
+            hint=offline_fix.hint,
         )
     return path
 
 
 def _download_first(
-    repository: str, names: Sequence[str], progress: Progress, offline_fix: str, again: bool = False
+    repository: str,
+    names: Sequence[str],
+    progress: Progress,
+    offline_fix: OfflineFix,
+    again: bool = False,
 ) -> Path:
     huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
     # Xet's own client cannot be cancelled. The hub serves the same files over plain HTTP.
@@ -68,8 +76,11 @@ def _download_first(
         if isinstance(outcome, Path):
             return outcome
         if not isinstance(outcome, RemoteEntryNotFoundError):
-            raise MoozyError(explain_failure(outcome, repository, name, offline_fix)) from outcome
-    raise MoozyError(f"{repository} on {hub_host()} has no {names[0]}. Instead, {offline_fix}.")
+            raise explain_failure(outcome, repository, name, offline_fix) from outcome
+    raise MoozyError(
+        f"{repository} on {hub_host()} has no {names[0]}. Instead, {offline_fix.words}.",
+        hint=offline_fix.hint,
+    )
 
 
 class _Transfer:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from huggingface_hub import constants
@@ -12,9 +13,18 @@ from huggingface_hub.errors import (
     RepositoryNotFoundError,
 )
 
+from napari_moozy.errors import MoozyError
 from napari_moozy.store.files.atomic import DISK_FULL, cause_and_fix
 
-_LOG_IN = "log in with 'hf auth login' or set HF_TOKEN"
+_LOG_IN = "log this computer in to Hugging Face"
+_LOG_IN_HINT = "To log in, use 'hf auth login' or set HF_TOKEN."
+
+
+class OfflineFix(NamedTuple):
+    """This says what a user can do in place of a download, and what to type for it."""
+
+    words: str
+    hint: str = ""
 
 
 def hub_host() -> str:
@@ -22,18 +32,21 @@ def hub_host() -> str:
     return _host_of(constants.ENDPOINT)
 
 
-def explain_failure(error: Exception, repository: str, name: str, offline_fix: str) -> str:
-    """Give the message for an error of the hub's client.
-
-    ``offline_fix`` says what the user can do in place of a download.
-    """
+def explain_failure(
+    error: Exception, repository: str, name: str, offline_fix: OfflineFix
+) -> MoozyError:
+    """Turn an error of the hub's client into one that a user can act on."""
     causes = list(_causes(error))
     for cause in causes:
         if isinstance(cause, OSError) and (cause.filename or cause.errno in DISK_FULL):
             fix = cause_and_fix(cause, "set HF_HOME to another folder")
-            return f"{name} cannot be saved in {constants.HF_HUB_CACHE} ({cause.strerror}). {fix}"
+            return MoozyError(
+                f"{name} cannot be saved in {constants.HF_HUB_CACHE} ({cause.strerror}). {fix}"
+            )
     failure = f"{name} could not be downloaded from {repository} on {hub_host()}"
-    return f"{failure}: {_cause_and_fix(causes, repository)}, or {offline_fix}."
+    why = _cause_and_fix(causes, repository)
+    hint = f"{_LOG_IN_HINT if why.endswith(_LOG_IN) else ''} {offline_fix.hint}".strip()
+    return MoozyError(f"{failure}: {why}, or {offline_fix.words}.", hint=hint)
 
 
 def _cause_and_fix(causes: list[BaseException], repository: str) -> str:

@@ -24,7 +24,7 @@ def require_targets(model: Model, targets: Sequence[str]) -> None:
         if not offered:
             raise MoozyError(
                 f"The model {model.identity.name} has no task heads, so it has no evidence for "
-                f"{target}. Use a model that moozy-train taught tasks to."
+                f"{target}. Use a model that was trained on tasks."
             )
         alike = [other for other in offered if other.partition("=")[0] == target.partition("=")[0]]
         raise MoozyError(

@@ -14,10 +14,7 @@ from napari_moozy.models.patch.recipes import EncoderRecipe
 CONFIG_FILE = "config.json"
 PROCESSOR_FILE = "preprocessor_config.json"
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")  # in the order that both prefer
-PRESET_HINT = (
-    "If it is a copy of a preset, give its folder the preset's name, which 'napari-moozy models' "
-    "lists."
-)
+PRESET_HINT = "If it is a copy of a preset, give its folder the preset's name."
 _WRAPPERS = ("state_dict_ema", "model_ema", "state_dict", "model")  # in the order that timm prefers
 
 

@@ -70,8 +70,8 @@ def hub_repository(name: str) -> str:
     if not repository:
         raise MoozyError(
             f"The patch encoder {name!r} is not a preset, a folder or a model that timm knows. "
-            "Give a preset that 'napari-moozy models' lists, a timm name, hf-hub:ID, or the "
-            "encoder's folder.",
+            "Give a preset, a timm name, hf-hub:ID, or the encoder's folder.",
+            hint="'napari-moozy models' lists the presets.",
             settings=["patch_encoder"],
         )
     return repository

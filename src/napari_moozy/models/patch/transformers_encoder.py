@@ -84,8 +84,8 @@ def require_runnable(folder: Path) -> None:
         )
     if find_spec("transformers") is None:
         raise MoozyError(
-            f"The patch encoder in {folder} needs the library transformers. Install it with: "
-            'pip install "napari-moozy[encoders]"'
+            f"The patch encoder in {folder} needs the library transformers. Install it.",
+            hint='Run: pip install "napari-moozy[encoders]"',
         )
 
 

@@ -86,7 +86,10 @@ def _format_of(path: Path) -> Format:
         if slide_format.recognises(path):
             return slide_format
     if _is_hdf5(path):
-        raise MoozyError(f"{path} is not a slide but an HDF5 file. Features go to 'analyze'.")
+        raise MoozyError(
+            f"{path} is not a slide but an HDF5 file. Give a slide.",
+            hint="Features go to 'analyze'.",
+        )
     if _is_zip(path):
         raise MoozyError(f"{path} is a ZIP archive. Unpack it, and give the slide inside.")
     raise _not_a_slide(path)

@@ -89,5 +89,6 @@ def unusable(library: str, error: Exception) -> MoozyError:
     """Make the error for a version of tifffile or tiffslide that lacks what is needed of it."""
     return MoozyError(
         f"The installed {library} {version(library)} cannot be used to read slides ({error}). "
-        f"Update napari-moozy, or run: pip install {library}=={_KNOWN_TO_WORK[library]}"
+        f"Update napari-moozy, or install version {_KNOWN_TO_WORK[library]} of {library}.",
+        hint=f"Run: pip install {library}=={_KNOWN_TO_WORK[library]}",
     )

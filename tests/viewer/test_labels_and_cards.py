@@ -1,10 +1,16 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import slide_mocks as mocks
 from qtpy.QtWidgets import QWidget
 
+from napari_moozy import open_slide
 from napari_moozy.store.study import Blinds
 from napari_moozy.viewer.panels.case.label_images import show_labels
+from napari_moozy.viewer.panels.case.slide_card import SlideCard
+from napari_moozy.viewer.panels.widgets import PANEL_WIDTH
 from napari_moozy.viewer.session.case import OpenCase
 from napari_moozy.viewer.session.entries import Entry
 
@@ -55,3 +61,15 @@ def test_a_blinded_reader_is_told_why_there_are_none(parent, case):
     dialog = show_labels(parent, case)
     assert (dialog.slides, dialog.jobs.is_idle) == ([], True)
     assert "study hides" in dialog.message.text()
+
+
+def test_a_card_fits_the_panel_and_keeps_a_hidden_heatmaps_share_to_itself(qtbot, case, tmp_path):
+    entry = Entry(tmp_path / f"{'S26-1234-' * 9}.svs", warnings=("A long warning. " * 9,))
+    entry = replace(entry, slide=open_slide(case.entries[0].path), thumbnail=mocks.LABEL)
+    qtbot.addWidget(card := SlideCard(SimpleNamespace(case=case), entry.path))
+    card.show_entry(entry, entry.path.stem, 0, 0.25)
+    assert "25% of the case" in card.facts.text()
+    assert card.minimumSizeHint().width() < PANEL_WIDTH - 40
+    case.blinds = Blinds(heatmap=True)
+    card.show_entry(entry, entry.path.stem, 0, 0.25)
+    assert "25%" not in card.facts.text()
