@@ -35,9 +35,10 @@ def test_from_the_first_screen_to_the_mornings_reports(window, tmp_path, no_proj
     assert ("pixel size" in unsized, fine, empty) == (True, "", "Its folder holds no slides.")
     preview.options["model"].value = "demo"
     preview.table.setCurrentIndex(preview.model.index(0, 2))
-    QTest.keyClicks(preview.table.indexWidget(preview.table.currentIndex()), "0,5")
-    preview.table.setCurrentIndex(preview.model.index(0, 0))
+    QTest.keyClicks(editor := preview.table.indexWidget(preview.table.currentIndex()), "0,5")
+    QTest.keyClick(editor, Qt.Key.Key_Return)
     window.settle()
+    assert session.worklist.folder is None
     assert texts(preview.model, 2) == ["0.5", "0.5", ""]
 
     session.worklist.runner.pause(True)

@@ -22,6 +22,7 @@ from napari_moozy.store.files.writable import require_writable
 from napari_moozy.tables.cases import ListedCase
 from napari_moozy.tables.read import column_titles
 
+_CHOOSE_COLUMNS = "Choose the column that names the cases, and any that names their slides."
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls")
 
 
@@ -91,7 +92,8 @@ def listed_by(plan: Plan, results: Path, is_begun: bool) -> Contents:
     try:
         plan, listing = settled_listing(plan, remarks.append)
     except MoozyError as error:
-        return replace(found, problem=str(error))
+        lacks_columns = titles and "case_column" in error.settings
+        return replace(found, problem=_CHOOSE_COLUMNS if lacks_columns else str(error))
     columns = listing.table.case_column, listing.table.slide_column
     # The folder that was chosen for the results is empty as yet, but is no patient's.
     cases = [case for case in listing.cases if case.files or plan.slides / case.case_id != results]

@@ -1,8 +1,9 @@
 """Remember the worklists and saved cases that were opened last, in the user's own data folder."""
 
 import json
+import time
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 from pydantic import TypeAdapter
 
@@ -23,6 +24,7 @@ class Work:
     path: str
     title: str
     is_list: bool
+    day: str = field(default_factory=lambda: time.strftime("%Y-%m-%d"))  # that it was last opened
 
 
 def recent_work() -> list[Work]:

@@ -17,6 +17,7 @@ from napari_moozy.store.finding import load_and_find
 from napari_moozy.store.study import read_study
 from napari_moozy.tables.wording import listed
 
+HIDDEN_BY_STUDY = "The reports would show what the reader study hides. End the study first."
 _TABLE = "reviews.csv"
 
 
@@ -24,8 +25,8 @@ def export_all(
     results: Path, names: Sequence[str], folder: Path, progress: Progress
 ) -> tuple[str, bool]:
     """Export these cases. Give what to tell the user, and whether every one went well."""
-    if (study := read_study(results)) and study.hidden:
-        raise MoozyError("The reader study hides things that the reports would show.")
+    if read_study(results) is not None:
+        raise MoozyError(HIDDEN_BY_STUDY)
     require_outside_cases(folder / "report")
     require_writable(folder)
     write_reviews([results], folder / _TABLE)

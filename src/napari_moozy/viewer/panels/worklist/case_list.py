@@ -49,7 +49,9 @@ class CaseList(QWidget):
             signal.connect(lambda index: worklist.open_row(self.model.lines[index.row()]))
         self.table.selectionModel().currentRowChanged.connect(self._show_chosen)
         self.model.modelReset.connect(self._mark_again)
-        self.start = button("Start", self._start, "Analyse the cases, and open the first")
+        self.start = button(
+            "Start", worklist.start_reading, "Analyse the cases, and open the first"
+        )
         self.start.setStyleSheet("font-weight: bold; padding: 6px")
         self.export = button("Export all…", self._ask_folder, "A report for each case, and a table")
         self.more = QPushButton("More", accessibleName="More to do with the list")
@@ -134,12 +136,6 @@ class CaseList(QWidget):
         self.table.setFocus()  # The keys are the window's again.
         for found in self._rows.shown[:1]:
             self._worklist.open_row(found)
-
-    def _start(self) -> None:
-        if self._worklist.current is None:
-            self._worklist.step(1)
-        else:
-            self._worklist.start()
 
     def _pause(self) -> None:
         self._worklist.runner.pause(not self._worklist.runner.is_paused)

@@ -52,7 +52,7 @@ class FirstScreen(QWidget):
         for work in self._recent.work:
             is_gone = work in self._recent.gone
             kind = "not found" if is_gone else "list" if work.is_list else "case"
-            item = QListWidgetItem(f"{work.title}  ({kind})", self.recent)
+            item = QListWidgetItem(f"{work.title}  ({kind}, {work.day})", self.recent)
             item.setToolTip(as_tip(work.path))
             item.setData(Qt.ItemDataRole.UserRole, work.path)
             if is_gone:

@@ -63,7 +63,7 @@ class Preview(QDialog):
             self._read_table,
             case_column=ComboBox(label="Case column"),
             slide_column=ComboBox(label="Slide column"),
-            encoding=ComboBox(label="Alphabet", choices=list(_ENCODINGS.items())),
+            encoding=ComboBox(label="Encoding", choices=list(_ENCODINGS.items())),
         )
         self.options = Form(
             self._analyse_with,
@@ -82,9 +82,11 @@ class Preview(QDialog):
             self.table.setColumnWidth(at, width)
         self.table.selectionModel().currentRowChanged.connect(self._show_chosen)
         self.lacking = QLabel("Slides with no pixel size have")
-        self.size = QLineEdit(placeholderText="µm/px", maximumWidth=80)
-        self.size.setAccessibleName("The pixel size of slides that state none")
-        self.size.editingFinished.connect(lambda: give_size(worklist, None, self.size.text()))
+        self.given_size = QLineEdit(placeholderText="µm/px", maximumWidth=80)
+        self.given_size.setAccessibleName("The pixel size of slides that state none")
+        self.given_size.editingFinished.connect(
+            lambda: give_size(worklist, None, self.given_size.text())
+        )
         self.next_problem = button("Next problem", self._go_to_problem)
         self.start = button("Start", self._start)
         self._lay_out()
@@ -94,7 +96,7 @@ class Preview(QDialog):
     def keyPressEvent(self, event: Any) -> None:
         """Start at the key for the next case, as the window does. Enter in a field only ends it."""
         is_enter = event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter)
-        if is_enter and self.size.hasFocus():
+        if is_enter and isinstance(self.focusWidget(), QLineEdit):
             self.start.setFocus()
         elif is_enter or event.text() == "]":
             self._start()
@@ -110,7 +112,7 @@ class Preview(QDialog):
         choices = row(cases, how, spacing=24)
         choices.setStretch(0, 1)
         choices.setStretch(1, 1)
-        mending = self.next_problem, self.lacking, self.size
+        mending = self.next_problem, self.lacking, self.given_size
         last = row(self.summary, *mending, self.start, stretch=self.summary, spacing=8)
         notes = self.problem, self.remarks
         below = self.chosen, MessageLine(self._worklist.status), last
@@ -147,7 +149,8 @@ class Preview(QDialog):
         self.results_at.say(f"Results go to {contents.results}")
         allow(self.choose_results, unless="The list is begun there." if contents.is_begun else None)
         self.problem.say(worklist.problem, ERROR_COLOUR)
-        self.remarks.say(" ".join(contents.remarks[:_MOST_REMARKS]), WARNING_COLOUR)
+        remarks = " ".join((contents.notice, *contents.remarks[:_MOST_REMARKS]))
+        self.remarks.say(self._rows.discreetly(remarks.strip()), WARNING_COLOUR)
         self._show_options()
         self._show_summary()
         self._show_chosen()
@@ -190,10 +193,10 @@ class Preview(QDialog):
         self.summary.say(text + ("Checking…" if jobs.is_running(CHECKING) else ""))
         self.next_problem.setVisible(bool(stopped or doubted))
         given = rows.plan.mpp.get(ANY_UNKNOWN)
-        for widget in (self.lacking, self.size):
+        for widget in (self.lacking, self.given_size):
             widget.setVisible(bool(given or any(each.lacks_size for each in rows.headers.values())))
-        if not self.size.hasFocus():
-            self.size.setText(f"{given:g}" if given else "")
+        if self.focusWidget() is not self.given_size:
+            self.given_size.setText(f"{given:g}" if given else "")
 
     def _show_chosen(self) -> None:
         at = self.table.currentIndex().row()
@@ -232,11 +235,7 @@ class Preview(QDialog):
     def _start(self) -> None:
         self.start.setFocus()  # This ends an edit.
         worklist = self._worklist
-        if worklist.is_started and not worklist.current:
-            self.hide()
-        elif worklist.current is None:
-            worklist.step(1)
-        else:
-            worklist.start()
+        if not worklist.is_started:
+            worklist.start_reading()
         if worklist.is_started:
             self.hide()

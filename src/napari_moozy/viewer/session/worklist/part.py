@@ -11,6 +11,7 @@ from psygnal import Signal
 
 from napari_moozy.cohort.worklist.opening import Contents, listed_by, open_list
 from napari_moozy.cohort.worklist.plan import begin_plan, change_plan
+from napari_moozy.cohort.worklist.reports import HIDDEN_BY_STUDY
 from napari_moozy.errors import MoozyError
 from napari_moozy.pipeline.registry import with_absolute_paths
 from napari_moozy.slides.pixel_size import MAX_MPP, MIN_MPP
@@ -72,7 +73,8 @@ class Worklist(Evented):
     def no_regrouping(self) -> str | None:
         """This says why the cases can no longer be made up in another way, if that is so."""
         is_used = any(row.is_analysed or row.stored.review_stamp for row in self.rows.every)
-        return "Cases are already saved under these names." if is_used or self.current else None
+        why = "Cases are saved under these names. To begin anew, move the list's results away."
+        return why if is_used or self.current else None
 
     @property
     def no_other_model(self) -> str | None:
@@ -83,8 +85,8 @@ class Worklist(Evented):
     @property
     def no_export(self) -> str | None:
         """This says why the reports of all cases cannot be written now, if that is so."""
-        if self.rows.study and self.rows.study.hidden:
-            return "The reader study hides things that the reports would show."
+        if self.rows.study is not None:
+            return HIDDEN_BY_STUDY
         if self.jobs.is_running(EXPORT):
             return "Wait for the last export."
         return None if self.no_other_model else "No case is analysed yet."
@@ -138,6 +140,13 @@ class Worklist(Evented):
             self.files.status.fail(self.problem)
             return False
         plan = plan.with_landmarks(contents.cases)
+        if contents.is_begun and (begun := contents.plan) and self.no_other_model:
+            # A case may have been finished just as another model was chosen.
+            options = replace(begun.options, upsample=plan.options.upsample)
+            if options != plan.options:
+                self.status.fail(self.no_other_model)
+                self.choose(options=options)
+                return False
         try:
             if contents.is_begun:
                 kept = change_plan(contents.results, plan.in_place_of)
@@ -156,6 +165,13 @@ class Worklist(Evented):
         self._carry_on(contents.results, is_forced=True)
         self.opened.emit()
         return True
+
+    def start_reading(self) -> None:
+        """Start, and open the first case unless one of the list's is open."""
+        if self.current is None:
+            self.step(1)
+        else:
+            self.start()
 
     def try_again(self) -> None:
         """Look for new cases and slides, and analyse again those that failed."""

@@ -163,9 +163,13 @@ class Rows:
         return " ".join(filter(None, doubts))
 
     def discreetly(self, text: str) -> str:
-        """Take the model's name out of a message, if the list's study hides that."""
-        is_hidden = self.study and self.study.model and self.plan
-        return without_model(text, self.plan.options.model) if is_hidden and self.plan else text
+        """Take the table's folder out of a message, and the model's name if a study hides that."""
+        if self.plan is None:
+            return text
+        if table := self.plan.table:
+            text = text.replace(str(table), table.name)
+        is_hidden = self.study is not None and self.study.model
+        return without_model(text, self.plan.options.model) if is_hidden else text
 
     def _checks(self, row: Row) -> Iterator[SlideCheck]:
         return filter(None, map(self.check_of, row.listed.files))
