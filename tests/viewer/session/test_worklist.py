@@ -11,7 +11,9 @@ import pytest
 from support import stained, write_tiff
 
 from napari_moozy import load_case
+from napari_moozy.cohort.worklist import analysing
 from napari_moozy.cohort.worklist.results import results_folder_of
+from napari_moozy.cohort.worklist.turns import ask_for
 from napari_moozy.options import AnalysisOptions
 from napari_moozy.store.cohort import load_cohort
 from napari_moozy.store.files.locks import locked
@@ -21,12 +23,13 @@ from napari_moozy.store.review_file import read_review, save_review
 from napari_moozy.store.study import Blinds, write_study
 from napari_moozy.viewer.background.process import WorkerCall
 
+pytestmark = pytest.mark.slow
 NAMES = ["S26-1001", "S26-1002", "S26-1003"]
 
 
 def write_slide(path, seed, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
-    return write_tiff(path, stained(1400, 1200, (224, 224, 896, 672), seed=seed), **options)
+    return write_tiff(path, stained(672, 448, seed=seed), **options)
 
 
 @pytest.fixture(autouse=True)
@@ -167,6 +170,27 @@ def test_the_open_case_is_analysed_first(session, worklist, wait, morning):
     assert [*dict.fromkeys(filter(None, order))] == [NAMES[1], NAMES[2], NAMES[0]]
 
 
+def test_a_running_case_gives_way_to_one_that_a_reader_opens(worklist, wait, morning, monkeypatch):
+    begun, run_case = [], analysing.run_case
+
+    def asking_meanwhile(job, progress):
+        begun.append(job.case_id)
+        if len(begun) == 1:
+            ask_for(worklist.folder, NAMES[2:])
+        return run_case(job, progress)
+
+    monkeypatch.setattr(analysing, "run_case", asking_meanwhile)
+    monkeypatch.setattr(analysing, "_LOOK_EVERY_S", -1)
+    worklist.open(morning)
+    wait()
+    worklist.runner.pause(True)
+    worklist.start()
+    monkeypatch.setattr(worklist.runner, "ask_for_shown", lambda: None)
+    worklist.runner.pause(False)
+    wait()
+    assert begun == [NAMES[0], NAMES[2], *NAMES[:2]]
+
+
 def test_bad_cases_get_a_message_and_the_rest_goes_on(session, worklist, wait, morning):
     (morning / "S26-1000").mkdir()
     (morning / NAMES[1] / "A2.tif").write_bytes(b"not a slide")
@@ -269,7 +293,6 @@ def test_a_new_patient_under_an_old_name_gets_no_old_conclusion(
 def test_a_second_window_waits_for_the_first_and_then_takes_over(
     session, worklist, wait, morning, calls
 ):
-    worklist.runner.pause(True)
     worklist.open(morning)
     wait()
     worklist.runner.pause(True)

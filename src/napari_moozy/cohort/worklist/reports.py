@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from napari_moozy.cohort.reviews.table import write_reviews
+from napari_moozy.cohort.worklist.results import HIDDEN_BY_STUDY
 from napari_moozy.errors import MoozyError
 from napari_moozy.export.context import ExportContext
 from napari_moozy.export.formats import EXPORT_FORMATS
@@ -17,7 +18,6 @@ from napari_moozy.store.finding import load_and_find
 from napari_moozy.store.study import read_study
 from napari_moozy.tables.wording import listed
 
-HIDDEN_BY_STUDY = "The reports would show what the reader study hides. End the study first."
 _TABLE = "reviews.csv"
 
 

@@ -21,6 +21,7 @@ from napari_moozy.tables.read import read_own_table
 from napari_moozy.tables.write import from_cell
 
 RESULTS = "moozy-results"
+HIDDEN_BY_STUDY = "The reports would show what the reader study hides. End the study first."
 
 
 def holds_results(folder: Path) -> bool:

@@ -11,7 +11,7 @@ from psygnal import Signal
 
 from napari_moozy.cohort.worklist.opening import Contents, listed_by, open_list
 from napari_moozy.cohort.worklist.plan import begin_plan, change_plan
-from napari_moozy.cohort.worklist.reports import HIDDEN_BY_STUDY
+from napari_moozy.cohort.worklist.results import HIDDEN_BY_STUDY
 from napari_moozy.errors import MoozyError
 from napari_moozy.pipeline.registry import with_absolute_paths
 from napari_moozy.slides.pixel_size import MAX_MPP, MIN_MPP

@@ -136,8 +136,13 @@ class Reading:
         self._shown, self._saved_key = loaded.analysis, _key_of(loaded.result)
         self.files.finish_once_drawn(is_hurried=loaded.result is not None)
         held = {entry.path for entry in loaded.entries}
-        if lacked := [slide.name for slide in row.listed.files if slide.resolve() not in held]:
-            self.files.status.say(f"This analysis is without {listed(lacked)}.")
+        lacked = [slide.name for slide in row.listed.files if slide.resolve() not in held]
+        remarks = [f"This analysis is without {listed(lacked)}."] if lacked else []
+        if not any(entry.problem for entry in loaded.entries) or loaded.result:
+            remarks.append(self.rows.problem_of(row))  # Or else a slide's card says it.
+        remarks.append(self.rows.doubt_of(row).replace(row.mixture, ""))  # The case says that.
+        if text := " ".join(filter(None, remarks)).strip():  # The list may be out of sight.
+            self.files.status.say(text)
 
     def _use_options_of_list(self, result: CaseResult | None) -> None:
         """Let a new analysis be made as the list's are, and cut as this result was."""
