@@ -10,7 +10,6 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,6 +32,7 @@ _FOREIGN_ENDING = re.compile(
 )
 Likenesses = tuple[bool, ...]  # that settle a tie, the weightiest first
 _SLASH = re.compile(r"[/\\]")
+_FilesByKey = dict[tuple[str, tuple[str, ...]], list[Path]]  # by a kind and a name's key
 _OME = re.compile(r"(?i)\.ome$")
 
 
@@ -112,15 +112,12 @@ class SlideIndex:
     def __init__(self, paths: Iterable[Path], same_file: bool = False) -> None:
         self._same_file = same_file
         self.names: dict[Path, SlideName] = {}
-        self._files: dict[tuple[str, tuple[str, ...]], list[Path]] = defaultdict(list)
+        self._by_length: dict[int, _FilesByKey] = {}
         for path in dict.fromkeys(paths):
-            folder = (path.resolve() if same_file else path.absolute()).parent
+            place = path.resolve() if same_file else path.absolute()
             endings = _FOREIGN_ENDING if is_unread(path) else _KNOWN_ENDING
-            name = SlideName.of(path.name, endings)._replace(folders=folder.parts[:0:-1])
-            self.names[path] = name
-            kind = self._kind(name._replace(ending=name.ending or "/"))  # A folder is a scan too.
-            for entry in product({"", kind}, name.keys):
-                self._files[entry].append(path)
+            _, base, ending = SlideName.of(path.name, endings)
+            self.names[path] = SlideName(place.parts[-2:0:-1], base, ending)
 
     def candidates(self, written: str, least_depth: int = 0, id_first: bool = False) -> Candidates:
         """Give the files with a name's stem and the most of its folders, ``least_depth`` or more.
@@ -131,7 +128,7 @@ class SlideIndex:
         usual = SlideName.of(written)
         for name in _readings(written, usual, id_first):
             for key in reversed(name.keys[least_depth:]):
-                if files := self._files.get((self._kind(name), key)):
+                if files := self._files(len(key)).get((self._kind(name), key)):
                     return Candidates(name, len(key) - 1, files)
         return Candidates(usual, 0, [])
 
@@ -156,6 +153,20 @@ class SlideIndex:
             if fit == (kind, spelling)
             or (fit[0] == kind and path.parent != closest.parent and not by_spelling)
         ]
+
+    def _files(self, length: int) -> _FilesByKey:
+        """Index the files by their keys of one length, when a name first needs that."""
+        if length not in self._by_length:
+            files = defaultdict(list)
+            for path, name in self.names.items():
+                if len(name.folders) >= length - 1:
+                    key = (name.stem, *map(folded, name.folders[: length - 1]))
+                    # A folder is a scan too.
+                    kind = self._kind(name if name.ending else name._replace(ending="/"))
+                    for each in {"", kind}:
+                        files[each, key].append(path)
+            self._by_length[length] = files
+        return self._by_length[length]
 
     def _kind(self, name: SlideName) -> str:
         """Say what a name's extension asks of a file. An empty kind asks nothing."""

@@ -29,7 +29,7 @@ NAMES = ["S26-1001", "S26-1002", "S26-1003"]
 
 def write_slide(path, seed, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
-    return write_tiff(path, stained(672, 448, seed=seed), **options)
+    return write_tiff(path, stained(672, 448, seed=seed), downsamples=(1,), **options)
 
 
 @pytest.fixture(autouse=True)

@@ -219,7 +219,7 @@ class Worklist(Evented):
         self.files.leaving.emit()
         self.files.review.store()
         names = [row.name for row in self.rows.every]
-        function = "napari_moozy.cohort.worklist.reports:export_all"
+        function = "napari_moozy.cohort.reviews.reports:export_all"
         call = WorkerCall(function, self.folder, names, folder, is_humble=True)
         self.jobs.start(EXPORT, call, self._exported, self.status.progress_messages())
 

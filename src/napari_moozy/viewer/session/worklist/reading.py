@@ -214,17 +214,19 @@ class Reading:
 
     def _saved(self, folder: Path, result: CaseResult) -> None:
         """Note a reader's own analysis, so that the worker does not put the list's in its place."""
-        row, plan, results = self.rows.in_folder(folder), self.rows.plan, self.runner.results
+        row, plan = self.rows.in_folder(folder), self.rows.plan
         if row is None or (row is self.rows.current and result.key == self._saved_key):
             return
         if row is self.rows.current:
             self._saved_key = result.key
         row.failure = ""
         self.runner.watcher.look_at(row)
-        if plan and results:
+        if plan is not None:
             amended = {row.name: (plan.inputs(row.listed.files), result.key)}
             try:
-                change_plan(results, lambda was: replace(was, amended=was.amended | amended))
+                change_plan(
+                    folder.parents[1], lambda was: replace(was, amended=was.amended | amended)
+                )
             except MoozyError as error:
                 self.files.status.fail(str(error))
             self.runner.want_run()  # The cohort's table of embeddings has the last analysis.

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -18,7 +19,7 @@ from napari_moozy.cohort.worklist.states import Stored
 from napari_moozy.records import Cutting
 from napari_moozy.slide_names import folded
 from napari_moozy.store.cohort import case_folder_in
-from napari_moozy.store.review import Review
+from napari_moozy.store.review import Conclusion, Review
 from napari_moozy.store.study import Blinds
 from napari_moozy.tables.cases import ListedCase
 from napari_moozy.tables.mpp import ANY_UNKNOWN
@@ -55,6 +56,11 @@ class Row:
     def can_be_opened(self) -> bool:
         """It has slides to read, or a result."""
         return bool(self.listed.files) or self.is_analysed
+
+
+@lru_cache(maxsize=2**15)  # Each count of a long list asks it of every row.
+def _finishes(conclusions: tuple[Conclusion, ...], reader: str, alone: bool) -> bool:
+    return Review(conclusions=conclusions).is_finished_by(reader, alone)
 
 
 def rows_of(contents: Contents) -> list[Row]:
@@ -181,8 +187,10 @@ class Rows:
         return self._review(row).seen_by(self.case.reader, alone=self.study is not None)
 
     def _is_finished(self, row: Row) -> bool:
-        review, is_study = self._review(row), self.study is not None
-        return bool(review.conclusions) and review.is_finished_by(self.case.reader, is_study)
+        conclusions = self._review(row).conclusions
+        return bool(conclusions) and _finishes(
+            conclusions, self.case.reader, self.study is not None
+        )
 
     def _text_of(self, row: Row) -> str:
         slides = (slide.name for slide in row.listed.files)

@@ -27,6 +27,7 @@ from napari_moozy.viewer.session.worklist.rows import Row, Rows
 
 LOOKING, CHECKING = "looking", "checking"
 _REPORT_EVERY_S = 0.5
+_ROWS_OF_A_SHORT_LIST = 500  # A longer one takes longer to sum up, and so reports more rarely.
 _ALL_HIDDEN = Blinds(labels=True, predictions=True, model=True, heatmap=True)
 
 
@@ -117,13 +118,14 @@ class Watcher:
         waiting = [row for row in rows if not row.is_analysed]
         cutting = cutting_for(options, progress) if waiting else Cutting.of(options)
         reported_at = time.monotonic()
+        pause_s = _REPORT_EVERY_S * max(1, len(rows) / _ROWS_OF_A_SHORT_LIST)
         for row in rows:
             mixtures[row] = mixed_accessions(row.listed.files) or ""
             for slide in () if row.is_analysed else set(row.listed.files) - known:
                 progress("", 0, 0)
                 headers[slide] = read_header(slide)
                 time.sleep(0.001)  # The window gets its turn.
-            if row is rows[-1] or time.monotonic() - reported_at > _REPORT_EVERY_S:
+            if row is rows[-1] or time.monotonic() - reported_at > pause_s:
                 self.jobs.on_main_thread(partial(self._checked, mixtures, headers, cutting))
                 mixtures, headers, reported_at = {}, {}, time.monotonic()
 

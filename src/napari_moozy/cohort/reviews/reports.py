@@ -29,7 +29,7 @@ def export_all(
         raise MoozyError(HIDDEN_BY_STUDY)
     require_outside_cases(folder / "report")
     require_writable(folder)
-    write_reviews([results], folder / _TABLE)
+    damaged = write_reviews([results], folder / _TABLE).problems
     analysed = [name for name in names if is_case_folder(case_folder_in(results, name))]
     faults: dict[str, str] = {}
     written = 0
@@ -51,4 +51,6 @@ def export_all(
     if faults:
         first = next(iter(faults))
         lines.append(f"Check {listed(faults)}. {first}: {faults[first]}")
-    return "\n".join(lines), not faults
+    if damaged:
+        lines.append(f"The table lacks {len(damaged):,} case(s). {damaged[0]}")
+    return "\n".join(lines), not (faults or damaged)
