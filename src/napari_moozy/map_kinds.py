@@ -12,7 +12,7 @@ REGION_WEIGHT, ROI_ATTENTION = "region_weight", "roi_attention"  # of any model 
 EVIDENCE = "evidence:"  # Followed by a target, it names a signed map.
 WHAT_IF = "what-if:"  # Followed by a map's name, it is that map without some of the patches.
 SIMILARITY, CLUSTERS, SELECTION = "viewer:similarity", "viewer:clusters", "viewer:selection"
-_LOOKS = "How the patches look to the model, not a diagnosis."
+_LOOKS = "How the patches look to the model, not a diagnosis.", "likeness, not diagnosis"
 
 
 class Scale(Enum):
@@ -33,6 +33,7 @@ class MapKind:
     help: str
     scale: Scale = Scale.RANKS
     meaning: str = "Influence on the embedding, not tumour or diagnosis."  # beside every picture
+    gist: str = "influence, not diagnosis"  # the meaning, where there is room for only one line
     low: str = "least"
     high: str = "most"
 
@@ -68,10 +69,10 @@ MAP_KINDS = {
         Scale.SHARES,
     ),
     SIMILARITY: MapKind(
-        "Similarity to the chosen patch", "The cosine of their features.", meaning=_LOOKS
+        "Similarity to the chosen patch", "The cosine of their features.", Scale.RANKS, *_LOOKS
     ),
-    CLUSTERS: MapKind("Clusters", "Groups of patches that look alike.", Scale.GROUPS, _LOOKS),
-    SELECTION: MapKind("Selected patches, in blue", "Those that you circled.", Scale.MASK, _LOOKS),
+    CLUSTERS: MapKind("Clusters", "Groups of patches that look alike.", Scale.GROUPS, *_LOOKS),
+    SELECTION: MapKind("Selected patches, in blue", "Those that you circled.", Scale.MASK, *_LOOKS),
 }
 
 
@@ -81,13 +82,17 @@ def map_kind(name: str) -> MapKind:
         title = "Evidence for " + name.removeprefix(EVIDENCE).replace("=", ": ", 1)
         about = "How much a patch adds to a prediction, or takes from it."
         meaning = "What moves the model's prediction, not a diagnosis."
-        return MapKind(title, about, Scale.SIGNED, meaning, low="against", high="for")
+        gist = "influence on a prediction, not diagnosis"
+        return MapKind(title, about, Scale.SIGNED, meaning, gist, low="against", high="for")
     if name.startswith(WHAT_IF):
         original = map_kind(name.removeprefix(WHAT_IF))
         return replace(original, title=f"What if: {original.title}")
     title = name[:1].upper() + name[1:].replace("_", " ")
     meaning = "A value that the model gives each patch, not a diagnosis."
-    return MAP_KINDS.get(name, MapKind(title, "This map is the model's own.", meaning=meaning))
+    gist = "the model's value, not diagnosis"
+    return MAP_KINDS.get(
+        name, MapKind(title, "This map is the model's own.", Scale.RANKS, meaning, gist)
+    )
 
 
 def evidence_target(task: str, class_name: str | None) -> str:

@@ -235,7 +235,7 @@ def test_a_review_from_a_newer_version_is_refused_untouched(cli, tmp_path):
 def test_qupath_meets_each_plain_class_before_its_verdicts(tmp_path):
     result = analyze_case(write_trident(tmp_path / "f.h5", random_features(400)), SMALL)
     first = ExportContext(result).places[0]
-    review = Review((replace(first.mark, verdict="agree"),))
+    review = Review((Mark(first.slide, first.square, "agree"),))
     context = ExportContext(replace(result, review=review))
     features = json.loads(geojson_bytes(context, first.slide_index, no_progress))["features"]
     spots = [it["properties"] for it in features if it["properties"]["name"].startswith("Hotspot")]

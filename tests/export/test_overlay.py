@@ -21,10 +21,12 @@ def test_the_overlay_lies_on_its_patches_and_names_stay_text(result):
     canvas.draw()
     picture = np.asarray(canvas.buffer_rgba())[::-1, :, :3].astype(int)
 
-    def red_minus_blue(x, y):
+    def green_minus_blue(x, y):
         column, row = figure.axes[0].transData.transform((x, y)).astype(int)
-        return picture[row, column, 0] - picture[row, column, 2]
+        return picture[row, column, 1] - picture[row, column, 2]
 
-    assert red_minus_blue(230, 454) > 50
-    assert red_minus_blue(890, 666) < -50
-    assert red_minus_blue(218, 454) == red_minus_blue(230, 442) == red_minus_blue(560, 560) == 0
+    assert green_minus_blue(230, 454) > 50
+    assert green_minus_blue(890, 666) < -30
+    assert (
+        green_minus_blue(218, 454) == green_minus_blue(230, 442) == green_minus_blue(560, 560) == 0
+    )

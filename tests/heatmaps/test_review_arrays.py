@@ -59,3 +59,14 @@ def test_similar_patches_agree_with_scikit_learn_and_cover_each_slide():
     best = most_alike(slides, Patch(0, 31), alike, 5)
     far = [row for row in np.argsort(-expected[:900]) if row // 30 > 2 or row % 30 > 2]
     assert best == [*(Patch(0, row) for row in far[:4]), Patch(1, expected[900:].argmax())]
+
+
+@given(CELLS, st.integers(0, 99))
+def test_no_hotspot_is_glass_and_the_numbers_have_no_gaps(cells, seed):
+    grid = PatchGrid(224 * np.array(sorted(cells)), 224)
+    ranks = display_ranks([np.random.default_rng(seed).random(len(grid))])
+    spots = find_hotspots([grid], ranks, lambda _, square: square.left < 1000)
+    assert all(spot.square.left >= 1000 for spot in spots)
+    for is_high in (True, False):
+        numbers = [spot.number for spot in spots if spot.is_high == is_high]
+        assert numbers == list(range(1, len(numbers) + 1))

@@ -97,7 +97,7 @@ class ExportContext:
     @cached_property
     def places(self) -> list[Place]:
         """These are the case's hotspots, low regions and other marks."""
-        return places_of(self.result, self.levels)
+        return places_of(self.result, self.levels, self.slides)
 
     @cached_property
     def slides(self) -> list[Slide | None]:

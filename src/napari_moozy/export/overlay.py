@@ -13,7 +13,8 @@ from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from napari_moozy.export.context import ExportContext
 from napari_moozy.heatmaps.adaptive_regions import region_outlines
 from napari_moozy.heatmaps.legend import OPACITY, model_line, overlay_colours, scale_line
-from napari_moozy.heatmaps.raster import rasterise
+from napari_moozy.heatmaps.raster import coverage, rasterise
+from napari_moozy.heatmaps.underlay import STRIPES, Underlay, glass_colour
 from napari_moozy.records import Pixels
 
 _LONGER_SIDE_INCHES = 8.0
@@ -35,10 +36,13 @@ def overlay_figure(context: ExportContext, index: int, background: Background | 
     size = np.array([frame[1] - frame[0], frame[2] - frame[3]])
     width, height = size * _LONGER_SIDE_INCHES / size.max()
 
-    figure = Figure((max(width, 6.0), max(height, 1.0) + 1.6), layout="constrained")
+    figure = Figure((max(width, 6.0), max(height, 1.0) + 1.8), layout="constrained")
     axes = figure.add_subplot()
     if background:
-        axes.imshow(background[0], extent=frame)
+        pixels = background[0]
+        underlay = Underlay(coverage(grid, context.result.slides[index].used), glass_colour(pixels))
+        step = size[0] / pixels.shape[1]
+        axes.imshow(underlay.applied(pixels, (frame[0], frame[3]), step), extent=frame)
     colours = overlay_colours(kind)
     alpha = OPACITY if background else 1.0
     heatmap = axes.imshow(raster.values, colours, alpha=alpha, extent=extent, vmin=0, vmax=1)
@@ -52,7 +56,8 @@ def overlay_figure(context: ExportContext, index: int, background: Background | 
     middle = "none" if kind.is_signed else f"ranked {scale_line(context.within_slide)}"
     bar.set_ticks([0, 0.5, 1], labels=[kind.low, middle, kind.high])
     model = textwrap.fill(model_line(context.model), 70)
-    figure.supxlabel(f"{kind.meaning}\n{model}", fontsize="medium", parse_math=False)
+    lines = [kind.meaning, STRIPES, model] if background else [kind.meaning, model]
+    figure.supxlabel("\n".join(lines), fontsize="medium", parse_math=False)
     for edges, colour in region_outlines(context.result.slides[index]):
         draw_outline(axes, edges, colour)
     return figure
@@ -70,7 +75,7 @@ def draw_outline(
         # Inside the box and the picture, so that it is neither cut off nor another box's.
         left, top = np.maximum(edges.min(axis=(0, 1)), (axes.get_xlim()[0], axes.get_ylim()[1]))
         plate = {"boxstyle": "round,pad=0.15", "facecolor": "white", "linewidth": 0, "alpha": 0.85}
-        axes.text(left, top, label, fontsize="small", va="top", color=colour, bbox=plate)
+        axes.text(left, top, label, fontsize="small", va="top", bbox=plate)
 
 
 def add_scale_bar(axes: Axes, level0_width: float, level0_height: float, mpp: float) -> None:

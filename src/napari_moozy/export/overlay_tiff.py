@@ -10,7 +10,8 @@ import tifffile
 
 from napari_moozy.export.context import ExportContext
 from napari_moozy.heatmaps.legend import OPACITY, colour_line, overlay_colours
-from napari_moozy.heatmaps.raster import Raster, rasterise
+from napari_moozy.heatmaps.raster import Raster, coverage, rasterise
+from napari_moozy.heatmaps.underlay import STRIPES, Underlay, glass_colour
 from napari_moozy.progress import PercentStep
 from napari_moozy.records import Pixels, Progress
 from napari_moozy.slides.formats.contents import Box, blank
@@ -34,15 +35,17 @@ def overlay_tiff_bytes(context: ExportContext, index: int, progress: Progress) -
     raster = rasterise(grid, context.levels[index])
     colours = overlay_colours(context.legend)(raster.values)
     colours[..., 3] *= OPACITY if slide else 1
+    analysed = coverage(grid, context.result.slides[index].used)
+    underlay = Underlay(analysed, glass_colour(slide.thumbnail(_TILE))) if slide else Underlay(None)
 
     def tiles(step: int) -> Iterator[Pixels]:
         for cell in Box(0, 0, width, height).cells(_TILE * step, _TILE * step):
             progress(PercentStep(f"Drawing {context.names[index]}"), 100 * cell.top // height, 100)
             box = cell.moved(frame.left, frame.top)
             under = slide.picture(box, (_TILE, _TILE)) if slide else blank(Box(0, 0, _TILE, _TILE))
-            yield _blended(under, box, raster, colours)
+            yield _blended(underlay.applied(under, (box.left, box.top), step), box, raster, colours)
 
-    words = colour_line(context.legend), context.notice, _placement(frame, steps[0])
+    words = colour_line(context.legend), STRIPES, context.notice, _placement(frame, steps[0])
     about = {
         "Name": context.names[index],
         "Description": " ".join(words),

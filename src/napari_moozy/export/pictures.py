@@ -15,14 +15,13 @@ from napari_moozy.export.overlay import Background, draw_outline, overlay_figure
 from napari_moozy.export.scatter import cluster_names, draw_groups, draw_ranks
 from napari_moozy.heatmaps.adaptive_regions import adaptive_regions
 from napari_moozy.heatmaps.annotations import area_in, edges_of
-from napari_moozy.heatmaps.legend import OUTLINE_COLOURS
+from napari_moozy.heatmaps.legend import OUTLINE_COLOURS, PLACE_COLOURS
 from napari_moozy.map_kinds import EVIDENCE, ROI_ATTENTION
 from napari_moozy.records import Progress, Square
 from napari_moozy.store.case import CaseResult
 
 _THUMBNAIL_SIDE = 1400
 _DPI = 150
-_PLACE_LETTERS = {"Hotspot": "", "Low": "L", "Marked": "M"}
 
 
 def with_overlay_pictures(result: CaseResult, progress: Progress) -> CaseResult:
@@ -61,9 +60,8 @@ def outlined_figure(context: ExportContext, index: int) -> Figure:
     """Draw a slide's overlay with its places, and its annotations: dashed if they were not used."""
     figure = overlay_figure(context, index, _background(context, index))
     for place in context.places_on(index):
-        colour = "#0039cb" if place.kind == "Low" else "black"
-        label = _PLACE_LETTERS[place.kind] + place.title.split()[-1]
-        draw_outline(figure.axes[0], edges_of(shapely.box(*place.square.bounds)), colour, label)
+        edges = edges_of(shapely.box(*place.square.bounds))
+        draw_outline(figure.axes[0], edges, PLACE_COLOURS[place.kind], place.label)
     for annotation in context.annotations(index):
         edges = edges_of(area_in(annotation))
         colour = OUTLINE_COLOURS[annotation.role.capitalize()]

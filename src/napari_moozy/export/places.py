@@ -1,12 +1,17 @@
 """List the places that a reader tours: a map's hotspots, and the squares that were marked."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from napari_moozy.heatmaps.hotspots import find_hotspots
 from napari_moozy.records import Floats, Square
+from napari_moozy.slides.slide import Slide
+from napari_moozy.slides.tissue.emptiness import JUDGED_SIDE, glass_share
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.review import Mark
+
+_MOST_GLASS = 0.4  # of a hotspot. It is less than half, since glass is judged leniently.
 
 
 @dataclass(frozen=True)
@@ -22,18 +27,25 @@ class Place:
     marks: tuple[Mark, ...]  # one for each reader who has said something of it
 
     @property
-    def mark(self) -> Mark:
-        """This is the first reader's mark, or an empty one."""
-        return next(iter(self.marks), Mark(self.slide, self.square))
-
-    @property
-    def verdict(self) -> str:
-        """This is the first reader's verdict with a capital, or empty if there is none."""
-        return (self.mark.verdict or "").capitalize()
+    def label(self) -> str:
+        """This stands at its box in a picture: its number, after L or M if it is not high."""
+        return ("" if self.kind == "Hotspot" else self.kind[0]) + self.title.split()[-1]
 
 
-def places_of(result: CaseResult, levels: list[Floats]) -> list[Place]:
-    """List the hotspots of these colour levels with their marks, then every other marked square."""
+def places_of(
+    result: CaseResult, levels: list[Floats], images: Sequence[Slide | None]
+) -> list[Place]:
+    """List the hotspots of these colour levels with their marks, then every other marked square.
+
+    ``images`` are the result's open slides. Where one is None, only its patches tell of glass.
+    """
+
+    def is_glass(index: int, square: Square) -> bool:
+        if (image := images[index]) is None:
+            return False
+        patches = square.side // grids[index].level0_side
+        return glass_share(image.square_picture(square, JUDGED_SIDE * patches)) > _MOST_GLASS
+
     keys = [slide.source.fingerprint for slide in result.slides]
     grids = [slide.features.grid for slide in result.slides]
     marks_at: dict[tuple[str, Square], tuple[Mark, ...]] = defaultdict(tuple)
@@ -41,7 +53,7 @@ def places_of(result: CaseResult, levels: list[Floats]) -> list[Place]:
         if mark.slide in keys and (mark.verdict or mark.note):
             marks_at[mark.slide, mark.square] += (mark,)
     places, others = [], dict(marks_at)
-    for spot in find_hotspots(grids, levels):
+    for spot in find_hotspots(grids, levels, is_glass):
         at, kind = (keys[spot.slide_index], spot.square), "Hotspot" if spot.is_high else "Low"
         others.pop(at, None)
         title = f"{kind} {spot.number}"

@@ -10,7 +10,8 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import FigureBase
 from matplotlib.lines import Line2D
 
-from napari_moozy.heatmaps.legend import COLORMAP, group_colours, shortened
+from napari_moozy.heatmaps.legend import group_colours, shortened
+from napari_moozy.heatmaps.palettes import DEFAULT_PALETTE
 from napari_moozy.map_kinds import MapKind
 from napari_moozy.records import Floats, Ints, Mask, Pixels, Projection
 
@@ -86,9 +87,9 @@ def draw_ranks(
     figure: FigureBase, projection: Projection, ranks: Sequence[Floats], kind: MapKind
 ) -> Points:
     """Colour each point as the heatmap colours its patch."""
-    colours = colormaps[COLORMAP].with_extremes(bad="grey")
+    colours = DEFAULT_PALETTE.colours.with_extremes(bad="grey")
     points = Points(figure, projection.xy, colours(projection.by_point(ranks)))
-    scale = ScalarMappable(cmap=COLORMAP)
+    scale = ScalarMappable(cmap=colours)
     bar = figure.colorbar(scale, ax=points.axes, location="bottom", shrink=0.8, aspect=30, pad=0.02)
     labels = [kind.low, shortened(kind.title, 30), kind.high]
     bar.set_ticks([0, 0.5, 1], labels=labels, fontsize="small", parse_math=False)

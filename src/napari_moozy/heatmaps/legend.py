@@ -1,14 +1,16 @@
 """These words and colours explain a heatmap, the same in the viewer and in every picture."""
 
+from dataclasses import replace
+
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import ListedColormap, to_rgba_array
 
+from napari_moozy.heatmaps.palettes import DEFAULT_PALETTE, Palette
 from napari_moozy.heatmaps.scaling import GROUP_LEVELS
 from napari_moozy.map_kinds import MapKind, Scale
 from napari_moozy.records import ModelIdentity, Prediction
 
-COLORMAP = "RdYlBu_r"  # Blue to red, legible with colour blindness and over pink and purple.
 OPACITY = 0.55
 OUTLINE_COLOURS = {
     "Tissue": "#00897b",
@@ -25,31 +27,40 @@ OUTLINE_COLOURS = {
     "Patch of interest": "#00b8d4",
     "Chosen": "#00c853",
 }
+# Of the boxes over a heatmap: dark around its light end, and light around its dark end.
+PLACE_COLOURS = {"Hotspot": "#101010", "Low": "#ffffff", "Marked": "#101010"}
+# No pink or purple, which would vanish on H&E. They differ in lightness as well as in hue.
+_GROUP_COLOURS = (
+    *("#0050d0", "#ff9000", "#00a050", "#f0e000", "#00d8f0"),
+    *("#202020", "#803800", "#a0ff90", "#006060", "#d00000"),
+)
 NO_MAP = "This model gives no such map: it would show only rounding noise. Choose Attention."
 
 
-def overlay_colours(kind: MapKind) -> ListedColormap:
+def overlay_colours(kind: MapKind, palette: Palette = DEFAULT_PALETTE) -> ListedColormap:
     """Give the colours that a map is drawn in, for levels from 0 to 1."""
     levels = np.linspace(0, 1, 129)
     if kind.scale is Scale.GROUPS:
         groups = np.minimum(levels * GROUP_LEVELS, GROUP_LEVELS - 1).astype(int)
         return ListedColormap(group_colours(GROUP_LEVELS)[groups], "MOOZY groups")
-    colours = colormaps[COLORMAP](levels)
+    colours = palette.colours(levels)
     if kind.is_signed:  # It is clear at zero: over eosin, any tint would pass for a weak "for".
         colours[:, 3] = np.clip(4 * np.abs(2 * levels - 1), 0, 1)
-    return ListedColormap(colours, "MOOZY evidence" if kind.is_signed else "MOOZY influence")
+    use = "evidence" if kind.is_signed else "influence"
+    return ListedColormap(colours, f"MOOZY {use}: {palette.title}")
 
 
-def colour_line(kind: MapKind) -> str:
+def colour_line(kind: MapKind, palette: Palette = DEFAULT_PALETTE) -> str:
     """Name a map, and say what its colours stand for."""
-    scale = f" Blue is {kind.low}, red is {kind.high}." if kind.is_graded else ""
-    return f"{kind.title}.{scale}"
+    scale = f"{palette.low.capitalize()} is {kind.low}, {palette.high} is {kind.high}."
+    return f"{kind.title}. {scale}" if kind.is_graded else f"{kind.title}."
 
 
 def group_colours(count: int) -> np.ndarray:
     """Give RGBA colours [count, 4] that tell groups apart. They repeat after twenty."""
-    palette = colormaps["tab10" if count <= 10 else "tab20"]
-    return palette(np.arange(count) % palette.N)
+    if count <= len(_GROUP_COLOURS):
+        return to_rgba_array(_GROUP_COLOURS)[:count]
+    return colormaps["tab20"](np.arange(count) % 20)
 
 
 def shortened(name: str, most: int) -> str:
@@ -57,9 +68,10 @@ def shortened(name: str, most: int) -> str:
     return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
 
 
-def model_line(model: ModelIdentity) -> str:
-    """Name the model and its intended use, for the foot of a picture."""
-    return f"Model: {model.label}. Research use only."
+def model_line(model: ModelIdentity, is_hidden: bool = False) -> str:
+    """Name the model and its intended use. If a study hides its name, its caveat still shows."""
+    shown = replace(model, name="hidden") if is_hidden else model
+    return f"Model: {shown.label}. Research use only."
 
 
 def scale_line(within_slide: bool) -> str:

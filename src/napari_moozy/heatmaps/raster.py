@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from napari_moozy.records import Floats, Ints, PatchGrid
+from napari_moozy.records import Floats, Ints, Mask, PatchGrid
 
 _CELLS_PER_PATCH = (8, 4, 2, 1)
 _MAX_SIDE = 2048
@@ -18,6 +18,19 @@ class Raster:
     values: Floats  # [rows, columns], NaN where there is nothing to show
     level0_origin_xy: tuple[int, int]  # the top-left corner of the first cell
     level0_cell: float
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """Two rasters have equal keys if they are the same picture in the same place."""
+        return self.level0_origin_xy, self.level0_cell, self.values.shape, self.values.tobytes()
+
+    def covers(self, level0_x: np.ndarray, level0_y: np.ndarray) -> Mask:
+        """Tell where there is a value [rows, columns], at each crossing of these coordinates."""
+        has_value = np.pad(np.isfinite(self.values), 1)
+        left, top = self.level0_origin_xy
+        columns = np.clip((level0_x - left) // self.level0_cell + 1, 0, has_value.shape[1] - 1)
+        rows = np.clip((level0_y - top) // self.level0_cell + 1, 0, has_value.shape[0] - 1)
+        return has_value[rows.astype(int)][:, columns.astype(int)]
 
 
 def rasterise(
@@ -57,6 +70,11 @@ def rasterise(
         covered &= strength > np.float32(threshold)
     image[~covered] = np.nan
     return Raster(image, (int(origin[0]), int(origin[1])), cell)
+
+
+def coverage(grid: PatchGrid, used: Mask) -> Raster:
+    """Paint the used patches, and leave all else NaN."""
+    return rasterise(grid, np.where(used, np.float32(1), np.float32("nan")))
 
 
 def _cell(side: int, extent: int, coarse: bool) -> float:

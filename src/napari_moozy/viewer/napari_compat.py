@@ -10,11 +10,16 @@ from importlib.metadata import version
 from operator import attrgetter
 from typing import Any
 
-from qtpy.QtWidgets import QDockWidget, QMainWindow, QWidget
+import numpy as np
+from napari.components import ViewerModel
+from napari.qt import QtViewer
+from qtpy.QtWidgets import QDockWidget, QMainWindow, QSizePolicy, QWidget
+from vispy.visuals.transforms import MatrixTransform
 
 from napari_moozy.errors import MoozyError
 
 PLUGIN, _DISPLAY_NAME = "napari-moozy", "MOOZY"
+_ADDED: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()  # by their viewers
 
 
 def unwrapped(viewer: Any) -> Any:
@@ -27,9 +32,67 @@ def main_window(viewer: Any) -> QMainWindow:
     return _private(viewer, "window._qt_window")
 
 
+def qt_viewer_of(viewer: Any) -> Any:
+    """Give the widget that holds a viewer's canvas."""
+    return _ADDED.get(id(viewer)) or _private(viewer, "window._qt_viewer")
+
+
 def canvas_widget(viewer: Any) -> QWidget:
     """Give the widget that the slides are drawn on."""
-    return _private(viewer, "window._qt_viewer.canvas.native")
+    return _private(qt_viewer_of(viewer), "canvas.native")
+
+
+def add_canvas(viewer: Any) -> ViewerModel:
+    """Add a second canvas, with layers of its own, to the right of a window's. It starts hidden."""
+    second = ViewerModel()
+    _ADDED[id(second)] = widget = QtViewer(second)
+    widget.setAcceptDrops(False)
+    widget.hide()
+    layout = main_window(viewer).centralWidget().layout()
+    layout.addWidget(widget)
+    for half in (qt_viewer_of(viewer), widget):
+        half.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Expanding)
+        layout.setStretchFactor(half, 1)
+    return second
+
+
+def make_turnable(qt_viewer: Any, matrix: Callable[[], np.ndarray]) -> Callable[[], None]:
+    """Have a canvas turn its scene by a matrix, from (y, x) in the world to (y, x) on the screen.
+
+    napari's flat camera has no angle. So this turns what is drawn, what the mouse points at and
+    drags, and the box of tiles that is read. Call what it gives back after each change.
+    """
+    viewer, canvas = qt_viewer.viewer, qt_viewer.canvas
+    camera, view = _private(canvas, "camera._2D_camera"), canvas.view
+    plain_to_world, plain_pan, turn = viewer.canvas_to_world, camera.pan, MatrixTransform()
+    for name in ("_viewbox_corners_in_world", "_current_viewbox_size"):
+        _private(canvas, name)
+
+    def to_world(screen_yx: Any, viewbox: Any = None) -> np.ndarray:
+        middle = np.divide(viewer.canvas.size, 2)
+        return plain_to_world(np.subtract(screen_yx, middle) @ matrix() + middle, viewbox)
+
+    def size_on_slides(_: Any) -> np.ndarray:
+        return np.abs(matrix()) @ view.rect.size
+
+    def corners(_: Any) -> np.ndarray:
+        middle, half = np.divide(viewer.canvas.size, 2), size_on_slides(canvas)[::-1] / 2
+        return np.array([plain_to_world(middle - half), plain_to_world(middle + half)])
+
+    def redraw(*_: Any) -> None:
+        middle, whole = np.divide(view.rect.size, 2), np.eye(4)
+        whole[:2, :2], whole[3, :2] = matrix(), middle - middle @ matrix()
+        turn.matrix = whole
+        view.update()
+
+    vars(viewer)["canvas_to_world"] = to_world
+    camera.pan = lambda step: plain_pan(matrix() @ step[:2])
+    overrides = {"_viewbox_corners_in_world": corners, "_current_viewbox_size": size_on_slides}
+    properties = {name: property(getter) for name, getter in overrides.items()}
+    canvas.__class__ = type("TurnableCanvas", (type(canvas),), properties)
+    camera.pre_transform = turn
+    view.events.resize.connect(redraw)
+    return redraw
 
 
 def built_in_dock(viewer: Any, name: str) -> QDockWidget:
@@ -56,6 +119,12 @@ def wrap_refresh(layer: Any, around: Callable[[], AbstractContextManager[object]
             plain_refresh(alive(), *arguments, **options)
 
     layer.refresh = refresh
+
+
+def read_again(layer: Any) -> None:
+    """Have an image layer read its view anew. napari keeps a copy of the coarsest level."""
+    _private(layer, "_reset_thumbnail_level_data")()
+    layer.refresh(extent=False, thumbnail=False)
 
 
 def _private(viewer: Any, name: str) -> Any:

@@ -38,7 +38,8 @@ def test_a_preview_is_marked_and_gives_way_to_the_regions(
     window.settle()
     case.slides.analyse.click()
     window.wait_until(lambda: bool(case.preview.text()))
-    assert legend.text.startswith("PREVIEW from 32 of 120 patches")
+    assert window.workspace.canvas.wording.warning.text.startswith("PREVIEW from 32 of 120 patches")
+    assert "not diagnosis" in legend.text
     assert np.isfinite(layers["Preview: s"].data).all()
     assert not case.header.save.isEnabled()
     layers["Preview: s"].visible = False
@@ -51,7 +52,7 @@ def test_a_preview_is_marked_and_gives_way_to_the_regions(
     go_on.set()
     case.slides.analyse.click()
     window.settle()
-    assert legend.text.startswith("Region weight")
+    assert "Region weight" in case.navigator.key.toolTip()
     assert "Preview: s" not in layers
 
     (slide,) = analyze_case(path, "demo-care").slides
@@ -60,5 +61,5 @@ def test_a_preview_is_marked_and_gives_way_to_the_regions(
     cyan = lines.data[lines.edge_color[:, 2] == 1, 0]
     corners = [layers["s"].world_to_data(it)[::-1] for it in (cyan.min(0), cyan.max(0))]
     np.testing.assert_allclose(corners, [xy.min(0), xy.max(0) + 224], atol=1)
-    case.heatmap.form["visible"].value = False
+    case.heatmap.switches["visible"].value = False
     assert not lines.visible

@@ -89,7 +89,7 @@ def test_a_whole_review_is_there_when_the_case_is_reopened(
     QTest.mouseClick(
         case.navigator.map,
         Qt.MouseButton.LeftButton,
-        pos=QPoint(case.navigator.map.width() // 2, 26),
+        pos=QPoint(case.navigator.map.width() // 2, case.navigator.map.height() // 4),
     )
     assert camera.center[1] == pytest.approx(1792 * 0.5 / 4, abs=5)
     window.press(Key.Key_0)

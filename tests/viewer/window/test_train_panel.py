@@ -72,5 +72,5 @@ def test_a_run_from_start_to_its_evidence(window, open_panel, tmp_path):
     tree.setCurrentItem(lesion.child(1))
     window.pick(window.case.heatmap.predictions.explain)
     assert window.case.heatmap.form["kind"].current_choice == "Evidence for toy_lesion: no"
-    assert "Blue is against" in window.viewer.canvas.overlays.text.text
+    assert "Blue is against" in window.case.navigator.key.toolTip()
     assert window.state.result.projection is not None

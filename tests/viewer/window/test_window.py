@@ -31,6 +31,8 @@ def heatmaps(window):
 def screenshot(window):
     window.settle()
     window.viewer.canvas.overlays.text.visible = False
+    for name in ("Captions", "Regions and marks"):
+        window.viewer.layers[name].visible = False
     return window.viewer.screenshot(flash=False)[..., :3].astype(int)
 
 
@@ -64,13 +66,13 @@ def test_from_attaching_slides_to_the_heatmap_and_back(window, two_slides, tmp_p
     # The pink on the screen, and the pixels that the heatmap changes, are the same pixels.
     case.heatmap.form["opacity"].value = 100
     with_heatmap = screenshot(window)
-    case.heatmap.form["visible"].value = False
+    case.heatmap.switches["visible"].value = False
     without = screenshot(window)
     tissue = without[..., 0] - without[..., 1] > 40
     painted = np.abs(with_heatmap - without).sum(axis=-1) > 10
     assert tissue.mean() > 0.05
     assert (tissue & painted).sum() / (tissue | painted).sum() > 0.97
-    case.heatmap.form["visible"].value = True
+    case.heatmap.switches["visible"].value = True
 
     # With only the top patch left, the paint lies where that patch's coordinates say.
     case.heatmap.form["threshold"].value = 95
@@ -182,7 +184,7 @@ def test_a_case_opened_through_napari_is_taken_over(window, saved, two_slides, a
     window.case.slides.cards[two_slides[0]].remove.click()
     window.settle()
     assert sorted(layer_names(window)) == ["Captions", "Regions and marks", "b", "b heatmap"]
-    assert "Out of date" in window.viewer.canvas.overlays.text.text
+    assert "Out of date" in window.workspace.canvas.wording.warning.text
     assert not window.case.header.save.isEnabled()
     window.pick(window.case.slides.add, two_slides[0])
     assert window.case.header.save.isEnabled()
@@ -200,7 +202,7 @@ def test_a_rescanned_slide_does_not_pass_for_the_analysed_one(window, saved, two
     assert "changed since" in window.case.slides.cards[two_slides[0]].problem.text()
     window.case.slides.cards[two_slides[0]].remove.click()
     window.pick(window.case.slides.add, two_slides[0])
-    assert "Out of date" in window.viewer.canvas.overlays.text.text
+    assert "Out of date" in window.workspace.canvas.wording.warning.text
     assert not window.case.header.save.isEnabled()
 
 
@@ -233,7 +235,7 @@ def test_a_third_models_own_map_is_shown_and_exported(
     result.save(tmp_path / "case")
     window.pick(window.case.header.open, tmp_path / "case")
     assert window.case.heatmap.form["kind"].current_choice == TOY_TITLE
-    assert window.viewer.canvas.overlays.text.text.startswith(TOY_TITLE)
+    assert window.case.navigator.key.toolTip().startswith(f"<qt>{TOY_TITLE}")
     raw = result.slides[0].maps[TOY_MAP]
     ranks = (raw.argsort().argsort() + 1) / 12
     np.testing.assert_allclose(window.viewer.layers["slide heatmap"].data.ravel(), ranks, atol=1e-6)

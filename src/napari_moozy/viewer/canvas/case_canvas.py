@@ -9,45 +9,63 @@ import shapely
 from napari.components import ViewerModel
 from psygnal import Signal
 
+from napari_moozy.export.places import Place
 from napari_moozy.heatmaps.annotations import area_in, edges_of
-from napari_moozy.heatmaps.legend import OUTLINE_COLOURS
-from napari_moozy.records import MPP_AT_1X, Square
+from napari_moozy.heatmaps.legend import OUTLINE_COLOURS, PLACE_COLOURS
+from napari_moozy.map_kinds import map_kind
+from napari_moozy.records import Square
 from napari_moozy.viewer.canvas import layer_data
-from napari_moozy.viewer.canvas.layer_data import INK
+from napari_moozy.viewer.canvas.heatmap_layers import HeatmapLayers
+from napari_moozy.viewer.canvas.layer_data import INK, Lines
 from napari_moozy.viewer.canvas.layers import OwnedLayers
 from napari_moozy.viewer.canvas.layout import Placement, place
+from napari_moozy.viewer.canvas.rotation import Rotation
+from napari_moozy.viewer.canvas.user_layers import UserLayers
+from napari_moozy.viewer.canvas.wording import Wording, notices
+from napari_moozy.viewer.napari_compat import qt_viewer_of
 from napari_moozy.viewer.session.heatmap import Heatmap
+from napari_moozy.viewer.session.overlay import PreviewOverlay
 from napari_moozy.viewer.session.slides import Slides
 
-_OVERLAYS = ("heatmap", "adaptive", "tissue", "marks")
-_FADED_BETWEEN, _FADED_TO = (7, 18), 0.2  # magnifications, and a share of the opacity
-_Lines = tuple[np.ndarray, str]  # [segments, 2 ends, world yx], and their colour
+_OVERLAYS = (
+    *("heatmap", "contours", "adaptive", "tissue", "marks", "captions"),
+    *("drawings", "drawing names"),
+)
+_NUMBER_OFFSET_PIXELS = 6
+_UNNAMED = "Unnamed case"
+_OUT_OF_DATE = "Out of date: the slides have changed since this analysis."
 
 
 class CaseCanvas:
-    """This draws the slides, their heatmap, regions and legend, as the session changes."""
+    """This draws the slides, their heatmap, regions and name, as the session changes."""
 
     laid_out = Signal()  # The slides have been placed, perhaps anew.
+    rearranged = Signal()  # They lie otherwise than before, so the view must find them again.
 
     def __init__(self, viewer: ViewerModel, slides: Slides, heatmap: Heatmap) -> None:
         self._viewer, self._case = viewer, slides.case
         self._slides, self._heatmap = slides, heatmap
-        self.layers = OwnedLayers(viewer)
+        self.layers, self.wording = OwnedLayers(viewer), Wording(viewer)
+        self.rotation = Rotation(qt_viewer_of(viewer))
         self.placements: list[Placement] = []
+        self.caution = ""  # It is written under the name, before the case's own warnings.
+        self._heatmap_layers = HeatmapLayers(viewer, self.layers, heatmap)
+        self._user_layers = UserLayers(viewer)
         self._framed: tuple[Path, Square] | None = None
         self._sketch = np.empty((0, 2))
-        self._annotation_cache: tuple[object, list[_Lines]] = (None, [])
+        self._annotation_cache: tuple[object, list[Lines]] = (None, [])
+        self._captioned_zoom = 1.0
         self._hidden: list[Any] | None = None
-        self._shows_preview = False
-        viewer.scene.camera.events.zoom.connect(self._fade)
-        case = self._case.events
+        case, maps = self._case.events, heatmap.events
         for event in (case.entries, case.result, slides.events.uses_icc):
             event.connect(self.show_slides)
-        for event in (heatmap.events.style, heatmap.events.overlay, heatmap.events.preview):
+        for event in (maps.style, maps.overlay, maps.preview, maps.tour, case.blinds):
             event.connect(self.show_heatmaps)
-        case.options.connect(self.show_heatmaps)  # They can make the result out of date.
+        case.connect(self._show_words)  # Much can change the name, or make the result out of date.
         case.review.connect(self.show_marks)
         slides.events.shows_outline.connect(self._show_tissue)
+        self.rotation.turned.connect(self._show_captions)
+        viewer.scene.camera.events.zoom.connect(self._keep_captions_clear)
 
     def placement_of(self, path: Path) -> Placement | None:
         """Find where the slide at this path is drawn."""
@@ -55,58 +73,43 @@ class CaseCanvas:
 
     def show_slides(self) -> None:
         """Lay the slides out, with all that lies over them. The view resets if they have moved."""
-        before = _arrangement(self.placements)
-        self.placements = place(self._case.entries, self._case.names)
-        self.layers.keep_only("slide", [slide.entry.path for slide in self.placements])
-        for placement in self.placements:
-            self._show_slide(placement)
-        if self.placements:
-            captions = layer_data.captions_layer(self.placements)
-            source = captions.data.tobytes(), *captions.settings["features"]["caption"]
-            self.layers.put(("captions", None), captions, source)
-        else:
-            self.layers.keep_only("captions")
-            self._framed = None
-        self._show_tissue()
-        self.show_heatmaps()
-        self.show_marks()
-        if self.placements and _arrangement(self.placements) != before:
-            _dress(self._viewer)
-            self._viewer.reset_view()
-        self.laid_out.emit()
+        before, self.placements = self.placements, place(self._case.entries, self._case.names)
+        paths = frozenset(slide.entry.path for slide in self.placements)
+        with self.layers.together():
+            if before and paths.isdisjoint(slide.entry.path for slide in before):
+                self._leave_case()
+            self.layers.keep_only("slide", paths)
+            for placement in self.placements:
+                self._show_slide(placement)
+            self._show_tissue()
+            self.show_heatmaps()
+            self.laid_out.emit()
+        self._user_layers.follow(paths)
+        if _arrangement(self.placements) != _arrangement(before):
+            _dress(self._viewer, bool(self.placements))
+            self.rearranged.emit()
 
     def show_heatmaps(self) -> None:
-        """Draw the preview, or else the overlay, with its legend."""
-        preview = self._heatmap.preview
-        overlay = preview or self._heatmap.overlay
-        kind, rasters = (overlay.kind, overlay.rasters) if overlay else ("", {})
-        shown = [slide for slide in self.placements if slide.entry.path in rasters]
-        self.layers.keep_only("heatmap", [slide.entry.path for slide in shown])
-        is_visible = self._heatmap.style.visible and self._hidden is None
-        for slide in shown:
-            layer = layer_data.heatmap_layer(
-                rasters[slide.entry.path], slide, kind, self._opacity()
-            )
-            layer.settings["visible"] = is_visible
-            if preview:
-                layer.settings["name"] = f"Preview: {slide.name}"
-            if preview and self._shows_preview:  # What the user set on its layer stays.
-                del layer.settings["visible"], layer.settings["opacity"]
-            self.layers.put(("heatmap", slide.entry.path), layer)
-        self._shows_preview = bool(shown and preview)
-        legend = self._legend(kind) if shown else ""
-        if self._show_adaptive_regions(is_visible):
-            legend += "\nGrey lines part the model's regions. Cyan is the region of interest."
-        _show_legend(self._viewer, legend if is_visible else "")
+        """Draw the preview, or else the overlay with its hotspots, and say what it is."""
+        with self.layers.together():
+            self._heatmap_layers.show(self.placements, self._shows_heatmap)
+            self._show_captions()
+            self.show_marks()
+        self._show_words()
 
     def show_marks(self) -> None:
-        """Draw regions, the frame around the chosen place, and an outline that is being drawn."""
+        """Draw regions, the hotspots, the chosen place, and an outline that is being drawn."""
         if not self.placements:
             self.layers.keep_only("marks")
             return
-        lines = [*self._annotation_lines(), *self._frame_lines()]
+        lines = [*self._annotation_lines()]
+        lines += [
+            (_box(slide, spot.square), PLACE_COLOURS[spot.kind]) for slide, spot in self._spots()
+        ]
+        if self._framed and (placement := self.placement_of(self._framed[0])):
+            lines.append((_box(placement, self._framed[1]), OUTLINE_COLOURS["Chosen"]))
         lines.append((np.stack([self._sketch[:-1], self._sketch[1:]], axis=1), INK))
-        self.layers.put(("marks", None), layer_data.lines_layer(lines, "Regions and marks"))
+        self.layers.put_lines("marks", lines, "Regions and marks")
 
     def restore(self) -> None:
         """Bring back slides whose layers were deleted."""
@@ -134,25 +137,60 @@ class CaseCanvas:
             layer.visible = not hide
         self.show_heatmaps()
 
-    def _legend(self, kind: str) -> str:
-        if preview := self._heatmap.preview:
-            return f"{preview.notice}\n{layer_data.legend_text(preview.model, kind)}"
-        assert self._case.result is not None
-        text = layer_data.legend_text(self._case.result.provenance.model, kind)
-        if self._case.is_current:
-            return text
-        return f"Out of date: the slides have changed since this analysis.\n{text}"
+    @property
+    def _shows_heatmap(self) -> bool:
+        return self._heatmap.style.visible and self._hidden is None
 
-    def _opacity(self) -> float:
-        style, magnification = self._heatmap.style, self._viewer.scene.camera.zoom * MPP_AT_1X
-        share = np.interp(magnification, _FADED_BETWEEN, (1, _FADED_TO)) if style.fades else 1
-        return style.opacity * float(share)
+    def _leave_case(self) -> None:
+        """None of the slides that were shown is left, so nothing that lay on them may stay."""
+        self._framed, self._sketch = None, np.empty((0, 2))
+        self._user_layers.put_away()
+        self.rotation.turn_to(0)
 
-    def _fade(self) -> None:
-        opacity = self._opacity()
-        for layer in self.layers.of_role("heatmap"):
-            if layer.opacity != opacity:
-                layer.opacity = opacity
+    def _show_words(self) -> None:
+        case, shown = self._case, self._heatmap_layers.shown
+        warnings, lines = [self.caution, case.warning or ""], []
+        model = case.result.provenance.model if case.result else None
+        if isinstance(shown, PreviewOverlay):
+            model = shown.model
+        is_painted = shown and any(slide.entry.path in shown.rasters for slide in self.placements)
+        if shown and model and is_painted and self._shows_heatmap:
+            lines = notices(map_kind(shown.kind), model, case.blinds.model)
+            if isinstance(shown, PreviewOverlay):
+                warnings.append(shown.notice)
+            elif not case.is_current:
+                warnings.append(_OUT_OF_DATE)
+        name = (case.name or _UNNAMED) if case.entries else ""
+        self.wording.show(name, list(filter(None, warnings)) if name else [], lines)
+
+    def _spots(self) -> Iterator[tuple[Placement, Place]]:
+        """Give the places of the tour, while the map that they are of is shown."""
+        heatmap = self._heatmap
+        if self._shows_heatmap and not (heatmap.style.instead or heatmap.preview):
+            for spot in heatmap.tour.places:
+                if slide := self.placement_of(heatmap.tour.slides[spot.slide_index].source.path):
+                    yield slide, spot
+
+    def _keep_captions_clear(self) -> None:
+        """Their distance from what they name is on the screen, so it has to follow the zoom."""
+        has_zoomed = not 0.75 < self._viewer.scene.camera.zoom / self._captioned_zoom < 1.33
+        if has_zoomed and list(self.layers.of_role("captions")):
+            self._show_captions()
+
+    def _show_captions(self) -> None:
+        if not self.placements:
+            self.layers.keep_only("captions")
+            return
+        self._captioned_zoom = zoom = self._viewer.scene.camera.zoom
+        numbers, outwards = [], self.rotation.to_world((-1, -1)) * _NUMBER_OFFSET_PIXELS / zoom
+        for slide, spot in self._spots():
+            corners = _box(slide, spot.square)[:, 0]
+            top_left = self.rotation.to_screen(corners).sum(axis=1).argmin()
+            numbers.append((corners[top_left] + outwards, spot.label))
+        up = self.rotation.to_world((-1, 0))
+        self.layers.put(
+            ("captions", None), layer_data.captions_layer(self.placements, numbers, up, 1 / zoom)
+        )
 
     def _show_slide(self, placement: Placement) -> None:
         entry, key = placement.entry, ("slide", placement.entry.path)
@@ -163,34 +201,15 @@ class CaseCanvas:
         else:
             self.layers.put(key, layer_data.base_layer(placement, icc), source)
 
-    def _show_adaptive_regions(self, is_visible: bool) -> bool:
-        overlay = None if self._heatmap.preview else self._heatmap.overlay
-        outlines = overlay.outlines if overlay else {}
-        lines = [
-            (slide.world_yx(edges), colour)
-            for slide in self.placements
-            for edges, colour in outlines.get(slide.entry.path, ())
-        ]
-        self._show_lines("adaptive", lines, "Adaptive regions", visible=is_visible)
-        return bool(lines)
-
     def _show_tissue(self) -> None:
         lines = [
             (slide.world_yx(slide.entry.outline), OUTLINE_COLOURS["Tissue"])
             for slide in self.placements
             if slide.entry.outline is not None and self._slides.shows_outline
         ]
-        self._show_lines("tissue", lines, "Tissue outline")
+        self.layers.put_lines("tissue", lines, "Tissue outline")
 
-    def _show_lines(self, role: str, lines: list[_Lines], name: str, **settings: object) -> None:
-        if lines:
-            layer = layer_data.lines_layer(lines, name)
-            layer.settings.update(settings)
-            self.layers.put((role, None), layer)
-        else:
-            self.layers.keep_only(role)
-
-    def _annotation_lines(self) -> list[_Lines]:
+    def _annotation_lines(self) -> list[Lines]:
         review = self._case.review
         if self._annotation_cache[0] != (review.annotations, self.placements):
             lines = []
@@ -201,23 +220,16 @@ class CaseCanvas:
             self._annotation_cache = (review.annotations, self.placements), lines
         return self._annotation_cache[1]
 
-    def _frame_lines(self) -> Iterator[_Lines]:
-        if self._framed and (placement := self.placement_of(self._framed[0])):
-            left, top, side = self._framed[1]
-            edges = edges_of(shapely.box(left, top, left + side, top + side))
-            yield placement.world_yx(edges), OUTLINE_COLOURS["Chosen"]
+
+def _box(slide: Placement, square: Square) -> np.ndarray:
+    return slide.world_yx(edges_of(shapely.box(*square.bounds)))
 
 
-def _dress(viewer: ViewerModel) -> None:
-    """Make the canvas white like a light box, with a scale bar."""
-    viewer.canvas.background_color_override = "white"
-    viewer.canvas.overlays.scale_bar.update({"visible": True, "box": True})
-
-
-def _show_legend(viewer: ViewerModel, text: str) -> None:
-    """Put the legend on the canvas itself, so that every screenshot carries it."""
-    look = {"position": "bottom_left", "color": INK, "font_size": 8, "box": True}
-    viewer.canvas.overlays.text.update({"text": text, "visible": bool(text), **look})
+def _dress(viewer: ViewerModel, has_slides: bool) -> None:
+    """Under slides, make the canvas white like a light box, with a scale bar."""
+    viewer.canvas.background_color_override = "white" if has_slides else None
+    look = {"visible": has_slides, "box": True, "position": "bottom_left", "font_size": 8}
+    viewer.canvas.overlays.scale_bar.update(look)
 
 
 def _arrangement(placements: list[Placement]) -> list[tuple[object, ...]]:

@@ -29,6 +29,17 @@ class Placement:
         """This is the width and the height of what is drawn."""
         return self.level0_box[2] * self.mpp, self.level0_box[3] * self.mpp
 
+    @property
+    def corners_yx(self) -> NDArray[np.float64]:
+        """These are the four corners of what is drawn, on the canvas."""
+        width, height = self.size_um
+        return np.add([(0, 0), (0, width), (height, width), (height, 0)], (0, self.left_um))
+
+    def contains(self, world_yx: ArrayLike) -> bool:
+        """Tell whether a point of the canvas lies on what is drawn."""
+        first, _, last, _ = self.corners_yx
+        return bool(np.all((first <= world_yx) & (world_yx <= last)))
+
     def world_yx(self, level0_xy: ArrayLike) -> NDArray[np.float64]:
         """Put level-0 points on the canvas. A pixel's corner is whole, and its centre at + 0.5."""
         # napari puts the centre of a layer's first pixel, not its corner, at the layer's origin.

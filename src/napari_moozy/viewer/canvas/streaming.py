@@ -33,6 +33,9 @@ _ON_ARRIVAL: ContextVar[Callable[[MoozyError | None], None] | None] = ContextVar
     "on_arrival", default=None
 )
 
+Change = Callable[[Pixels, tuple[float, float], float, bool], Pixels]
+"""This is given a view, its level-0 corner, its pixels' side, and whether it is the coarsest."""
+
 
 class _View(NamedTuple):
     step: Step
@@ -51,6 +54,8 @@ class Stream:
         self._decoder = ThreadPoolExecutor(1, "view")
         self._wanted: tuple[_View, Future[None]] | None = None
         self._arrived: tuple[_View, Pixels] | None = None
+        self.change: Change | None = None  # made to what is drawn, and to nothing else
+        self.change_key: object = None  # by which its maker knows it again
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Stream, (self._display,)
@@ -63,9 +68,18 @@ class Stream:
         ]
 
     def _read(self, step: Step, box: Box) -> Pixels:
-        view, on_arrival = _View(step, box), _ON_ARRIVAL.get()
-        if on_arrival is None or self._display.pyramid.is_held(*step):
+        if (on_arrival := _ON_ARRIVAL.get()) is None:
             return self._display.read(step, box)
+        pixels = self._at_hand(_View(step, box), on_arrival)
+        if self.change is None:
+            return pixels
+        side, is_coarsest = self._display.downsample(step), step == self._display.steps[-1]
+        return self.change(pixels, (box.left * side, box.top * side), side, is_coarsest)
+
+    def _at_hand(self, view: _View, on_arrival: Callable[[MoozyError | None], None]) -> Pixels:
+        """Give a view's pixels if that takes no waiting, or else a draft."""
+        if self._display.pyramid.is_held(*view.step):
+            return self._display.read(*view)
         if not self._has_arrived(view) and (self._wanted is None or self._wanted[0] != view):
             if self._wanted is not None:
                 self._wanted[1].cancel()

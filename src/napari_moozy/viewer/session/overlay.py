@@ -2,18 +2,27 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from matplotlib.colors import to_hex
 
 from napari_moozy.heatmaps.adaptive_regions import region_outlines
 from napari_moozy.heatmaps.legend import OPACITY
-from napari_moozy.heatmaps.raster import Raster, rasterise
+from napari_moozy.heatmaps.palettes import DEFAULT_PALETTE, Palette
+from napari_moozy.heatmaps.raster import Raster, coverage, rasterise
 from napari_moozy.heatmaps.scaling import display_levels
 from napari_moozy.map_kinds import CLUSTERS, WHAT_IF, Scale, map_kind
-from napari_moozy.records import Floats, Preview, Projection
+from napari_moozy.records import Floats, PatchGrid, Preview, Projection
+from napari_moozy.slides.tissue.outline import outline_segments
 from napari_moozy.store.case import CaseResult
+
+Outlines = list[tuple[np.ndarray, str]]  # [segments, 2 ends, level-0 xy], and their colour
+# Each is a level, whether the tissue above it is enclosed, and where on the scale its colour lies.
+_CONTOURS = ((0.5, True, 0.1), (0.75, True, 0.6), (0.9, True, 1.0))
+_SIGNED_CONTOURS = ((0.25, False, 0.0), (0.75, True, 1.0))
+_LEAST_CONTOUR_SMOOTHING = 0.5  # in patch sides. With none, they would trace every single patch.
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +44,9 @@ class HeatmapStyle:
     opacity: float = OPACITY
     visible: bool = True
     fades: bool = True  # at high power, where one patch's colour would drown the stain
+    palette: Palette = DEFAULT_PALETTE
+    as_contours: bool = False  # in place of the colours, where a map is graded
+    greys_tissue: bool = False  # under the heatmap
 
     @property
     def shown(self) -> str:
@@ -51,15 +63,24 @@ class Overlay:
     """An overlay is one map, ready to draw. Each of its parts goes by the slide's path."""
 
     kind: str
-    rasters: dict[Path, Raster]
-    values: dict[Path, tuple[Floats, Floats]]  # each patch's level on the scale, and its raw value
-    outlines: dict[Path, list[tuple[np.ndarray, str]]]  # of the model's regions, with colours
+    rasters: dict[Path, Raster] = field(default_factory=dict)
+    grids: dict[Path, PatchGrid] = field(default_factory=dict)
+    values: dict[Path, tuple[Floats, Floats]] = field(default_factory=dict)  # levels, and raw
+    analysed: dict[Path, Raster] = field(default_factory=dict)  # the patches that the model saw
+    outlines: dict[Path, Outlines] = field(default_factory=dict)  # of the model's regions
+    contours: dict[Path, Outlines] = field(default_factory=dict)  # if they were asked for
+
+    def reading_at(self, path: Path, level0_xy: np.ndarray) -> str:
+        """Give the value at a point of a slide in words."""
+        x, y = level0_xy[:, None]
+        if path not in self.analysed or not self.analysed[path].covers(x, y).item():
+            return "not analysed"
+        distances = np.abs(self.grids[path].level0_centres - level0_xy).max(axis=1)
+        return self.reading(path, int(distances.argmin()))
 
     def reading(self, path: Path, row: int) -> str:
         """Give one patch's value in words."""
-        levels, raw_values = self.values.get(path, ((), ()))
-        if row >= len(levels):
-            return "no patch"
+        levels, raw_values = self.values[path]
         level, raw, kind = levels[row], raw_values[row], map_kind(self.kind)
         if kind.scale is Scale.MASK:
             return "not selected" if np.isnan(level) else "selected"
@@ -102,12 +123,34 @@ def compute_overlay(
         name = style.kind
         raw_maps = [slide.maps[name] for slide in slides]
     scaled = display_levels([{name: raw} for raw in raw_maps], name, style.within_slide)
-    kind, overlay = map_kind(name), Overlay(name, {}, {}, {})
+    kind, overlay = map_kind(name), Overlay(name)
     smoothing, threshold = (style.smoothing, style.threshold) if kind.is_graded else (0, 0)
+    as_contours = style.as_contours and kind.is_graded
     for slide, levels, raw in zip(slides, scaled, raw_maps, strict=True):
         path, grid = slide.source.path, slide.features.grid
         overlay.rasters[path] = rasterise(grid, levels, smoothing, threshold, kind.is_signed)
-        overlay.values[path] = levels, raw
+        overlay.grids[path], overlay.values[path] = grid, (levels, raw)
+        used = np.isfinite(raw) if name.startswith(WHAT_IF) else slide.used
+        overlay.analysed[path] = coverage(grid, used)
+        if as_contours:
+            smooth = rasterise(grid, levels, max(smoothing, _LEAST_CONTOUR_SMOOTHING))
+            overlay.contours[path] = _contours(smooth, style, kind.is_signed)
         if not name.startswith(WHAT_IF):  # A what-if has other regions than the result's.
             overlay.outlines[path] = region_outlines(slide)
     return overlay
+
+
+def _contours(raster: Raster, style: HeatmapStyle, is_signed: bool) -> Outlines:
+    """Enclose the tissue beyond a few levels, or with a threshold only what passes that."""
+    steps: tuple[tuple[float, bool, float], ...] = _SIGNED_CONTOURS if is_signed else _CONTOURS
+    if (least := style.threshold) and is_signed:
+        steps = ((1 - least) / 2, False, 0.0), ((1 + least) / 2, True, 1.0)
+    elif least:
+        steps = ((least, True, 1.0),)
+    height, width = np.multiply(raster.values.shape, raster.level0_cell)
+    outlines = []
+    for level, is_above, shade in steps:
+        inside = raster.values > level if is_above else raster.values < level
+        edges = outline_segments(inside, width, height) + raster.level0_origin_xy
+        outlines.append((edges, to_hex(style.palette.colours(shade))))
+    return outlines

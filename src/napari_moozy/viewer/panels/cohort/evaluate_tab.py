@@ -21,7 +21,7 @@ _SPLITS = [
 ]
 _EVENT_TIP = "For survival: predict the times, and choose their events here"
 _TUNING_TIP = "As the MOOZY paper does. It flatters the score."
-_PLOT_WIDTH = 310
+_PLOT_WIDTH = 260
 
 
 class EvaluateTab(QWidget):

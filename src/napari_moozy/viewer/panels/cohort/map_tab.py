@@ -15,20 +15,24 @@ from napari_moozy.store.manifest import picture_file, thumbnail_name
 from napari_moozy.viewer.panels.embedding_plot import EmbeddingPlot
 from napari_moozy.viewer.panels.forms import Form
 from napari_moozy.viewer.panels.widgets import Note, column, heading
+from napari_moozy.viewer.session.beside import Beside
 from napari_moozy.viewer.session.cohort import MAP, OpenCohort
 from napari_moozy.viewer.session.files import CaseFiles
 
 _ICON_SIZE = QSize(44, 44)
 _CASE = Qt.ItemDataRole.UserRole
-_FOUND = "By distance, not by the plot, and without this patient. They go into the report."
+_FOUND = (
+    "By distance, not by the plot, and without this patient. They go into the report. Click one to "
+    "see it beside this case, or double-click to open it."
+)
 
 
 class MapTab(QWidget):
-    """This tab plots the cohort and lists similar cases. A click on either opens that case."""
+    """This tab plots the cohort, where a click opens a case, and lists similar cases."""
 
-    def __init__(self, cohort: OpenCohort, files: CaseFiles) -> None:
+    def __init__(self, cohort: OpenCohort, files: CaseFiles, beside: Beside) -> None:
         super().__init__()
-        self._cohort, self._files = cohort, files
+        self._cohort, self._files, self._beside = cohort, files, beside
         self._drawn: tuple[object, ...] = ()
         self._listed: object = None
         self._star: Any = None
@@ -48,7 +52,8 @@ class MapTab(QWidget):
         self.about.setMinimumHeight(2 * self.fontMetrics().lineSpacing())
         self.similar = QListWidget(iconSize=_ICON_SIZE, minimumHeight=150)
         self.similar.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.similar.itemClicked.connect(lambda item: self._open(item.data(_CASE)))
+        self.similar.itemClicked.connect(lambda item: self._show_beside(item.data(_CASE)))
+        self.similar.itemDoubleClicked.connect(lambda item: self._open(item.data(_CASE)))
         similar = heading("Similar cases"), self.similar_note, self.similar
         layout = column(self, self.form.widget, self.plot, self.about, *similar)
         layout.setContentsMargins(4, 6, 4, 4)
@@ -128,6 +133,10 @@ class MapTab(QWidget):
     def _open_point(self, point: int) -> None:
         if self._cohort.map is not None:
             self._open(int(self._cohort.map.case_of_point[point]))
+
+    def _show_beside(self, case: int) -> None:
+        assert self._cohort.index is not None
+        self._beside.show(self._cohort.index.cohort.case_folder(case))
 
     def _open(self, case: int) -> None:
         assert self._cohort.index is not None

@@ -6,22 +6,26 @@ import napari
 from qtpy.QtWidgets import QFileDialog, QTabWidget
 
 from napari_moozy.store.cohort import MANIFEST
+from napari_moozy.viewer.app import PANEL_WIDTH
 from napari_moozy.viewer.background.main_thread import follow, keep_refreshed
 from napari_moozy.viewer.panels import widgets
 from napari_moozy.viewer.panels.cohort.evaluate_tab import EvaluateTab
 from napari_moozy.viewer.panels.cohort.map_tab import MapTab
+from napari_moozy.viewer.panels.view.navigator import Navigator
 from napari_moozy.viewer.panels.widgets import MessageLine, Note, Panel, RunBar, allow, button
 from napari_moozy.viewer.workspace import Workspace
 
 _TABLES = "Tables (*.csv *.tsv *.txt *.xlsx);;All files (*)"
+_BLIND = "A reader study is under way, so the cohort's map, labels, model and scores are hidden."
 
 
 class CohortPanel(Panel):
     """This is where a cohort is opened or made, over its Map and Evaluate tabs."""
 
     def __init__(self, napari_viewer: napari.Viewer) -> None:
-        super().__init__(minimumWidth=350)
-        session = Workspace.of(napari_viewer).session
+        super().__init__(minimumWidth=PANEL_WIDTH)
+        workspace = Workspace.of(napari_viewer)
+        session, self._beside = workspace.session, Navigator.of(workspace).side_by_side.state
         self._cohort = cohort = session.cohort
         self._case_status = session.status
         self.open = button("Open…", self._ask_cohort, "A cohort that was made before")
@@ -30,22 +34,28 @@ class CohortPanel(Panel):
         self.sample = button("Sample", cohort.make_sample, "30 synthetic patients")
         self.title, self.message = Note(), MessageLine(cohort.status)
         self.run = RunBar(cohort.status, cohort.cancel)
-        self.map = MapTab(cohort, session.files)
+        self.map = MapTab(cohort, session.files, self._beside)
         self.evaluate = EvaluateTab(cohort, session.analysis)
         self.tabs = QTabWidget()
         self.tabs.addTab(self.map, "Map")
         self.tabs.addTab(widgets.scrolling(self.evaluate), "Evaluate")
         header = widgets.row(self.open, self.new, self.sample), self.title, self.message
-        widgets.column(self, *header, self.tabs, self.run, stretch=self.tabs)
+        widgets.column(self, *header, self.tabs, self.run, stretch=self.tabs).addStretch()
         follow(self, session.status.events.message, self._repeat_error)
-        keep_refreshed(self, self._refresh, cohort.events, cohort.jobs.changed)
+        study = session.case.events.blinds, session.case.events.study
+        keep_refreshed(self, self._refresh, cohort.events, cohort.jobs.changed, *study)
         keep_refreshed(self, self.evaluate.refresh, session.changed)
 
     def _refresh(self) -> None:
         allow(self.open, self.new, self.sample, unless=self._cohort.busy)
         self.run.setVisible(bool(self._cohort.busy))
-        if self._cohort.index is not None:
-            cohort = self._cohort.index.cohort
+        index = self._cohort.index
+        is_blind = index is not None and self._beside.hides_cohort(index.cohort.folder)
+        self.tabs.setVisible(not is_blind)
+        if is_blind:
+            self.title.say(_BLIND)
+        elif index is not None:
+            cohort = index.cohort
             model = cohort.manifest.method.model
             text = f"{cohort.folder.name}: {len(cohort.case_ids):,} cases, by {model.label}."
             self.title.say(text, widgets.WARNING_COLOUR if model.caveat else None)
