@@ -5,8 +5,9 @@ import os
 import statistics
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from harness import machine, verdict
@@ -103,8 +104,8 @@ def time_napari_alone(workspace: Workspace, folder: Path) -> list[float]:
     return seconds[1:]
 
 
-def time_next_case(workspace: Workspace, folder: Path, places: int) -> list[float]:
-    """Time the key, up to the slides, heatmaps and hotspots. Only the next is fetched ahead."""
+def time_next_case(workspace: Workspace, folder: Path, steps: Sequence[int]) -> list[float]:
+    """Time a step, up to the slides, heatmaps and hotspots. Neighbours are fetched ahead."""
     session, seconds = workspace.session, []
 
     def is_shown() -> bool:
@@ -114,10 +115,10 @@ def time_next_case(workspace: Workspace, folder: Path, places: int) -> list[floa
         session.open([folder])
         session.worklist.step(1)
         run_until(is_shown)
-    for _ in range(CASES - 1):
+    for places in steps:
         rest()
         seconds.append(
-            seconds_until_drawn(workspace, lambda: session.worklist.step(places), is_shown)
+            seconds_until_drawn(workspace, partial(session.worklist.step, places), is_shown)
         )
     return seconds
 
@@ -154,8 +155,8 @@ def report(folder: Path, repeats: int) -> None:
     workspace = open_window()
     alone = time_napari_alone(workspace, folder / "morning")
     size = f"{len(SLIDE_PATCHES)} slides, {sum(SLIDE_PATCHES):,} patches"
-    for what, places in (("The next case", 1), ("The case before", -1)):
-        seconds = time_next_case(workspace, folder / "morning", places)
+    for what, steps in (("The next case", [1] * (CASES - 1)), ("A case further off", [-2, 2, -3])):
+        seconds = time_next_case(workspace, folder / "morning", steps)
         say(f"{what} ({size})", seconds, "napari with the bare slides", alone, 2)
 
     slides = sorted((folder / "new").glob("S*/*"))

@@ -1,42 +1,29 @@
 """Open a worklist's cases one after another, take their results as they come, and save them."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
-from napari_moozy.cohort.worklist.plan import Plan, change_plan, moved
+from napari_moozy.cohort.worklist.plan import change_plan, moved
 from napari_moozy.cohort.worklist.results import holds_results
 from napari_moozy.cohort.worklist.states import Stamp
 from napari_moozy.errors import MoozyError
-from napari_moozy.limits import MAX_SLIDES
 from napari_moozy.pipeline.registry import MODELS
-from napari_moozy.records import Progress
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.review import Review
 from napari_moozy.store.review_file import read_review
-from napari_moozy.tables.mpp import ANY_UNKNOWN
 from napari_moozy.tables.wording import listed
 from napari_moozy.viewer.background.threads import Jobs
-from napari_moozy.viewer.session.entries import Entry, open_listed, restore
+from napari_moozy.viewer.session.entries import Entry
 from napari_moozy.viewer.session.events import OPENING, SAVING
 from napari_moozy.viewer.session.files import CaseFiles
 from napari_moozy.viewer.session.heatmap import HOTSPOTS, OVERLAY
+from napari_moozy.viewer.session.worklist.fetching import FetchedAhead, Loaded, load
 from napari_moozy.viewer.session.worklist.rows import Row, Rows
 from napari_moozy.viewer.session.worklist.runner import Runner
 
-_FETCHING, _ARRIVING = "fetching", "arriving"
+_ARRIVING = "arriving"
 _IN_THE_LIST = "It is being analysed with the list. Read its slides meanwhile."
-
-
-class _Loaded(NamedTuple):
-    """This is a case as it was read from the disk. One that waits has only its slides."""
-
-    row: Row
-    analysis: Stamp
-    result: CaseResult | None
-    entries: list[Entry]
 
 
 @dataclass(eq=False)
@@ -50,11 +37,9 @@ class Reading:
     _shown: Stamp = None  # of the open case's analysis, when that was last read
     _saved_key: str | None = None  # of the result that the open case's folder holds
     _tried: CaseResult | None = None  # A save that failed is not tried over and over.
-    _next: _Loaded | None = None
-    _fetched_for: object = None
 
     def __post_init__(self) -> None:
-        self._case = self.files.case
+        self._case, self._ahead = self.files.case, FetchedAhead(self.rows, self.jobs)
         self._case.started.connect(self._case_started)
         self._case.events.folder.connect(self._folder_changed)
         self.files.leaving.connect(self._save_before_leaving)
@@ -83,8 +68,8 @@ class Reading:
             review = read_review(row.folder)
         except MoozyError as error:
             return self._open_without_review(row, error)
-        ready, self._next, self._fetched_for = self._next, None, None
-        if ready and ready.result and ready[:2] == (row, row.stored.analysis):
+        ready = self._ahead.take(row)
+        if ready and ready.result:
             result = replace(ready.result, case_id=row.name, review=review or ready.result.review)
             files.start(ready.entries, result, row.folder)
             self._use_options_of_list(result)
@@ -93,7 +78,7 @@ class Reading:
             return True
         files.start([], None, row.folder, row.name, review or Review())
         self._use_options_of_list(None)
-        if ready and ready[:2] == (row, row.stored.analysis):
+        if ready:
             self._arrived(row, ready)
         else:
             self._load(row, OPENING)
@@ -109,10 +94,10 @@ class Reading:
 
     def _load(self, row: Row, key: str) -> None:
         self._shown = row.stored.analysis
-        work = partial(_loaded, row, row.stored.analysis, self.rows.plan)
+        work = partial(load, row, row.stored.analysis, self.rows.plan)
         self.files.jobs.start(key, work, partial(self._arrived, row))
 
-    def _arrived(self, row: Row, loaded: _Loaded) -> None:
+    def _arrived(self, row: Row, loaded: Loaded) -> None:
         """Show what was read. The review, and the view if it has slides, stay as they are."""
         case, result = self._case, loaded.result
         if case.folder != row.folder or case.unsaved or self.files.analysis.busy:
@@ -132,7 +117,7 @@ class Reading:
             case.shown.emit()
         self._took(row, loaded)
 
-    def _took(self, row: Row, loaded: _Loaded) -> None:
+    def _took(self, row: Row, loaded: Loaded) -> None:
         self._shown, self._saved_key = loaded.analysis, _key_of(loaded.result)
         self.files.finish_once_drawn(is_hurried=loaded.result is not None)
         held = {entry.path for entry in loaded.entries}
@@ -167,9 +152,11 @@ class Reading:
             self.runner.watcher.look_at(row)
 
     def _follow(self) -> None:
-        """Take the open case's new result, and once it is drawn fetch the next case."""
+        """Take the open case's new result, and once it is drawn fetch its neighbours."""
         row, jobs = self.rows.current, self.files.jobs
         self._hold_analysis()
+        if row is None:
+            self._ahead.forget()
         if row is None or not self.files.is_settled:
             return
         if jobs.is_running(OPENING, _ARRIVING, OVERLAY, HOTSPOTS):
@@ -177,12 +164,8 @@ class Reading:
         self._save_if_changed()
         if row.is_analysed and row.stored.analysis != self._shown and not jobs.is_running(SAVING):
             self._load(row, _ARRIVING)
-        elif following := next(self.rows.onward(1), None):
-            wish = following, following.stored.analysis, self.rows.plan and self.rows.plan.mpp
-            if wish != self._fetched_for:
-                self._fetched_for, self._next = wish, None
-                work = partial(_fetched, following, following.stored.analysis, self.rows.plan)
-                self.jobs.start(_FETCHING, work, partial(setattr, self, "_next"))
+        else:
+            self._ahead.fetch()
 
     def _hold_analysis(self) -> None:
         row = self.rows.current
@@ -240,20 +223,3 @@ def _kept_if_same(shown: Entry | None, new: Entry) -> Entry:
     """Keep a slide that is already drawn, so that its layer stays."""
     is_same = shown and shown.fingerprint in (None, new.fingerprint) and shown.mpp == new.mpp
     return replace(shown, fingerprint=new.fingerprint) if shown and is_same else new
-
-
-def _loaded(row: Row, analysis: Stamp, plan: Plan | None, progress: Progress) -> _Loaded:
-    if analysis is not None:
-        return _Loaded(row, analysis, *restore(row.folder))
-    sizes = plan.sizes_of(row.listed.files) if plan else {}
-    entries = [
-        open_listed(slide, sizes.get(str(slide)), sizes.get(ANY_UNKNOWN), progress)
-        for slide in row.listed.files[:MAX_SLIDES]
-    ]
-    return _Loaded(row, None, None, entries)
-
-
-def _fetched(row: Row, analysis: Stamp, plan: Plan | None, progress: Progress) -> _Loaded | None:
-    with suppress(MoozyError):  # Opening the case reports it.
-        return _loaded(row, analysis, plan, progress)
-    return None
