@@ -113,6 +113,8 @@ class Jobs:
         except _Stopped:
             return
         except Exception as error:
+            if not threading.main_thread().is_alive():  # Python is ending, and refuses new work.
+                return
             failure = error if isinstance(error, MoozyError) else UnexpectedError.of(error)
             if isinstance(failure, UnexpectedError):
                 failure.log()
