@@ -1,4 +1,5 @@
 import cProfile
+import json
 from dataclasses import replace
 
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 from napari_moozy import MoozyError, load_case
 from napari_moozy.records import Annotation, Square
-from napari_moozy.store.review import Mark, Review
+from napari_moozy.store.review import Conclusion, Drawing, Mark, Review, Score
 from napari_moozy.store.review_file import merged, read_review, save_review
 
 MARKS = st.builds(
@@ -69,3 +70,69 @@ def test_a_damaged_review_is_never_written_over(tmp_path, text):
     with pytest.raises(MoozyError, match=r"review\.json is damaged"):
         save_review(tmp_path, Review(), Review(unticked=("a",)))
     assert (tmp_path / "review.json").read_text() == text
+
+
+SQUARE = Square(0, 0, 9)
+READERS = st.sampled_from(["", "Ann", "Bo"])
+
+
+@given(st.lists(st.tuples(READERS, MARKS), max_size=8))
+def test_readers_who_never_see_each_others_saves_keep_their_own_records(edits):
+    own = {reader: Review() for reader, _ in edits}
+    stored = Review()
+    for reader, mark in edits:
+        before = own[reader]
+        own[reader] = before.with_mark(replace(mark, reader=reader))
+        stored = merged(before, own[reader], stored)
+    for reader, review in own.items():
+        said = [mark for mark in stored.seen_by(reader, True).marks if mark.verdict or mark.note]
+        assert set(said) == set(review.marks)
+
+
+def test_two_verdicts_with_no_name_are_both_kept():
+    ours, theirs = (Review((Mark("a", SQUARE, verdict),)) for verdict in ("agree", "disagree"))
+    (mark,) = merged(Review(), ours, theirs).marks
+    assert (mark.verdict, mark.note) == ("agree", "The verdict in another window was: disagree.")
+
+
+def test_what_is_unsigned_is_shown_until_a_reader_covers_it_and_never_in_a_study():
+    review = Review((Mark("a", SQUARE, "agree"),))
+    assert review.seen_by("Ann").mark_at("a", SQUARE).verdict == "agree"
+    assert review.seen_by("Ann", alone=True).marks == ()
+    review = review.with_mark(Mark("a", SQUARE, reader="Ann"))
+    verdicts = [review.seen_by(name).mark_at("a", SQUARE).verdict for name in ("Ann", "Bo", "")]
+    assert verdicts == [None, "agree", "agree"]
+
+
+@pytest.mark.parametrize(
+    ("review", "version"),
+    [
+        (Review((Mark("a", SQUARE, "agree", "seen"),)), 1),
+        (Review((Mark("a", SQUARE, "disagree"),)), 2),
+        (Review((Mark("a", SQUARE, "agree", reader="Ann"),)), 2),
+        (Review(drawings=(Drawing("d", "a", "note", ((1.5, 2.0),)),)), 2),
+        (Review(conclusions=(Conclusion(text="Benign"),)), 2),
+        (Review(scores=(Score("Ann", "demo", "00", "attention", 5, 3),)), 2),
+    ],
+)
+def test_the_first_release_is_kept_from_a_review_that_it_would_cut_down(tmp_path, review, version):
+    save_review(tmp_path, None, review)
+    assert json.loads((tmp_path / "review.json").read_text())["format_version"] == version
+    assert read_review(tmp_path) == review
+
+
+@pytest.mark.parametrize(
+    ("kind", "points", "mpp", "words"),
+    [
+        ("ruler", [(0, 0), (30, 40)], 0.25, "12.5 µm"),
+        ("ruler", [(0, 0), (300, 400)], 0.5, "250 µm"),
+        ("ruler", [(0, 0), (3000, 4000)], 0.5, "2.50 mm"),
+        ("ruler", [(0, 0), (3, 4)], None, "no pixel size"),
+        ("area", [(0, 0), (2000, 0), (2000, 3000), (0, 3000)], 0.5, "1.50 mm²"),
+        # A figure of eight is two triangles, whose signed areas would cancel.
+        ("area", [(0, 0), (100, 100), (100, 0), (0, 100)], 1, "5,000 µm²"),
+        ("arrow", [(0, 0), (3, 4)], 1, ""),
+    ],
+)
+def test_measurements(kind, points, mpp, words):
+    assert Drawing("d", "a", kind, tuple(points)).measurement(mpp) == words

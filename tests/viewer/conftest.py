@@ -1,4 +1,5 @@
 import threading
+from pkgutil import resolve_name
 
 import pytest
 
@@ -29,6 +30,23 @@ def hold_worker(monkeypatch):
         return held
 
     return hold
+
+
+@pytest.fixture
+def worker_in_thread(monkeypatch):
+    """Do the worker's work in its job's thread, which spares each run the import of torch.
+
+    It gives the names of the functions that were called.
+    """
+    made = []
+
+    def call(self, progress):
+        name, arguments, keywords, _ = self._request
+        made.append(name)
+        return resolve_name(name)(*arguments, **keywords, **self._callbacks, progress=progress)
+
+    monkeypatch.setattr(WorkerCall, "__call__", call)
+    return made
 
 
 @pytest.fixture

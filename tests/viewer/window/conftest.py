@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QAction, QFileDialog, QMessageBox
 
 from napari_moozy.models.triton_loading import preload_triton
 from napari_moozy.pipeline.registry import WEIGHTS_VARIABLE
-from napari_moozy.viewer.app import show_panel, show_panels
+from napari_moozy.viewer import app
 
 
 @pytest.fixture(autouse=True)
@@ -63,7 +63,7 @@ def open_window(qtbot, answers):
     gc.freeze()
     with ExitStack() as windows:
         windows.callback(gc.unfreeze)
-        yield lambda: windows.enter_context(opened_window(qtbot, answers))
+        yield lambda **how: windows.enter_context(opened_window(qtbot, answers, **how))
 
 
 @pytest.fixture
@@ -72,15 +72,16 @@ def window(open_window):
 
 
 @contextmanager
-def opened_window(qtbot, answers):
-    viewer = napari.Viewer()
+def opened_window(qtbot, answers, is_own=False):
+    """The command's own window on a laptop's screen, or else napari's with two of our panels."""
+    workspace = app.open_window() if is_own else app.show_panels(napari.Viewer())
     preload_triton()  # Later tests train in this process, which the viewer itself never does.
-    workspace = show_panels(viewer)
-    show_panel(viewer, "Embedding")
-    session = workspace.session
-    workspace.parent().resize(1600, 1000)
+    viewer, session = workspace.viewer, workspace.session
+    if not is_own:
+        app.show_panel(viewer, "Embedding")
+    workspace.parent().resize(*((1366, 768) if is_own else (1600, 1000)))
     docks = viewer.window.dock_widgets
-    case, embedding = (docks[f"{name} (napari-moozy)"] for name in ("Case", "Embedding"))
+    case, embedding = (docks.get(f"{name} (napari-moozy)") for name in ("Case", "Embedding"))
 
     def wait_until(condition):
         """In a real event loop: polling with processEvents would starve the jobs' threads."""
@@ -103,8 +104,14 @@ def opened_window(qtbot, answers):
         button.trigger() if isinstance(button, QAction) else button.click()
         settle()
 
-    def press(key):
-        QTest.keyClick(workspace.parent().windowHandle(), key)
+    def press(key, modifier=Qt.KeyboardModifier.NoModifier):
+        QTest.keyClick(workspace.parent().windowHandle(), key, modifier)
+        settle()
+
+    def type_keys(text):
+        """With no wait between them."""
+        for letter in text:
+            QTest.keyClick(workspace.parent().windowHandle(), letter)
         settle()
 
     def on_canvas(slide, xy):
@@ -125,6 +132,8 @@ def opened_window(qtbot, answers):
     canvas = case.navigator.parentWidget()
     yield SimpleNamespace(
         press=press,
+        type=type_keys,
+        canvas=canvas,
         drag=drag,
         drag_over=lambda slide, *xy: drag(canvas, [on_canvas(slide, it) for it in xy]),
         point_at=lambda slide, xy: QTest.mouseMove(canvas, on_canvas(slide, xy)),
