@@ -11,6 +11,7 @@ from napari_moozy.viewer.canvas.case_canvas import CaseCanvas
 from napari_moozy.viewer.canvas.drawing_gestures import DrawingGestures
 from napari_moozy.viewer.canvas.drawings import DrawingLayers
 from napari_moozy.viewer.canvas.pointer import Pointer
+from napari_moozy.viewer.canvas.tags import Tags
 from napari_moozy.viewer.layer_handover import LayerHandover
 from napari_moozy.viewer.napari_compat import main_window, unwrapped
 from napari_moozy.viewer.preferences import Preferences
@@ -42,7 +43,8 @@ class Workspace(QObject):
         self.canvas = CaseCanvas(viewer, session.slides, session.heatmap)
         self.camera = Camera(viewer, self.canvas)
         self.pointer = Pointer(viewer, self.canvas, self.camera, session.search, session.review)
-        self.drawing_layers = layers = DrawingLayers(self.canvas, session.drawings)
+        tags = Tags(viewer, self.camera)
+        self.drawing_layers = layers = DrawingLayers(self.canvas, tags, session.drawings)
         self._gestures = DrawingGestures(
             viewer, layers, self.camera, session.drawings, session.review
         )

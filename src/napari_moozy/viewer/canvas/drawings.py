@@ -1,19 +1,19 @@
 """Draw the reader's rulers, areas, arrows and notes, with their names and measurements."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 
 from napari_moozy.heatmaps.legend import shortened
 from napari_moozy.store.review import Drawing
-from napari_moozy.viewer.canvas import layer_data
+from napari_moozy.viewer.canvas.tags import Tag, Tags
 from napari_moozy.viewer.canvas.case_canvas import CaseCanvas
 from napari_moozy.viewer.canvas.layout import Placement
 from napari_moozy.viewer.session.reading.drawings import Drawings
 
-COLOUR, _CHOSEN_COLOUR = "#000000", "#ff6d00"  # Neither is a colour of the stain or of a heatmap.
+_COLOUR, _CHOSEN_COLOUR = "#000000", "#ff6d00"  # Neither is a colour of the stain or of a heatmap.
 _HEAD_SHARE, _TICK_SHARE = 0.18, 0.04  # of an arrow's length, and of a ruler's
 _NAME_LETTERS = 40
 
@@ -51,18 +51,19 @@ class Placed(NamedTuple):
 
     @property
     def caption(self) -> str:
-        """This is the name and the measurement, on one line."""
+        """This is the name and the measurement, on one line. A note's points at its place."""
         name = shortened(" ".join(self.drawing.name.split()), _NAME_LETTERS)
+        if self.drawing.kind == "note":
+            return f"↖ {name}"
         return " ".join(filter(None, (name, self.drawing.measurement(self.slide.entry.mpp))))
 
 
 class DrawingLayers:
     """This keeps the drawings' layers in step with the session, and finds the one at a point."""
 
-    def __init__(self, canvas: CaseCanvas, drawings: Drawings) -> None:
-        self._canvas, self._drawings = canvas, drawings
+    def __init__(self, canvas: CaseCanvas, tags: Tags, drawings: Drawings) -> None:
+        self._canvas, self.tags, self._drawings = canvas, tags, drawings
         self._draft: Placed | None = None
-        self._shown: object = None
         case = drawings.case.events
         for event in (canvas.laid_out, case.review, case.reader, case.study, drawings.events):
             event.connect(self._show)
@@ -76,9 +77,12 @@ class DrawingLayers:
         return [Placed(drawing, slide) for (drawing, _), slide in pairs if slide]
 
     def near(self, world_yx: np.ndarray, reach_um: float) -> Placed | None:
-        """Find the drawing whose lines pass nearest to a point, within a reach."""
+        """Find the drawing whose tag covers a point, or whose lines pass within a reach of it."""
+        tagged = self.tags.key_at(world_yx)
 
         def distance(placed: Placed) -> float:
+            if placed.drawing.id == tagged:
+                return 0
             return shapely.multilinestrings(placed.segments).distance(shapely.Point(world_yx))
 
         nearest = min(self.placed, key=distance, default=None)
@@ -90,35 +94,18 @@ class DrawingLayers:
         self._show()
 
     def _show(self) -> None:
-        layers, chosen_ids = self._canvas.layers, [self._drawings.chosen_id]
         by_id = {placed.drawing.id: placed for placed in self.placed}
         if self._draft:
             by_id[self._draft.drawing.id] = self._draft
-            chosen_ids = [self._draft.drawing.id]
-        is_whole = len([*layers.of_role("drawings", "drawing names")]) == 2 * bool(by_id)
-        if is_whole and self._shown == (by_id, chosen_ids):
-            return
-        self._shown = by_id, chosen_ids
-        if not by_id:
-            layers.keep_only("drawings")
-            layers.keep_only("drawing names")
-            return
-        colours = [_CHOSEN_COLOUR if name in chosen_ids else COLOUR for name in by_id]
-        lines = list(zip((placed.segments for placed in by_id.values()), colours, strict=True))
-        layers.put(("drawings", None), layer_data.lines_layer(lines, "Drawings"))
-        (lines_layer,) = layers.of_role("drawings")
-        lines_layer.edge_color = layer_data.lines_layer(lines, "").settings["edge_color"]
-        _name(layers, list(by_id.values()), colours)
-
-
-def _name(layers: Any, drawings: list[Placed], colours: list[str]) -> None:
-    """Put a dot at each drawing's first point, and its caption beside that."""
-    # As a feature, so that braces in a name are not read as a format.
-    features = {"caption": [placed.caption for placed in drawings]}
-    text = {"string": {"feature": "caption"}, "color": COLOUR, "size": 11, "anchor": "lower_left"}
-    settings = {"name": "Drawings' names", "features": features, "text": text, "size": 1e-3}
-    settings |= {"canvas_size_limits": (11, 11), "border_color": "white", "units": ("um", "um")}
-    anchors = np.array([placed.world_yx[0] for placed in drawings])
-    layers.put(("drawing names", None), layer_data.LayerData(anchors, settings, "points"))
-    (layer,) = layers.of_role("drawing names")
-    layer.features, layer.face_color = features, colours
+        chosen = self._draft.drawing.id if self._draft else self._drawings.chosen_id
+        colours = {name: _CHOSEN_COLOUR if name == chosen else _COLOUR for name in by_id}
+        lines = [(placed.segments, colours[name]) for name, placed in by_id.items()]
+        self._canvas.layers.put_lines("drawings", lines, "Drawings")
+        layer = next(self._canvas.layers.of_role("drawings"), None)
+        if layer is not None:
+            layer.events.visible.connect(self._show)
+        is_visible = layer is not None and layer.visible
+        captioned = (pair for pair in by_id.items() if is_visible and pair[1].caption)
+        self.tags.show(
+            {name: Tag(placed.world_yx[0], placed.caption, colours[name]) for name, placed in captioned}
+        )
