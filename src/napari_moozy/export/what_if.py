@@ -8,14 +8,6 @@ from napari_moozy.records import Neighbours, Prediction, WhatIf
 from napari_moozy.store.case import CaseResult
 
 
-def movement(outcome: WhatIf) -> str:
-    """Say in a sentence how far the case's embedding moved."""
-    return (
-        f"The embedding moved by {outcome.moved:.1%} of its length; its cosine with the original "
-        f"is {outcome.cosine:.5f}."
-    )
-
-
 def answer(
     result: CaseResult, outcome: WhatIf, names: Sequence[str], neighbours: Neighbours | None = None
 ) -> str:

@@ -130,7 +130,9 @@ class RunFolder:
     def require_idle(self) -> None:
         """Refuse to start a run that Slurm still has."""
         if (status := self.status()) and status.is_active and status.slurm_job:
-            raise MoozyError(f"{self.path} is {status.summary} Use 'moozy-train stop' first.")
+            raise MoozyError(
+                f"{self.path} is {status.summary} Stop it first.", hint="Use 'moozy-train stop'."
+            )
 
     def _is_alive(self, status: Status) -> bool:
         if status.slurm_job is None:

@@ -29,7 +29,9 @@ def test_any_run_of_changes_is_undone_and_redone_on_the_disk_too(session, opened
     drawings, history, entry = session.drawings, session.review.history, session.case.entries[0]
     place = session.heatmap.tour.places[0]
     changes = [
-        lambda: session.record.judge(place, random.choice(["agree", "disagree", "artefact"]).item()),
+        lambda: session.record.judge(
+            place, random.choice(["agree", "disagree", "artefact"]).item()
+        ),
         lambda: session.record.write_note(place, str(random.integers(99))),
         lambda: drawings.add("ruler", entry, random.random((2, 2)) * 99),
         lambda: drawings.move(random.random((2, 2)) * 99),

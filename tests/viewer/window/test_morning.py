@@ -1,6 +1,7 @@
 """A morning's patients, one after another, in the command's own window."""
 
 import csv
+import re
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,11 @@ from napari_moozy.viewer.app import show_panel
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_projection", "worker_in_thread")]
 
 Key, CTRL = Qt.Key, Qt.KeyboardModifier.ControlModifier
-VERDICTS = {"S26-1001": ("a", "agree"), "S26-1002": ("d", "disagree"), "S26-1003": ("x", "artefact")}
+VERDICTS = {
+    "S26-1001": ("a", "agree"),
+    "S26-1002": ("d", "disagree"),
+    "S26-1003": ("x", "artefact"),
+}
 
 
 @pytest.fixture
@@ -63,11 +68,15 @@ def test_three_accessions_with_a_slide_called_a1_are_reviewed_by_keys_alone(
         assert review.conclusion.text.toPlainText() == f"all of {name.lower()}"
         saved = load_case(results / "cases" / name)
         assert saved.case_id == name
-        assert [mark.slide for mark in saved.review.marks] == [fingerprint(morning / name / "A1.tif")]
+        assert [mark.slide for mark in saved.review.marks] == [
+            fingerprint(morning / name / "A1.tif")
+        ]
         window.type("]")
 
 
-def test_a_blinded_study_from_setting_it_up_to_its_table(open_window, morning, tmp_path, monkeypatch):
+def test_a_blinded_study_from_setting_it_up_to_its_table(
+    open_window, morning, tmp_path, monkeypatch
+):
     monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.Yes)
     window = open_window(is_own=True)
     window.session.open([morning])
@@ -95,11 +104,11 @@ def test_a_blinded_study_from_setting_it_up_to_its_table(open_window, morning, t
         assert review.hotspots.gallery.count() > 0
         for page in (window.case.slides, window.case.heatmap, window.case.regions, review):
             window.case.show_tab(page)
-            assert "model: demo" not in words() and "demo (" not in words()
+            assert not re.search(r"model:? demo|demo \(", words())
             assert "predictions" not in words().replace("heatmap and predictions", "")
         window.press(shift, CTRL)
         window.press(Key.Key_1, Qt.KeyboardModifier.AltModifier)
-    assert not (header.labels.isEnabled() or header.save_as.isEnabled())
+    assert (header.labels.isEnabled(), header.save_as.isEnabled()) == (False, False)
 
     window.pick(header.study)
     window.pick(dialog.save, tmp_path / "reviews.csv")
@@ -157,7 +166,8 @@ def test_saving_and_the_focus(open_window, morning, tmp_path, answers, monkeypat
     )
     window.pick(header.new)
     (suggested,) = map(Path, offered)
-    assert suggested.is_absolute() and folder not in suggested.parents
+    assert suggested.is_absolute()
+    assert folder not in suggested.parents
     assert (load_case(suggested).case_id, window.state.entries) == ("S26-1002", ())
 
     window.type("?")

@@ -53,6 +53,11 @@ def painted(window, name):
     return window.viewer.layers[f"{name} heatmap"].data
 
 
+def patches_shown(window):
+    galleries = window.embedding.gallery, window.case.review.hotspots.gallery
+    return window.embedding.plot.points is not None, *(gallery.count() for gallery in galleries)
+
+
 def test_a_whole_review_is_there_when_the_case_is_reopened(
     window, slides, tmp_path, qtbot, answers
 ):
@@ -201,7 +206,7 @@ def test_a_whole_review_is_there_when_the_case_is_reopened(
     assert case.review.hotspots.note.toPlainText() == NOTE
     assert case.regions.regions.count() == 2
     assert case.regions.slides.item(1).checkState() == Qt.CheckState.Unchecked
-    assert f"{outcome.moved:.1%}" in case.regions.outcome.text()
+    assert case.regions.outcome.text().startswith("91% of the analysed tissue was left out.")
     assert set(load_case(folder).projections) == {"features", "tokens"}
     np.testing.assert_array_equal(window.session.heatmap.projection.xy, projection.xy)
 
@@ -268,6 +273,8 @@ def test_another_patients_case_gets_none_of_the_notes(window, saved, slides, tmp
     window.pick(window.case.slides.add, other)
     for path in slides:
         window.case.slides.cards[path].remove.click()
+    window.settle()
+    assert patches_shown(window) == (False, 0, 0)
     window.state.set_result(analyze_case(other, "demo", heatmaps=False))
     window.settle()
     window.pick(window.case.header.save, tmp_path / "other")
@@ -276,6 +283,12 @@ def test_another_patients_case_gets_none_of_the_notes(window, saved, slides, tmp
         (),
     )
     assert (load_case(saved).case_id, load_case(saved).review.marks[0].note) == ("P1", NOTE)
+
+    # They go at once, since the event loop may not turn until the next patient is drawn.
+    window.pick(window.case.header.open, saved)
+    assert all(patches_shown(window))
+    window.session.files.new_case()
+    assert patches_shown(window) == (False, 0, 0)
 
     window.pick(window.case.header.open, saved)
     saved.rename(tmp_path / "renamed")

@@ -29,7 +29,7 @@ def limit_gb() -> float:
     path = cache_folder() / _LIMIT_FILE
     if not os.path.isfile(path):  # noqa: PTH113 (Path's raises for a closed folder.)
         return DEFAULT_LIMIT_GB
-    fix = "Set the limit again with 'napari-moozy cache --limit GB'."
+    fix = "Set the cache's limit again, or delete that file."
     return read_json(path, "cache", lambda stored: _SIZE.validate_python(stored["gigabytes"]), fix)
 
 

@@ -8,9 +8,9 @@ import shapely
 
 from napari_moozy.heatmaps.legend import shortened
 from napari_moozy.store.review import Drawing
-from napari_moozy.viewer.canvas.tags import Tag, Tags
 from napari_moozy.viewer.canvas.case_canvas import CaseCanvas
 from napari_moozy.viewer.canvas.layout import Placement
+from napari_moozy.viewer.canvas.tags import Tag, Tags
 from napari_moozy.viewer.session.reading.drawings import Drawings
 
 _COLOUR, _CHOSEN_COLOUR = "#000000", "#ff6d00"  # Neither is a colour of the stain or of a heatmap.
@@ -107,5 +107,8 @@ class DrawingLayers:
         is_visible = layer is not None and layer.visible
         captioned = (pair for pair in by_id.items() if is_visible and pair[1].caption)
         self.tags.show(
-            {name: Tag(placed.world_yx[0], placed.caption, colours[name]) for name, placed in captioned}
+            {
+                name: Tag(placed.world_yx[0], placed.caption, colours[name])
+                for name, placed in captioned
+            }
         )

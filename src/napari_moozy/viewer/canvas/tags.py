@@ -30,7 +30,12 @@ class Tags:
         self._tags: Mapping[Hashable, Tag] = {}
         self.labels: dict[Hashable, QLabel] = {}
         events = viewer.scene.camera.events
-        for event in (events.zoom, events.center, viewer.canvas.events.size, camera.rotation.turned):
+        for event in (
+            events.zoom,
+            events.center,
+            viewer.canvas.events.size,
+            camera.rotation.turned,
+        ):
             event.connect(self._follow_view)
 
     def show(self, tags: Mapping[Hashable, Tag]) -> None:

@@ -21,7 +21,7 @@ from napari_moozy.viewer.panels.widgets import (
 from napari_moozy.viewer.session.exports import Exports
 
 _NEUTRAL = (
-    "The case becomes Case, and its slides slide-1, slide-2 and so on. Notes and regions' names "
+    "The case, its slides and its readers get numbers for names. Times, and all that was typed, "
     "are left out. No export holds a label, scanner text or path."
 )
 _KEEP = (
@@ -39,7 +39,9 @@ class ExportDialog(QDialog):
         super().__init__(parent, minimumWidth=420)
         self._exports, self.about = exports, Note()
         self.neutral = CheckBox(text="Use neutral names")
-        self.keep_notes = CheckBox(text="Keep notes and regions' names", tooltip=_KEEP)
+        self.keep_notes = CheckBox(
+            text="Keep conclusions, notes and the names of outlines", tooltip=_KEEP
+        )
         self.neutral.native.toggled.connect(self.refresh)
         self.buttons: dict[str, dict[str, QPushButton]] = {}
         layout = column(

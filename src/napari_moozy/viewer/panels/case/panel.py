@@ -52,7 +52,7 @@ class CasePanel(Panel):
         self.review = ReviewTab(workspace, self._finish)
         self.heatmap = HeatmapTab(session.heatmap, session.analysis)
         self.similar = SimilarTab(session.search, session.review, workspace.camera)
-        self.regions = RegionsTab(session.review, session.analysis)
+        self.regions = RegionsTab(session.review, session.analysis, session.cohort)
         self.explore = ExploreTab(
             {
                 "Heatmap and predictions": self.heatmap,
@@ -87,7 +87,13 @@ class CasePanel(Panel):
         follow(self, session.case.shown, self._show_first_step)
         follow(self, session.case.started, self._refresh)  # at once: it is another patient
         follow(self, session.review.outlines_dropped, lambda: self.show_tab(self.regions))
-        keep_refreshed(self, self._refresh, session.changed, session.worklist.events.folder)
+        keep_refreshed(
+            self,
+            self._refresh,
+            session.changed,
+            session.worklist.events.folder,
+            session.cohort.events.place,
+        )
 
     def show_tab(self, page: QWidget) -> None:
         """Bring a tab, or a section of the Explore tab, to the front."""

@@ -1,4 +1,4 @@
-"""The Regions tab: the tissue's outline, areas to include or exclude, and the what-if."""
+"""The section of regions: the tissue's outline, areas to include or exclude, and the what-if."""
 
 from functools import partial
 from pathlib import Path
@@ -22,6 +22,7 @@ from napari_moozy.viewer.panels import widgets
 from napari_moozy.viewer.panels.forms import Form
 from napari_moozy.viewer.panels.widgets import Note, allow, button, heading, row, toggle
 from napari_moozy.viewer.session.analysis import Analysis
+from napari_moozy.viewer.session.cohort import OpenCohort
 from napari_moozy.viewer.session.entries import Entry
 from napari_moozy.viewer.session.review import Reviewing
 
@@ -41,8 +42,9 @@ _LIST_LOOK = "QListWidget::indicator:unchecked { border: 1px solid #909090; marg
 class RegionsTab(QWidget):
     """This draws, imports and lists regions, and compares a what-if with the original."""
 
-    def __init__(self, review: Reviewing, analysis: Analysis) -> None:
+    def __init__(self, review: Reviewing, analysis: Analysis, cohort: OpenCohort) -> None:
         super().__init__()
+        self._cohort = cohort
         self._case, self._review, self._analysis = review.case, review, analysis
         self._listed: object = None
         self._compared: object = None
@@ -167,8 +169,11 @@ class RegionsTab(QWidget):
         ):
             outcome = None
         self.stale.say(self._doubt(outcome), widgets.WARNING_COLOUR)
-        self.outcome.say(what_if.movement(outcome) if outcome else case.no_result or "")
-        rows = what_if.comparison(result, outcome, case.names) if result and outcome else []
+        words, rows = case.no_result or "", []
+        if result and outcome:
+            words = what_if.answer(result, outcome, case.names, self._cohort.place.neighbours)
+            rows = what_if.comparison(result, outcome, case.names)
+        self.outcome.say(words)
         if rows == self._compared:
             return
         self._compared = rows

@@ -27,7 +27,7 @@ class TrainForm(QWidget):
             recipe=ComboBox(label="Recipe"),
             recipe_file=path_field("Recipe file", "a TOML file", mode="r", filter="*.toml"),
             features=path_field("Features", "a folder of feature files"),
-            tasks=path_field("Tasks", "from moozy-train tasks; for labels"),
+            tasks=path_field("Tasks", "a folder of tasks; for labels"),
             expression=path_field("Expression", "a table; for alignment", mode="r"),
             init=path_field("Start from", "a run, a file or moozy; optional"),
             output=path_field("Run folder", "a new or empty folder"),
