@@ -154,9 +154,12 @@ def _checked(
     return replace(entry, tissue_mm2=survey.tissue_mm2, outline=outline, passed=checked.passed)
 
 
-def restore(folder: Path, trust_size: bool = False) -> tuple[CaseResult, list[Entry]]:
+def restore(
+    folder: Path, trust_size: bool = False, progress: Progress = no_progress
+) -> tuple[CaseResult, list[Entry]]:
     """Load a saved case, pointing at where its files are now, and an entry for each of them."""
     result, found = load_and_find(folder, trust_size)
+    progress("Opening the slides", 0, 0)  # A job that is no longer wanted ends here.
     with ThreadPoolExecutor(_OPENED_AT_ONCE) as pool:
         return result, list(pool.map(_restored_entry, result.slides, found))
 

@@ -30,7 +30,7 @@ class Loaded(NamedTuple):
 def load(row: Row, analysis: Stamp, plan: Plan | None, progress: Progress) -> Loaded:
     """Read a case's result and open its slides. This is slow, so call it from a job."""
     if analysis is not None:
-        return Loaded(analysis, *restore(row.folder))
+        return Loaded(analysis, *restore(row.folder, progress=progress))
     sizes = plan.sizes_of(row.listed.files) if plan else {}
     entries = [
         open_listed(slide, sizes.get(str(slide)), sizes.get(ANY_UNKNOWN), progress)
@@ -51,6 +51,11 @@ class FetchedAhead:
         """Give a case if it is ready, and the disk has no other analysis of it by now."""
         self.jobs.stop(_FETCHING)
         return self._held.pop(self._key_of(row), None)
+
+    def keep(self, row: Row, loaded: Loaded) -> None:
+        """Hold on to the case that is being left, which is most often the next one's neighbour."""
+        if loaded.analysis == row.stored.analysis:
+            self._held[self._key_of(row)] = loaded
 
     def fetch(self) -> None:
         """Let go of other cases, and begin to read a neighbour that is lacking."""

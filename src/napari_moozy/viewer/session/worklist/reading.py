@@ -69,8 +69,11 @@ class Reading:
         except MoozyError as error:
             return self._open_without_review(row, error)
         ready = self._ahead.take(row)
+        self._keep_open_case()
         if ready and ready.result:
-            result = replace(ready.result, case_id=row.name, review=review or ready.result.review)
+            regions = tuple(area for slide in ready.result.slides for area in slide.annotations)
+            review = review or Review(annotations=regions)
+            result = replace(ready.result, case_id=row.name, review=review)
             files.start(ready.entries, result, row.folder)
             self._use_options_of_list(result)
             self._took(row, ready)
@@ -84,6 +87,16 @@ class Reading:
             self._load(row, OPENING)
         self.runner.ask_for_shown()
         return True
+
+    def _keep_open_case(self) -> None:
+        """Keep the open case for a step back, if it is whole and just as its folder has it."""
+        case, row = self._case, self.rows.current
+        is_whole = case.is_current and not any(
+            each.opening or each.problem for each in case.entries
+        )
+        is_saved = not case.unsaved and _key_of(case.result) == self._saved_key
+        if row and is_whole and is_saved and not self.files.jobs.is_running(_ARRIVING):
+            self._ahead.keep(row, Loaded(self._shown, case.result, [*case.entries]))
 
     def _open_without_review(self, row: Row, error: MoozyError) -> bool:
         """Stop at a case whose review cannot be read, so that the next step goes beyond it."""
@@ -100,7 +113,10 @@ class Reading:
     def _arrived(self, row: Row, loaded: Loaded) -> None:
         """Show what was read. The review, and the view if it has slides, stay as they are."""
         case, result = self._case, loaded.result
-        if case.folder != row.folder or case.unsaved or self.files.analysis.busy:
+        if case.folder != row.folder:
+            return
+        self._saved_key = _key_of(result)
+        if case.unsaved or self.files.analysis.busy:
             return
         if result and case.result and result.key == case.result.key:
             return
@@ -118,7 +134,7 @@ class Reading:
         self._took(row, loaded)
 
     def _took(self, row: Row, loaded: Loaded) -> None:
-        self._shown, self._saved_key = loaded.analysis, _key_of(loaded.result)
+        self._shown = loaded.analysis
         self.files.finish_once_drawn(is_hurried=loaded.result is not None)
         held = {entry.path for entry in loaded.entries}
         lacked = [slide.name for slide in row.listed.files if slide.resolve() not in held]
@@ -155,9 +171,10 @@ class Reading:
         """Take the open case's new result, and once it is drawn fetch its neighbours."""
         row, jobs = self.rows.current, self.files.jobs
         self._hold_analysis()
+        if not self.files.is_settled:
+            return
         if row is None:
             self._ahead.forget()
-        if row is None or not self.files.is_settled:
             return
         if jobs.is_running(OPENING, _ARRIVING, OVERLAY, HOTSPOTS):
             return
