@@ -44,7 +44,9 @@ def overlay_colours(kind: MapKind, palette: Palette = DEFAULT_PALETTE) -> Listed
         groups = np.minimum(levels * GROUP_LEVELS, GROUP_LEVELS - 1).astype(int)
         return ListedColormap(group_colours(GROUP_LEVELS)[groups], "MOOZY groups")
     colours = palette.colours(levels)
-    if kind.is_signed:  # It is clear at zero: over eosin, any tint would pass for a weak "for".
+    if kind.is_signed:
+        # Only the palette's ends, so that a weak value still shows its sign, and clear at zero.
+        colours = palette.colours(np.where(levels < 0.5, 0.5 * levels, 0.8 + 0.2 * levels))
         colours[:, 3] = np.clip(4 * np.abs(2 * levels - 1), 0, 1)
     use = "evidence" if kind.is_signed else "influence"
     return ListedColormap(colours, f"MOOZY {use}: {palette.title}")

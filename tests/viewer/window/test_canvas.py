@@ -154,6 +154,8 @@ def test_nothing_of_one_patient_stays_on_the_next(window, view, results):
     view.camera.go_to(view.canvas.placements[place.slide_index].entry.path, place.square)
     view.camera.turn_by(30)
 
+    window.state.start([], None, view.folders[1], "P2")  # as a list does, before it has read them
+    assert not any(layer.visible and np.isfinite(layer.data[0]).any() for layer in layers)
     view.open_case(1)
     assert (wording.name.text, view.camera.rotation.degrees) == ("P2", 0)
     assert set(layers) == set(ours)  # The same layers, since making new ones is slow.

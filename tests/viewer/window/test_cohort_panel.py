@@ -8,6 +8,7 @@ from qtpy.QtWidgets import QFileDialog
 from support import stained, write_tiff
 
 from napari_moozy import load_case
+from napari_moozy.store.study import Blinds
 
 pytestmark = pytest.mark.slow
 
@@ -54,6 +55,24 @@ def test_from_a_table_to_a_probes_heatmap(window, qtbot, tmp_path, monkeypatch, 
         window.case.header.export_dialog.buttons["report"][".html"], tmp_path / "report.html"
     )
     assert session.place.neighbours.found[0].case_id in (tmp_path / "report.html").read_text()
+
+    halves = window.case.navigator.side_by_side
+    tab.similar.itemClicked.emit(tab.similar.item(0))
+    window.wait_until(lambda: halves.state.case.result is not None)
+    window.settle()
+    nearest = session.place.neighbours.found[0].case_id
+    assert (state.name, halves.half.canvas.wording.name.text) == (shown, nearest)
+    assert halves.half.choices.currentText() == f"Similar: {nearest}"
+    window.session.study.set_up(Blinds(model=True))
+    window.settle()
+    assert (panel.tabs.isHidden(), halves.state.choice, halves.half.choices.count()) == (
+        True,
+        None,
+        2,
+    )
+    assert "demo" not in panel.title.text()
+    window.session.study.set_up(None)
+    window.settle()
 
     panel.evaluate.run.click()
     window.settle()

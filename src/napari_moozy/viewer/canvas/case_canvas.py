@@ -54,7 +54,7 @@ class CaseCanvas:
         self._framed: tuple[Path, Square] | None = None
         self._sketch = np.empty((0, 2))
         self._annotation_cache: tuple[object, list[Lines]] = (None, [])
-        self._captioned_zoom = 1.0
+        self._captioned_zoom, self._is_dressed = 1.0, False
         self._hidden: list[Any] | None = None
         case, maps = self._case.events, heatmap.events
         for event in (case.entries, case.result, slides.events.uses_icc):
@@ -63,6 +63,7 @@ class CaseCanvas:
             event.connect(self.show_heatmaps)
         case.connect(self._show_words)  # Much can change the name, or make the result out of date.
         case.review.connect(self.show_marks)
+        self._case.started.connect(self._unframe)  # Two cases can have the same slides.
         slides.events.shows_outline.connect(self._show_tissue)
         self.rotation.turned.connect(self._show_captions)
         viewer.scene.camera.events.zoom.connect(self._keep_captions_clear)
@@ -86,7 +87,6 @@ class CaseCanvas:
             self.laid_out.emit()
         self._user_layers.follow(paths)
         if _arrangement(self.placements) != _arrangement(before):
-            _dress(self._viewer, bool(self.placements))
             self.rearranged.emit()
 
     def show_heatmaps(self) -> None:
@@ -147,6 +147,11 @@ class CaseCanvas:
         self._user_layers.put_away()
         self.rotation.turn_to(0)
 
+    def _unframe(self) -> None:
+        if self._framed:
+            self._framed = None
+            self.show_marks()
+
     def _show_words(self) -> None:
         case, shown = self._case, self._heatmap_layers.shown
         warnings, lines = [self.caution, case.warning or ""], []
@@ -160,8 +165,11 @@ class CaseCanvas:
                 warnings.append(shown.notice)
             elif not case.is_current:
                 warnings.append(_OUT_OF_DATE)
-        name = (case.name or _UNNAMED) if case.entries else ""
+        name = (case.name or _UNNAMED) if case.entries or case.folder else ""
         self.wording.show(name, list(filter(None, warnings)) if name else [], lines)
+        if bool(name) != self._is_dressed:
+            self._is_dressed = bool(name)
+            _dress(self._viewer, self._is_dressed)
 
     def _spots(self) -> Iterator[tuple[Placement, Place]]:
         """Give the places of the tour, while the map that they are of is shown."""
@@ -225,10 +233,10 @@ def _box(slide: Placement, square: Square) -> np.ndarray:
     return slide.world_yx(edges_of(shapely.box(*square.bounds)))
 
 
-def _dress(viewer: ViewerModel, has_slides: bool) -> None:
-    """Under slides, make the canvas white like a light box, with a scale bar."""
-    viewer.canvas.background_color_override = "white" if has_slides else None
-    look = {"visible": has_slides, "box": True, "position": "bottom_left", "font_size": 8}
+def _dress(viewer: ViewerModel, has_case: bool) -> None:
+    """While a case is open, make the canvas white like a light box, with a scale bar."""
+    viewer.canvas.background_color_override = "white" if has_case else None
+    look = {"visible": has_case, "box": True, "position": "bottom_left", "font_size": 8}
     viewer.canvas.overlays.scale_bar.update(look)
 
 

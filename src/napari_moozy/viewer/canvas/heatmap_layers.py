@@ -70,7 +70,9 @@ class HeatmapLayers:
         placements, overlay = self._under
         for slide in placements:
             self._show_underlay(slide, overlay)
-        if not self._heatmap.jobs.is_running(OVERLAY):  # Or else they will serve the next one.
+        case, jobs = self._heatmap.case, self._heatmap.jobs
+        is_case_coming = case.folder is not None and not case.entries and not jobs.is_idle
+        if not (is_case_coming or jobs.is_running(OVERLAY)):  # Or else they will serve that.
             self._layers.drop_spares()
 
     def _show_lines(

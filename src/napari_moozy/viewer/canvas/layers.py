@@ -14,14 +14,14 @@ from napari_moozy.viewer.canvas.streaming import draw_smoothly
 Key = tuple[str, Path | None]  # a role, and the slide that it is for
 _UPDATED = ("name", "scale", "translate", "opacity", "visible")
 _LINE_PIXELS = 2.5
-_SPARE_NAME = "Unused"
+_SPARE_NAME, _SPARED_ROLES = "Unused", ("slide", "heatmap", "captions", "marks")
 
 
 class OwnedLayers:
     """This keeps layers by their role and slide. One that the user deletes comes back.
 
-    A slide's or a heatmap's layer that is no longer wanted becomes a spare. Slides' spares
-    go when the change ends. Heatmaps' are emptied, and wait for ``drop_spares``.
+    A layer of a kind that every case has does not go when it is no longer wanted. It becomes a
+    spare, which shows nothing, until it is wanted again or ``drop_spares`` is called.
     """
 
     def __init__(self, viewer: ViewerModel) -> None:
@@ -52,7 +52,7 @@ class OwnedLayers:
         try:
             yield
         finally:
-            self._discard([layer for role, layer in self._spares if role != "heatmap"])
+            self._discard([layer for role, layer in self._spares if role not in _SPARED_ROLES])
             self._is_changing = False
             # napari selects each new layer, and then its status bar and its keys serve that one.
             if set(selection) != chosen:
@@ -102,7 +102,7 @@ class OwnedLayers:
                 self._retire(key)
 
     def drop_spares(self) -> None:
-        """Remove the layers that were kept for a heatmap to come."""
+        """Remove the layers that were kept for a case or a heatmap to come."""
         with self.together():
             self._discard([layer for _, layer in self._spares])
 
@@ -113,29 +113,21 @@ class OwnedLayers:
             layer.name = _SPARE_NAME
             if key[0] == "heatmap":
                 layer.data = np.full((1, 1), np.nan, np.float32)
-            elif key[0] == "slide":  # Hidden, it reads no pixels until it has its new place.
+            elif key[0] in _SPARED_ROLES:  # Hidden, a slide reads no pixels until it is placed.
                 layer.visible = False
             self._spares.append((key[0], layer))
 
     def _refilled_spare(self, role: str, wanted: LayerData) -> Any:
         """Give a spare of this role that now shows what is wanted, if one can."""
-        settings = wanted.settings
-        kind = settings.get("rgb", False), settings.get("multiscale", False)
-        for spare in self._spares if role in ("slide", "heatmap") else ():
-            layer = spare[1]
-            if (
-                spare[0] == role
-                and layer in self._viewer.layers
-                and (layer.rgb, layer.multiscale) == kind
-            ):
-                self._spares.remove(spare)
-                layer.metadata = {**settings["metadata"]}
-                layer.data = wanted.data
-                # Until napari next draws, it would read the last slide's view from this one.
-                layer.corner_pixels = np.array([(0, 0), layer.level_shapes[-1][:2] - 1])
-                layer.gamma, layer.contrast_limits = 1, settings["contrast_limits"]
-                fresh = {"opacity": 1, "visible": True} | settings
-                _update(layer, LayerData(None, fresh, wanted.layer_type), with_data=False)
+        is_image = wanted.layer_type == "image"
+        spares = (layer for own, layer in self._spares if own == role and role in _SPARED_ROLES)
+        for layer in spares:
+            if layer in self._viewer.layers and (not is_image or _is_alike(layer, wanted)):
+                self._spares.remove((role, layer))
+                if is_image:
+                    _refill_image(layer, wanted)
+                fresh = {"opacity": 1, "visible": True} | wanted.settings
+                _update(layer, LayerData(wanted.data, fresh, wanted.layer_type), not is_image)
                 return layer
         return None
 
@@ -174,6 +166,20 @@ def smooth_new_layer(event: Any) -> None:
     """Let a slide's layer draw drafts, once napari has added it to a viewer."""
     if event.value.metadata.pop(STREAMED, False):
         draw_smoothly(event.value)
+
+
+def _is_alike(layer: Any, wanted: LayerData) -> bool:
+    """Tell whether an image layer can take these pixels. These two settings cannot be changed."""
+    names = "rgb", "multiscale"
+    return all(getattr(layer, name) == wanted.settings.get(name, False) for name in names)
+
+
+def _refill_image(layer: Any, wanted: LayerData) -> None:
+    layer.metadata = {**wanted.settings["metadata"]}
+    layer.data = wanted.data
+    # Until napari next draws, it would read the last slide's view from this one.
+    layer.corner_pixels = np.array([(0, 0), layer.level_shapes[-1][:2] - 1])
+    layer.gamma, layer.contrast_limits = 1, wanted.settings["contrast_limits"]
 
 
 def _update(layer: Any, wanted: LayerData, with_data: bool) -> None:

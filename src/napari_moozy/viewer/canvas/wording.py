@@ -14,7 +14,7 @@ from napari_moozy.viewer.canvas.layer_data import INK
 
 _NAME_SIZE, _WARNING_SIZE, _NOTICE_SIZE = 12, 8, 7  # in points
 _TOP_MARGINS, _BOTTOM_MARGINS = 215, 24  # in pixels. The corner map takes most of the first.
-_VISPY_ENLARGES = 4 / 3  # It draws text so much larger than Qt does.
+_VISPY_ENLARGES = 1.38  # It draws text up to so much larger than Qt does.
 
 
 class Wording:

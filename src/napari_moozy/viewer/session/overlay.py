@@ -22,7 +22,6 @@ Outlines = list[tuple[np.ndarray, str]]  # [segments, 2 ends, level-0 xy], and t
 # Each is a level, whether the tissue above it is enclosed, and where on the scale its colour lies.
 _CONTOURS = ((0.5, True, 0.1), (0.75, True, 0.6), (0.9, True, 1.0))
 _SIGNED_CONTOURS = ((0.25, False, 0.0), (0.75, True, 1.0))
-_LEAST_CONTOUR_SMOOTHING = 0.5  # in patch sides. With none, they would trace every single patch.
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +132,7 @@ def compute_overlay(
         used = np.isfinite(raw) if name.startswith(WHAT_IF) else slide.used
         overlay.analysed[path] = coverage(grid, used)
         if as_contours:
-            smooth = rasterise(grid, levels, max(smoothing, _LEAST_CONTOUR_SMOOTHING))
+            smooth = rasterise(grid, levels, smoothing)
             overlay.contours[path] = _contours(smooth, style, kind.is_signed)
         if not name.startswith(WHAT_IF):  # A what-if has other regions than the result's.
             overlay.outlines[path] = region_outlines(slide)

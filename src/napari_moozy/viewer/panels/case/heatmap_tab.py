@@ -17,6 +17,7 @@ from napari_moozy.viewer.session.analysis import Analysis
 from napari_moozy.viewer.session.heatmap import Heatmap
 
 _IN_HUNDREDTHS = ("opacity", "threshold", "smoothing")  # fields of the style that sliders set
+_CONTOUR_SMOOTHING = 50  # in hundredths. With none, contours trace every single patch.
 _SWITCHES = ("visible", "as_contours", "greys_tissue", "fades")
 
 
@@ -34,7 +35,7 @@ class HeatmapTab(QWidget):
             self._edit,
             in_a_row=True,
             visible=CheckBox(text="Show", tooltip="Or hold H to look underneath"),
-            as_contours=CheckBox(text="Contours", tooltip="Around the top 50, 25 and 10%"),
+            as_contours=CheckBox(text="Contours", tooltip="At ranks 50, 75 and 90%"),
             greys_tissue=CheckBox(text="Grey", tooltip="Grey tissue under the heatmap (G)"),
             fades=CheckBox(text="Fade", tooltip="Let the heatmap fade at high power"),
         )
@@ -101,5 +102,7 @@ class HeatmapTab(QWidget):
     def _edit(self, kind: str | None = None, **changes: float) -> None:
         if kind is not None:
             self._heatmap.show_map(kind)
+        if changes.get("as_contours") and not self._heatmap.style.smoothing:
+            changes["smoothing"] = _CONTOUR_SMOOTHING
         for name, value in changes.items():
             self._heatmap.restyle(**{name: value / 100 if name in _IN_HUNDREDTHS else value})

@@ -17,7 +17,7 @@ from napari_moozy.viewer.panels.view.overview_map import OverviewMap
 from napari_moozy.viewer.panels.widgets import Note, as_tip, button, column, narrow, row
 from napari_moozy.viewer.session.heatmap import Heatmap
 
-_WIDTH, _INSET, _TWO_LINES = 180, 6, 36
+_WIDTH, _TALLEST, _INSET, _TWO_LINES = 180, 215, 6, 36
 _LOOK = """
 #navigator { background: #f4f4f4; border: 1px solid #a0a0a0; border-radius: 4px }
 #navigator QComboBox { background: #dcdcdc; color: #202020; font-size: 11px; padding: 2px 4px }
@@ -144,13 +144,15 @@ class CornerMap(QFrame):
                 self.turn.setValue(degrees)
         self._show_view()
         self.keep_to_corner()
-        self.camera.keep_clear(self.geometry().bottom(), _WIDTH + _INSET)
+        # Room for the key and the value too, so that the slides stay still as those come and go.
+        height = self.height() if self._body.isHidden() else max(self.height(), _TALLEST)
+        self.camera.keep_clear(self.y() + height, _WIDTH + _INSET)
 
     def _show_view(self) -> None:
         if (current := self.camera.current) is not None:
             placements, power = self._canvas.placements, self.camera.magnification
             title = f"{placements.index(current) + 1}/{len(placements)} {current.name}"
-            room = _WIDTH - 72
+            room = _WIDTH - 84
             self.slide.setText(
                 self.slide.fontMetrics().elidedText(title, Qt.TextElideMode.ElideMiddle, room)
             )

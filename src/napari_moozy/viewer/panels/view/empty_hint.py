@@ -26,7 +26,7 @@ class EmptyHint(QLabel):
         self.parentWidget().installEventFilter(self)
         viewer.layers.events.inserted.connect(self._refresh)
         viewer.layers.events.removed.connect(self._refresh)
-        keep_refreshed(self, self._refresh, case.events.entries)
+        keep_refreshed(self, self._refresh, case.events.entries, case.events.folder)
 
     def eventFilter(self, watched: QObject, event: Any) -> bool:
         """Stay as large as the canvas."""
@@ -35,4 +35,4 @@ class EmptyHint(QLabel):
         return False
 
     def _refresh(self) -> None:
-        self.setVisible(not (self._layers or self._case.entries))
+        self.setVisible(not (self._layers or self._case.entries or self._case.folder))

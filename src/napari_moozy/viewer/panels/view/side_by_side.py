@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QComboBox, QFrame
 from napari_moozy.viewer.background.main_thread import follow, jobs_of, keep_refreshed
 from napari_moozy.viewer.canvas.camera import Camera
 from napari_moozy.viewer.canvas.case_canvas import CaseCanvas
+from napari_moozy.viewer.canvas.drawings import DrawingLayers
 from napari_moozy.viewer.canvas.guard import MirrorGuard
 from napari_moozy.viewer.napari_compat import add_canvas, canvas_widget, qt_viewer_of
 from napari_moozy.viewer.panels.view.corner_map import CornerMap
@@ -63,6 +64,7 @@ class RightHalf(QFrame):
         self._first_canvas = workspace.canvas
         self.canvas = CaseCanvas(self.viewer, state.slides, state.heatmap)
         self.camera = Camera(self.viewer, self.canvas)
+        self._drawings = DrawingLayers(self.canvas, workspace.session.drawings)
         MirrorGuard(self.viewer, self.canvas, self)
         self._is_linked = False
         self._offered: list[tuple[str, OwnView | Path]] = []
