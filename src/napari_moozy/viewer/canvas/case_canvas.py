@@ -27,10 +27,7 @@ from napari_moozy.viewer.session.heatmap import Heatmap
 from napari_moozy.viewer.session.overlay import PreviewOverlay
 from napari_moozy.viewer.session.slides import Slides
 
-_OVERLAYS = (
-    *("heatmap", "contours", "adaptive", "tissue", "marks", "captions"),
-    *("drawings", "drawing names"),
-)
+_OVERLAYS = ("heatmap", "contours", "adaptive", "tissue", "marks", "captions", "drawings")
 _NUMBER_OFFSET_PIXELS = 6
 _UNNAMED = "Unnamed case"
 _OUT_OF_DATE = "Out of date: the slides have changed since this analysis."

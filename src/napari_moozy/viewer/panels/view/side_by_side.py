@@ -11,6 +11,7 @@ from napari_moozy.viewer.canvas.camera import Camera
 from napari_moozy.viewer.canvas.case_canvas import CaseCanvas
 from napari_moozy.viewer.canvas.drawings import DrawingLayers
 from napari_moozy.viewer.canvas.guard import MirrorGuard
+from napari_moozy.viewer.canvas.tags import Tags
 from napari_moozy.viewer.napari_compat import add_canvas, canvas_widget, qt_viewer_of
 from napari_moozy.viewer.panels.view.corner_map import CornerMap
 from napari_moozy.viewer.panels.widgets import MessageLine, button, column, narrow, row
@@ -64,7 +65,8 @@ class RightHalf(QFrame):
         self._first_canvas = workspace.canvas
         self.canvas = CaseCanvas(self.viewer, state.slides, state.heatmap)
         self.camera = Camera(self.viewer, self.canvas)
-        self._drawings = DrawingLayers(self.canvas, workspace.session.drawings)
+        tags = Tags(self.viewer, self.camera)
+        self._drawings = DrawingLayers(self.canvas, tags, workspace.session.drawings)
         MirrorGuard(self.viewer, self.canvas, self)
         self._is_linked = False
         self._offered: list[tuple[str, OwnView | Path]] = []
