@@ -29,6 +29,11 @@ class Placed(NamedTuple):
         """These are the drawing's points on the canvas."""
         return self.slide.world_yx(self.drawing.level0_xy)
 
+    @property
+    def anchor_yx(self) -> np.ndarray:
+        """The caption goes here. A ruler's is in its middle, so that both ends can be seen."""
+        return self.world_yx.mean(axis=0) if self.drawing.kind == "ruler" else self.world_yx[0]
+
     def at(self, world_yx: np.ndarray) -> "Placed":
         """Give the drawing with its points at other places on the canvas."""
         points = tuple(map(tuple, self.slide.level0_xy(world_yx).tolist()))
@@ -108,7 +113,7 @@ class DrawingLayers:
         captioned = (pair for pair in by_id.items() if is_visible and pair[1].caption)
         self.tags.show(
             {
-                name: Tag(placed.world_yx[0], placed.caption, colours[name])
+                name: Tag(placed.anchor_yx, placed.caption, colours[name])
                 for name, placed in captioned
             }
         )

@@ -28,13 +28,13 @@ class Gallery(QListWidget):
         self.tiles: list[Tile] = []
         self._pictured: list[tuple[Path, Square, bool]] = []
         self.setIconSize(QSize(side, side))
-        self.setGridSize(QSize(side + 4, side + 32))
+        self.setGridSize(QSize(side + 4, side + 36))
         self.setMovement(QListView.Movement.Static)
         self.setResizeMode(QListView.ResizeMode.Adjust)
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setVerticalScrollMode(QListView.ScrollMode.ScrollPerPixel)
-        self.setMinimumHeight(side + 38)
+        self.setMinimumHeight(side + 42)
         self.currentRowChanged.connect(self._go)
         self.itemClicked.connect(lambda _: self._go(self.currentRow()))
 

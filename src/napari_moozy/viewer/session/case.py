@@ -121,7 +121,7 @@ class OpenCase(Evented):
     def no_result(self) -> str | None:
         """This says why there is nothing to save, export or recompute, if that is so."""
         if self.result is None:
-            return "Analyse the case first."
+            return "Analyse the case first." if self.folder is None else "It is not analysed yet."
         what = "The tissue outline has" if self._has_new_edits else "The slides have"
         changed = f"{what} changed since the analysis. Analyse the case again."
         return None if self.is_current else changed

@@ -78,6 +78,8 @@ class SlidesTab(QWidget):
             card.show_entry(
                 entry, name, kept[entry.path], None if shares is None else shares[index]
             )
+            is_in_study = case.study and not entry.missing
+            allow(card, unless="A reader study's cases stay as they are." if is_in_study else None)
             allow(card.up, unless=None if index else "It is the first slide.")
             allow(card.down, unless=None if index < len(kept) - 1 else "It is the last slide.")
 

@@ -18,7 +18,7 @@ from napari_moozy.viewer.session.heatmap import HOTSPOTS, Heatmap
 from napari_moozy.viewer.session.reading.record import Record
 from napari_moozy.viewer.session.search import Tile
 
-_VERDICT_WORDS = {None: "", "agree": "✓ Agree", "disagree": "✗ Disagree", "artefact": "! Artefact"}
+_VERDICT_WORDS = {None: "", "agree": "✓ Agree", "disagree": "× Disagree", "artefact": "! Artefact"}
 _TIPS: dict[Verdict, str] = {
     "agree": "Yes (A)",
     "disagree": "No (D)",
