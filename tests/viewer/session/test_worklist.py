@@ -323,7 +323,7 @@ def test_each_reader_sees_what_they_have_reviewed(session, worklist, wait, begun
     worklist.look()
     wait()
     assert statuses(worklist) == ["analysed", "analysed", "reviewed"]
-    assert "study" in worklist.no_export
+    assert "study" in worklist.export.obstacle
     assert worklist.rows.discreetly("The model demo is gone.") == "The model (hidden) is gone."
 
 

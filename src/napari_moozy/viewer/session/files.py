@@ -14,6 +14,7 @@ from napari_moozy.samples.bundled import SAMPLE_CASE_ID, sample_slides
 from napari_moozy.samples.download import skin_slide
 from napari_moozy.store.case import CaseResult, case_folder
 from napari_moozy.store.review import Review
+from napari_moozy.viewer.background.saving import Saving
 from napari_moozy.viewer.background.threads import Jobs
 from napari_moozy.viewer.session.analysis import Analysis
 from napari_moozy.viewer.session.case import OpenCase, is_same_analysis
@@ -21,7 +22,6 @@ from napari_moozy.viewer.session.entries import Entry, restore
 from napari_moozy.viewer.session.events import EXPORT, OPENING, SAVING, Status
 from napari_moozy.viewer.session.heatmap import HOTSPOTS, OVERLAY
 from napari_moozy.viewer.session.review import Reviewing
-from napari_moozy.viewer.session.saving import Saving
 from napari_moozy.viewer.session.search import Search
 from napari_moozy.viewer.session.slides import Slides
 

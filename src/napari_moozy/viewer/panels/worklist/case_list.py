@@ -88,7 +88,7 @@ class CaseList(QWidget):
         self.counts.say(text if is_all else f"{len(rows.shown):,} found. Of all: {text}")
         self.start.setVisible(not worklist.is_started)
         allow(self.start, unless=contents.problem)
-        allow(self.export, unless=worklist.no_export)
+        allow(self.export, unless=worklist.export.obstacle)
         self.show_preview.setEnabled(rows.plan is not None)
         self.pause.setEnabled(worklist.runner.is_running or worklist.runner.is_paused)
         self.pause.setText(f"{'Resume' if worklist.runner.is_paused else 'Pause'} the analysis")
@@ -144,4 +144,4 @@ class CaseList(QWidget):
         assert self._worklist.folder is not None
         title, near = "A folder for the reports", str(self._worklist.folder)
         if folder := QFileDialog.getExistingDirectory(self, title, near):
-            self._worklist.export_all(Path(folder))
+            self._worklist.export.write(self._worklist.folder, Path(folder))

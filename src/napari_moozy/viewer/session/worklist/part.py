@@ -11,15 +11,14 @@ from psygnal import Signal
 
 from napari_moozy.cohort.worklist.opening import Contents, listed_by, open_list
 from napari_moozy.cohort.worklist.plan import begin_plan, change_plan
-from napari_moozy.cohort.worklist.results import HIDDEN_BY_STUDY
 from napari_moozy.errors import MoozyError
 from napari_moozy.pipeline.registry import with_absolute_paths
 from napari_moozy.slides.pixel_size import MAX_MPP, MIN_MPP
 from napari_moozy.tables.mpp import ANY_UNKNOWN
-from napari_moozy.viewer.background.process import WorkerCall
 from napari_moozy.viewer.background.threads import Jobs
 from napari_moozy.viewer.session.events import EXPORT, OPENING, Evented, Status
 from napari_moozy.viewer.session.files import CaseFiles
+from napari_moozy.viewer.session.worklist.exporting import ListExport
 from napari_moozy.viewer.session.worklist.reading import Reading
 from napari_moozy.viewer.session.worklist.rows import Row, Rows, rows_of
 from napari_moozy.viewer.session.worklist.runner import Runner
@@ -47,6 +46,7 @@ class Worklist(Evented):
         self.rows = Rows(self.files.case)
         self.watcher = Watcher(self.rows, self.jobs)
         self.runner = Runner(self.rows, self.watcher, self.jobs)
+        self.export = ListExport(self.rows, self.files, self.jobs, self.status)
         self._reading = Reading(self.rows, self.runner, self.files, self.jobs)
         self.jobs.failed.connect(self._failed)
         for event in (self.files.case.events.review, self.files.case.events.reader):
@@ -81,15 +81,6 @@ class Worklist(Evented):
         """This says why the model and its patches can no longer be changed, if that is so."""
         is_used = any(row.is_analysed for row in self.rows.every)
         return "Cases are already analysed this way, and all must be alike." if is_used else None
-
-    @property
-    def no_export(self) -> str | None:
-        """This says why the reports of all cases cannot be written now, if that is so."""
-        if self.rows.study is not None:
-            return HIDDEN_BY_STUDY
-        if self.jobs.is_running(EXPORT):
-            return "Wait for the last export."
-        return None if self.no_other_model else "No case is analysed yet."
 
     def open(self, path: Path) -> None:
         """Read a folder of accession folders, a table or a cohort. A new list waits for Start."""
@@ -209,23 +200,6 @@ class Worklist(Evented):
             done = f"{self.rows.counts()['reviewed']:,} of {len(self.rows.every):,} are reviewed."
             where = "after" if places > 0 else "before"
             self.files.status.say(f"The list shows no case {where} this one. {done}")
-
-    def export_all(self, folder: Path) -> None:
-        """Write a report for each analysed case, and one table of the reviews."""
-        assert self.folder is not None
-        if self.no_export:
-            self.status.fail(self.no_export)
-            return
-        self.files.leaving.emit()
-        self.files.review.store()
-        names = [row.name for row in self.rows.every]
-        function = "napari_moozy.cohort.reviews.reports:export_all"
-        call = WorkerCall(function, self.folder, names, folder, is_humble=True)
-        self.jobs.start(EXPORT, call, self._exported, self.status.progress_messages())
-
-    def _exported(self, outcome: tuple[str, bool]) -> None:
-        text, is_whole = outcome
-        (self.status.say if is_whole else self.status.fail)(text)
 
     def _read_again(self, read: Callable[[], Contents], is_forced: bool = False) -> None:
         def take(found: _Found) -> None:
