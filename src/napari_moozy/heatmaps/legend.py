@@ -25,7 +25,7 @@ OUTLINE_COLOURS = {
     "Adaptive region": "#37474f",
     "Region of interest": "#00e5ff",
     "Patch of interest": "#00b8d4",
-    "Chosen": "#00c853",
+    "Chosen": "#ffab00",
 }
 # Of the boxes over a heatmap: dark around its light end, and light around its dark end.
 PLACE_COLOURS = {"Hotspot": "#101010", "Low": "#ffffff", "Marked": "#101010"}

@@ -218,6 +218,13 @@ def test_unanalysed_tissue_is_striped_and_a_study_hides_every_map(window, view):
     assert "\n" not in wording.notice.text
     for words in ("influence, not diagnosis", "demo (trained on synthetic", "research use only"):
         assert words in wording.notice.text.lower()
+    marks = viewer.layers["Regions and marks"]
+    view.canvas.frame(slide.source.path, slide.features.grid.square(0))
+    view.canvas.hide_overlays(True)  # The hidden lines become fewer, and change colour.
+    assert (marks.visible, len(marks.data)) == (False, 4)
+    view.canvas.hide_overlays(False)
+    view.open_case(0)
+    slide = window.state.result.slides[1]
     heatmap.restyle(threshold=0.99)
     coldest = slide.features.grid.level0_xy[np.nanargmin(slide.maps["case_relevance"])]
     assert look(skipped)[..., 1].std() > 25 > 2 * look(coldest)[..., 1].std()

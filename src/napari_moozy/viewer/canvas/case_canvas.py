@@ -104,7 +104,10 @@ class CaseCanvas:
             (_box(slide, spot.square), PLACE_COLOURS[spot.kind]) for slide, spot in self._spots()
         ]
         if self._framed and (placement := self.placement_of(self._framed[0])):
-            lines.append((_box(placement, self._framed[1]), OUTLINE_COLOURS["Chosen"]))
+            left, top, side = self._framed[1]
+            gap = side // 80  # Just outside, so that a hotspot's own box shows within it.
+            around = Square(left - gap, top - gap, side + 2 * gap)
+            lines.append((_box(placement, around), OUTLINE_COLOURS["Chosen"]))
         lines.append((np.stack([self._sketch[:-1], self._sketch[1:]], axis=1), INK))
         self.layers.put_lines("marks", lines, "Regions and marks")
 

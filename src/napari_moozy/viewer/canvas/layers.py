@@ -186,6 +186,9 @@ def _update(layer: Any, wanted: LayerData, with_data: bool) -> None:
     """Assign only what differs: napari redraws after each assignment."""
     settings = wanted.settings
     if with_data and not _same(layer.data, wanted.data):
+        if wanted.layer_type != "image" and not layer.visible:
+            # A hidden layer keeps its old count of items to draw, and napari fails if they shrink.
+            settings, layer.visible = {"visible": False} | settings, True
         layer.data = wanted.data
     if "features" in settings and layer.features.to_dict("list") != settings["features"]:
         layer.features = settings["features"]
