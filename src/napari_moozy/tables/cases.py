@@ -71,11 +71,14 @@ def list_cases(table: Table, folder: Path, candidates: Sequence[Path], say: Say)
         names = list(ids)
         of_patients = _files_of_patients(table, ids, index, folder, say)
         files = [of_patients.get(case_id, ()) for case_id in ids]
-    without_zeros = {name.stem.lstrip("0"): path for path, name in reversed(index.names.items())}
+
+    @cache
+    def without_zeros() -> dict[str, Path]:
+        return {name.stem.lstrip("0"): path for path, name in reversed(index.names.items())}
 
     def absent(name: str) -> str:
         """Word a lack. Point at a file such as 007, from whose ID a spreadsheet dropped zeros."""
-        near = without_zeros.get(SlideName.of(name).stem.lstrip("0"))
+        near = without_zeros().get(SlideName.of(name).stem.lstrip("0"))
         hint = f" (but {near.name}: check the ID's leading zeros)" if near else ""
         what = name if table.slide_column else f"file or folder named after {name}"
         return f"there is no {what} in {folder}{hint}"

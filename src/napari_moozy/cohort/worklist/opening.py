@@ -87,13 +87,16 @@ def open_list(path: Path, options: AnalysisOptions) -> Contents:
 def listed_by(plan: Plan, results: Path, is_begun: bool) -> Contents:
     """Find the cases of a plan. What refuses them all is the ``problem``."""
     remarks: list[str] = []
-    titles = column_titles(plan.table, plan.table_options) if plan.table else ()
-    found = Contents(results, plan, is_begun, titles=tuple(titles))
+    found = Contents(results, plan, is_begun)
     try:
         plan, listing = settled_listing(plan, remarks.append)
     except MoozyError as error:
+        titles = tuple(column_titles(plan.table, plan.table_options)) if plan.table else ()
         lacks_columns = titles and "case_column" in error.settings
-        return replace(found, problem=_CHOOSE_COLUMNS if lacks_columns else str(error))
+        return replace(
+            found, titles=titles, problem=_CHOOSE_COLUMNS if lacks_columns else str(error)
+        )
+    found = replace(found, titles=tuple(dict.fromkeys(filter(None, listing.table.header))))
     columns = listing.table.case_column, listing.table.slide_column
     # The folder that was chosen for the results is empty as yet, but is no patient's.
     cases = [case for case in listing.cases if case.files or plan.slides / case.case_id != results]
