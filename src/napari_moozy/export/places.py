@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from napari_moozy.heatmaps.hotspots import find_hotspots
+from napari_moozy.heatmaps.hotspots import Hotspot, find_hotspots
 from napari_moozy.records import Floats, Square
 from napari_moozy.slides.slide import Slide
 from napari_moozy.slides.tissue.emptiness import JUDGED_SIDE, glass_share
@@ -35,7 +35,14 @@ class Place:
 def places_of(
     result: CaseResult, levels: list[Floats], images: Sequence[Slide | None]
 ) -> list[Place]:
-    """List the hotspots of these colour levels with their marks, then every other marked square.
+    """List the hotspots of these colour levels with their marks, then every other marked square."""
+    return places_at(result, hotspots_of(result, levels, images))
+
+
+def hotspots_of(
+    result: CaseResult, levels: list[Floats], images: Sequence[Slide | None]
+) -> list[Hotspot]:
+    """Find the hotspots of these colour levels, leaving out those that are mostly glass.
 
     ``images`` are the result's open slides. Where one is None, only its patches tell of glass.
     """
@@ -46,14 +53,19 @@ def places_of(
         patches = square.side // grids[index].level0_side
         return glass_share(image.square_picture(square, JUDGED_SIDE * patches)) > _MOST_GLASS
 
-    keys = [slide.source.fingerprint for slide in result.slides]
     grids = [slide.features.grid for slide in result.slides]
+    return find_hotspots(grids, levels, is_glass)
+
+
+def places_at(result: CaseResult, spots: Sequence[Hotspot]) -> list[Place]:
+    """List these hotspots with their marks, then every other marked square."""
+    keys = [slide.source.fingerprint for slide in result.slides]
     marks_at: dict[tuple[str, Square], tuple[Mark, ...]] = defaultdict(tuple)
     for mark in result.review.marks:
         if mark.slide in keys and (mark.verdict or mark.note):
             marks_at[mark.slide, mark.square] += (mark,)
     places, others = [], dict(marks_at)
-    for spot in find_hotspots(grids, levels, is_glass):
+    for spot in spots:
         at, kind = (keys[spot.slide_index], spot.square), "Hotspot" if spot.is_high else "Low"
         others.pop(at, None)
         title = f"{kind} {spot.number}"

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary, ref
 
-from napari_moozy.export.places import Place, places_of
+from napari_moozy.export.places import Place, hotspots_of, places_at
+from napari_moozy.heatmaps.hotspots import Hotspot
 from napari_moozy.map_kinds import CLUSTERS, EVIDENCE
 from napari_moozy.records import FEATURES, Projection, SlideResult
 from napari_moozy.slides.slide import Slide
@@ -22,6 +24,7 @@ from napari_moozy.viewer.session.overlay import (
 )
 
 OVERLAY, HOTSPOTS = "overlay", "hotspots"
+_HOTSPOTS: WeakKeyDictionary[SlideResult, dict[object, list[Hotspot]]] = WeakKeyDictionary()
 
 
 class Tour(NamedTuple):
@@ -166,4 +169,20 @@ class Heatmap(Evented):
 
 
 def _tour_of(result: CaseResult, style: HeatmapStyle, images: list[Slide | None]) -> Tour:
-    return Tour(result.slides, places_of(result, style.levels(result), images))
+    return Tour(result.slides, places_at(result, hotspots_once(result, style, images)))
+
+
+def hotspots_once(
+    result: CaseResult, style: HeatmapStyle, images: list[Slide | None]
+) -> list[Hotspot]:
+    """Find a result's hotspots once for each map, so that a worklist can have them found ahead."""
+    slides = [
+        (ref(slide), image is None) for slide, image in zip(result.slides, images, strict=True)
+    ]
+    found, key = (
+        _HOTSPOTS.setdefault(result.slides[0], {}),
+        (style.kind, style.within_slide, *slides),
+    )
+    if key not in found:
+        found[key] = hotspots_of(result, style.levels(result), images)
+    return found[key]

@@ -14,6 +14,8 @@ from napari_moozy.store.case import CaseResult
 from napari_moozy.tables.mpp import ANY_UNKNOWN
 from napari_moozy.viewer.background.threads import Jobs
 from napari_moozy.viewer.session.entries import Entry, open_listed, restore
+from napari_moozy.viewer.session.heatmap import Heatmap, hotspots_once
+from napari_moozy.viewer.session.overlay import HeatmapStyle
 from napari_moozy.viewer.session.worklist.rows import Row, Rows
 
 _FETCHING = "fetching"
@@ -45,6 +47,7 @@ class FetchedAhead:
 
     rows: Rows
     jobs: Jobs
+    heatmap: Heatmap
     _held: dict[object, Loaded | None] = field(default_factory=dict)  # None if it cannot be read
 
     def take(self, row: Row) -> Loaded | None:
@@ -65,7 +68,9 @@ class FetchedAhead:
         lacking = next((key for key in wanted if key not in self._held), None)
         if lacking and not self.jobs.is_running(_FETCHING):
             row = wanted[lacking]
-            work = partial(_load_quietly, row, row.stored.analysis, self.rows.plan)
+            work = partial(
+                _load_quietly, row, row.stored.analysis, self.rows.plan, self.heatmap.style
+            )
             self.jobs.start(_FETCHING, work, partial(self._fetched, lacking))
 
     def forget(self) -> None:
@@ -83,8 +88,11 @@ class FetchedAhead:
 
 
 def _load_quietly(
-    row: Row, analysis: Stamp, plan: Plan | None, progress: Progress
+    row: Row, analysis: Stamp, plan: Plan | None, style: HeatmapStyle, progress: Progress
 ) -> Loaded | None:
     with suppress(MoozyError):  # Opening the case reports it.
-        return load(row, analysis, plan, progress)
+        loaded = load(row, analysis, plan, progress)
+        if loaded.result and style.kind in loaded.result.kinds:
+            hotspots_once(loaded.result, style, [entry.slide for entry in loaded.entries])
+        return loaded
     return None

@@ -39,7 +39,8 @@ class Reading:
     _tried: CaseResult | None = None  # A save that failed is not tried over and over.
 
     def __post_init__(self) -> None:
-        self._case, self._ahead = self.files.case, FetchedAhead(self.rows, self.jobs)
+        self._case = self.files.case
+        self._ahead = FetchedAhead(self.rows, self.jobs, self.files.analysis.heatmap)
         self._case.started.connect(self._case_started)
         self._case.events.folder.connect(self._folder_changed)
         self.files.leaving.connect(self._save_before_leaving)
