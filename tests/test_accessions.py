@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support import CONFORMANCE_CASE, SMALL
 
 from napari_moozy import MoozyError, analyze_case, load_case
-from napari_moozy.accessions import accession_in, case_name_of, mixed_accessions
+from napari_moozy.accessions import accession_in, case_name_of, default_case_id, mixed_accessions
 from napari_moozy.export.context import ExportContext
 
 UID = "1.2.826.0.1.3680043.8.498"
@@ -56,7 +56,7 @@ def test_the_accession_in_a_name(name, accession):
     ("slides", "name"),
     [
         *[
-            (f"lab/Doe Jane/{slide}", "Doe Jane")
+            (f"lab/S26-1234/{slide}", "S26-1234")
             for slide in (
                 *(
                     "A1.svs",
@@ -81,11 +81,13 @@ def test_the_accession_in_a_name(name, accession):
         ("lab/S26-1234/1004567.svs", "S26-1234"),
         ("lab/S26-1234/left breast/1.svs|lab/S26-1234/axilla/1.svs", "S26-1234"),
         ("features/S26-1234/A1.h5", "S26-1234"),
-        ("lab/12/A1.svs", "12"),
-        ("lab/00123456/A1.svs", "00123456"),
-        ("lab/patient A/A1.svs", "patient A"),
-        ("lab/Müller/A/1.svs|lab/Müller/B/1.svs", "Müller"),
-        ("Monday/A/HE.svs", "Monday-A"),
+        ("lab/Doe Jane/HE/A1.svs", "Doe Jane-A1"),
+        ("melanoma/001.svs", "melanoma-001"),
+        ("lab/12/A1.svs", "12-A1"),
+        ("lab/00123456/A1.svs", "00123456-A1"),
+        ("lab/patient A/A1.svs", "patient A-A1"),
+        ("lab/Müller/A/1.svs|lab/Müller/B/1.svs", "Müller-1"),
+        ("Monday/A/HE.svs", "Monday-A-HE"),
         ("lab/S26-1234-A1.svs|lab/S26-1234-B1.svs", "S26-1234"),
         ("slides/HE.svs|slides/S26-1234-B1.svs", "S26-1234"),
         ("TCGA-A1-A0SB-01Z-00-DX1.svs|TCGA-A1-A0SB-11A-01-TS1.svs", "TCGA-A1-A0SB"),
@@ -111,6 +113,20 @@ def test_the_accession_in_a_name(name, accession):
 )
 def test_the_name_of_a_case(slides, name):
     assert case_name_of(paths(slides)) == name
+
+
+@pytest.mark.parametrize(
+    ("slides", "name"),
+    [
+        ("lab/S26-1234/A1.svs|lab/S26-1234/B1.svs", "S26-1234"),
+        ("lab/S26-1234-A1.svs|lab/S26-1234-B1.svs", "S26-1234-A1"),
+        ("melanoma/001.svs", "001"),
+        ("camelyon/tumor_001.tif", "tumor_001"),
+        ("lab/Doe/A1.svs", "A1"),
+    ],
+)
+def test_a_program_gets_the_first_slides_name_unless_an_accession_must_tell_it_apart(slides, name):
+    assert default_case_id(paths(slides)) == name
 
 
 @pytest.mark.parametrize(

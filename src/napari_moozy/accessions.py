@@ -5,7 +5,7 @@ Only names are read, never a file, so a list of thousands of cases can ask.
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -106,11 +106,24 @@ def case_name_of(paths: Iterable[Path]) -> str:
         # In "Monday/A", nothing says whether A is a block or a patient, so the name has both.
         is_sure = first.filed.scheme is not None
         telling = [name for name in shared if not (_is_plain(name) if is_sure else _is_kind(name))]
+        if not is_sure:  # Nor whether "melanoma/001.svs" shares its patient with "002.svs".
+            telling.append(_slide_name(paths[0]))
         return _storable("-".join([first.folder.name, *telling]))
     named = [origin.named for origin in origins if origin.named]
     if len({accession.key for accession in named}) == 1 and _is_plain(_stem(paths[0].name)):
         return named[0].text
     return _slide_name(paths[0])
+
+
+def default_case_id(paths: Sequence[Path]) -> str:
+    """Name a case for programs, which rely on its being the first slide's name.
+
+    Only a name such as A1 gives way, and only to the accession of its folder.
+    """
+    origin = _origin(paths[0])
+    is_filed = origin.named is None and origin.filed and origin.filed.scheme is not None
+    is_plain = _is_plain(_stem(paths[0].name))
+    return case_name_of(paths) if is_filed and is_plain else _slide_name(paths[0])
 
 
 def mixed_accessions(paths: Iterable[Path]) -> str | None:

@@ -95,13 +95,14 @@ def test_two_verdicts_with_no_name_are_both_kept():
     assert (mark.verdict, mark.note) == ("agree", "The verdict in another window was: disagree.")
 
 
-def test_what_is_unsigned_is_shown_until_a_reader_covers_it_and_never_in_a_study():
-    review = Review((Mark("a", SQUARE, "agree"),))
-    assert review.seen_by("Ann").mark_at("a", SQUARE).verdict == "agree"
-    assert review.seen_by("Ann", alone=True).marks == ()
-    review = review.with_mark(Mark("a", SQUARE, reader="Ann"))
-    verdicts = [review.seen_by(name).mark_at("a", SQUARE).verdict for name in ("Ann", "Bo", "")]
-    assert verdicts == [None, "agree", "agree"]
+def test_slides_cannot_be_saved_under_a_conclusion_of_others(result, tmp_path):
+    result.save(folder := tmp_path / "case")
+    own = Conclusion("Ann", "Benign", slides=(result.slides[0].source.fingerprint, "gone"))
+    save_review(folder, Review(), Review(conclusions=(own,)))
+    result.save(folder)
+    save_review(folder, Review(), Review(conclusions=(Conclusion("Bo", slides=("other",)),)))
+    with pytest.raises(MoozyError, match="None of its slides is one that was reviewed"):
+        result.save(folder, over_any_case=True)
 
 
 @pytest.mark.parametrize(

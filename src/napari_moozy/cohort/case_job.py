@@ -20,7 +20,7 @@ from napari_moozy.slides.slide import open_slide
 from napari_moozy.store.case import CaseResult, load_case
 from napari_moozy.store.checksums import RESTORE
 from napari_moozy.store.cohort import CaseSummary, Method
-from napari_moozy.store.destination import check_folder, earlier_case
+from napari_moozy.store.destination import check_folder, earlier_case, require_same_patient
 from napari_moozy.store.files.hdf5 import skipping_bad_file
 from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.store.manifest import EMBEDDING_FILE, MANIFEST, Manifest, thumbnail_name
@@ -68,6 +68,8 @@ def run_case(job: CaseJob, progress: Progress) -> CaseSummary:
     manifest = check_folder(job.folder)
     if manifest:
         _require_own_folder(job, manifest, progress)
+    if (job.folder / REVIEW_FILE).exists():
+        require_same_patient(job.folder, [fingerprint(path, progress) for path in job.files])
     model = _loaded(job.options.model, job.options.patch_encoder, job.method, job.scale)
     keywords = model.keywords(job.options)
     used = [area for slide in manifest.slides for area in slide.annotations] if manifest else []

@@ -77,6 +77,9 @@ def _byline(context: ExportContext, conclusion: Conclusion) -> str:
     time = "" if context.neutral else worded_time(conclusion.time)
     state = "finished" if conclusion.is_finished else "not finished"
     hidden = ", ".join(_BLINDS.get(name, name) for name in conclusion.blinded_to)
+    analysed = {slide.source.fingerprint for slide in context.result.slides}
+    if conclusion.slides and set(conclusion.slides) != analysed:
+        state += ", but the case's slides have changed since"
     parts = context.reader_names[conclusion.reader], time, state
     return ", ".join(filter(None, parts)) + (f"; blinded to {hidden}" if hidden else "")
 

@@ -9,7 +9,7 @@ from importlib.metadata import version
 from itertools import product
 from pathlib import Path
 
-from napari_moozy.accessions import case_name_of, mixed_accessions
+from napari_moozy.accessions import default_case_id, mixed_accessions
 from napari_moozy.errors import MoozyError
 from napari_moozy.limits import require_slide_count
 from napari_moozy.models.device import Compute, choose_compute
@@ -157,7 +157,7 @@ def analyze_case(
         )
         for index, (name, plan) in enumerate(inputs.items())
     )
-    default_id = None if case_id else case_name_of(files)
+    default_id = None if case_id else default_case_id(files)
     mixed = filter(None, [mixed_accessions(files)])
     return CaseResult(
         case_id or default_id or names[0],

@@ -31,6 +31,7 @@ from napari_moozy.store.destination import (
     is_case_folder,
     require_nothing_newer,
     require_same_case,
+    require_same_patient,
 )
 from napari_moozy.store.features import feature_file_bytes, read_features
 from napari_moozy.store.files.atomic import writing_to
@@ -161,12 +162,13 @@ class CaseResult:
         folder = Path(folder)
         earlier_case(folder)  # Refuses a stranger's folder before a lock file is left in it.
         with writing_to(folder), locked(folder / LOCK) as hold:
+            inputs = [slide.source.fingerprint for slide in self.slides]
             if (earlier := earlier_case(folder)) and not over_any_case:
-                inputs = [slide.source.fingerprint for slide in self.slides]
                 # Two patients' folders can have one name, so only a chosen name says who this is.
                 chosen = None if self.case_id == self.default_id else self.case_id
                 require_same_case(earlier, folder, chosen, inputs)
             require_nothing_newer(folder)
+            require_same_patient(folder, inputs)
             replace_files(folder, _files(self, folder), earlier.files() if earlier else [], hold)
         if self.review != Review():
             save_review(folder, None, self.review)

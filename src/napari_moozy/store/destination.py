@@ -13,6 +13,7 @@ from napari_moozy.store.files.transaction import WORKING_NAMES, current
 from napari_moozy.store.files.writable import require_writable
 from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.store.manifest import HDF5_PATTERNS, MANIFEST, Manifest, read_manifest
+from napari_moozy.store.review import Review
 from napari_moozy.store.review_file import read_review
 
 PLAN_FILE = "worklist.json"
@@ -39,7 +40,9 @@ def is_case_folder(folder: Path) -> bool:
 def check_destination(folder: Path, case_id: str | None, inputs: Sequence[Path]) -> None:
     """Refuse before the analysis what saving would refuse after it."""
     if earlier := check_folder(folder):
-        require_same_case(earlier, folder, case_id, [fingerprint(path) for path in inputs])
+        fingerprints = [fingerprint(path) for path in inputs]
+        require_same_case(earlier, folder, case_id, fingerprints)
+        require_same_patient(folder, fingerprints)
 
 
 def check_folder(folder: Path) -> Manifest | None:
@@ -99,6 +102,17 @@ def require_same_case(
         raise MoozyError(
             f"{folder} holds another case ({earlier.case_id}). Choose a new folder, or delete "
             "that one first."
+        )
+
+
+def require_same_patient(folder: Path, fingerprints: Collection[str]) -> None:
+    """Refuse to put slides under a conclusion or a score that was made of none of them."""
+    review = read_review(folder) or Review()
+    kept = review.only(fingerprints)
+    if (kept.conclusions, kept.scores) != (review.conclusions, review.scores):
+        raise MoozyError(
+            "None of its slides is one that was reviewed under this name. If this is another "
+            f"patient, give them another name. If not, move {folder} away, and try again."
         )
 
 

@@ -18,7 +18,7 @@ Verdict = Literal["agree", "disagree", "artefact"]
 DrawingKind = Literal["ruler", "area", "arrow", "note"]
 UNSIGNED = ""  # the reader of what was recorded with no name, as all of the first release's was
 SHIFTS, GAPS = range(1, 6), range(1, 4)
-_LEAST_POINTS = {"note": 1, "ruler": 2, "arrow": 2, "area": 3}
+LEAST_POINTS = {"note": 1, "ruler": 2, "arrow": 2, "area": 3}
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Drawing:
     reader: str = UNSIGNED
 
     def __post_init__(self) -> None:
-        if len(self.level0_xy) < _LEAST_POINTS[self.kind]:
+        if len(self.level0_xy) < LEAST_POINTS[self.kind]:
             raise ValueError(f"A drawn {self.kind} has too few points.")
 
     @property
@@ -95,6 +95,7 @@ class Conclusion:
     is_finished: bool = False
     first_text: str = ""  # as it stood when a study showed the heatmap
     blinded_to: tuple[str, ...] = ()  # fields of the study's ``Blinds``
+    slides: tuple[str, ...] = ()  # that the case had then
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,7 @@ class Score:
     map: str
     shift: Annotated[int, Field(ge=SHIFTS[0], le=SHIFTS[-1])] | None = None
     gap: Annotated[int, Field(ge=GAPS[0], le=GAPS[-1])] | None = None
+    slides: tuple[str, ...] = ()  # that the map is of
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -132,11 +134,16 @@ class Review:
         parts = self.marks, self.drawings, self.conclusions, self.scores
         return sorted({item.reader for part in parts for item in part})
 
+    def spelling_of(self, reader: str) -> str:
+        """Give a name as it is written here, so that "dr roe" finds the record of "Dr Roe"."""
+        return next((name for name in self.readers if name.casefold() == reader.casefold()), reader)
+
     def seen_by(self, reader: str, alone: bool = False) -> "Review":
         """Keep one reader's record, with what is unsigned wherever they have nothing of their own.
 
         A reader who works ``alone``, as in a study, sees nothing that is unsigned.
         """
+        reader = self.spelling_of(reader)
         names = [reader] if alone else [UNSIGNED, reader]  # The later one wins.
         marks = {mark.key[:2]: mark for name in names for mark in self.marks if mark.reader == name}
         concluded = [each for name in names for each in self.conclusions if each.reader == name]
@@ -160,7 +167,7 @@ class Review:
     def with_mark(self, mark: Mark) -> "Review":
         """Put a mark in place of its reader's on that square. An empty one only removes that."""
         marks = {other.key: other for other in (*self.marks, mark)}
-        return replace(self, marks=worth_keeping(marks.values()))
+        return replace(self, marks=tuple(new for new in marks.values() if new.verdict or new.note))
 
     def with_drawing(self, drawing: Drawing) -> "Review":
         """Add a drawing, or put it in place of the one with its ID."""
@@ -182,13 +189,19 @@ class Review:
         return tuple(annotation for annotation in self.annotations if annotation.slide == slide)
 
     def only(self, slides: Collection[str | None]) -> "Review":
-        """Keep what concerns the slides with these fingerprints, or the case as a whole."""
+        """Keep what concerns the slides with these fingerprints."""
+
+        def is_of_these(item: Conclusion | Score) -> bool:
+            return not item.slides or any(slide in slides for slide in item.slides)
+
         return replace(
             self,
             marks=tuple(mark for mark in self.marks if mark.slide in slides),
             annotations=tuple(drawn for drawn in self.annotations if drawn.slide in slides),
             unticked=tuple(slide for slide in self.unticked if slide in slides),
             drawings=tuple(drawing for drawing in self.drawings if drawing.slide in slides),
+            conclusions=tuple(filter(is_of_these, self.conclusions)),
+            scores=tuple(filter(is_of_these, self.scores)),
         )
 
     def choice(self, slides: Iterable[str | None]) -> tuple[str, ...]:
@@ -196,9 +209,3 @@ class Review:
         review = self.only(set(slides))
         regions = patch_regions(review.annotations)
         return tuple(sorted({*(region.id for region in regions), *review.unticked}))
-
-
-def worth_keeping(marks: Collection[Mark]) -> tuple[Mark, ...]:
-    """Drop the empty marks, except where a reader has cleared an unsigned one for themselves."""
-    said = {mark.key for mark in marks if mark.verdict or mark.note}
-    return tuple(mark for mark in marks if {mark.key, (*mark.key[:2], UNSIGNED)} & said)

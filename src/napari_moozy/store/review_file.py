@@ -17,7 +17,7 @@ from napari_moozy.records import Annotation, tissue_edits
 from napari_moozy.store.files.atomic import write_atomically, writing_to
 from napari_moozy.store.files.json_files import read_json
 from napari_moozy.store.files.locks import locked
-from napari_moozy.store.review import Conclusion, Mark, Review, worth_keeping
+from napari_moozy.store.review import Conclusion, Mark, Review
 
 REVIEW_FILE = "review.json"
 _LOCK = ".moozy-review-lock"  # of its own, so that a note does not wait for a long save
@@ -76,8 +76,9 @@ def merged(before: Review, ours: Review, theirs: Review) -> Review:
     sides = before, ours, theirs
     by_key, by_id = attrgetter("key"), attrgetter("id")
     conclusions = (side.conclusions for side in sides)
+    marks = _merged((side.marks for side in sides), by_key, _joined_marks)
     return Review(
-        worth_keeping(_merged((side.marks for side in sides), by_key, _joined_marks)),
+        tuple(mark for mark in marks if mark.verdict or mark.note),
         _merged((side.annotations for side in sides), by_id),
         _merged((side.unticked for side in sides), str),
         theirs.what_if if ours.what_if == before.what_if else ours.what_if,

@@ -27,6 +27,9 @@ class Blinds:
         return tuple(name for name, is_hidden in asdict(self).items() if is_hidden)
 
 
+ALL_HIDDEN = Blinds(labels=True, predictions=True, model=True, heatmap=True)
+
+
 def read_study(cohort: Path) -> Blinds | None:
     """Read what a cohort's study hides, or give None if it is no study."""
     path = cohort / STUDY_FILE

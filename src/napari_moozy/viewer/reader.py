@@ -28,6 +28,7 @@ from napari_moozy.slides.slide import open_slide
 from napari_moozy.store.case import case_folder
 from napari_moozy.store.destination import is_case_folder
 from napari_moozy.store.outlines.reading import is_outline_file
+from napari_moozy.store.study import STUDY_FILE, cohort_around
 from napari_moozy.viewer.app import show_panels
 from napari_moozy.viewer.canvas import layer_data
 from napari_moozy.viewer.canvas.layer_data import LayerData
@@ -131,7 +132,8 @@ def _read_case(path: str) -> list[Any]:
     result, entries = restore(folder, trust_size=True)
     placements = place(entries, [slide.name for slide in result.slides])
     layers = [layer_data.base_layer(placement) for placement in placements]
-    if result.kinds:
+    cohort = cohort_around(folder)
+    if result.kinds and not (cohort and (cohort / STUDY_FILE).exists()):  # A study may hide it.
         style = HeatmapStyle(result.kinds[0])
         rasters = compute_overlay(result, style).rasters
         for placement in placements:

@@ -27,9 +27,12 @@ class Saving:
     @property
     def no_copy(self) -> str | None:
         """This says why the case cannot be saved in another folder now, if that is so."""
-        is_hiding = self._case.study and self._case.study.hidden
-        hidden = "A copy would show what the reader study hides." if is_hiding else None
-        return hidden or self._session.files.no_saving
+        session = self._session
+        if self._case.study and self._case.study.hidden:
+            return "A copy would show what the reader study hides."
+        if session.worklist.current and session.review.is_stored and not self._case.unsaved:
+            return "A list's case saves itself. Export it to hand it on."
+        return session.files.no_saving
 
     def save(self) -> None:
         """Save the case in its folder, asking for one if it has none."""
@@ -72,6 +75,8 @@ class Saving:
             return answer == _Button.Discard
         if case.folder and files.save_now(case.folder):
             return True
+        if case.study and case.study.hidden:  # The message says what is wrong with its folder.
+            return False
         folder = self._ask_folder()  # also where its own has gone, or cannot be written to
         return folder is not None and files.save_now(folder)
 

@@ -6,11 +6,12 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 import shapely
+from support import stained, write_tiff
 
-from napari_moozy import load_case
-from napari_moozy.store.study import STUDY_FILE, Blinds, write_study
-
-ALL_HIDDEN = Blinds(labels=True, predictions=True, model=True, heatmap=True)
+from napari_moozy import analyze_case, load_case
+from napari_moozy.store.review import Conclusion, Mark, Review
+from napari_moozy.store.review_file import save_review
+from napari_moozy.store.study import ALL_HIDDEN, STUDY_FILE, Blinds, write_study
 
 
 @pytest.fixture
@@ -129,3 +130,66 @@ def test_a_damaged_study_hides_everything(session, settle, in_study):
     settle()
     assert session.case.blinds == ALL_HIDDEN
     assert f"{STUDY_FILE} is damaged" in session.status.message.text
+
+
+def test_nobody_is_credited_with_what_another_recorded_with_no_name(session, opened):
+    folder, record = opened(), session.record
+    first, second = session.heatmap.tour.places[:2]
+    theirs = Review(
+        (Mark(first.slide, first.square, "agree"),),
+        conclusions=(Conclusion(text="Benign", is_finished=True),),
+    )
+    save_review(folder, Review(), theirs)  # in another window, after this one opened the case
+    record.judge(second, "artefact")
+    record.set_reader("Bo")
+    assert (record.mark_on(first).verdict, record.unsigned_on(first).verdict) == (None, "agree")
+    record.judge(first, "disagree")
+    session.review.history.undo()
+    session.concluding.write("M")
+    session.review.store()
+    review = load_case(folder).review
+    assert {mark.reader: mark.verdict for mark in review.marks} == {"": "agree", "Bo": "artefact"}
+    concluded = [(each.reader, each.text, each.is_finished) for each in review.conclusions]
+    assert concluded == [("", "Benign", True), ("Bo", "M", False)]
+
+
+def test_an_export_has_what_another_window_has_recorded_meanwhile(session, opened):
+    theirs = Review(conclusions=(Conclusion("Bo", "Benign"),))
+    save_review(opened(), Review(), theirs)
+    assert session.exports.context(neutral=False).result.review.conclusions == theirs.conclusions
+
+
+def test_a_conclusion_does_not_pass_to_the_slides_that_replace_its_own(
+    session, settle, opened, slides, tmp_path
+):
+    opened()
+    assert not session.concluding.finish()  # as when the last patient's key is pressed twice
+    session.concluding.write("Melanoma")
+    assert session.concluding.finish()
+    for slide in slides:
+        session.slides.remove(slide)
+    session.open([other := write_tiff(tmp_path / "other.tif", stained(900, 900, seed=7))])
+    settle()
+    assert session.concluding.conclusion.text == ""
+    session.case.set_result(analyze_case(other, "demo"))
+    assert session.files.save_now(tmp_path / "other")
+    assert load_case(tmp_path / "other").review.conclusions == ()
+
+
+def test_a_first_conclusion_that_is_not_stored_shows_no_heatmap(session, in_study, tmp_path):
+    session.record.set_reader("Ann")
+    (tmp_path / "study").rename(tmp_path / "moved")
+    session.concluding.write("Benign")
+    session.concluding.finish()
+    session.study.saw(None)
+    assert (session.case.blinds, session.status.message.is_error) == (ALL_HIDDEN, True)
+
+
+def test_a_reader_who_judged_the_case_before_the_study_was_not_blinded(session, settle, in_study):
+    session.study.set_up(None)
+    session.record.set_reader("Ann")
+    settle()
+    session.record.judge(session.heatmap.tour.places[0], "agree")
+    session.study.set_up(ALL_HIDDEN)
+    session.concluding.write("Benign")
+    assert session.concluding.conclusion.blinded_to == ()

@@ -99,7 +99,7 @@ def _model_summary(name: str, rows: Sequence[ReviewRow]) -> ModelSummary:
         shift = _score_summary((row, row.score.shift) for row in scored)
         maps.append(MapSummary(kind, shift, _score_summary((row, row.score.gap) for row in scored)))
     verdicts = _by_unit(
-        ((mark.slide, mark.square, mark.question), mark.reader, str(mark.verdict))
+        ((mark.slide, mark.square, mark.question), row.score.reader, str(mark.verdict))
         for row in rows
         for mark in (row.record.marks if row.record else ())
         if mark.verdict

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -100,6 +100,10 @@ def review_table(folders: Iterable[Path]) -> ReviewTable:
                 problems.append(f"{case_id}: {folder} cannot be read ({error.strerror}).")
             if review:
                 rows += rows_of(cohort, manifest.case_id if manifest else case_id, manifest, review)
+    spellings = {row.score.reader.casefold(): row.score.reader for row in reversed(rows)}
+    for index, row in enumerate(rows):  # One reader is not two for a capital letter.
+        reader = spellings[row.score.reader.casefold()]
+        rows[index] = replace(row, score=replace(row.score, reader=reader))
     return ReviewTable(rows, cases, problems)
 
 

@@ -19,8 +19,6 @@ from napari_moozy.store.cohort import CaseSummary
 from napari_moozy.store.destination import is_case_folder
 from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.store.manifest import read_manifest
-from napari_moozy.store.review import Review
-from napari_moozy.store.review_file import read_review
 
 _LOOK_EVERY_S = 1.0
 
@@ -102,12 +100,6 @@ class _Turns:
             return replace(CaseSummary.of(load_case(job.folder)), case_id=job.case_id)
         saved = {slide.fingerprint for slide in read_manifest(job.folder).slides}
         listed = {fingerprint(path, progress) for path in job.files}
-        review = read_review(job.folder) or Review()
-        if saved.isdisjoint(listed) and (review.conclusions or review.scores):
-            raise MoozyError(
-                "None of its slides is one that was reviewed under this name. If this is another "
-                f"patient, give them another name. If not, move {job.folder} away, and try again."
-            )
         if listed - saved:
             now = {job.case_id: time.time()}
             change_plan(self.results, lambda stored: replace(stored, gained=stored.gained | now))

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from napari_moozy.store.review import Drawing, DrawingKind
+from napari_moozy.store.review import LEAST_POINTS, Drawing, DrawingKind
 from napari_moozy.viewer.canvas.camera import Camera
 from napari_moozy.viewer.canvas.drawings import DrawingLayers, Placed
 from napari_moozy.viewer.canvas.pointer import dragged_through
@@ -49,7 +49,7 @@ class DrawingGestures:
             return
 
         def draft(path: np.ndarray) -> Placed | None:
-            if len(path) < {"note": 1, "area": 3}.get(kind, 2):
+            if len(path) < LEAST_POINTS[kind]:
                 return None
             points = path if kind == "area" else path[-1:] if kind == "note" else path[[0, -1]]
             return Placed(Drawing("", "", kind, tuple(map(tuple, slide.level0_xy(points)))), slide)

@@ -46,11 +46,8 @@ class OpenCase(Evented):
 
     @property
     def name(self) -> str:
-        """This is the name that was typed, or else the result's, or else that of the slides."""
-        if typed := self.case_id.strip():
-            return typed
-        result = self.own_result
-        return result.case_id if result else case_name_of([entry.path for entry in self.entries])
+        """This is the name that was typed or saved, or else that of the slides and their folder."""
+        return self.case_id.strip() or case_name_of([entry.path for entry in self.entries])
 
     @property
     def warning(self) -> str | None:
@@ -60,13 +57,30 @@ class OpenCase(Evented):
     @property
     def record(self) -> Review:
         """This is the review as the reader sees it, without the other readers' records."""
-        return self.review.seen_by(self.reader, alone=self.study is not None)
+        return self._present.seen_by(self.reader, alone=self.study is not None)
+
+    @property
+    def own_record(self) -> Review:
+        """This is only what the reader has recorded, and so what they may change."""
+        return self._present.seen_by(self.reader, alone=True)
+
+    @property
+    def _present(self) -> Review:
+        """A case with no folder can lose all its slides, and so become another patient's."""
+        return self.review if self.folder else self.review.only(self.fingerprints)
+
+    @property
+    def fingerprints(self) -> tuple[str, ...]:
+        """These stand for the contents of the attached files that have been read."""
+        return tuple(entry.fingerprint for entry in self.entries if entry.fingerprint)
 
     @property
     def no_recording(self) -> str | None:
         """This says why no verdict, drawing or conclusion can be made now, if that is so."""
         if not self.entries:
             return "Open a case first."
+        if not self.fingerprints:
+            return "Let a slide finish opening first."
         is_nameless = self.study is not None and self.reader == UNSIGNED
         return (
             "This is a reader study. Type your name as the reader first." if is_nameless else None
@@ -81,7 +95,10 @@ class OpenCase(Evented):
     @property
     def reviewed(self) -> CaseResult | None:
         """This is the result under the name, and with the review, that it has now."""
-        return self.result and replace(self.result, case_id=self.name, review=self.review)
+        if self.result is None:
+            return None
+        default_id = self.result.default_id if self.case_id.strip() else self.name
+        return replace(self.result, case_id=self.name, default_id=default_id, review=self.review)
 
     @property
     def with_maps(self) -> CaseResult | None:

@@ -13,6 +13,7 @@ from napari_moozy.viewer.session.case import OpenCase
 from napari_moozy.viewer.session.cohort import OpenCohort
 from napari_moozy.viewer.session.events import EXPORT, Status
 from napari_moozy.viewer.session.heatmap import Heatmap
+from napari_moozy.viewer.session.review import Reviewing
 
 _BLINDED = "An export would show what the reader study hides, so none can be made now."
 
@@ -26,6 +27,7 @@ class Exports:
     status: Status
     heatmap: Heatmap
     cohort: OpenCohort
+    review: Reviewing
 
     def obstacle(self, exporter: ExportFormat) -> str | None:
         """Say why a format cannot be written now, if that is so."""
@@ -43,6 +45,7 @@ class Exports:
 
     def context(self, neutral: bool, keep_notes: bool = False) -> ExportContext:
         """Give the case as it is shown now, with neutral names if they are wanted."""
+        self.review.catch_up()
         result, style = self.case.reviewed, self.heatmap.style
         assert result is not None
         if self.case.study is not None:

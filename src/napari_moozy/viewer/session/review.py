@@ -37,6 +37,7 @@ class Reviewing(Evented):
     _stored_in: Path | None = None
 
     note_typed = Signal()  # Whoever has a clock calls ``store`` once the typing pauses.
+    edited = Signal(Review, Review)  # in this window: the review before, and after
     needs_folder = Signal()  # The reader has recorded something, and the case has none yet.
     outlines_dropped = Signal(Path)  # Whoever can ask what they are for calls ``import_file``.
     tissue_edited = Signal(set)  # with the fingerprints of the slides
@@ -95,8 +96,9 @@ class Reviewing(Evented):
 
     def edit(self, edit: Edit, is_typed: bool = False) -> None:
         """Change the review, and store it: at once, or when the typing pauses."""
-        before = set(tissue_edits(self.case.review.annotations))
-        self.case.review = edit(self.case.review)
+        earlier, before = self.case.review, set(tissue_edits(self.case.review.annotations))
+        self.case.review = edit(earlier)
+        self.edited.emit(earlier, self.case.review)
         if is_typed:
             self.note_typed.emit()
         else:
@@ -124,6 +126,17 @@ class Reviewing(Evented):
         else:
             self._stored_in = folder
             case.review = replace(self.stored, what_if=what_if) if waits else self.stored
+
+    def catch_up(self) -> None:
+        """Store the review, and take in what other windows have stored meanwhile."""
+        self.store()
+        if self.case.folder and self.case.folder == self._stored_in and self.is_stored:
+            try:
+                found = read_review(self.case.folder)
+            except MoozyError as error:
+                self.status.fail(str(error))
+            else:
+                self.case.review = self.stored = found or self.stored
 
     def of_this_case(self) -> Review:
         """Give the review without slides that have left, which may be another patient's."""

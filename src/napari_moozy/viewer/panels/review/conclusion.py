@@ -45,7 +45,8 @@ class ConclusionBox(QWidget):
         case, conclusion = self._concluding.case, self._concluding.conclusion
         self.text.show_text(conclusion.text)
         has_changed = conclusion.first_text not in ("", conclusion.text)
-        self.first.say(f"Before the heatmap: {conclusion.first_text}" if has_changed else "")
+        earlier = f"With no name: {text}" if (text := self._concluding.unsigned) else ""
+        self.first.say(f"Before the heatmap: {conclusion.first_text}" if has_changed else earlier)
         score = self._concluding.score
         self._scales.setVisible(score is not None)
         for scale, controls in self.scores.items():

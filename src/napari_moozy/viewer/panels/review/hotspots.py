@@ -35,7 +35,7 @@ class Hotspots(QWidget):
         super().__init__()
         self._case, self._heatmap, self._record = heatmap.case, heatmap, record
         self._starts_when_ready = False
-        self.about, self.question = Note(), Note()
+        self.about, self.question, self.unsigned = Note(), Note(), Note()
         self.gallery = Gallery(self._case, camera, 76)
         self.gallery.currentRowChanged.connect(self._moved_on)
         self.previous = button("←", partial(self.step, -1), "The place before (P)")
@@ -50,7 +50,13 @@ class Hotspots(QWidget):
         self._controls = QWidget()
         buttons = row(self.previous, *self.verdicts.values(), self.next)
         column(
-            self._controls, self.gallery, self.question, buttons, self.note, stretch=self.gallery
+            self._controls,
+            self.gallery,
+            self.question,
+            self.unsigned,
+            buttons,
+            self.note,
+            stretch=self.gallery,
         )
         column(self, self.about, self._controls, stretch=self._controls).addStretch()
         follow(self, self._case.started, self._case_started)
@@ -127,7 +133,8 @@ class Hotspots(QWidget):
         words = _VERDICT_WORDS[self._record.mark_on(place).verdict]
         if words and not self._record.is_stored(place):  # It must not pass for one that is kept.
             return f"{words[0]} not saved"
-        return words
+        unsigned = self._record.unsigned_on(place)
+        return words or (f"({unsigned.verdict or 'note'})" if unsigned else "")
 
     def _case_started(self) -> None:
         self._starts_when_ready = False
@@ -146,6 +153,9 @@ class Hotspots(QWidget):
         for verdict, control in self.verdicts.items():
             control.setChecked(bool(mark and mark.verdict == verdict))
         self.note.show_text(mark.note if mark else "")
+        unsigned = self._record.unsigned_on(place) if place else None
+        said = (_VERDICT_WORDS[unsigned.verdict], unsigned.note) if unsigned else ()
+        self.unsigned.say(f"With no name: {' '.join(filter(None, said))}" if said else "")
         if place:
             slide = self.gallery.tiles[self.gallery.currentRow()].slide_name
             self.question.say(

@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from napari_moozy.store.review import Conclusion, Review, Score
+from napari_moozy.store.review import UNSIGNED, Conclusion, Review, Score
 from napari_moozy.viewer.session.case import OpenCase
 from napari_moozy.viewer.session.events import Status
 from napari_moozy.viewer.session.heatmap import Heatmap
@@ -24,8 +24,15 @@ class Concluding:
 
     @property
     def conclusion(self) -> Conclusion:
-        """This is the conclusion that the reader sees, or an empty one."""
-        return next(iter(self.case.record.conclusions), Conclusion(self.case.reader))
+        """This is the reader's own conclusion, or an empty one."""
+        return next(iter(self.case.own_record.conclusions), Conclusion(self.case.reader))
+
+    @property
+    def unsigned(self) -> str:
+        """This is the text of a conclusion with no name, for a reader who has one."""
+        case = self.case
+        shown = case.review.seen_by(UNSIGNED).conclusions if case.reader and not case.study else ()
+        return "".join(conclusion.text for conclusion in shown)
 
     @property
     def score(self) -> Score | None:
@@ -34,7 +41,7 @@ class Concluding:
         if case.study is None or result is None or not map_name:
             return None
         model = result.provenance.model
-        empty = Score(case.reader, model.name, model.sha256, map_name)
+        empty = Score(case.reader, model.name, model.sha256, map_name, slides=case.fingerprints)
         return next((score for score in case.record.scores if score.key == empty.key), empty)
 
     @property
@@ -43,11 +50,16 @@ class Concluding:
         case, score = self.case, self.score
         if case.no_recording:
             return case.no_recording
+        if any(entry.opening and not entry.fingerprint for entry in case.entries):
+            return "Let the slides finish opening first."
+        is_written = self.conclusion.text.strip()
         if case.blinds.heatmap:
-            is_written = self.conclusion.text.strip()
             return None if is_written else "Write a first conclusion from the slides alone."
         if case.study and case.result is None:
             return "Wait for the analysis, so that you can score its heatmap."
+        record = case.own_record
+        if not (is_written or record.marks or record.drawings or score):  # A key pressed twice.
+            return "Give a verdict or write a conclusion first. To skip a case, press ]."
         is_unscored = score and not (score.shift and score.gap)
         return "Give the shift and the gap scores first." if is_unscored else None
 
@@ -84,6 +96,10 @@ class Concluding:
         hidden = case.study.hidden if case.study else ()
         if earlier.time:  # It was blinded only to what was hidden at every change.
             hidden = tuple(name for name in hidden if name in earlier.blinded_to)
+        elif case.blinds.heatmap and case.own_record.marks:  # They saw the case before the study.
+            hidden = ()
         now = datetime.now().astimezone().isoformat(timespec="seconds")
-        signed = replace(earlier, reader=case.reader, time=now, blinded_to=hidden)
+        signed = replace(
+            earlier, reader=case.reader, time=now, blinded_to=hidden, slides=case.fingerprints
+        )
         return review.with_conclusion(replace(signed, **changes))

@@ -72,6 +72,11 @@ class Drawings(Evented):
     ) -> None:
         drawing = before or after
         assert drawing is not None
+        if drawing.reader != self.case.reader:
+            self.status.say(
+                f"This {drawing.kind} was drawn with no name. Clear yours to change it."
+            )
+            return
         forward, back = (partial(_put, drawing.id, state) for state in (after, before))
         self.history.take(Step(words, forward, back, drawing.id if is_typed else None))
 

@@ -14,6 +14,7 @@ _QUESTIONS = {
     "Hotspot": "The map ranks this place high. Does it matter to your reading?",
     "Low": "The map ranks this place low. Is it right to pass over it?",
 }
+_SIGNED_PARTS = ("marks", "drawings", "conclusions")
 _ABOUT_ANY_PLACE = "Does this place matter to your reading?"
 
 
@@ -23,32 +24,40 @@ class Record:
 
     case: OpenCase
     review: Reviewing
-    _as_opened: Review = field(default_factory=Review)
+    _written: set[object] = field(default_factory=set)  # in this window, since the case opened
 
     def __post_init__(self) -> None:
         self.case.started.connect(self._begin)
+        self.review.edited.connect(self._edited)
 
     def set_reader(self, name: str) -> None:
         """Turn to a reader's record. One who had given no name signs what they just recorded."""
-        case, name = self.case, " ".join(name.split())
-        # "dr roe" must not start a second record beside that of "Dr Roe".
-        known = {reader.casefold(): reader for reader in (UNSIGNED, *case.review.readers)}
-        if case.reader == UNSIGNED and name.casefold() not in known and case.study is None:
-            self.review.edit(partial(_signed, name, self._as_opened))
+        case = self.case
+        name = case.review.spelling_of(" ".join(name.split()))
+        if case.reader == UNSIGNED and name not in (UNSIGNED, *case.review.readers):
+            self.review.edit(partial(self._signed, name))
         self.review.store()
-        case.reader = known.get(name.casefold(), name)
+        case.reader = name
 
     def mark_on(self, place: Place) -> Mark:
-        """Give the verdict and note that the reader sees on a place."""
-        return self.case.record.mark_at(place.slide, place.square)
+        """Give the reader's verdict and note on a place."""
+        return self.case.own_record.mark_at(place.slide, place.square)
+
+    def unsigned_on(self, place: Place) -> Mark | None:
+        """Give what was said of a place with no name, which a reader who has one cannot change."""
+        case = self.case
+        if case.reader == UNSIGNED or case.study is not None:
+            return None
+        mark = case.review.seen_by(UNSIGNED).mark_at(place.slide, place.square)
+        return mark if mark.verdict or mark.note else None
 
     def question_about(self, place: Place) -> str:
         """Give the question about a place. A verdict keeps its own, also under another map."""
         return self.mark_on(place).question or _QUESTIONS.get(place.kind, _ABOUT_ANY_PLACE)
 
     def is_stored(self, place: Place) -> bool:
-        """Tell whether the verdict that the reader sees on a place is on the disk."""
-        stored = self.review.stored.seen_by(self.case.reader, alone=self.case.study is not None)
+        """Tell whether the reader's verdict on a place is on the disk."""
+        stored = self.review.stored.seen_by(self.case.reader, alone=True)
         return stored.mark_at(place.slide, place.square).verdict == self.mark_on(place).verdict
 
     def judge(self, place: Place, verdict: Verdict | None) -> None:
@@ -70,16 +79,21 @@ class Record:
         return review.with_mark(replace(self.mark_on(place), reader=self.case.reader, **changes))
 
     def _begin(self) -> None:
-        self._as_opened = self.case.review
+        self._written.clear()
+        self.case.reader = self.case.review.spelling_of(self.case.reader)
 
+    def _edited(self, before: Review, after: Review) -> None:
+        for part in _SIGNED_PARTS:
+            self._written |= set(getattr(after, part)) - set(getattr(before, part))
 
-def _signed(name: str, as_opened: Review, review: Review) -> Review:
-    """Put a name to all that is unsigned, and has been recorded since the case was opened."""
-    parts: dict[str, Any] = {}
-    for part in ("marks", "drawings", "conclusions"):
-        older = set(getattr(as_opened, part))
-        parts[part] = tuple(
-            replace(item, reader=name) if item.reader == UNSIGNED and item not in older else item
-            for item in getattr(review, part)
-        )
-    return replace(review, **parts)
+    def _signed(self, name: str, review: Review) -> Review:
+        """Put a name to what this window has recorded with none, and to nothing of another's."""
+
+        def signed(item: Any) -> Any:
+            is_own = item.reader == UNSIGNED and item in self._written
+            return replace(item, reader=name) if is_own else item
+
+        parts: dict[str, Any] = {
+            part: tuple(map(signed, getattr(review, part))) for part in _SIGNED_PARTS
+        }
+        return replace(review, **parts)

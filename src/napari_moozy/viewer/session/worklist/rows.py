@@ -132,7 +132,7 @@ class Rows:
         has_failed = row.failure or row.listed.problem or row.stored.problem
         if row.name == self.analysing and not row.is_analysed:
             return "reviewed" if self._is_finished(row) else "analysing"
-        if has_failed and (row.is_analysed or not self._is_finished(row)):
+        if has_failed and (row.is_analysed or row.failure or not self._is_finished(row)):
             return "failed"
         if self._is_finished(row):
             return "reviewed"

@@ -20,7 +20,7 @@ from napari_moozy.store.cohort import STATUS
 from napari_moozy.store.destination import is_worklist_folder
 from napari_moozy.store.files.locks import is_locked
 from napari_moozy.store.files.transaction import LOCK
-from napari_moozy.store.study import Blinds, read_study
+from napari_moozy.store.study import ALL_HIDDEN, Blinds, read_study
 from napari_moozy.viewer.background.threads import Jobs
 from napari_moozy.viewer.session.cutting import cutting_for
 from napari_moozy.viewer.session.worklist.rows import Row, Rows
@@ -28,7 +28,6 @@ from napari_moozy.viewer.session.worklist.rows import Row, Rows
 LOOKING, CHECKING = "looking", "checking"
 _REPORT_EVERY_S = 0.5
 _ROWS_OF_A_SHORT_LIST = 500  # A longer one takes longer to sum up, and so reports more rarely.
-_ALL_HIDDEN = Blinds(labels=True, predictions=True, model=True, heatmap=True)
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ class Sight:
 def sight_of(results: Path, known: dict[Path, Stored], status_stamp: Stamp) -> Sight:
     """Look at a list's results. A study that cannot be read hides everything."""
     problem, plan = "", None
-    study: Blinds | None = _ALL_HIDDEN
+    study: Blinds | None = ALL_HIDDEN
     if not holds_results(results):
         return Sight(moved(results), status_stamp=status_stamp)
     try:
