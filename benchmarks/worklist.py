@@ -20,8 +20,8 @@ from napari_moozy.cohort.worklist.plan import Plan, begin_plan
 from napari_moozy.cohort.worklist.results import RESULTS
 from napari_moozy.store.cohort import case_folder_in
 from napari_moozy.store.finding import moved_to
-from napari_moozy.store.review import Conclusion, Review
-from napari_moozy.store.review_file import REVIEW_FILE, save_review
+from napari_moozy.store.reviews.file import REVIEW_FILE, save_review
+from napari_moozy.store.reviews.review import Conclusion, Review
 from napari_moozy.viewer.app import open_window
 from napari_moozy.viewer.napari_compat import canvas_widget
 from napari_moozy.viewer.workspace import Workspace

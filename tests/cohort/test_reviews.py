@@ -12,8 +12,8 @@ from napari_moozy.cohort.reviews import review_table
 from napari_moozy.cohort.reviews.agreement import agreement_of
 from napari_moozy.records import Square
 from napari_moozy.store.manifest import read_manifest
-from napari_moozy.store.review import Conclusion, Mark, Review, Score
-from napari_moozy.store.review_file import save_review
+from napari_moozy.store.reviews.file import save_review
+from napari_moozy.store.reviews.review import Conclusion, Mark, Review, Score
 
 SQUARE, NO_REVIEWS = Square(0, 0, 448), shutil.ignore_patterns("review.json")
 # The worked example of Krippendorff's "Computing Krippendorff's Alpha-Reliability": four observers.

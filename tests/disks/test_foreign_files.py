@@ -19,8 +19,8 @@ from napari_moozy.slides.formats.tile_cache import TileCache
 from napari_moozy.store import fingerprint as fingerprints
 from napari_moozy.store.case import add_projections
 from napari_moozy.store.cohort import load_cohort
-from napari_moozy.store.review import Mark, Review
-from napari_moozy.store.review_file import save_review
+from napari_moozy.store.reviews.file import save_review
+from napari_moozy.store.reviews.review import Mark, Review
 
 
 def features_of(path, **options):

@@ -13,8 +13,8 @@ from napari_moozy import MoozyError, load_case
 from napari_moozy.cohort import run as cohort_run
 from napari_moozy.store import review
 from napari_moozy.store.files import transaction
-from napari_moozy.store.review import Review
-from napari_moozy.store.review_file import read_review, save_review
+from napari_moozy.store.reviews.file import read_review, save_review
+from napari_moozy.store.reviews.review import Review
 
 pytestmark = pytest.mark.usefixtures("nfs")
 LOST = "lost its lock"

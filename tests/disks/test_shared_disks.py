@@ -17,8 +17,8 @@ from napari_moozy.store.cohort import load_cohort
 from napari_moozy.store.files import atomic
 from napari_moozy.store.files.litter import new_draft
 from napari_moozy.store.files.writable import require_writable
-from napari_moozy.store.review import Review
-from napari_moozy.store.review_file import save_review
+from napari_moozy.store.reviews.file import save_review
+from napari_moozy.store.reviews.review import Review
 from napari_moozy.store.training_run import RunFolder
 
 ROOT = Path(__file__).parents[2]

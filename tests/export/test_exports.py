@@ -24,8 +24,8 @@ from napari_moozy.export.context import ExportContext
 from napari_moozy.export.geojson import geojson_bytes
 from napari_moozy.heatmaps.legend import overlay_colours
 from napari_moozy.records import FEATURES, Projection, no_progress
-from napari_moozy.store.review import Mark, Review
-from napari_moozy.store.review_file import save_review
+from napari_moozy.store.reviews.file import save_review
+from napari_moozy.store.reviews.review import Mark, Review
 
 NAME = "=Doe <i>& $x$ {y} é"
 NOTE = f"=SUM(A1) </td><script>x</script> see {NAME.lower()}, 病理\nline two"

@@ -21,7 +21,7 @@ from napari_moozy.export.context import ExportContext
 from napari_moozy.export.scrubbing import Scrubber
 from napari_moozy.pipeline.annotations import new_annotation
 from napari_moozy.pipeline.registry import MODELS
-from napari_moozy.store.review import Mark, Review
+from napari_moozy.store.reviews.review import Mark, Review
 
 NOTE = "Mitoses. WEISS, ince and 王伟的切片; seeS24-777again, Okafor, Hartmann"
 KNOWN = "wei(ß|ss)|İnce|\\bince|王伟|S24|-777|Okafor|Hartmann"

@@ -7,7 +7,7 @@ from support import stained, write_tiff
 
 from napari_moozy import analyze_case
 from napari_moozy.export.context import ExportContext
-from napari_moozy.store.review import Mark, Review
+from napari_moozy.store.reviews.review import Mark, Review
 
 
 def with_map(result, values):

@@ -22,7 +22,7 @@ from napari_moozy.export.report.html import html_bytes
 from napari_moozy.export.report.pdf import pdf_bytes
 from napari_moozy.pipeline.annotations import import_annotations
 from napari_moozy.records import Neighbour, Neighbours, Prediction, WhatIf, no_progress
-from napari_moozy.store.review import Conclusion, Drawing, Mark, Review, Score
+from napari_moozy.store.reviews.review import Conclusion, Drawing, Mark, Review, Score
 
 ANN, BO, QUESTION = "Dr Annika Roe", "Bo <b>Okafor", "Does it matter?"
 CORNER = 448, 896  # of the scanned area, whose pixels are 0.5 µm wide

@@ -16,8 +16,8 @@ from napari_moozy.pipeline.annotations import new_annotation
 from napari_moozy.pipeline.patch_runner import PatchRunner
 from napari_moozy.store.cohort import load_cohort
 from napari_moozy.store.fingerprint import fingerprint
-from napari_moozy.store.review import Review
-from napari_moozy.store.review_file import save_review
+from napari_moozy.store.reviews.file import save_review
+from napari_moozy.store.reviews.review import Review
 
 RELEASED = DATA / "format-1/study"
 

@@ -16,7 +16,7 @@ from napari_moozy.pipeline.annotations import new_annotation
 from napari_moozy.pipeline.patch_runner import PatchRunner
 from napari_moozy.pipeline.recompute import patch_tokens, what_if
 from napari_moozy.records import no_progress
-from napari_moozy.store.review import Review
+from napari_moozy.store.reviews.review import Review
 
 VALUES = random_features(120)  # 40 columns, 3 rows
 SQUARE = {"type": "Polygon", "coordinates": [[[0, 0], [448, 0], [448, 448], [0, 448], [0, 0]]]}

@@ -20,7 +20,7 @@ from napari_moozy.models.patch.descriptor import DESCRIPTOR_NAME
 from napari_moozy.pipeline import previews, recompute
 from napari_moozy.pipeline.annotations import new_annotation
 from napari_moozy.records import no_progress
-from napari_moozy.store.review import Review
+from napari_moozy.store.reviews.review import Review
 
 
 @pytest.fixture

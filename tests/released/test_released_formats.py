@@ -8,7 +8,7 @@ from napari_moozy import analyze_case, load_case, load_model
 from napari_moozy.cohort.evaluation.saved_probes import probe_for, with_probe
 from napari_moozy.records import Square, no_progress
 from napari_moozy.store.cohort import Method, load_cohort
-from napari_moozy.store.review_file import read_review
+from napari_moozy.store.reviews.file import read_review
 from napari_moozy.store.training_run import RunFolder
 
 

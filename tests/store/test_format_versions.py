@@ -18,8 +18,8 @@ from napari_moozy.pipeline.loading import load_model
 from napari_moozy.store.cohort import load_cohort
 from napari_moozy.store.features import read_features
 from napari_moozy.store.probe import load_probe, save_probe
-from napari_moozy.store.review import Review
-from napari_moozy.store.review_file import save_review
+from napari_moozy.store.reviews.file import save_review
+from napari_moozy.store.reviews.review import Review
 from napari_moozy.store.training_run import RunFolder
 
 RELEASED = DATA / "format-1"

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from napari_moozy import MoozyError, load_case
 from napari_moozy.records import Annotation, Square
-from napari_moozy.store.review import Conclusion, Drawing, Mark, Review, Score
-from napari_moozy.store.review_file import merged, read_review, save_review
+from napari_moozy.store.reviews.file import merged, read_review, save_review
+from napari_moozy.store.reviews.review import Conclusion, Drawing, Mark, Review, Score
 
 MARKS = st.builds(
     Mark,

@@ -7,7 +7,7 @@ import slide_mocks as mocks
 from qtpy.QtWidgets import QWidget
 
 from napari_moozy import open_slide
-from napari_moozy.store.study import Blinds
+from napari_moozy.store.reviews.study import Blinds
 from napari_moozy.viewer.panels.case.label_images import show_labels
 from napari_moozy.viewer.panels.case.slide_card import SlideCard
 from napari_moozy.viewer.panels.widgets import PANEL_WIDTH

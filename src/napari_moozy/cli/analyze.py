@@ -55,7 +55,7 @@ def analyze(
     from napari_moozy.export.pictures import with_overlay_pictures, with_projection_picture
     from napari_moozy.pipeline.analyze import analyze_case
     from napari_moozy.pipeline.loading import load_model
-    from napari_moozy.store.review_file import saved_edits
+    from napari_moozy.store.reviews.file import saved_edits
 
     if edits := saved_edits(output):
         warn(f"The {len(edits)} edit(s) of the tissue that are saved in {output} are applied.")

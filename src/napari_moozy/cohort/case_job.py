@@ -24,8 +24,8 @@ from napari_moozy.store.destination import check_folder, earlier_case, require_s
 from napari_moozy.store.files.hdf5 import skipping_bad_file
 from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.store.manifest import EMBEDDING_FILE, MANIFEST, Manifest, thumbnail_name
-from napari_moozy.store.review import Review
-from napari_moozy.store.review_file import REVIEW_FILE, read_review, saved_edits
+from napari_moozy.store.reviews.file import REVIEW_FILE, read_review, saved_edits
+from napari_moozy.store.reviews.review import Review
 from napari_moozy.tables.mpp import ANY_UNKNOWN
 from napari_moozy.tables.wording import listed
 

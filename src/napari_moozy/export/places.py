@@ -9,7 +9,7 @@ from napari_moozy.records import Floats, Square
 from napari_moozy.slides.slide import Slide
 from napari_moozy.slides.tissue.emptiness import JUDGED_SIDE, glass_share
 from napari_moozy.store.case import CaseResult
-from napari_moozy.store.review import Mark
+from napari_moozy.store.reviews.review import Mark
 
 _MOST_GLASS = 0.4  # of a hotspot. It is less than half, since glass is judged leniently.
 

@@ -8,7 +8,7 @@ from napari_moozy.export.places import Place
 from napari_moozy.export.readers import worded_time
 from napari_moozy.map_kinds import map_kind
 from napari_moozy.options import NAMED_MODELS
-from napari_moozy.store.review import Conclusion, Drawing, Mark, Score
+from napari_moozy.store.reviews.review import Conclusion, Drawing, Mark, Score
 
 READERS_DIFFER = "Readers differ"
 _BLINDS = {"labels": "labels", "model": "the model's name", "heatmap": "the heatmap at first"}

@@ -12,7 +12,7 @@ from napari_moozy.pipeline.loading import Model, load_model
 from napari_moozy.pipeline.registry import MODELS, is_published
 from napari_moozy.records import Floats, Maps, Progress, WhatIf, mapped, slide_shares
 from napari_moozy.store.case import CaseResult
-from napari_moozy.store.review import Review
+from napari_moozy.store.reviews.review import Review
 
 _MAX_LISTED = 12
 

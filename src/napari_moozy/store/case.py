@@ -48,8 +48,8 @@ from napari_moozy.store.manifest import (
     read_manifest,
     slide_file,
 )
-from napari_moozy.store.review import Review
-from napari_moozy.store.review_file import read_review, save_review
+from napari_moozy.store.reviews.file import read_review, save_review
+from napari_moozy.store.reviews.review import Review
 
 # Version 1 of the format has a dataset for each of these maps, in this order, and for no other.
 _NAMED_DATASETS = ("case_relevance", "relevance", "attention", "region_weight", "roi_attention")

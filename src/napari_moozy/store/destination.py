@@ -13,8 +13,8 @@ from napari_moozy.store.files.transaction import WORKING_NAMES, current
 from napari_moozy.store.files.writable import require_writable
 from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.store.manifest import HDF5_PATTERNS, MANIFEST, Manifest, read_manifest
-from napari_moozy.store.review import Review
-from napari_moozy.store.review_file import read_review
+from napari_moozy.store.reviews.file import read_review
+from napari_moozy.store.reviews.review import Review
 
 PLAN_FILE = "worklist.json"
 _OF_A_REVIEW = ("review.json", ".moozy-review-lock", ".moozy-review-lock.lease")

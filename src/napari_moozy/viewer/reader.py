@@ -28,7 +28,7 @@ from napari_moozy.slides.slide import open_slide
 from napari_moozy.store.case import case_folder
 from napari_moozy.store.destination import is_case_folder
 from napari_moozy.store.outlines.reading import is_outline_file
-from napari_moozy.store.study import STUDY_FILE, cohort_around
+from napari_moozy.store.reviews.study import STUDY_FILE, cohort_around
 from napari_moozy.viewer.app import show_panels
 from napari_moozy.viewer.canvas import layer_data
 from napari_moozy.viewer.canvas.layer_data import LayerData

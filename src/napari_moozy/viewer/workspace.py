@@ -15,7 +15,7 @@ from napari_moozy.viewer.canvas.tags import Tags
 from napari_moozy.viewer.layer_handover import LayerHandover
 from napari_moozy.viewer.napari_compat import main_window, unwrapped
 from napari_moozy.viewer.preferences import Preferences
-from napari_moozy.viewer.saving import Saving
+from napari_moozy.viewer.save_dialogs import SaveDialogs
 from napari_moozy.viewer.session.session import Session
 from napari_moozy.viewer.window_frame import WindowFrame
 
@@ -36,7 +36,7 @@ class Workspace(QObject):
         self.session = session = Session(
             lambda: jobs_of(self), lambda: self.saving.confirm_leaving()
         )
-        self.saving: Saving = Saving(self.parent(), session)
+        self.saving: SaveDialogs = SaveDialogs(self.parent(), session)
         self.frame = WindowFrame(viewer, session.case)
         self._preferences = Preferences(session.slides, session.readiness, session.record)
         self._handover = LayerHandover(viewer.layers, session, self)

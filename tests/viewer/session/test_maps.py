@@ -7,7 +7,7 @@ from scipy.stats import rankdata
 
 from napari_moozy import analyze_case
 from napari_moozy.map_kinds import SELECTION, SIMILARITY
-from napari_moozy.store.review_file import read_review
+from napari_moozy.store.reviews.file import read_review
 
 pytestmark = pytest.mark.slow
 

@@ -9,9 +9,9 @@ import shapely
 from support import stained, write_tiff
 
 from napari_moozy import analyze_case, load_case
-from napari_moozy.store.review import Conclusion, Mark, Review
-from napari_moozy.store.review_file import save_review
-from napari_moozy.store.study import ALL_HIDDEN, STUDY_FILE, Blinds, write_study
+from napari_moozy.store.reviews.file import save_review
+from napari_moozy.store.reviews.review import Conclusion, Mark, Review
+from napari_moozy.store.reviews.study import ALL_HIDDEN, STUDY_FILE, Blinds, write_study
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import pytest
 
 from napari_moozy.export.formats import EXPORT_FORMATS
-from napari_moozy.store.review import Conclusion, Review
-from napari_moozy.store.study import Blinds
+from napari_moozy.store.reviews.review import Conclusion, Review
+from napari_moozy.store.reviews.study import Blinds
 
 TABLE = EXPORT_FORMATS["csv"]
 

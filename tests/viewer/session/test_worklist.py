@@ -5,7 +5,6 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
-from pkgutil import resolve_name
 
 import pytest
 from support import stained, write_tiff
@@ -18,10 +17,9 @@ from napari_moozy.options import AnalysisOptions
 from napari_moozy.store.cohort import load_cohort
 from napari_moozy.store.files.locks import locked
 from napari_moozy.store.files.transaction import LOCK
-from napari_moozy.store.review import Conclusion, Review
-from napari_moozy.store.review_file import read_review, save_review
-from napari_moozy.store.study import Blinds, write_study
-from napari_moozy.viewer.background.process import WorkerCall
+from napari_moozy.store.reviews.file import read_review, save_review
+from napari_moozy.store.reviews.review import Conclusion, Review
+from napari_moozy.store.reviews.study import Blinds, write_study
 
 pytestmark = pytest.mark.slow
 NAMES = ["S26-1001", "S26-1002", "S26-1003"]
@@ -33,17 +31,8 @@ def write_slide(path, seed, **options):
 
 
 @pytest.fixture(autouse=True)
-def calls(monkeypatch):
-    """Do the worker's work in its job's thread, which spares each run the import of torch."""
-    made = []
-
-    def call(self, progress):
-        name, arguments, keywords, _ = self._request
-        made.append(name)
-        return resolve_name(name)(*arguments, **keywords, **self._callbacks, progress=progress)
-
-    monkeypatch.setattr(WorkerCall, "__call__", call)
-    return made
+def calls(worker_in_thread):
+    return worker_in_thread
 
 
 @pytest.fixture
@@ -78,8 +67,8 @@ def statuses(worklist):
 
 
 def finish(session, text="Benign"):
-    done = Conclusion(session.case.reader, text, "2020-01-01T09:00:00+00:00", is_finished=True)
-    session.review.change(conclusions=session.case.review.with_conclusion(done).conclusions)
+    session.concluding.write(text)
+    assert session.concluding.finish()
 
 
 def test_nothing_runs_or_is_written_before_start(session, worklist, wait, morning, calls):
@@ -357,6 +346,10 @@ def test_a_read_only_folder_has_its_results_elsewhere(
     assert worklist.folder.is_relative_to(cache)
     assert worklist.folder == results_folder_of(morning)
     assert "cannot be written to" in worklist.contents.notice
+    results = worklist.folder
+    session.open([morning.rename(morning.with_name("under another drive letter"))])
+    wait()
+    assert f"read before, with its results in {results}" in worklist.contents.notice
 
 
 def test_recent_work_is_offered_until_it_is_cleared(session, worklist, wait, begun, morning):

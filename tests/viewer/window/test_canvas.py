@@ -12,7 +12,7 @@ from support import stained, write_tiff
 
 from napari_moozy import analyze_case
 from napari_moozy.export.context import ExportContext
-from napari_moozy.store.study import Blinds
+from napari_moozy.store.reviews.study import Blinds
 from napari_moozy.viewer.napari_compat import canvas_widget, qt_viewer_of
 from napari_moozy.viewer.panels.view.navigator import Navigator
 from napari_moozy.viewer.session.beside import OwnView

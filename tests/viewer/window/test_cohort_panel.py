@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QFileDialog
 from support import stained, write_tiff
 
 from napari_moozy import load_case
-from napari_moozy.store.study import Blinds
+from napari_moozy.store.reviews.study import Blinds
 
 pytestmark = pytest.mark.slow
 

@@ -11,7 +11,7 @@ from support import stained, write_tiff
 from napari_moozy import analyze_case, load_case
 from napari_moozy.export import pictures
 from napari_moozy.store.case import CaseResult
-from napari_moozy.store.review_file import read_review
+from napari_moozy.store.reviews.file import read_review
 
 pytestmark = pytest.mark.slow
 NAMES = ["S26-1001", "S26-1002", "S26-1003"]

@@ -15,7 +15,7 @@ from napari_moozy.store.cohort import case_folder_in
 from napari_moozy.store.destination import is_case_folder, require_outside_cases
 from napari_moozy.store.files.writable import require_writable
 from napari_moozy.store.finding import load_and_find
-from napari_moozy.store.study import read_study
+from napari_moozy.store.reviews.study import read_study
 from napari_moozy.tables.wording import listed
 
 _TABLE = "reviews.csv"

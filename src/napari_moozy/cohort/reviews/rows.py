@@ -9,7 +9,7 @@ from typing import get_args
 from napari_moozy.export.readers import UNNAMED
 from napari_moozy.records import ModelIdentity
 from napari_moozy.store.manifest import Manifest
-from napari_moozy.store.review import Conclusion, Review, Score, Verdict
+from napari_moozy.store.reviews.review import Conclusion, Review, Score, Verdict
 
 COLUMNS = (
     *("case_id", "reader", "model", "map", "shift", "gap", *get_args(Verdict), "conclusion"),

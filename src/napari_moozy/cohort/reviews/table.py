@@ -16,7 +16,7 @@ from napari_moozy.export.formats import ExportFormat
 from napari_moozy.export.readers import SCORE_SCALES
 from napari_moozy.store.destination import is_case_folder
 from napari_moozy.store.manifest import read_manifest
-from napari_moozy.store.review_file import read_review
+from napari_moozy.store.reviews.file import read_review
 from napari_moozy.tables.write import csv_bytes
 
 _FILE = ExportFormat(

@@ -1,6 +1,7 @@
 """Find out what a folder, a table or a cohort holds, before anything of it is analysed."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -38,6 +39,7 @@ class Contents:
     remarks: tuple[str, ...] = ()
     titles: tuple[str, ...] = ()  # of the table's columns
     columns: tuple[str | None, str | None] = (None, None)  # that name the cases, and the slides
+    elsewhere: Path | None = None  # other results of it, from when its folder was read-only
 
     @property
     def title(self) -> str:
@@ -46,10 +48,18 @@ class Contents:
 
     @property
     def notice(self) -> str:
-        """This says where the results are, if they could not be kept beside the slides."""
-        if self.plan is None or self.results != spare_folder(self.plan.source):
-            return ""
-        return f"The folder cannot be written to, so results are kept in {self.results}"
+        """This says where the results are, if any could not be kept beside the slides."""
+        sentences = []
+        if self.plan and self.results == spare_folder(self.plan.source):
+            sentences.append(
+                f"The folder cannot be written to, so results are kept in {self.results}."
+            )
+        if self.elsewhere:
+            sentences.append(
+                f"This list seems to have been read before, with its results in {self.elsewhere}. "
+                "Open that folder to see those reviews."
+            )
+        return " ".join(sentences)
 
 
 def names_a_list(path: Path) -> bool:
@@ -87,7 +97,7 @@ def open_list(path: Path, options: AnalysisOptions) -> Contents:
 def listed_by(plan: Plan, results: Path, is_begun: bool) -> Contents:
     """Find the cases of a plan. What refuses them all is the ``problem``."""
     remarks: list[str] = []
-    found = Contents(results, plan, is_begun)
+    found = Contents(results, plan, is_begun, elsewhere=_other_results(plan, results))
     try:
         plan, listing = settled_listing(plan, remarks.append)
     except MoozyError as error:
@@ -101,6 +111,16 @@ def listed_by(plan: Plan, results: Path, is_begun: bool) -> Contents:
     # The folder that was chosen for the results is empty as yet, but is no patient's.
     cases = [case for case in listing.cases if case.files or plan.slides / case.case_id != results]
     return replace(found, plan=plan, cases=cases, remarks=tuple(remarks), columns=columns)
+
+
+def _other_results(plan: Plan, results: Path) -> Path | None:
+    """Find results in the data folder of these slides, perhaps under another drive letter."""
+    for spare in sorted(spare_folder(plan.source).parent.glob("*")):
+        with suppress(MoozyError):
+            landmarks = read_plan(spare).landmarks if spare != results else ()
+            if landmarks and all(os.path.exists(plan.slides / at) for at in landmarks):  # noqa: PTH110
+                return spare
+    return None
 
 
 def _saved_cases(results: Path) -> list[ListedCase]:

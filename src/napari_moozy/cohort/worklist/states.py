@@ -14,8 +14,8 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.store.files.json_files import read_json
 from napari_moozy.store.files.transaction import current
 from napari_moozy.store.manifest import MANIFEST
-from napari_moozy.store.review import Conclusion, Review
-from napari_moozy.store.review_file import REVIEW_FILE
+from napari_moozy.store.reviews.file import REVIEW_FILE
+from napari_moozy.store.reviews.review import Conclusion, Review
 
 Stamp = tuple[int, int, int] | None  # It changes whenever a file is replaced. None is no file.
 

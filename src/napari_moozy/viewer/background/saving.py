@@ -13,7 +13,7 @@ from napari_moozy.store.destination import (
     require_outside_cases,
     require_still_there,
 )
-from napari_moozy.store.study import cohort_around
+from napari_moozy.store.reviews.study import cohort_around
 
 _ONE_WRITER = threading.Lock()
 

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from napari_moozy.store.review import LEAST_POINTS, Drawing, DrawingKind
+from napari_moozy.store.reviews.review import LEAST_POINTS, Drawing, DrawingKind
 from napari_moozy.viewer.canvas.camera import Camera
 from napari_moozy.viewer.canvas.drawings import DrawingLayers, Placed
 from napari_moozy.viewer.canvas.pointer import dragged_through

@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from napari_moozy.heatmaps.legend import shortened
-from napari_moozy.store.review import Drawing
+from napari_moozy.store.reviews.review import Drawing
 from napari_moozy.viewer.canvas.case_canvas import CaseCanvas
 from napari_moozy.viewer.canvas.layout import Placement
 from napari_moozy.viewer.canvas.tags import Tag, Tags

@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 from napari_moozy.heatmaps.annotations import area_of
-from napari_moozy.store.review import DrawingKind
+from napari_moozy.store.reviews.review import DrawingKind
 from napari_moozy.viewer.canvas.camera import Camera
 from napari_moozy.viewer.canvas.case_canvas import CaseCanvas
 from napari_moozy.viewer.session.review import Reviewing

@@ -15,7 +15,7 @@ from napari_moozy.viewer.panels.widgets import as_tip, pixmap
 from napari_moozy.viewer.session.case import OpenCase
 from napari_moozy.viewer.session.search import Tile
 
-_LOOK = "QListWidget { font-size: 10px } QListWidget::item:selected { border: 2px solid #00c853 }"
+_LOOK = "QListWidget { font-size: 10px } QListWidget::item:selected { border: 2px solid #ffab00 }"
 
 
 class Gallery(QListWidget):

@@ -26,7 +26,7 @@ from qtpy.QtWidgets import (
 from napari_moozy.records import Pixels
 from napari_moozy.viewer.app import PANEL_WIDTH
 from napari_moozy.viewer.background.main_thread import follow, keep_refreshed
-from napari_moozy.viewer.saving import file_name
+from napari_moozy.viewer.save_dialogs import file_name
 from napari_moozy.viewer.session.events import Status
 
 Widget = TypeVar("Widget", bound=QWidget)

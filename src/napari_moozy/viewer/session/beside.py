@@ -7,8 +7,8 @@ from pathlib import Path
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.store.case import CaseResult
-from napari_moozy.store.review import Review
-from napari_moozy.store.study import Blinds, cohort_around, read_study
+from napari_moozy.store.reviews.review import Review
+from napari_moozy.store.reviews.study import Blinds, cohort_around, read_study
 from napari_moozy.viewer.background.threads import Jobs
 from napari_moozy.viewer.session.case import OpenCase
 from napari_moozy.viewer.session.entries import Entry, restore

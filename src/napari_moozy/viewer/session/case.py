@@ -12,8 +12,8 @@ from napari_moozy.pipeline.registry import MODELS
 from napari_moozy.records import SlideResult, tissue_edits
 from napari_moozy.slide_names import distinct_names
 from napari_moozy.store.case import CaseResult
-from napari_moozy.store.review import UNSIGNED, Review
-from napari_moozy.store.study import Blinds
+from napari_moozy.store.reviews.review import UNSIGNED, Review
+from napari_moozy.store.reviews.study import Blinds
 from napari_moozy.viewer.session.entries import Entry
 from napari_moozy.viewer.session.events import Evented
 

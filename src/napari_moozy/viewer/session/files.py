@@ -13,7 +13,7 @@ from napari_moozy.records import Progress
 from napari_moozy.samples.bundled import SAMPLE_CASE_ID, sample_slides
 from napari_moozy.samples.download import skin_slide
 from napari_moozy.store.case import CaseResult, case_folder
-from napari_moozy.store.review import Review
+from napari_moozy.store.reviews.review import Review
 from napari_moozy.viewer.background.saving import Saving
 from napari_moozy.viewer.background.threads import Jobs
 from napari_moozy.viewer.session.analysis import Analysis

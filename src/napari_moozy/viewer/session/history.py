@@ -1,17 +1,17 @@
 """Undo and redo the reader's changes to the open case's review."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
-from napari_moozy.store.review import Review
+from napari_moozy.store.reviews.review import Review
 from napari_moozy.viewer.session.case import OpenCase
 from napari_moozy.viewer.session.events import Evented, Status
 
 Edit = Callable[[Review], Review]
 
 
-class Step(NamedTuple):
+@dataclass(frozen=True)
+class Step:
     """A step holds edits and not copies of the review, so that it leaves later changes alone."""
 
     words: str
@@ -38,7 +38,7 @@ class History(Evented):
         """Make a change that can be undone."""
         earlier, is_typed = self.done, step.typed_in is not None
         if is_typed and earlier and earlier[-1].typed_in == step.typed_in:
-            earlier, step = earlier[:-1], step._replace(back=earlier[-1].back)
+            earlier, step = earlier[:-1], replace(step, back=earlier[-1].back)
         self.done, self.undone = (*earlier, step), ()
         self.edit(step.forward, is_typed)
 

@@ -15,8 +15,8 @@ from napari_moozy.pipeline.annotations import import_annotations, new_annotation
 from napari_moozy.records import Annotation, Role, tissue_edits
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.destination import require_still_there
-from napari_moozy.store.review import DrawingKind, Review
-from napari_moozy.store.review_file import read_review, save_review
+from napari_moozy.store.reviews.file import read_review, save_review
+from napari_moozy.store.reviews.review import DrawingKind, Review
 from napari_moozy.viewer.background.threads import Jobs
 from napari_moozy.viewer.session.case import OpenCase, is_same_analysis
 from napari_moozy.viewer.session.events import Evented, Status

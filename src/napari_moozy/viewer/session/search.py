@@ -16,7 +16,7 @@ from napari_moozy.heatmaps.similarity import Patch, cosines, most_alike
 from napari_moozy.map_kinds import SELECTION, SIMILARITY
 from napari_moozy.records import FEATURES, TOKENS, Floats, Mask, Projection, SlideResult, Square
 from napari_moozy.store.case import CaseResult, add_projections
-from napari_moozy.store.study import Blinds
+from napari_moozy.store.reviews.study import Blinds
 from napari_moozy.viewer.background.process import WorkerCall
 from napari_moozy.viewer.background.threads import Jobs
 from napari_moozy.viewer.session.case import OpenCase, is_same_analysis

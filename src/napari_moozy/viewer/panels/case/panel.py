@@ -139,7 +139,7 @@ class CasePanel(Panel):
             self.show_tab(self.slides)
         # Once there is a result, only the tabs that prepare a run offer another.
         prepares = self.slides.isVisibleTo(self) or self.regions.isVisibleTo(self)
-        is_awaited = case.result is None and self._session.worklist.current  # The list analyses it.
+        is_awaited = self._session.analysis.held  # The list is about to analyse it.
         is_offered = case.entries and (prepares or not case.is_current)
         is_offered = is_offered and not (case.study or is_awaited)
         if is_awaited:

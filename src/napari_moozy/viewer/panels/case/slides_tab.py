@@ -43,6 +43,14 @@ class SlidesTab(QWidget):
         choices = self.form, self.readiness
         column(self, self.hint, self._card_list, self.add, *choices, self.warnings).addStretch()
 
+    def showEvent(self, event: object) -> None:
+        """Have the slides checked, which a list's cases put off until their cards are seen."""
+        self._slides.is_in_sight = True
+
+    def hideEvent(self, event: object) -> None:
+        """Let the next case's checks wait again."""
+        self._slides.is_in_sight = False
+
     def refresh(self) -> None:
         """Show the session as it is now."""
         case, busy, obstacle = self._case, self._analysis.busy, self._analysis.obstacle

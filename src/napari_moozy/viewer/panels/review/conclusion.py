@@ -6,7 +6,7 @@ from functools import partial
 
 from qtpy.QtWidgets import QLabel, QWidget
 
-from napari_moozy.store.review import GAPS, SHIFTS
+from napari_moozy.store.reviews.review import GAPS, SHIFTS
 from napari_moozy.viewer.panels.widgets import Note, TextBox, allow, button, column, row, toggle
 from napari_moozy.viewer.session.reading.conclusion import Concluding
 

@@ -5,7 +5,7 @@ from functools import partial
 from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtWidgets import QLineEdit, QListWidget, QWidget
 
-from napari_moozy.store.review import DrawingKind
+from napari_moozy.store.reviews.review import DrawingKind
 from napari_moozy.viewer.canvas.camera import Camera
 from napari_moozy.viewer.canvas.drawings import DrawingLayers
 from napari_moozy.viewer.panels.widgets import Note, allow, button, column, row, toggle

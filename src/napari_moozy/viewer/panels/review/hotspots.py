@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QWidget
 from napari_moozy.export.places import Place
 from napari_moozy.heatmaps.legend import shortened
 from napari_moozy.map_kinds import map_kind
-from napari_moozy.store.review import Verdict
+from napari_moozy.store.reviews.review import Verdict
 from napari_moozy.viewer.background.main_thread import follow
 from napari_moozy.viewer.canvas.camera import Camera
 from napari_moozy.viewer.panels.gallery import Gallery

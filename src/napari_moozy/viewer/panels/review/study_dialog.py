@@ -15,7 +15,7 @@ from qtpy.QtWidgets import (
 )
 
 from napari_moozy.cohort.reviews import ReviewTable, review_table, write_reviews
-from napari_moozy.store.study import Blinds
+from napari_moozy.store.reviews.study import Blinds
 from napari_moozy.viewer.background.main_thread import follow, jobs_of
 from napari_moozy.viewer.panels import widgets
 from napari_moozy.viewer.panels.forms import Form

@@ -6,7 +6,7 @@ from functools import partial
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QLabel, QLineEdit, QWidget
 
-from napari_moozy.store.review import Drawing, DrawingKind, Verdict
+from napari_moozy.store.reviews.review import Drawing, DrawingKind, Verdict
 from napari_moozy.viewer.background.main_thread import follow
 from napari_moozy.viewer.panels.keys import Key
 from napari_moozy.viewer.panels.review.conclusion import SCALES, ConclusionBox
@@ -62,8 +62,11 @@ class ReviewTab(QWidget):
             (("Ctrl+Y", "Ctrl+Shift+Z"), "Redo", session.review.history.redo),
             (("C",), "Type the conclusion", partial(self._type_in, self.conclusion.text)),
         ]
-        keys = [Key(names, does, partial(self._act, action)) for names, does, action in actions]
-        keys[0] = keys[0]._replace(needs_slides=False)  # It waits for a case that is opening.
+        keys = [
+            # N waits for a case that is still opening.
+            Key(names, does, partial(self._act, action), needs_slides=names != ("N",))
+            for names, does, action in actions
+        ]
         for scale, (values, _) in SCALES.items():
             for value in values:
                 score = partial(self._act, partial(session.concluding.give_score, scale, value))

@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from napari_moozy.store.review import UNSIGNED, Conclusion, Review, Score
+from napari_moozy.store.reviews.review import UNSIGNED, Conclusion, Review, Score
 from napari_moozy.viewer.session.case import OpenCase
 from napari_moozy.viewer.session.events import Status
 from napari_moozy.viewer.session.heatmap import Heatmap

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from psygnal import Signal
 
-from napari_moozy.store.review import Drawing, DrawingKind, Review
+from napari_moozy.store.reviews.review import Drawing, DrawingKind, Review
 from napari_moozy.viewer.session.case import OpenCase
 from napari_moozy.viewer.session.entries import Entry
 from napari_moozy.viewer.session.events import Evented, Status

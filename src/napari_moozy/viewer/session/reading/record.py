@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from napari_moozy.export.places import Place
-from napari_moozy.store.review import UNSIGNED, Mark, Review, Verdict
+from napari_moozy.store.reviews.review import UNSIGNED, Mark, Review, Verdict
 from napari_moozy.viewer.session.case import OpenCase
 from napari_moozy.viewer.session.history import Step
 from napari_moozy.viewer.session.review import Reviewing

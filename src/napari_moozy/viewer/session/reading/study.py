@@ -4,7 +4,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.store.study import ALL_HIDDEN, Blinds, cohort_around, read_study, write_study
+from napari_moozy.store.reviews.study import (
+    ALL_HIDDEN,
+    Blinds,
+    cohort_around,
+    read_study,
+    write_study,
+)
 from napari_moozy.viewer.session.case import OpenCase
 from napari_moozy.viewer.session.events import Status
 from napari_moozy.viewer.session.review import Reviewing

@@ -19,7 +19,7 @@ from napari_moozy.viewer.background.threads import Jobs
 from napari_moozy.viewer.session.events import EXPORT, OPENING, Evented, Status
 from napari_moozy.viewer.session.files import CaseFiles
 from napari_moozy.viewer.session.worklist.exporting import ListExport
-from napari_moozy.viewer.session.worklist.reading import Reading
+from napari_moozy.viewer.session.worklist.open_row import OpenRow
 from napari_moozy.viewer.session.worklist.rows import Row, Rows, rows_of
 from napari_moozy.viewer.session.worklist.runner import Runner
 from napari_moozy.viewer.session.worklist.watching import LOOKING, Sight, Watcher, sight_of
@@ -47,7 +47,7 @@ class Worklist(Evented):
         self.watcher = Watcher(self.rows, self.jobs)
         self.runner = Runner(self.rows, self.watcher, self.jobs)
         self.export = ListExport(self.rows, self.files, self.jobs, self.status)
-        self._reading = Reading(self.rows, self.runner, self.files, self.jobs)
+        self._open_row = OpenRow(self.rows, self.runner, self.files, self.jobs)
         self.jobs.failed.connect(self._failed)
         for event in (self.files.case.events.review, self.files.case.events.reader):
             event.connect(self._conclusions_changed)
@@ -157,7 +157,7 @@ class Worklist(Evented):
         self.opened.emit()
         return True
 
-    def start_reading(self) -> None:
+    def start_open_row(self) -> None:
         """Start, and open the first case unless one of the list's is open."""
         if self.current is None:
             self.step(1)
@@ -184,7 +184,7 @@ class Worklist(Evented):
     def open_row(self, row: Row) -> None:
         """Open one of the cases, starting the list if need be."""
         if not self.is_opening and self.start():
-            self._reading.open(row)
+            self._open_row.open(row)
 
     def step(self, places: int) -> None:
         """Open a later case or, if ``places`` is negative, an earlier one, as they are shown."""
@@ -195,7 +195,7 @@ class Worklist(Evented):
         elif not self.start():
             self._steps = places * self.is_opening
         elif rows := list(islice(self.rows.onward(places), abs(places))):
-            self._reading.open(rows[-1])
+            self._open_row.open(rows[-1])
         else:
             done = f"{self.rows.counts()['reviewed']:,} of {len(self.rows.every):,} are reviewed."
             where = "after" if places > 0 else "before"

@@ -7,7 +7,7 @@ from pathlib import Path
 from napari_moozy.cohort.worklist.recent import Work, forget_all, recent_work, remember
 from napari_moozy.cohort.worklist.results import holds_results
 from napari_moozy.errors import MoozyError
-from napari_moozy.store.study import cohort_around
+from napari_moozy.store.reviews.study import cohort_around
 from napari_moozy.viewer.session.case import OpenCase
 from napari_moozy.viewer.session.events import Evented
 from napari_moozy.viewer.session.worklist.part import Worklist

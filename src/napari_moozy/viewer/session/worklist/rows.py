@@ -19,8 +19,8 @@ from napari_moozy.cohort.worklist.states import Stored
 from napari_moozy.records import Cutting
 from napari_moozy.slide_names import folded
 from napari_moozy.store.cohort import case_folder_in
-from napari_moozy.store.review import Conclusion, Review
-from napari_moozy.store.study import Blinds
+from napari_moozy.store.reviews.review import Conclusion, Review
+from napari_moozy.store.reviews.study import Blinds
 from napari_moozy.tables.cases import ListedCase
 from napari_moozy.tables.mpp import ANY_UNKNOWN
 from napari_moozy.viewer.session.case import OpenCase

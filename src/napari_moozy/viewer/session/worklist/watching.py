@@ -20,7 +20,7 @@ from napari_moozy.store.cohort import STATUS
 from napari_moozy.store.destination import is_worklist_folder
 from napari_moozy.store.files.locks import is_locked
 from napari_moozy.store.files.transaction import LOCK
-from napari_moozy.store.study import ALL_HIDDEN, Blinds, read_study
+from napari_moozy.store.reviews.study import ALL_HIDDEN, Blinds, read_study
 from napari_moozy.viewer.background.threads import Jobs
 from napari_moozy.viewer.session.cutting import cutting_for
 from napari_moozy.viewer.session.worklist.rows import Row, Rows

@@ -10,8 +10,8 @@ from napari_moozy.cohort.worklist.states import Stamp
 from napari_moozy.errors import MoozyError
 from napari_moozy.pipeline.registry import MODELS
 from napari_moozy.store.case import CaseResult
-from napari_moozy.store.review import Review
-from napari_moozy.store.review_file import read_review
+from napari_moozy.store.reviews.file import read_review
+from napari_moozy.store.reviews.review import Review
 from napari_moozy.tables.wording import listed
 from napari_moozy.viewer.background.threads import Jobs
 from napari_moozy.viewer.session.entries import Entry
@@ -27,7 +27,7 @@ _IN_THE_LIST = "It is being analysed with the list. Read its slides meanwhile."
 
 
 @dataclass(eq=False)
-class Reading:
+class OpenRow:
     """This part ties the open case to its row."""
 
     rows: Rows

@@ -17,7 +17,7 @@ from napari_moozy.records import Annotation, tissue_edits
 from napari_moozy.store.files.atomic import write_atomically, writing_to
 from napari_moozy.store.files.json_files import read_json
 from napari_moozy.store.files.locks import locked
-from napari_moozy.store.review import Conclusion, Mark, Review
+from napari_moozy.store.reviews.review import Conclusion, Mark, Review
 
 REVIEW_FILE = "review.json"
 _LOCK = ".moozy-review-lock"  # of its own, so that a note does not wait for a long save

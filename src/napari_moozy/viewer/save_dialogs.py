@@ -16,7 +16,7 @@ def file_name(name: str) -> str:
     return re.sub(r"[^\w .-]", "_", name)
 
 
-class Saving:
+class SaveDialogs:
     """These are the dialogs of saving. A case that has a folder needs none."""
 
     def __init__(self, window: QWidget, session: Session) -> None:
