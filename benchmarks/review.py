@@ -17,7 +17,7 @@ from napari_moozy import records
 from napari_moozy.options import AnalysisOptions
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.fingerprint import fingerprint
-from napari_moozy.viewer.app import open_window
+from napari_moozy.viewer.app import open_window, show_panel
 
 SLIDE_PATCHES = (24_000, 16_000, 10_000)
 SIDE, WIDTH = 448, 384
@@ -84,6 +84,7 @@ class Stopwatch(QObject):
 def report(folder: Path, repeats: int) -> None:
     workspace, watch = open_window(), Stopwatch()
     viewer, session, camera = workspace.viewer, workspace.session, workspace.camera
+    show_panel(viewer, "Embedding")
     docks = viewer.window.dock_widgets
     case, plot = docks["Case (napari-moozy)"], docks["Embedding (napari-moozy)"].plot
 

@@ -157,7 +157,7 @@ class Worklist(Evented):
         self.opened.emit()
         return True
 
-    def start_open_row(self) -> None:
+    def start_reading(self) -> None:
         """Start, and open the first case unless one of the list's is open."""
         if self.current is None:
             self.step(1)
