@@ -142,9 +142,14 @@ def mixed_accessions(paths: Iterable[Path]) -> str | None:
     return _storable(f"{_MIXED}: {', '.join(listed[:-1])} and {listed[-1]}.")
 
 
+def warns_of_mixture(warning: str) -> bool:
+    """Tell the warning of mixed accessions from a case's other warnings."""
+    return warning.startswith(_MIXED)
+
+
 def without_accessions(warning: str) -> str:
     """Take the names out of the warning of mixed accessions. Any other text stays as it is."""
-    return f"{_MIXED}." if warning.startswith(_MIXED) else warning
+    return f"{_MIXED}." if warns_of_mixture(warning) else warning
 
 
 def _is_explained(origin: _Origin, others: Iterable[_Origin]) -> bool:

@@ -79,7 +79,10 @@ def list_cases(table: Table, folder: Path, candidates: Sequence[Path], say: Say)
     def absent(name: str) -> str:
         """Word a lack. Point at a file such as 007, from whose ID a spreadsheet dropped zeros."""
         near = without_zeros().get(SlideName.of(name).stem.lstrip("0"))
-        hint = f" (but {near.name}: check the ID's leading zeros)" if near else ""
+        has_other_zeros = near and index.names[near].stem != SlideName.of(name).stem
+        hint = (
+            f" (but {near.name}: check the ID's leading zeros)" if near and has_other_zeros else ""
+        )
         what = name if table.slide_column else f"file or folder named after {name}"
         return f"there is no {what} in {folder}{hint}"
 
@@ -88,7 +91,8 @@ def list_cases(table: Table, folder: Path, candidates: Sequence[Path], say: Say)
             raise MoozyError(
                 f"{table.path}: {table.slide_column} is blank on every row. Fill it in."
             )
-        held = f", which has {listed(path.name for path in index.names)}" if index.names else ""
+        kinds = dict.fromkeys(path.name for path in index.names)
+        held = f", which has {listed(kinds)}" if kinds else ""
         raise MoozyError(
             f"None of the slides in {table.path} was found: {absent(example)}{held}. "
             "Check the folder, and that a column of the table names the slides.",

@@ -19,17 +19,19 @@ from napari_moozy.viewer.session.reading.record import Record
 from napari_moozy.viewer.session.slides import Slides
 
 _OPTIONS = ("model", "device", "precision")  # fields of AnalysisOptions
+_CUTTING = ("magnification", "upsample", "tissue_sensitivity")  # These last only for one start.
 _WEIGHTS_AT_START = os.environ.get(WEIGHTS_VARIABLE, "")
 
 
 class Preferences:
     """This keeps a session's options and the preferences in step, both ways.
 
-    Only what the user chose is kept. The model of a sample or a saved case lasts until a new case.
+    Only what the user chose is kept. The options of a sample or a saved case last until a new case.
     """
 
     def __init__(self, slides: Slides, readiness: Readiness, record: Record) -> None:
         self._readiness = readiness
+        self._cutting = {name: getattr(slides.case.options, name) for name in _CUTTING}
         self._case, self._settings = slides.case, get_plugin_settings(PLUGIN).analysis
         for name in (*_OPTIONS, "weights_folder"):
             self._apply(name)
@@ -47,6 +49,7 @@ class Preferences:
     def _case_started(self) -> None:
         if self._case.result is None:
             self._apply("model")
+            self._case.options = replace(self._case.options, **self._cutting)
 
     def _edited(self, event: Any) -> None:
         self._apply(event.type)
@@ -69,5 +72,6 @@ class Preferences:
             self._case.options = replace(self._case.options, **{name: value})
 
     def _remember(self, chosen: dict[str, Any]) -> None:
+        self._cutting |= {name: chosen[name] for name in _CUTTING if name in chosen}
         for name in chosen.keys() & set(_OPTIONS):
             setattr(self._settings, name, chosen[name])

@@ -105,7 +105,7 @@ def test_a_verdict_is_stored_at_once_and_a_note_before_leaving(session, opened):
     session.record.judge(place, "agree")
     (mark,) = load_case(folder).review.marks
     assert (mark.square, mark.verdict) == (place.square, "agree")
-    assert mark.question.startswith("The map ranks this place high.")
+    assert mark.question.startswith("The map says that this place matters.")
     session.record.write_note(place, "mitoses")
     session.files.new_case()
     assert load_case(folder).review.marks[0].note == "mitoses"

@@ -50,9 +50,13 @@ def answers(monkeypatch):
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", first)
     for name in ("getOpenFileName", "getSaveFileName"):
         monkeypatch.setattr(QFileDialog, name, lambda *a, **k: (first(), ""))
-    monkeypatch.setattr(
-        QMessageBox, "question", lambda *a: buttons.Discard if picked.leave else buttons.Cancel
-    )
+
+    def answer(parent, title, text, *choices):
+        if not choices:
+            return buttons.Yes
+        return buttons.Discard if picked.leave else buttons.Cancel
+
+    monkeypatch.setattr(QMessageBox, "question", answer)
     return picked
 
 

@@ -29,7 +29,7 @@ def morning(tmp_path, preferences):
     preferences().model = "demo"
     for seed, name in enumerate(VERDICTS):
         (tmp_path / "morning" / name).mkdir(parents=True)
-        pixels = stained(1400, 1200, (224, 224, 1120, 896), seed)
+        pixels = stained(1800, 1200, (224, 224, 1568, 896), seed)
         write_tiff(tmp_path / "morning" / name / "A1.tif", pixels)
     return tmp_path / "morning"
 
@@ -50,6 +50,15 @@ def test_three_accessions_with_a_slide_called_a1_are_reviewed_by_keys_alone(
         window.type(f"call of {name.lower()}")
         window.press(Key.Key_Return, CTRL)
     assert "3 of 3 are reviewed" in window.case.message.text()
+    # Keys that are typed at once after a step, here to a case that is not fetched ahead, wait.
+    window.type("[[nnxtahead")
+    assert window.state.name == "S26-1001"
+    assert [(mark.verdict, mark.note) for mark in window.state.review.marks][1:] == [
+        ("artefact", "ahead")
+    ]
+    window.press(Key.Key_Return)
+    for _ in range(2):
+        window.press(Key.Key_Z, CTRL)
     results = window.session.worklist.folder
     window.viewer.close()
 
@@ -74,10 +83,7 @@ def test_three_accessions_with_a_slide_called_a1_are_reviewed_by_keys_alone(
         window.type("]")
 
 
-def test_a_blinded_study_from_setting_it_up_to_its_table(
-    open_window, morning, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.Yes)
+def test_a_blinded_study_from_setting_it_up_to_its_table(open_window, morning, tmp_path):
     window = open_window(is_own=True)
     window.session.open([morning])
     window.type("]")
@@ -108,6 +114,9 @@ def test_a_blinded_study_from_setting_it_up_to_its_table(
             assert "predictions" not in words().replace("heatmap and predictions", "")
         window.press(shift, CTRL)
         window.press(Key.Key_1, Qt.KeyboardModifier.AltModifier)
+    assert review.minimumSizeHint().width() <= review.parentWidget().width()
+    window.session.worklist.set_mpp(morning / "S26-1001/A1.tif", 0.25)
+    assert window.session.worklist.rows.plan.mpp == {}
     assert (header.labels.isEnabled(), header.save_as.isEnabled()) == (False, False)
 
     window.pick(header.study)
@@ -188,12 +197,12 @@ def test_drawings_are_measured_named_moved_and_undone(open_window, morning, tmp_
     window.type("m")
     window.drag_over("A1", (200, 200), (500, 300), (800, 1000))
     (ruler,) = saved()
-    assert ruler.length_um(0.5) == pytest.approx(500, abs=4)  # A screen's pixel is 1.5 µm here.
+    assert ruler.length_um(0.5) == pytest.approx(500, abs=5)  # A screen's pixel is 2 µm here.
     assert listed.item(0).text() == f"Ruler {ruler.measurement(0.5)}, on A1"
     window.drag_over("A1", (800, 1000), (500, 500), (200, 800))  # its end
-    assert saved()[0].length_um(0.5) == pytest.approx(300, abs=4)
+    assert saved()[0].length_um(0.5) == pytest.approx(300, abs=5)
     window.drag_over("A1", (200, 500), (400, 500), (600, 500))  # all of it
-    assert saved()[0].level0_xy[0] == pytest.approx((600, 200), abs=8)
+    assert saved()[0].level0_xy[0] == pytest.approx((600, 200), abs=10)
 
     window.type("k")
     window.drag_over("A1-2", (700, 600))
@@ -205,7 +214,7 @@ def test_drawings_are_measured_named_moved_and_undone(open_window, morning, tmp_
     assert (saved()[1].name, saved()[1].slide) == ("and {x}", fingerprint(slides[1]))
 
     window.type("m")
-    window.drag_over("A1", (700, 600), (1400, 600), (2200, 600))
+    window.drag_over("A1", (700, 600), (1400, 600), (2600, 600))
     assert (len(saved()), window.case.message.text()) == (2, "Keep the ruler on one slide.")
     window.pick(window.case.header.new)
     assert (listed.count(), len(window.viewer.layers)) == (0, 0)

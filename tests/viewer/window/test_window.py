@@ -56,8 +56,11 @@ def test_from_attaching_slides_to_the_heatmap_and_back(window, two_slides, tmp_p
     window.pick(case.slides.add, first, second)
     assert not case.slides.analyse.isEnabled()
     assert "Enter the pixel size" in case.slides.cards[second].problem.text()
+    scale_bar = window.viewer.canvas.overlays.scale_bar
+    assert not scale_bar.visible
     qtbot.keyClicks(case.slides.cards[second].mpp, "0,25\r")
     window.settle()
+    assert scale_bar.visible
     assert "6 patches" in case.slides.cards[second].facts.text()
     window.choose_model("demo")
     window.pick(case.slides.analyse)

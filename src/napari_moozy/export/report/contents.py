@@ -4,6 +4,7 @@ import datetime
 from collections import Counter
 from collections.abc import Iterator
 
+from napari_moozy.accessions import warns_of_mixture
 from napari_moozy.export import pictures, what_if
 from napari_moozy.export.context import ExportContext
 from napari_moozy.export.report import reading
@@ -39,7 +40,8 @@ def report_of(context: ExportContext, progress: Progress) -> Report:
     colours = context.legend.meaning[0].lower() + context.legend.meaning[1:]
     model = context.model.label
     meaning = f" Colours show {colours}" if context.kind else ""
-    banner = f"{RESEARCH_USE}{meaning} Model: {model}."
+    mixture = filter(warns_of_mixture, context.warnings())  # It puts the whole report in doubt.
+    banner = " ".join([*mixture, f"{RESEARCH_USE}{meaning} Model: {model}."])
     return Report(title, banner, RESEARCH_USE, sections)
 
 

@@ -51,7 +51,7 @@ class CaseCanvas:
         self._framed: tuple[Path, Square] | None = None
         self._sketch = np.empty((0, 2))
         self._annotation_cache: tuple[object, list[Lines]] = (None, [])
-        self._captioned_zoom, self._is_dressed = 1.0, False
+        self._captioned_zoom, self._dress = 1.0, (False, True)
         self._hidden: list[Any] | None = None
         case, maps = self._case.events, heatmap.events
         for event in (case.entries, case.result, slides.events.uses_icc):
@@ -167,9 +167,10 @@ class CaseCanvas:
                 warnings.append(_OUT_OF_DATE)
         name = (case.name or _UNNAMED) if case.entries or case.folder else ""
         self.wording.show(name, list(filter(None, warnings)) if name else [], lines)
-        if bool(name) != self._is_dressed:
-            self._is_dressed = bool(name)
-            _dress(self._viewer, self._is_dressed)
+        dress = bool(name), all(slide.to_scale for slide in self.placements)
+        if dress != self._dress:
+            self._dress = dress
+            _dress(self._viewer, *dress)
 
     def _spots(self) -> Iterator[tuple[Placement, Place]]:
         """Give the places of the tour, while the map that they are of is shown."""
@@ -233,11 +234,11 @@ def _box(slide: Placement, square: Square) -> np.ndarray:
     return slide.world_yx(edges_of(shapely.box(*square.bounds)))
 
 
-def _dress(viewer: ViewerModel, has_case: bool) -> None:
-    """While a case is open, make the canvas white like a light box, with a scale bar."""
+def _dress(viewer: ViewerModel, has_case: bool, is_to_scale: bool) -> None:
+    """While a case is open, make the canvas white like a light box, with any true scale bar."""
     viewer.canvas.background_color_override = "white" if has_case else None
-    look = {"visible": has_case, "box": True, "position": "bottom_left", "font_size": 8}
-    viewer.canvas.overlays.scale_bar.update(look)
+    look = {"box": True, "position": "bottom_left", "font_size": 8}
+    viewer.canvas.overlays.scale_bar.update(look | {"visible": has_case and is_to_scale})
 
 
 def _arrangement(placements: list[Placement]) -> list[tuple[object, ...]]:

@@ -8,6 +8,7 @@ from qtpy.QtGui import QKeySequence
 from qtpy.QtWidgets import QApplication, QWidget
 
 from napari_moozy.viewer.napari_compat import canvas_widget
+from napari_moozy.viewer.panels.type_ahead import TypeAhead
 from napari_moozy.viewer.workspace import Workspace
 
 _SYMBOLS = ("[", "]", "?")  # These go by their text: many keyboards need Shift or AltGr for them.
@@ -23,6 +24,7 @@ class Key(NamedTuple):
     released: Callable[[], object] | None = None  # for a key that is held
     is_always_ours: bool = False  # also in a text field, and while a user's layer is selected
     needs_slides: bool = True
+    waits: bool = True  # for a case that is opening
 
 
 class Keys(QObject):
@@ -34,6 +36,7 @@ class Keys(QObject):
         self._canvas, self._review = workspace.canvas, workspace.session.review
         self._frame = workspace.frame
         self._by_name = {name: key for key in keys for name in key.names}
+        self._type_ahead = TypeAhead(workspace.session, self._window, self)
         self._held: dict[int, Callable[[], object]] = {}
         self._window.installEventFilter(self)
         canvas_widget(self._viewer).installEventFilter(self)
@@ -48,12 +51,29 @@ class Keys(QObject):
             self._release(*self._held)
         elif kind == QEvent.Type.KeyRelease and not event.isAutoRepeat():
             self._release(event.key())
-        elif kind == QEvent.Type.ShortcutOverride and self._key_of(event):
+        elif kind == QEvent.Type.ShortcutOverride and (
+            self._key_of(event) or self._must_wait(event)
+        ):
             event.accept()
             return True
         return kind == QEvent.Type.KeyPress and self._press(event)
 
+    def _must_wait(self, event: Any) -> bool:
+        """Tell whether a key is meant for a case that is still opening."""
+        if not self._type_ahead.is_waiting or self._is_typing() or QApplication.activePopupWidget():
+            return False
+        if (key := self._named_by(event)) is None:
+            return bool(event.text()) and not event.modifiers() & _MODIFIERS["Ctrl+"]
+        return key.released is None and (key.waits or self._type_ahead.has_keys)
+
+    def _named_by(self, event: Any) -> Key | None:
+        return next(filter(None, map(self._by_name.get, _names_of(event))), None)
+
     def _press(self, event: Any) -> bool:
+        if self._must_wait(event):
+            if not event.isAutoRepeat():
+                self._type_ahead.keep(event)
+            return True
         if event.key() == Qt.Key.Key_Escape:
             self._escape()
             return QApplication.activePopupWidget() is None and self._is_on_case()
@@ -79,7 +99,7 @@ class Keys(QObject):
 
     def _key_of(self, event: Any) -> Key | None:
         """Find the key that an event stands for, if that is ours to act on now."""
-        key = next(filter(None, map(self._by_name.get, _names_of(event))), None)
+        key = self._named_by(event)
         if key is None or QApplication.activePopupWidget() is not None:
             return None
         if key.needs_slides and not self._canvas.placements:

@@ -108,11 +108,23 @@ class Panel(QWidget):
 class TextBox(QPlainTextEdit):
     """This takes a few lines of text, and reports only what the user types."""
 
-    def __init__(self, hint: str, lines: int, on_typed: Callable[[str], object]) -> None:
+    def __init__(
+        self, hint: str, lines: int, on_typed: Callable[[str], object], ends_at_enter: bool = False
+    ) -> None:
         super().__init__(placeholderText=hint, tabChangesFocus=True, styleSheet=_BOX_LOOK)
+        self._ends_at_enter = ends_at_enter
         self.setAccessibleName(hint)
         self.setFixedHeight(14 + lines * self.fontMetrics().lineSpacing())
         self.textChanged.connect(lambda: on_typed(self.toPlainText()))
+
+    def keyPressEvent(self, event: Any) -> None:
+        """Leave a short note at Enter, so that the next keys are not text. Shift+Enter stays."""
+        is_enter = event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter)
+        is_shifted = event.modifiers() & Qt.KeyboardModifier.ShiftModifier
+        if self._ends_at_enter and is_enter and not is_shifted:
+            self.clearFocus()
+        else:
+            super().keyPressEvent(event)
 
     def show_text(self, text: str) -> None:
         """Set the text without that counting as typing."""

@@ -79,7 +79,7 @@ class OpenCase(Evented):
         """This says why no verdict, drawing or conclusion can be made now, if that is so."""
         if not self.entries:
             return "Open a case first."
-        if not self.fingerprints:
+        if not (self.folder or self.fingerprints):
             return "Let a slide finish opening first."
         is_nameless = self.study is not None and self.reader == UNSIGNED
         return (
@@ -138,7 +138,7 @@ class OpenCase(Evented):
     def no_result(self) -> str | None:
         """This says why there is nothing to save, export or recompute, if that is so."""
         if self.result is None:
-            return "Analyse the case first." if self.folder is None else "It is not analysed yet."
+            return "Analyse the case first." if self.folder is None else "It has no analysis."
         what = "The tissue outline has" if self._has_new_edits else "The slides have"
         changed = f"{what} changed since the analysis. Analyse the case again."
         return None if self.is_current else changed

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 
-from qtpy.QtWidgets import QLabel, QWidget
+from qtpy.QtWidgets import QWidget
 
 from napari_moozy.store.reviews.review import GAPS, SHIFTS
 from napari_moozy.viewer.panels.widgets import Note, TextBox, allow, button, column, row, toggle
@@ -22,7 +22,7 @@ class ConclusionBox(QWidget):
     def __init__(self, concluding: Concluding, finish: Callable[[], object]) -> None:
         super().__init__()
         self._concluding = concluding
-        self.text = TextBox("Conclusion (C)", 3, concluding.write)
+        self.text = TextBox("Conclusion (C; Esc leaves it)", 3, concluding.write)
         self.first, self.signed, self._scales = Note(), Note(), QWidget()
         self.scores = {
             scale: {
@@ -32,7 +32,7 @@ class ConclusionBox(QWidget):
         }
         rows = column(self._scales)
         for scale, (_, meaning) in SCALES.items():
-            rows.addWidget(QLabel(meaning, styleSheet="font-size: 10px"))
+            rows.addWidget(Note(meaning))
             rows.addLayout(row(*self.scores[scale].values()))
         self.finish = button("", finish, "Ctrl+Enter")
         self.finish.setStyleSheet("font-weight: bold; padding: 6px")

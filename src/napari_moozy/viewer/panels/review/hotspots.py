@@ -13,16 +13,15 @@ from napari_moozy.viewer.background.main_thread import follow
 from napari_moozy.viewer.canvas.camera import Camera
 from napari_moozy.viewer.panels.gallery import Gallery
 from napari_moozy.viewer.panels.widgets import Note, TextBox, allow, button, column, row, toggle
-from napari_moozy.viewer.session.events import OPENING
 from napari_moozy.viewer.session.heatmap import HOTSPOTS, Heatmap
 from napari_moozy.viewer.session.reading.record import Record
 from napari_moozy.viewer.session.search import Tile
 
 _VERDICT_WORDS = {None: "", "agree": "✓ Agree", "disagree": "× Disagree", "artefact": "! Artefact"}
 _TIPS: dict[Verdict, str] = {
-    "agree": "Yes (A)",
-    "disagree": "No (D)",
-    "artefact": "It is a fold, ink, blur or the like (X)",
+    "agree": "Or press A",
+    "disagree": "Or press D",
+    "artefact": "It is a fold, ink, blur or the like. Or press X",
 }
 
 
@@ -44,7 +43,7 @@ class Hotspots(QWidget):
             verdict: toggle(verdict.capitalize(), partial(self._clicked, verdict), tip)
             for verdict, tip in _TIPS.items()
         }
-        self.note = TextBox("Note on this place (T)", 2, self._note_typed)
+        self.note = TextBox("Note on this place (T)", 2, self._note_typed, ends_at_enter=True)
         for arrow in (self.previous, self.next):
             arrow.setFixedWidth(26)
         self._controls = QWidget()
@@ -123,7 +122,7 @@ class Hotspots(QWidget):
 
     @property
     def _is_finding(self) -> bool:
-        return self._heatmap.jobs.is_running(OPENING, HOTSPOTS)
+        return self._heatmap.jobs.is_running(HOTSPOTS)
 
     def _obstacle(self) -> str | None:
         unchosen = None if self.place else "Choose a hotspot first: press N."

@@ -39,7 +39,7 @@ class StudyDialog(QDialog):
     """This is for whoever runs the study. The table is that of the ``reviews`` command."""
 
     def __init__(self, parent: QWidget, study: Study) -> None:
-        super().__init__(parent, windowTitle="Reader study", minimumWidth=760)
+        super().__init__(parent, windowTitle="Reader study", minimumWidth=900)
         self._study, self.jobs = study, jobs_of(self)
         self._others: list[Path] = []  # the same cases under other models
         self._is_cleared = False  # to see what the study hides
@@ -53,6 +53,7 @@ class StudyDialog(QDialog):
         self.compare = button("Add another model's list…", self._ask_other)
         self.save = button("Save as CSV…", self._ask_file)
         self.table = QTableWidget(editTriggers=QAbstractItemView.EditTrigger.NoEditTriggers)
+        self.table.setMinimumHeight(200)
         self.table.verticalHeader().hide()
         setting_up = Note(_ABOUT), self.blinds.widget, row(self.start, self.end), self.state
         actions = row(self.tabulate, self.compare, self.save)

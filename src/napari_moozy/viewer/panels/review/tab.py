@@ -53,7 +53,7 @@ class ReviewTab(QWidget):
         ]
         for verdict, name in _VERDICT_KEYS.items():
             actions.append(((name,), verdict.capitalize(), partial(tour.judge, verdict)))
-        actions.append((("T",), "Type a note on the hotspot", partial(self._type_in, tour.note)))
+        actions.append((("T",), "Type a note on the hotspot", self._type_note))
         for kind, (name, how) in TOOLS.items():
             actions.append(((name,), f"{kind.capitalize()}. {how}", partial(self._take, kind)))
         actions += [
@@ -62,11 +62,7 @@ class ReviewTab(QWidget):
             (("Ctrl+Y", "Ctrl+Shift+Z"), "Redo", session.review.history.redo),
             (("C",), "Type the conclusion", partial(self._type_in, self.conclusion.text)),
         ]
-        keys = [
-            # N waits for a case that is still opening.
-            Key(names, does, partial(self._act, action), needs_slides=names != ("N",))
-            for names, does, action in actions
-        ]
+        keys = [Key(names, does, partial(self._act, action)) for names, does, action in actions]
         for scale, (values, _) in SCALES.items():
             for value in values:
                 score = partial(self._act, partial(session.concluding.give_score, scale, value))
@@ -104,7 +100,12 @@ class ReviewTab(QWidget):
         self._frame.set_full(False)
         self.refresh()
         # In a study, nothing can be written until the reader has a name.
-        (self.reader if self._case.no_recording else field).setFocus()
+        (self.reader if self._case.study and not self._case.reader else field).setFocus()
+
+    def _type_note(self) -> None:
+        if self.hotspots.place is None:  # The text that follows must not be taken for keys.
+            self.hotspots.step(1)
+        self._type_in(self.hotspots.note)
 
     def _drawn(self) -> None:
         drawing: Drawing | None = self._session.drawings.chosen

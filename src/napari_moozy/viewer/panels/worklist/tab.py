@@ -17,8 +17,14 @@ class WorklistTab(QWidget):
         super().__init__()
         self._worklist = worklist = session.worklist
         self.keys = [
-            Key(("]",), "The next case", lambda: worklist.step(1), needs_slides=False),
-            Key(("[",), "The case before", lambda: worklist.step(-1), needs_slides=False),
+            Key(("]",), "The next case", lambda: worklist.step(1), needs_slides=False, waits=False),
+            Key(
+                ("[",),
+                "The case before",
+                lambda: worklist.step(-1),
+                needs_slides=False,
+                waits=False,
+            ),
         ]
         self.first_screen, self.list = FirstScreen(session), CaseList(worklist)
         self.opening, self.message = Note(), MessageLine(worklist.status)

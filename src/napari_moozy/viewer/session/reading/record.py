@@ -11,11 +11,11 @@ from napari_moozy.viewer.session.history import Step
 from napari_moozy.viewer.session.review import Reviewing
 
 _QUESTIONS = {
-    "Hotspot": "The map ranks this place high. Does it matter to your reading?",
-    "Low": "The map ranks this place low. Is it right to pass over it?",
+    "Hotspot": "The map says that this place matters. Do you agree?",
+    "Low": "The map says that this place matters little. Do you agree?",
 }
 _SIGNED_PARTS = ("marks", "drawings", "conclusions")
-_ABOUT_ANY_PLACE = "Does this place matter to your reading?"
+_ABOUT_ANY_PLACE = "Do you agree that this place matters?"
 
 
 @dataclass(eq=False)

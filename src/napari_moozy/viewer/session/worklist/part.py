@@ -85,6 +85,8 @@ class Worklist(Evented):
     def open(self, path: Path) -> None:
         """Read a folder of accession folders, a table or a cohort. A new list waits for Start."""
         options = with_absolute_paths(replace(self.files.case.options, device="auto", evidence=()))
+        if self.files.case.result is not None:  # That is the scale of the open case's patches.
+            options = replace(options, magnification=None)
         self._steps = 0
         self.status.say("")
         self.jobs.start(OPENING, lambda _: _with_rows(open_list(path, options)), self._opened)
@@ -99,6 +101,10 @@ class Worklist(Evented):
         """Set fields of the plan, or where the results will go, and find the cases again."""
         assert self.contents is not None
         assert self.rows.plan is not None
+        if changes and self.rows.study is not None:  # Its scores are of the heatmaps as they are.
+            self.status.fail("A reader study's cases stay as they are. End the study first.")
+            self.rows.changed.emit()
+            return
         self.is_started = False
         self.runner.follow(None)
         self.rows.plan = plan = replace(self.rows.plan, **changes)

@@ -132,7 +132,9 @@ class Rows:
         has_failed = row.failure or row.listed.problem or row.stored.problem
         if row.name == self.analysing and not row.is_analysed:
             return "reviewed" if self._is_finished(row) else "analysing"
-        if has_failed and (row.is_analysed or row.failure or not self._is_finished(row)):
+        # A case that has a bad slide can be finished from the others, with no analysis.
+        is_unexplained = row.failure and not any(check.problem for check in self._checks(row))
+        if has_failed and (row.is_analysed or is_unexplained or not self._is_finished(row)):
             return "failed"
         if self._is_finished(row):
             return "reviewed"
