@@ -6,6 +6,7 @@
 import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 from importlib.metadata import version
 from operator import attrgetter
 from typing import Any
@@ -111,14 +112,18 @@ def panel_dock(viewer: Any, name: str) -> QDockWidget | None:
 
 
 def wrap_refresh(layer: Any, around: Callable[[], AbstractContextManager[object]]) -> None:
-    """Have a layer read its pixels inside a context. napari reads them in ``refresh``."""
-    plain_refresh, alive = type(layer).refresh, weakref.ref(layer)
+    """Have a layer read its pixels inside a context.
 
-    def refresh(*arguments: Any, **options: Any) -> None:
+    napari reads them in ``refresh``, and in ``_slice_dims`` whenever any layer's extent changes.
+    """
+    alive = weakref.ref(layer)
+
+    def within(plain: Callable[..., None], *arguments: Any, **options: Any) -> None:
         with around():
-            plain_refresh(alive(), *arguments, **options)
+            plain(alive(), *arguments, **options)
 
-    layer.refresh = refresh
+    for name in ("refresh", "_slice_dims"):
+        setattr(layer, name, partial(within, _private(type(layer), name)))
 
 
 def read_again(layer: Any) -> None:

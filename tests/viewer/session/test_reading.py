@@ -9,7 +9,7 @@ import shapely
 from support import stained, write_tiff
 
 from napari_moozy import analyze_case, load_case
-from napari_moozy.store.reviews.file import save_review
+from napari_moozy.store.reviews.file import read_review, save_review
 from napari_moozy.store.reviews.review import Conclusion, Mark, Review
 from napari_moozy.store.reviews.study import ALL_HIDDEN, STUDY_FILE, Blinds, write_study
 
@@ -43,7 +43,7 @@ def test_any_run_of_changes_is_undone_and_redone_on_the_disk_too(session, opened
 
     def stored():
         session.review.store()
-        review = load_case(folder).review
+        review = read_review(folder) or Review()
         return {*review.marks, *review.drawings, *review.annotations}
 
     states = {0: stored()}

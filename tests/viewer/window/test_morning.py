@@ -39,6 +39,7 @@ def test_three_accessions_with_a_slide_called_a1_are_reviewed_by_keys_alone(
 ):
     monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: pytest.fail("A dialog opened."))
     window = open_window(is_own=True)
+    assert window.case.worklist.first_screen.isVisible()
     window.session.open([morning])
     window.type("]")
     assert window.canvas.width() * window.canvas.height() >= 0.7 * 1366 * 768

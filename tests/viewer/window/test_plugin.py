@@ -11,11 +11,9 @@ from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QComboBox, QDoubleSpinBox, QLineEdit
 
-from napari_moozy.models.triton_loading import preload_triton
 from napari_moozy.options import AnalysisOptions, Device, Precision
 from napari_moozy.pipeline.registry import WEIGHTS_VARIABLE
 from napari_moozy.store.files.cache_limit import DEFAULT_LIMIT_GB, limit_gb, set_limit_gb
-from napari_moozy.viewer import app
 from napari_moozy.viewer.napari_compat import panel_dock
 from napari_moozy.viewer.panels.cohort.panel import CohortPanel
 
@@ -47,21 +45,6 @@ def test_naparis_layers_menu_opens_a_panel(window):
     assert tabs == [panel_dock(window.viewer, "Cohort")]
 
 
-def test_the_commands_window_opens_on_the_case_panel(qtbot):
-    viewer = app.open_window().viewer
-    preload_triton()  # As in the window fixture: later tests train in this process.
-    panels = viewer.window.dock_widgets
-
-    def in_front():
-        names = ("Case", "Cohort", "Train")
-        return [it for it in names if not panels[f"{it} (napari-moozy)"].visibleRegion().isEmpty()]
-
-    try:
-        qtbot.waitUntil(lambda: in_front() == ["Case"], timeout=60_000)
-    finally:
-        viewer.close()
-
-
 def test_choices_last_between_starts_but_a_samples_model_does_not(open_window, preferences):
     first = open_window()
     first.choose_model("demo-care")
@@ -82,7 +65,7 @@ def test_naparis_preferences_dialog_takes_effect_at_once(window, preferences, qt
     qtbot.addWidget(dialog)
     dialog._list.setCurrentItem(*dialog._list.findItems("MOOZY", Qt.MatchFlag.MatchExactly))
     page = dialog._stack.currentWidget()
-    model, weights_folder, _ = page.findChildren(QLineEdit)
+    model, weights_folder, *_ = page.findChildren(QLineEdit)
     (cache_gb,) = page.findChildren(QDoubleSpinBox)
     device, _ = page.findChildren(QComboBox)
 

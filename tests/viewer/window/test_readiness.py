@@ -38,6 +38,7 @@ def hub(tmp_path, monkeypatch, vit_folder):
 
 def settled(window):
     readiness = window.session.readiness
+    window.case.show_tab(window.case.slides)
     for _ in range(2):
         window.wait_until(lambda: bool(readiness.devices) and readiness.jobs.is_idle)
     return window.case.slides.readiness

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from qtpy.QtCore import QObject, Qt, QTimer, Signal
+from qtpy.QtCore import QCoreApplication, QObject, Qt, QTimer, Signal
 
 from napari_moozy.viewer.background.threads import Action, Jobs
 
@@ -20,7 +20,9 @@ class _Relay(QObject):
 
 def jobs_of(owner: QObject) -> Jobs:
     """Make jobs that report through Qt's event loop, and that stop when their owner is deleted."""
-    relay = _Relay(owner)
+    # Not the owner's: a thread that emits while its relay is being deleted crashes the program.
+    application = QCoreApplication.instance()
+    relay = application.findChild(_Relay) or _Relay(application)
     jobs = Jobs(lambda action: relay.posted.emit(action))
     owner.destroyed.connect(lambda: jobs.abandon())
     return jobs
