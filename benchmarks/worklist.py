@@ -20,6 +20,7 @@ from napari_moozy.cohort.worklist.plan import Plan, begin_plan
 from napari_moozy.cohort.worklist.results import RESULTS
 from napari_moozy.store.cohort import case_folder_in
 from napari_moozy.store.finding import moved_to
+from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.store.reviews.file import REVIEW_FILE, save_review
 from napari_moozy.store.reviews.review import Conclusion, Review
 from napari_moozy.viewer.app import open_window
@@ -63,6 +64,8 @@ def write_lists(folder: Path) -> None:
         (saved := case_folder_in(folder / "reviewed" / RESULTS, accession.name)).mkdir(parents=True)
         for name in ("case.moozy", REVIEW_FILE):  # The list reads no other.
             (saved / name).hardlink_to(folder / "case" / name)
+    for slide in (folder / "morning").glob("S*/*"):
+        fingerprint(slide)  # An analysis on this machine leaves each checksum in the cache.
 
 
 def run_until(is_done: Callable[[], object]) -> None:
