@@ -193,3 +193,12 @@ def test_a_reader_who_judged_the_case_before_the_study_was_not_blinded(session, 
     session.study.set_up(ALL_HIDDEN)
     session.concluding.write("Benign")
     assert session.concluding.conclusion.blinded_to == ()
+
+
+def test_a_studys_first_reader_does_not_sign_a_trial_verdict(session, settle, in_study):
+    session.study.set_up(None)
+    settle()
+    session.record.judge(session.heatmap.tour.places[0], "agree")
+    session.study.set_up(Blinds())
+    session.record.set_reader("Ann")
+    assert [mark.reader for mark in load_case(in_study).review.marks] == [""]

@@ -182,7 +182,8 @@ class RegionsTab(QWidget):
             item.widget().deleteLater()
         for line, cells in enumerate(rows):
             for place, text in enumerate(cells):
-                self.comparison.addWidget(Note(text) if line else heading(text), line, place)
+                breakable = text.replace("_", "_\N{ZERO WIDTH SPACE}")  # The columns are narrow.
+                self.comparison.addWidget(Note(breakable) if line else heading(text), line, place)
                 self.comparison.setColumnStretch(place, 1)
 
     def _doubt(self, outcome: WhatIf | None) -> str:

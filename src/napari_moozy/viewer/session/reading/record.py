@@ -34,7 +34,8 @@ class Record:
         """Turn to a reader's record. One who had given no name signs what they just recorded."""
         case = self.case
         name = case.review.spelling_of(" ".join(name.split()))
-        if case.reader == UNSIGNED and name not in (UNSIGNED, *case.review.readers):
+        is_new = case.reader == UNSIGNED and name not in (UNSIGNED, *case.review.readers)
+        if is_new and case.study is None:  # What precedes a study may be its organiser's trial.
             self.review.edit(partial(self._signed, name))
         self.review.store()
         case.reader = name
