@@ -26,6 +26,24 @@ class MoozyError(Exception):
         return f"{self} {self.hint}" if self.hint else str(self)
 
 
+class Remark(str):
+    """This is a warning with a ``hint`` of what to type, which only a terminal shows."""
+
+    hint = ""
+
+    @classmethod
+    def of(cls, text: str, hint: str) -> "Remark":
+        """Join a warning and its hint."""
+        remark = cls(text)
+        remark.hint = hint
+        return remark
+
+
+def at_a_terminal(warning: str) -> str:
+    """Give a warning with any hint that it has."""
+    return f"{warning} {warning.hint}" if isinstance(warning, Remark) else warning
+
+
 class UnexpectedError(MoozyError):
     """This stands for any other exception, with its traceback as text that can cross processes."""
 

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from napari_moozy.errors import MoozyError
+from napari_moozy.errors import MoozyError, at_a_terminal
 from napari_moozy.flags import TABLE_FLAGS, flag_of
 from napari_moozy.progress import ProgressLines
 from napari_moozy.records import Progress, no_progress
@@ -31,7 +31,7 @@ def leads() -> bool:
 def say(text: str) -> None:
     """Print a note on standard error, once for all ranks."""
     if leads():
-        print(text, file=sys.stderr, flush=True)
+        print(at_a_terminal(text), file=sys.stderr, flush=True)
 
 
 def progress() -> Progress:

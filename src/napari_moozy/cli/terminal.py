@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from napari_moozy.errors import MoozyError
+from napari_moozy.errors import MoozyError, at_a_terminal
 from napari_moozy.flags import flag_of
 from napari_moozy.progress import ProgressLines
 
@@ -30,7 +30,7 @@ def explained(error: MoozyError) -> str:
 
 def warn(text: str) -> None:
     """Print a warning to standard error, where it does not mix with a command's results."""
-    print(f"Warning: {text}", file=sys.stderr)
+    print(f"Warning: {at_a_terminal(text)}", file=sys.stderr)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from charset_normalizer import CharsetMatch, from_bytes
 
-from napari_moozy.errors import MoozyError
+from napari_moozy.errors import MoozyError, Remark
 from napari_moozy.tables.wording import Say
 
 # Given any encoding to choose from, detectors guess wrong on a third of small tables.
@@ -45,10 +45,11 @@ def decoded(contents: bytes, path: Path, encoding: str | None, say: Say) -> str:
             if encoding
             else "is not Unicode, and was read as Windows-1252"
         )
-        say(
+        warning = (
             f"{path} {how}: row {line} has "
             f'"{cell[0].strip()}". If that is wrong, save it as CSV UTF-8, or name its encoding.'
         )
+        say(Remark.of(warning, "See --encoding."))
     return text
 
 

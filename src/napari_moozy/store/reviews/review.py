@@ -135,7 +135,7 @@ class Review:
         return sorted({item.reader for part in parts for item in part})
 
     def spelling_of(self, reader: str) -> str:
-        """Give a name as it is written here, so that "dr roe" finds the record of "Dr Roe"."""
+        """Give a name as it is written here, so that its letter case starts no second record."""
         return next((name for name in self.readers if name.casefold() == reader.casefold()), reader)
 
     def seen_by(self, reader: str, alone: bool = False) -> "Review":
