@@ -59,7 +59,7 @@ def patches_shown(window):
 
 
 def test_a_whole_review_is_there_when_the_case_is_reopened(
-    window, slides, tmp_path, qtbot, answers, worker_in_thread
+    window, slides, tmp_path, qtbot, answers
 ):
     case, embedding, state, camera = (
         window.case,
