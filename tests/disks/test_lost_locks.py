@@ -11,8 +11,8 @@ from support import folder_bytes
 from moozy_trainer.engine.checkpoints import Checkpoints
 from napari_moozy import MoozyError, load_case
 from napari_moozy.cohort import run as cohort_run
-from napari_moozy.store import review
 from napari_moozy.store.files import transaction
+from napari_moozy.store.reviews import file as review_file
 from napari_moozy.store.reviews.file import read_review, save_review
 from napari_moozy.store.reviews.review import Review
 
@@ -64,7 +64,7 @@ def test_a_case_is_not_committed_and_the_successors_staging_is_left_alone(
 
 def test_a_review_is_not_written(saved, lose_before):
     save_review(saved, Review(), Review(unticked=("a",)))
-    lose_before(review, "merged", saved)
+    lose_before(review_file, "merged", saved)
     with pytest.raises(MoozyError, match=LOST):
         save_review(saved, Review(), Review(unticked=("b",)))
     assert read_review(saved).unticked == ("a",)

@@ -178,6 +178,7 @@ def test_cancel_keeps_what_was_done(window, cache, hold_worker):
     assert len(list(cache.glob("features/*/*.h5"))) == 3
 
 
+@pytest.mark.usefixtures("no_projection")
 def test_a_case_opened_through_napari_is_taken_over(window, saved, two_slides, answers):
     window.viewer.open(saved / "case.moozy", plugin="napari-moozy")
     window.settle()
@@ -199,6 +200,7 @@ def test_a_case_opened_through_napari_is_taken_over(window, saved, two_slides, a
     assert Workspace.of(window.viewer).session.case.result is not None
 
 
+@pytest.mark.usefixtures("no_projection")
 def test_a_rescanned_slide_does_not_pass_for_the_analysed_one(window, saved, two_slides):
     write_tiff(two_slides[0], stained(1400, 1200, seed=5))
     window.pick(window.case.header.open, saved)
@@ -216,6 +218,7 @@ def test_a_slide_with_no_pyramid_goes_to_the_background(window, tmp_path):
     assert window.viewer.layers["flat"].multiscale
 
 
+@pytest.mark.usefixtures("no_projection")
 def test_a_moved_slide_is_asked_for(window, saved, two_slides, tmp_path_factory):
     moved = shutil.move(two_slides[1], tmp_path_factory.mktemp("elsewhere") / "renamed.tif")
     window.session.open([saved])
