@@ -218,7 +218,6 @@ def test_a_slide_with_no_pyramid_goes_to_the_background(window, tmp_path):
     assert window.viewer.layers["flat"].multiscale
 
 
-@pytest.mark.usefixtures("no_projection")
 def test_a_moved_slide_is_asked_for(window, saved, two_slides, tmp_path_factory):
     moved = shutil.move(two_slides[1], tmp_path_factory.mktemp("elsewhere") / "renamed.tif")
     window.session.open([saved])
