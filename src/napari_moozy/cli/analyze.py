@@ -20,7 +20,7 @@ def analyze(
     options: AnalysisOptions,
     table_options: TableOptions,
     case_id: Annotated[
-        str | None, Option(metavar="ID", help="By default, from the slides or their folder.")
+        str | None, Option(metavar="ID", help="The first slide's name, or its folder's accession.")
     ] = None,
     mpp: MppOption = None,
     probe: Annotated[

@@ -80,10 +80,10 @@ def analyze_case(
     A number for ``mpp`` fills in unknown pixel sizes. A mapping from a slide's name or path sets
     that slide's, and its key ``"*"`` fills in the rest that are unknown. A path names a
     ``wsi,mpp`` table, and ``encoding``, ``case_column`` and ``slide_column`` say how to read it.
-    ``max_patches`` thins each slide evenly. ``case_id`` defaults to what the names of the slides
-    or their folder say. ``evidence`` adds a signed map for each ``"task=class"``, or survival
-    ``"task"``, of a model with task heads.
-    ``magnification`` defaults to the model's own, and ``upsample``
+    ``max_patches`` thins each slide evenly. ``case_id`` defaults to the first slide's name, unless
+    that is one such as A1 in an accession's folder, which then names the case.
+    ``evidence`` adds a signed map for each ``"task=class"``, or survival ``"task"``,
+    of a model with task heads. ``magnification`` defaults to the model's own, and ``upsample``
     allows a scan that is up to twice too coarse for it. ``region`` and ``exclude`` take files of
     outlines, and ``patches`` another tool's files of patches, by slide if there are several.
     ``drawn`` is for the viewer's own regions. ``on_preview`` is given rough heatmaps while a slow
@@ -157,17 +157,17 @@ def analyze_case(
         )
         for index, (name, plan) in enumerate(inputs.items())
     )
-    default_id = None if case_id else default_case_id(files)
+    case_name = case_id or default_case_id(files)
     mixed = filter(None, [mixed_accessions(files)])
     return CaseResult(
-        case_id or default_id or names[0],
+        case_name,
         encoded.embedding,
         encoded.slide_attention,
         tuple(slides),
         provenance,
         (*mixed, *_warnings(model, cutting, inputs, features), *encoded.warnings),
         encoded.predictions,
-        default_id=default_id,
+        default_id=None if case_id else case_name,
     )
 
 
