@@ -18,6 +18,7 @@ from napari_moozy.heatmaps.underlay import STRIPES, Underlay, glass_colour
 from napari_moozy.records import Pixels
 
 _LONGER_SIDE_INCHES = 8.0
+LABEL_PLATE = {"boxstyle": "round,pad=0.15", "facecolor": "white", "linewidth": 0, "alpha": 0.85}
 Background = tuple[Pixels, tuple[int, int, int, int]]  # with its level-0 left, right, bottom, top
 
 
@@ -74,8 +75,7 @@ def draw_outline(
     if label:
         # Inside the box and the picture, so that it is neither cut off nor another box's.
         left, top = np.maximum(edges.min(axis=(0, 1)), (axes.get_xlim()[0], axes.get_ylim()[1]))
-        plate = {"boxstyle": "round,pad=0.15", "facecolor": "white", "linewidth": 0, "alpha": 0.85}
-        axes.text(left, top, label, fontsize="small", va="top", bbox=plate)
+        axes.text(left, top, label, fontsize="small", va="top", bbox=LABEL_PLATE)
 
 
 def add_scale_bar(axes: Axes, level0_width: float, level0_height: float, mpp: float) -> None:

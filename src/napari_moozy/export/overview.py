@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 
 from napari_moozy.export.context import ExportContext
-from napari_moozy.export.overlay import add_scale_bar
+from napari_moozy.export.overlay import LABEL_PLATE, add_scale_bar
 from napari_moozy.export.record import NumberedDrawing
 from napari_moozy.records import Square
 from napari_moozy.slides.formats.contents import Box
@@ -24,7 +24,6 @@ _INK: dict[str, Any] = {
     "color": "#ffe600",
     "path_effects": [withStroke(linewidth=4, foreground="black")],
 }
-_PLATE = {"boxstyle": "round,pad=0.15", "facecolor": "white", "linewidth": 0, "alpha": 0.85}
 
 
 def overview_figure(
@@ -40,7 +39,7 @@ def overview_figure(
     for numbered in drawings:
         _draw(axes, numbered)
         first = numbered.drawing.level0_xy[0]
-        axes.annotate(numbered.label, first, (5, 5), textcoords="offset points", bbox=_PLATE)
+        axes.annotate(numbered.label, first, (5, 5), textcoords="offset points", bbox=LABEL_PLATE)
     return figure
 
 

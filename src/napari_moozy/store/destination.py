@@ -13,11 +13,11 @@ from napari_moozy.store.files.transaction import WORKING_NAMES, current
 from napari_moozy.store.files.writable import require_writable
 from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.store.manifest import HDF5_PATTERNS, MANIFEST, Manifest, read_manifest
-from napari_moozy.store.reviews.file import read_review
+from napari_moozy.store.reviews.file import REVIEW_NAMES, read_review
 from napari_moozy.store.reviews.review import Review
+from napari_moozy.store.reviews.study import cohort_around
 
 PLAN_FILE = "worklist.json"
-_OF_A_REVIEW = ("review.json", ".moozy-review-lock", ".moozy-review-lock.lease")
 
 
 def is_worklist_folder(folder: Path) -> bool:
@@ -27,7 +27,8 @@ def is_worklist_folder(folder: Path) -> bool:
 
 def is_in_worklist(folder: Path) -> bool:
     """Tell the folder of a worklist's case, which may have a review before it has a result."""
-    return folder.parent.name == "cases" and is_worklist_folder(folder.parents[1])
+    cohort = cohort_around(folder)
+    return cohort is not None and is_worklist_folder(cohort)
 
 
 def is_case_folder(folder: Path) -> bool:
@@ -69,7 +70,7 @@ def earlier_case(folder: Path) -> Manifest | None:
     with writing_to(folder):
         if is_case_folder(folder):
             return read_manifest(folder)
-    require_empty(folder, but=_OF_A_REVIEW if is_in_worklist(folder) else ())
+    require_empty(folder, but=REVIEW_NAMES if is_in_worklist(folder) else ())
     return None
 
 

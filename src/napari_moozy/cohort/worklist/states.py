@@ -11,10 +11,9 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.store.files.json_files import read_json
 from napari_moozy.store.files.transaction import current
 from napari_moozy.store.manifest import MANIFEST
-from napari_moozy.store.reviews.file import REVIEW_FILE
+from napari_moozy.store.reviews.file import REVIEW_FILE, parse_review
 from napari_moozy.store.reviews.review import Conclusion, Review
 
 Stamp = tuple[int, int, int] | None  # It changes whenever a file is replaced. None is no file.
@@ -39,8 +38,7 @@ def stored_in(folder: Path, known: Stored | None = None) -> Stored:
     if review is None:
         return Stored(analysis)
     try:
-        fix = "Restore it from a backup, or move it away to go on without the notes."
-        return Stored(analysis, review, read_json(folder / REVIEW_FILE, "review", _concluded, fix))
+        return Stored(analysis, review, parse_review(folder, _concluded))
     except MoozyError as error:
         return Stored(analysis, review, problem=str(error))
 

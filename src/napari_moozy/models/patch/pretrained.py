@@ -64,7 +64,7 @@ def building(folder: Path, library: str) -> Iterator[None]:
         reason = str(error).strip().partition("\n")[0] or type(error).__name__
         raise MoozyError(
             f"{library} cannot build the patch encoder in {folder} ({reason}). Check its "
-            f"configuration, or update the library.",
+            "configuration, or update the library.",
             hint=f"Run: pip install --upgrade {library}",
         ) from error
 

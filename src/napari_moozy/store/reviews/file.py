@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 from shapely import from_wkt
@@ -16,20 +16,25 @@ from shapely import from_wkt
 from napari_moozy.records import Annotation, tissue_edits
 from napari_moozy.store.files.atomic import write_atomically, writing_to
 from napari_moozy.store.files.json_files import read_json
-from napari_moozy.store.files.locks import locked
+from napari_moozy.store.files.locks import LEASE_SUFFIX, locked
 from napari_moozy.store.reviews.review import Conclusion, Mark, Review
 
 REVIEW_FILE = "review.json"
 _LOCK = ".moozy-review-lock"  # of its own, so that a note does not wait for a long save
+REVIEW_NAMES = (REVIEW_FILE, _LOCK, _LOCK + LEASE_SUFFIX)  # all that saving a review may leave
 
 Item = TypeVar("Item")
 
 
 def read_review(folder: Path) -> Review | None:
     """Read a case folder's review, or give None if it has none."""
-    path = folder / REVIEW_FILE
+    return parse_review(folder, _parsed) if (folder / REVIEW_FILE).exists() else None
+
+
+def parse_review(folder: Path, parse: Callable[[Any], Review]) -> Review:
+    """Read a review that must be there. ``parse`` may keep only a part, which is faster."""
     fix = "Restore it from a backup, or move it away to go on without the notes."
-    return read_json(path, "review", _parsed, fix) if path.exists() else None
+    return read_json(folder / REVIEW_FILE, "review", parse, fix)
 
 
 def saved_edits(folder: Path) -> tuple[Annotation, ...]:

@@ -17,6 +17,8 @@ from napari_moozy.store.reviews.study import Blinds
 from napari_moozy.viewer.session.entries import Entry
 from napari_moozy.viewer.session.events import Evented
 
+STUDY_IS_FIXED = "A reader study's cases stay as they are."
+
 
 @dataclass(eq=False)
 class OpenCase(Evented):

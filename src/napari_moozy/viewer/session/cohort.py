@@ -5,8 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from psygnal import Signal
-
 from napari_moozy.cohort.map import CohortMap, Colouring, colouring, lay_out
 from napari_moozy.cohort.similar_cases import CaseIndex
 from napari_moozy.errors import MoozyError
@@ -65,8 +63,6 @@ class OpenCohort(Evented):
     evaluated: Evaluated | None = None
     _placed_for: object = None
 
-    opened = Signal()
-
     def __post_init__(self) -> None:
         self.jobs.failed.connect(self.status.fail)
         self.case.events.connect(self._place)
@@ -88,10 +84,9 @@ class OpenCohort(Evented):
             return "Open a cohort first."
         return None if self.columns else "The cohort's table has no labels."
 
-    def open(self, folder: Path, is_quiet: bool = False) -> None:
-        """Open a cohort folder, or its ``cohort.json``. A quiet one does not ask to be shown."""
-        on_done = partial(self._opened, is_quiet)
-        self.jobs.start(OPENING, lambda _: CaseIndex(load_cohort(folder.resolve())), on_done)
+    def open(self, folder: Path) -> None:
+        """Open a cohort folder, or its ``cohort.json``."""
+        self.jobs.start(OPENING, lambda _: CaseIndex(load_cohort(folder.resolve())), self._opened)
 
     def make(self, table: Path, slides: Path, folder: Path) -> None:
         """Analyse a table's cases with the case's options, or carry a cohort on with its own."""
@@ -161,14 +156,12 @@ class OpenCohort(Evented):
         self.status.say(" ".join(remarks[:_MOST_REMARKS]) + more)
         self.open(folder)
 
-    def _opened(self, is_quiet: bool, index: CaseIndex) -> None:
+    def _opened(self, index: CaseIndex) -> None:
         self.jobs.stop(RUN)
         self.map = self.colouring = self.evaluated = None
         self.index = index
         self.show_map(self.of_slides, self.method, next(iter(self.columns), None))
         self._place()
-        if not is_quiet:
-            self.opened.emit()
 
     def _mapped(self, mapped: tuple[CohortMap, Colouring]) -> None:
         self.map, self.colouring = mapped

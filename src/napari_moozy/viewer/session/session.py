@@ -73,7 +73,7 @@ class Session:
         for path in given:
             if path.name == MANIFEST or is_cohort_folder(path):
                 self.worklist.open(path)
-                self.cohort.open(path, is_quiet=True)
+                self.cohort.open(path)
             elif names_a_list(path) and len(given) > 1:
                 advice = "Open it on its own, or the folder that holds all the patients' folders."
                 self.status.fail(f"{path.name} is not a slide. {advice}")

@@ -1,12 +1,10 @@
 """The forms before a run: how tissue is found and shown, and which model runs how."""
 
-from pathlib import Path
-
 from magicgui.widgets import CheckBox, ComboBox
 from qtpy.QtWidgets import QFileDialog, QWidget
 
-from napari_moozy.options import MAGNIFICATIONS
 from napari_moozy.pipeline.registry import MODELS
+from napari_moozy.viewer.panels.choices import CHECKPOINT_FILE, OWN_SCALE, SCALES, model_choices
 from napari_moozy.viewer.panels.forms import Form, slider
 from napari_moozy.viewer.panels.widgets import WARNING_COLOUR, Note, column
 from napari_moozy.viewer.session.slides import Slides
@@ -18,9 +16,7 @@ _INT8_TIP = "Faster where there is no GPU. It is checked on a few patches of eac
 _UPSAMPLE_TIP = (
     "Enlarge a scan up to twice, as from 10x to 20x. Its patches lack the finest detail."
 )
-_OWN_SCALE = 0
-_SCALES = [("as the model expects", _OWN_SCALE), *((f"at {x}x", x) for x in MAGNIFICATIONS)]
-_FILE, _FOLDER = "A checkpoint file…", "A training run, or a folder of weights…"
+_FOLDER = "A training run, or a folder of weights…"
 
 
 class AnalysisForm(QWidget):
@@ -42,7 +38,7 @@ class AnalysisForm(QWidget):
         self.options = Form(
             self._choose,
             model=ComboBox(label="Model"),
-            magnification=ComboBox(label="Patches", choices=_SCALES),
+            magnification=ComboBox(label="Patches", choices=SCALES),
             upsample=CheckBox(text="Upsample coarse scans", tooltip=_UPSAMPLE_TIP),
             int8=CheckBox(text="int8 on the CPU: less exact", tooltip=_INT8_TIP),
         )
@@ -66,14 +62,11 @@ class AnalysisForm(QWidget):
         self.look.allow("uses_icc", unless=no_icc)
 
         named = MODELS.get(options.model)
-        models = [(row.title, name) for name, row in MODELS.items()]
-        if named is None:
-            models.append((Path(options.model).name, options.model))
-        self.options.offer("model", [*models, (_FILE, _FILE), (_FOLDER, _FOLDER)])
+        self.options.offer("model", [*model_choices(options.model), (_FOLDER, _FOLDER)])
         is_int8 = options.precision == "int8"
         self.options.show_values(
             model=options.model,
-            magnification=options.magnification or _OWN_SCALE,
+            magnification=options.magnification or OWN_SCALE,
             upsample=options.upsample,
             int8=is_int8,
         )
@@ -86,15 +79,17 @@ class AnalysisForm(QWidget):
         self._slides.choose(tissue_sensitivity=step / _STEPS)
 
     def _choose(self, model: str | None = None, int8: bool | None = None, **others: int) -> None:
-        if model == _FILE:
-            model, _ = QFileDialog.getOpenFileName(self, _FILE, filter="Checkpoints (*.pt *.pth)")
+        if model == CHECKPOINT_FILE:
+            model, _ = QFileDialog.getOpenFileName(
+                self, CHECKPOINT_FILE, filter="Checkpoints (*.pt *.pth)"
+            )
         elif model == _FOLDER:
             model = QFileDialog.getExistingDirectory(self, _FOLDER)
         if model:
             self._slides.choose(model=model)
         elif int8 is not None:
             self._slides.choose(precision="int8" if int8 else "auto")
-        elif others.get("magnification") == _OWN_SCALE:
+        elif others.get("magnification") == OWN_SCALE:
             self._slides.choose(magnification=None)
         else:
             self._slides.choose(**others)

@@ -73,7 +73,7 @@ class CasePanel(Panel):
         footer = self.message, self.slides.outlook, self.slides.analyse, self.preview, self.run
         column(self, self.header, self.tabs, *footer, stretch=self.tabs)
 
-        self.navigator = workspace.parent().findChild(Navigator) or Navigator(workspace)
+        self.navigator = Navigator.of(workspace)
         self.full_screen_line = FullScreenLine(workspace, self.review.hotspots)
         keys = [*self.worklist.keys, *self.review.keys, *view_keys(workspace), *self._own_keys()]
         self.key_list = KeyList(self, keys)

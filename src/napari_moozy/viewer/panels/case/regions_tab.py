@@ -22,6 +22,7 @@ from napari_moozy.viewer.panels import widgets
 from napari_moozy.viewer.panels.forms import Form
 from napari_moozy.viewer.panels.widgets import Note, allow, button, heading, row, toggle
 from napari_moozy.viewer.session.analysis import Analysis
+from napari_moozy.viewer.session.case import STUDY_IS_FIXED
 from napari_moozy.viewer.session.cohort import OpenCohort
 from napari_moozy.viewer.session.entries import Entry
 from napari_moozy.viewer.session.review import Reviewing
@@ -78,7 +79,7 @@ class RegionsTab(QWidget):
         """Show the session as it is now."""
         case, tool, what_if_map = self._case, self._review.tool, self._analysis.what_if_map
         # Regions belong to the case, so one reader's would be shown to the next.
-        allow(self, unless="A reader study's cases stay as they are." if case.study else None)
+        allow(self, unless=STUDY_IS_FIXED if case.study else None)
         ready = self._ready()
         self._fill_lists(ready)
         for role, control in self.draw.items():

@@ -5,18 +5,16 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QFileDialog, QVBoxLayout, QWidget
 
-from napari_moozy.slide_files import BAG_SUFFIXES, FEATURE_SUFFIXES, SLIDE_SUFFIXES
 from napari_moozy.viewer.panels.case.analysis_form import AnalysisForm
 from napari_moozy.viewer.panels.case.readiness_box import ReadinessBox
 from napari_moozy.viewer.panels.case.slide_card import SlideCard
+from napari_moozy.viewer.panels.choices import SLIDE_FILTER
 from napari_moozy.viewer.panels.widgets import WARNING_COLOUR, Note, allow, button, column
 from napari_moozy.viewer.session.analysis import Analysis
+from napari_moozy.viewer.session.case import STUDY_IS_FIXED
 from napari_moozy.viewer.session.readiness import Readiness
 from napari_moozy.viewer.session.slides import Slides
 from napari_moozy.viewer.session.time_estimate import estimate
-
-_PATTERNS = " ".join(f"*{suffix}" for suffix in (*SLIDE_SUFFIXES, *FEATURE_SUFFIXES, *BAG_SUFFIXES))
-_FILE_KINDS = f"Slides and feature files ({_PATTERNS} zarr.json .zattrs);;All files (*)"
 
 
 class SlidesTab(QWidget):
@@ -87,7 +85,7 @@ class SlidesTab(QWidget):
                 entry, name, kept[entry.path], None if shares is None else shares[index]
             )
             is_in_study = case.study and not entry.missing
-            allow(card, unless="A reader study's cases stay as they are." if is_in_study else None)
+            allow(card, unless=STUDY_IS_FIXED if is_in_study else None)
             allow(card.up, unless=None if index else "It is the first slide.")
             allow(card.down, unless=None if index < len(kept) - 1 else "It is the last slide.")
 
@@ -110,5 +108,5 @@ class SlidesTab(QWidget):
         return warnings
 
     def _ask_slides(self) -> Iterable[Path]:
-        files, _ = QFileDialog.getOpenFileNames(self, "Add a patient's slides", filter=_FILE_KINDS)
+        files, _ = QFileDialog.getOpenFileNames(self, "Add a patient's slides", filter=SLIDE_FILTER)
         return map(Path, files)

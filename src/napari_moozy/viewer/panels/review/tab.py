@@ -6,7 +6,7 @@ from functools import partial
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QLabel, QLineEdit, QWidget
 
-from napari_moozy.store.reviews.review import Drawing, DrawingKind, Verdict
+from napari_moozy.store.reviews.review import DrawingKind, Verdict
 from napari_moozy.viewer.background.main_thread import follow
 from napari_moozy.viewer.panels.keys import Key
 from napari_moozy.viewer.panels.review.conclusion import SCALES, ConclusionBox
@@ -108,7 +108,7 @@ class ReviewTab(QWidget):
         self._type_in(self.hotspots.note)
 
     def _drawn(self) -> None:
-        drawing: Drawing | None = self._session.drawings.chosen
+        drawing = self._session.drawings.chosen
         self.used.emit()
         if drawing and drawing.kind == "note":
             self._type_in(self.drawings.name)

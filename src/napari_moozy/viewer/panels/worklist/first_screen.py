@@ -8,14 +8,13 @@ from qtpy.QtWidgets import QFileDialog, QListWidget, QListWidgetItem, QWidget
 
 from napari_moozy.cohort.worklist.opening import TABLE_SUFFIXES, names_a_list
 from napari_moozy.cohort.worklist.plan import moved
-from napari_moozy.slide_files import BAG_SUFFIXES, FEATURE_SUFFIXES, SLIDE_SUFFIXES
 from napari_moozy.store import cohort, manifest
 from napari_moozy.store.destination import PLAN_FILE, is_worklist_folder
 from napari_moozy.viewer.background.main_thread import keep_refreshed
+from napari_moozy.viewer.panels.choices import SLIDE_FILTER
 from napari_moozy.viewer.panels.widgets import Note, as_tip, button, column, heading, row
 from napari_moozy.viewer.session.session import Session
 
-_SLIDES = " ".join(f"*{ending}" for ending in (*SLIDE_SUFFIXES, *FEATURE_SUFFIXES, *BAG_SUFFIXES))
 _TABLES = " ".join(f"*{ending}" for ending in TABLE_SUFFIXES)
 _SAVED = f"Saved work ({manifest.MANIFEST} {cohort.MANIFEST} {PLAN_FILE})"
 _GONE_COLOUR = "#8a8f98"
@@ -84,8 +83,8 @@ class FirstScreen(QWidget):
             self._session.open([Path(file)])
 
     def _ask_slides(self) -> None:
-        kinds = f"Slides and feature files ({_SLIDES} zarr.json .zattrs);;All files (*)"
-        if files := QFileDialog.getOpenFileNames(self, "One patient's slides", filter=kinds)[0]:
+        files, _ = QFileDialog.getOpenFileNames(self, "One patient's slides", filter=SLIDE_FILTER)
+        if files:
             self._open_anew(files)
 
     def _open_anew(self, chosen: list[str]) -> None:

@@ -9,10 +9,10 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractItemView, QDialog, QFileDialog, QLabel, QLineEdit, QWidget
 
 from napari_moozy.cohort.worklist.grouping import GROUPINGS
-from napari_moozy.options import MAGNIFICATIONS
 from napari_moozy.pipeline.registry import MODELS
 from napari_moozy.tables.mpp import ANY_UNKNOWN
 from napari_moozy.viewer.background.main_thread import keep_refreshed
+from napari_moozy.viewer.panels.choices import CHECKPOINT_FILE, OWN_SCALE, SCALES, model_choices
 from napari_moozy.viewer.panels.forms import Form
 from napari_moozy.viewer.panels.widgets import (
     ERROR_COLOUR,
@@ -29,8 +29,7 @@ from napari_moozy.viewer.panels.worklist.table import table_of
 from napari_moozy.viewer.session.worklist.part import Worklist
 from napari_moozy.viewer.session.worklist.watching import CHECKING
 
-_USUAL, _OWN_SCALE, _CHECKPOINT = "", 0, "A checkpoint file…"
-_SCALES = [("as the model expects", _OWN_SCALE), *((f"at {x}x", x) for x in MAGNIFICATIONS)]
+_USUAL = ""
 _ENCODINGS = {
     "Unicode or Western": _USUAL,
     "Central European": "cp1250",
@@ -68,7 +67,7 @@ class Preview(QDialog):
         self.options = Form(
             self._analyse_with,
             model=ComboBox(label="Model"),
-            magnification=ComboBox(label="Patches", choices=_SCALES),
+            magnification=ComboBox(label="Patches", choices=SCALES),
             upsample=CheckBox(text="Upsample scans that are too coarse"),
         )
         self.slides_at, self.results_at, self.about_model = Note(), Note(), Note()
@@ -170,10 +169,8 @@ class Preview(QDialog):
         if is_hidden:
             self.about_model.say("The reader study hides the model.")
             return
-        models = [(model.title, name) for name, model in MODELS.items()]
-        own = [] if named else [(Path(options.model).name, options.model)]
-        self.options.offer("model", [*models, *own, (_CHECKPOINT, _CHECKPOINT)])
-        scale = options.magnification or _OWN_SCALE
+        self.options.offer("model", model_choices(options.model))
+        scale = options.magnification or OWN_SCALE
         self.options.show_values(model=options.model, magnification=scale)
         self.options.show_values(upsample=options.upsample)
         self.options.allow("model", "magnification", unless=self._worklist.no_other_model)
@@ -217,10 +214,10 @@ class Preview(QDialog):
 
     def _analyse_with(self, **chosen: Any) -> None:
         assert self._rows.plan is not None
-        if chosen.get("model") == _CHECKPOINT:
-            file, _ = QFileDialog.getOpenFileName(self, _CHECKPOINT, filter="*.pt *.pth")
+        if chosen.get("model") == CHECKPOINT_FILE:
+            file, _ = QFileDialog.getOpenFileName(self, CHECKPOINT_FILE, filter="*.pt *.pth")
             chosen["model"] = file or self._rows.plan.options.model
-        if chosen.get("magnification") == _OWN_SCALE:
+        if chosen.get("magnification") == OWN_SCALE:
             chosen["magnification"] = None
         self._worklist.choose(options=replace(self._rows.plan.options, **chosen))
 

@@ -23,7 +23,7 @@ class Drawings(Evented):
     history: History
     chosen_id: str | None = None
 
-    drawn = Signal(Drawing)
+    drawn = Signal()  # The new drawing is the chosen one.
 
     @property
     def listed(self) -> list[tuple[Drawing, Entry]]:
@@ -48,7 +48,7 @@ class Drawings(Evented):
         drawing = Drawing(uuid.uuid4().hex, entry.fingerprint, kind, points, reader=reader)
         self._swap(f"drawing the {kind}", None, drawing)
         self.chosen_id = drawing.id
-        self.drawn.emit(drawing)
+        self.drawn.emit()
 
     def move(self, level0_xy: np.ndarray) -> None:
         """Put the chosen drawing's points elsewhere on its slide."""

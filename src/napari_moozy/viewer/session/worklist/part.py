@@ -16,6 +16,7 @@ from napari_moozy.pipeline.registry import with_absolute_paths
 from napari_moozy.slides.pixel_size import MAX_MPP, MIN_MPP
 from napari_moozy.tables.mpp import ANY_UNKNOWN
 from napari_moozy.viewer.background.threads import Jobs
+from napari_moozy.viewer.session.case import STUDY_IS_FIXED
 from napari_moozy.viewer.session.events import EXPORT, OPENING, Evented, Status
 from napari_moozy.viewer.session.files import CaseFiles
 from napari_moozy.viewer.session.worklist.exporting import ListExport
@@ -102,7 +103,7 @@ class Worklist(Evented):
         assert self.contents is not None
         assert self.rows.plan is not None
         if changes and self.rows.study is not None:  # Its scores are of the heatmaps as they are.
-            self.status.fail("A reader study's cases stay as they are. End the study first.")
+            self.status.fail(f"{STUDY_IS_FIXED} End the study first.")
             self.rows.changed.emit()
             return
         self.is_started = False
