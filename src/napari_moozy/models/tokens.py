@@ -13,12 +13,17 @@ _LATTICE_TOLERANCE = 0.25
 class Tokens:
     """These are the patches that a slide encoder is given, and their positions."""
 
-    rows: Ints  # of the feature file, in raster order
+    rows: Ints  # of the feature file
     positions: Floats  # [tokens, 2], in patch sides
+
+    def in_compact_order(self) -> "Tokens":
+        """Put them along a Hilbert curve, so that any run of them is a compact piece of tissue."""
+        order = np.argsort(_hilbert_index(self.positions), kind="stable")
+        return Tokens(self.rows[order], self.positions[order])
 
 
 def choose_tokens(features: PatchFeatures, max_patches: int | None) -> Tokens:
-    """Take every patch but the all-zero ones, which are background; thin evenly above a cap."""
+    """Take the patches in raster order, less the all-zero background. Thin evenly above a cap."""
     positions = patch_positions(features.grid)
     raster = np.lexsort((positions[:, 0], positions[:, 1]))
     rows = raster[np.asarray(features.values.any(axis=1))[raster]]
@@ -39,3 +44,15 @@ def patch_positions(grid: PatchGrid) -> Floats:
     if on_lattice and len(np.unique(cells, axis=0)) == len(cells):
         return cells.astype(np.float32)
     return true.astype(np.float32)
+
+
+def _hilbert_index(positions: Floats) -> Ints:
+    """Give how far along a Hilbert curve over the tissue each position lies."""
+    x, y = positions.astype(np.int64).T
+    index = np.zeros(len(positions), np.int64)
+    for bit in reversed(range(int(positions.max(initial=0)).bit_length())):
+        right, lower = (x >> bit) & 1, (y >> bit) & 1
+        index = 4 * index + ((3 * right) ^ lower)
+        # In the two upper quarters the curve is mirrored, each about one of its diagonals.
+        x, y = np.where(lower, (x, y), np.where(right, (~y, ~x), (y, x)))
+    return index

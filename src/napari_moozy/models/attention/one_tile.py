@@ -4,7 +4,7 @@ On a CPU, this calls the two private operators behind ``scaled_dot_product_atten
 keeps the log sums back. If torch drops or changes either, plain tensor operations take over.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 import torch
@@ -13,6 +13,7 @@ from torch import Tensor
 from napari_moozy.models.trials import passes_trial
 
 _aten = torch.ops.aten
+_LEAST_LOG_WEIGHT = -50.0  # A CPU's exp takes ten times as long where its result underflows.
 
 
 @cache
@@ -34,27 +35,37 @@ def tile_output(
 
 
 def tile_gradients(
-    of_queries: Sequence[Tensor], key: Tensor, value: Tensor, bias: Tensor, use_kernel: bool
-) -> Sequence[Tensor]:
-    """Give this tile's part of the gradients on the query, the key, the value and the bias.
+    of_queries: Sequence[Tensor],
+    key: Tensor,
+    value: Tensor,
+    bias: Tensor,
+    d_outputs: Sequence[Tensor],
+    use_kernel: bool,
+) -> Iterator[Sequence[Tensor]]:
+    """Yield this tile's part of the gradients on the query, the key, the value and the bias.
 
-    ``of_queries`` holds the query, its output and log sums over all keys, and the output's
-    gradient. The kernel leaves out the gradient on the bias.
+    They come once for each gradient on the output. ``of_queries`` holds the query, and its output
+    and log sums over all keys. The kernel leaves out the gradient on the bias.
     """
-    query, output, log_sums, d_output = of_queries
+    query, output, log_sums = of_queries
     if use_kernel:
-        d_output, output, log_sums = (part.contiguous() for part in (d_output, output, log_sums))
         kernel = _aten._scaled_dot_product_flash_attention_for_cpu_backward
-        return kernel(d_output, query, key, value, output, log_sums, 0.0, False, attn_mask=bias)
+        known = query, key, value, output.contiguous(), log_sums.contiguous()
+        for d_output in d_outputs:
+            yield kernel(d_output.contiguous(), *known, 0.0, False, attn_mask=bias)
+        return
     weights = tile_weights(query, key, bias, log_sums)
-    d_scores = (d_output @ value.mT).sub_((d_output * output).sum(-1, keepdim=True)).mul_(weights)
     scale = query.shape[-1] ** -0.5
-    return d_scores @ key * scale, d_scores.mT @ query * scale, weights.mT @ d_output, d_scores
+    for d_output in d_outputs:
+        offsets = (d_output * output).sum(-1, keepdim=True)
+        d_scores = (d_output @ value.mT).sub_(offsets).mul_(weights)
+        yield d_scores @ key * scale, d_scores.mT @ query * scale, weights.mT @ d_output, d_scores
 
 
 def tile_weights(query: Tensor, key: Tensor, bias: Tensor, log_sums: Tensor) -> Tensor:
     """Give the attention weights [batch, heads, queries, keys], from log sums over all keys."""
-    return _scores(query, key, bias).sub_(log_sums[..., None]).exp_()
+    scores = _scores(query, key, bias).sub_(log_sums[..., None])
+    return scores.clamp_(min=_LEAST_LOG_WEIGHT).exp_()
 
 
 def _scores(query: Tensor, key: Tensor, bias: Tensor) -> Tensor:
@@ -67,5 +78,6 @@ def _trial(use_kernel: bool) -> list[Tensor]:
     random = torch.Generator().manual_seed(0)
     query, key, value, d_output, bias = torch.randn(5, 1, 2, 8, 8, generator=random)
     output, log_sums = tile_output(query, key, value, bias.clone(), use_kernel)
-    gradients = tile_gradients((query, output, log_sums, d_output), key, value, bias, use_kernel)
+    asking = query, output, log_sums
+    (gradients,) = tile_gradients(asking, key, value, bias, [d_output], use_kernel)
     return [output, log_sums, *gradients[:3]]

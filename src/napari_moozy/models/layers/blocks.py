@@ -12,6 +12,7 @@ from torch.utils.checkpoint import checkpoint
 from napari_moozy.models.attention import DistanceBias, attend
 from napari_moozy.models.attention.groups import Groups
 from napari_moozy.models.layers.dropout import Draw, SeededDropout
+from napari_moozy.models.layers.recomputing import not_keeping
 from napari_moozy.models.memory import is_out_of_memory
 
 Result = TypeVar("Result")
@@ -23,7 +24,7 @@ In pieces, its wide activations stay small and are reused by the allocator. Whol
 third of its time on page faults.
 """
 _RECOMPUTED_FROM_TOKENS = 20_000
-"""From here on, attention is most of the work, and the feed-forward layer half of the memory."""
+"""From here on, attention is most of the work, and linear layers' outputs most of the memory."""
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,10 @@ class Block(nn.Module):
             return self._plain_attention(query, key, value, dropout)[0]
         if isinstance(bias, Groups):
             return bias.attend(query, key, value)
+        is_large = tokens.shape[1] >= _RECOMPUTED_FROM_TOKENS and not self.recompute
+        if is_large and not torch.is_autocast_enabled(tokens.device.type):
+            with not_keeping((query, key, value), partial(self._project, tokens, slice(None))):
+                return attend(query, key, value, bias)
         return attend(query, key, value, bias)
 
     def _plain_attention(

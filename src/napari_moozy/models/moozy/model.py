@@ -16,7 +16,12 @@ from napari_moozy.models.layers.blocks import Summary, recomputing_if_needed
 from napari_moozy.models.layers.propagation import held_linear
 from napari_moozy.models.moozy.case_transformer import CaseTransformer
 from napari_moozy.models.moozy.checkpoint import Networks, moozy_networks
-from napari_moozy.models.moozy.relevance import attribution_target, gradient_times_input, responds
+from napari_moozy.models.moozy.relevance import (
+    attribution_target,
+    gradient_times_input,
+    gradients_on,
+    responds,
+)
 from napari_moozy.models.predictions import CasePredictions, all_targets, as_array
 from napari_moozy.models.protocol import SlideModel, Slides
 from napari_moozy.models.tokens import Tokens, choose_tokens
@@ -76,7 +81,7 @@ class MoozyModel(SlideModel):
         self, slide: PatchFeatures, options: AnalysisOptions, compute: Compute, progress: Progress
     ) -> Floats:
         """Give the slide encoder's output [patches, d_model], with zero for unused patches."""
-        tokens = choose_tokens(slide, options.max_patches)
+        tokens = choose_tokens(slide, options.max_patches).in_compact_order()
         encoder = self.networks.slide_encoder
         values = np.zeros((len(slide.grid), encoder.config.d_model), np.float32)
         with compute.running(), compute.autocast(), torch.no_grad():
@@ -108,7 +113,10 @@ class _CaseRun:
         self.encoder = self.networks.slide_encoder
         self.backward_passes = len(self.options.evidence) + (2 if self.options.heatmaps else 0)
         most = self.options.max_patches
-        self.tokens = {name: choose_tokens(slide, most) for name, slide in self.slides.items()}
+        self.tokens = {
+            name: choose_tokens(slide, most).in_compact_order()
+            for name, slide in self.slides.items()
+        }
         # The largest slide goes last and keeps its graph, which spares its second forward pass.
         by_size = sorted(self.slides, key=lambda name: len(self.tokens[name].rows))
         *self.smaller, self.largest = by_size
@@ -166,13 +174,19 @@ class _CaseRun:
         maps = {kind: np.full(len(self.slides[name].grid), np.nan, np.float32) for kind in kinds}
         if self.options.heatmaps:
             maps["attention"][rows] = as_array(summary.attention[0])
-        for number, (kind, of_slides) in enumerate(directions.items(), start=1):
-            direction = of_slides[:, list(self.slides).index(name)]
-            signed = kind not in _MAPS
-            if not (signed or responds(self.encoder.norm, summary.before_norm, direction)):
-                continue
-            has_next = number < len(directions)
-            values = gradient_times_input(features, summary.embedding, direction, signed, has_next)
+        index = list(self.slides).index(name)
+        wanted = {
+            kind: of_slides[:, index]
+            for kind, of_slides in directions.items()
+            if kind not in _MAPS
+            or responds(self.encoder.norm, summary.before_norm, of_slides[:, index])
+        }
+        # A shared pass needs the portable attention, one type of float, and more memory.
+        is_plain = self.compute.device == "cpu" and self.compute.precision != "bf16"
+        share_passes = is_plain and not self.encoder.blocks[0].recompute
+        gradients = gradients_on(features, summary.embedding, [*wanted.values()], share_passes)
+        for kind, gradient in zip(wanted, gradients, strict=True):
+            values = gradient_times_input(features, gradient, signed=kind not in _MAPS)
             if not values.isfinite().all():
                 problem = f"The {kind} map of {name} is not finite. Use fp32, or the CPU."
                 raise MoozyError(problem, settings=["precision", "device"])

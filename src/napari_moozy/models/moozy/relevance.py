@@ -4,6 +4,9 @@ The paper explains a slide's embedding. Relevance to the case puts the case's em
 place, and so takes the gradient through the case transformer too.
 """
 
+from collections.abc import Iterator, Sequence
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
@@ -16,17 +19,32 @@ def attribution_target(embedding: Tensor) -> Tensor:
     return embedding.square().sum() / 2
 
 
-def gradient_times_input(
-    features: Tensor, embedding: Tensor, direction: Tensor, signed: bool, keep_graph: bool
-) -> Tensor:
+def gradients_on(
+    features: Tensor, embedding: Tensor, directions: Sequence[Tensor], share_passes: bool
+) -> Iterator[Tensor]:
+    """Yield each target's gradient [patches, feat_dim] on a slide's features.
+
+    ``features`` [1, patches, feat_dim] made the slide's ``embedding`` [1, d_model], and each of the
+    ``directions`` is a target's gradient on that embedding. With ``share_passes``, two targets go
+    back together, and so need the attention weights only once.
+    """
+    step = 2 if share_passes else 1
+    for start in range(0, len(directions), step):
+        has_next = start + step < len(directions)
+        back = partial(torch.autograd.grad, embedding, features, retain_graph=has_next)
+        if share_passes:
+            yield from torch.vmap(back)(torch.stack([*directions[start : start + step]]))[0][:, 0]
+        else:
+            yield back(directions[start])[0][0]
+
+
+def gradient_times_input(features: Tensor, gradient: Tensor, signed: bool) -> Tensor:
     """Give each patch's relevance [patches]: equation 26 of the MOOZY paper.
 
-    That is the L1 norm of the patch's features times the target's gradient on them. ``features``
-    [1, patches, feat_dim] made the slide's ``embedding`` [1, d_model], and ``direction`` is the
-    target's gradient on that embedding. A ``signed`` map, for evidence, sums the products instead.
+    That is the L1 norm of the patch's features times the target's gradient on them. A ``signed``
+    map, for evidence, sums the products instead.
     """
-    (gradient,) = torch.autograd.grad(embedding, features, direction, retain_graph=keep_graph)
-    products = features.detach()[0] * gradient[0]
+    products = features.detach()[0] * gradient
     return (products if signed else products.abs()).sum(-1)
 
 
