@@ -89,9 +89,9 @@ contributions:
           default: auto
         precision:
           title: Precision
-          description: auto is bf16 on CUDA, or else fp32. int8 runs on the CPU, and is less exact.
+          description: auto is bf16 on CUDA, or else fp32. fast and int8 are for the CPU, and are less exact.
           type: string
-          enum: [auto, fp32, bf16, int8]
+          enum: [auto, fp32, bf16, int8, fast]
           default: auto
         weights_folder:
           title: Weights folder

@@ -1,8 +1,12 @@
 """Jobs that a child process can import."""
 
 import os
+import sys
 import threading
 import time
+from types import SimpleNamespace
+
+from napari_moozy.errors import MoozyError
 
 
 def chatter(progress):
@@ -41,3 +45,42 @@ def give_what_cannot_be_read():
 
 def give_what_cannot_be_sent():
     return [bytes(200_000), threading.Lock()]
+
+
+def nothing():
+    pass
+
+
+def who():
+    return os.getpid(), os.environ.get("A_PREFERENCE")
+
+
+def end_by(number, words=""):
+    print(words, file=sys.stderr, flush=True)
+    os.kill(os.getpid(), number)
+
+
+def run_out_of_memory():
+    return bytearray(2**60)
+
+
+def refuse():
+    raise MoozyError("That is no slide.")
+
+
+def count_until(is_enough, progress):
+    count = 0
+    while not is_enough(count):
+        progress("counting", os.getpid(), 0)
+        count += 1
+    return count
+
+
+def use_gpu():
+    sys.modules["torch"] = SimpleNamespace(cuda=SimpleNamespace(is_initialized=lambda: True))
+    return os.getpid()
+
+
+def work_silently(file):
+    time.sleep(0.5)
+    file.write_text(str(os.getpid()))

@@ -16,6 +16,7 @@ from support import CONFORMANCE_CASE, SMALL, stained, write_tiff
 import moozy_trainer.cli
 from napari_moozy import analyze_case
 from napari_moozy.cli.main import main
+from napari_moozy.heatmaps import umap_layout
 from napari_moozy.models.patch.timm_encoder import _import_timm
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -41,6 +42,15 @@ def _same_threads_for_every_test():
     threads = torch.get_num_threads()
     yield
     torch.set_num_threads(threads)
+
+
+@pytest.fixture(autouse=True)
+def umap(monkeypatch):
+    """Spare the commands their UMAP, unless a test sets ``is_compiled``."""
+    state = SimpleNamespace(is_compiled=False, compilations=[])
+    monkeypatch.setattr(umap_layout, "is_compiled", lambda: state.is_compiled)
+    monkeypatch.setattr(umap_layout, "compile_in_background", lambda: state.compilations.append(1))
+    return state
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,8 @@ from typing import Literal
 from napari_moozy.errors import MoozyError
 
 Device = Literal["auto", "cpu", "cuda", "mps"]
-Precision = Literal["auto", "fp32", "bf16", "int8"]
+Precision = Literal["auto", "fp32", "bf16", "int8", "fast"]
+LESS_EXACT = ("int8", "fast")  # the precisions that users choose for speed on a CPU
 NAMED_MODELS = ("moozy", "patch-mean", "demo", "demo-care")  # Any other is called after its file.
 MAGNIFICATIONS = (5, 10, 20, 40)
 DEFAULT_SENSITIVITY = 0.5
@@ -30,6 +31,7 @@ class AnalysisOptions:
     device: str = "auto"
     precision: str = "auto"
     upsample: bool = False  # A scan that is up to twice too coarse is enlarged, and not refused.
+    budget: int | None = None  # the most patches of one slide that are encoded, as an even sample
 
     def __post_init__(self) -> None:
         if self.magnification not in (None, *MAGNIFICATIONS):
@@ -44,6 +46,9 @@ class AnalysisOptions:
             )
         if self.max_patches is not None and self.max_patches < 1:
             raise MoozyError(f"A limit of {self.max_patches} patches leaves none. Give 1 or more.")
+        if self.budget is not None and self.budget < 1:
+            problem = f"A budget of {self.budget} patches leaves none. Give 1 or more."
+            raise MoozyError(problem, settings=["budget"])
 
     def on_cpu_if_int8(self) -> "AnalysisOptions":
         """Let a choice of int8, which only CPUs run, overrule a preferred device."""

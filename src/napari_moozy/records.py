@@ -153,6 +153,7 @@ class PatchFeatures:
     warnings: tuple[str, ...] = ()
     colour: str | None = None  # RAW_COLOUR where we made the features
     patch_method: int | None = None  # as PATCH_METHOD, where we cut the patches
+    passed_over_xy: Ints | None = None  # [patches, 2]: the corners of those that a sample lacks
 
     def only(self, kept: Mask) -> "PatchFeatures":
         """Give the features and the grid of the kept patches."""
@@ -251,6 +252,52 @@ class CaseEncoding:
 
 
 @dataclass(frozen=True)
+class LastDoubling:
+    """This says how far a sampled result moved between half of its sample and all of it."""
+
+    from_patches: int
+    cosine: float  # between the two embeddings
+    moved: float  # their distance, over the later one's length
+    rank_correlation: float | None  # between the two default heatmaps, if there are any
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """A sampled result rests on only some of the case's patches."""
+
+    seen: int
+    total: int
+    last_doubling: LastDoubling | None = None
+
+    @classmethod
+    def of(
+        cls, slides: Sequence[PatchFeatures], last_doubling: LastDoubling | None = None
+    ) -> "Sampling | None":
+        """Count the patches of a case's slides, or give None if none was passed over."""
+        seen = sum(len(slide.grid) for slide in slides)
+        lacking = [
+            len(slide.passed_over_xy) for slide in slides if slide.passed_over_xy is not None
+        ]
+        return cls(seen, seen + sum(lacking), last_doubling) if lacking else None
+
+    @property
+    def notice(self) -> str:
+        """This is shown wherever the result is."""
+        counts = f"{self.seen:,} of {self.total:,} patches"
+        return f"SAMPLED from {counts}. The full result may differ."
+
+    @property
+    def warning(self) -> str:
+        """This adds how far the result moved as the sample last doubled."""
+        if (last := self.last_doubling) is None:
+            return self.notice
+        change = f"the embedding moved by {last.moved:.1%} (cosine {last.cosine:.4f})"
+        if last.rank_correlation is not None:
+            change += f", and the heatmap kept a rank correlation of {last.rank_correlation:.2f}"
+        return f"{self.notice} From {last.from_patches:,} patches to {self.seen:,}, {change}."
+
+
+@dataclass(frozen=True)
 class WhatIf:
     """A what-if says how a case moves without some of its patches."""
 
@@ -321,6 +368,13 @@ class Projection:
     slide_index: Ints
     patch_index: Ints
     cluster: Ints
+    awaits_umap: bool = False  # It is a PCA that stands in until the UMAP has been made.
+
+    @property
+    def title(self) -> str:
+        """This names the method, and says if it only stands in."""
+        stand_in = ", until the UMAP is ready" if self.awaits_umap else ""
+        return f"{self.method} of {len(self.xy):,} patches{stand_in}"
 
     def by_point(self, of_slides: Sequence[NDArray[Any]]) -> NDArray[Any]:
         """Turn a value for each patch of each slide into a value for each point."""

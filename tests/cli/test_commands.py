@@ -51,7 +51,7 @@ def test_the_demo_needs_no_display_and_no_network(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("used the network"))
     assert cli("demo", "-o", tmp_path / "demo").status == 0
     case = load_case(tmp_path / "demo")
-    assert case.projection.method == "UMAP"
+    assert case.projection.awaits_umap  # as on a new installation
     assert len(case.projection.xy) >= 1500
     assert len(case.pictures) == 10
 

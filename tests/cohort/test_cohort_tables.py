@@ -7,7 +7,7 @@ import pytest
 from napari_moozy.options import AnalysisOptions
 from napari_moozy.records import no_progress
 from napari_moozy.store.cohort import load_cohort
-from napari_moozy.viewer.background.use_cases import make_cohort
+from napari_moozy.viewer.background.worker.use_cases import make_cohort
 
 WORDS = ["training"] * 12 + ["val"] * 4 + ["holdout"] * 8
 

@@ -13,7 +13,7 @@ from support import DATA, SMALL, random_features, stained, write_tiff, write_tri
 from napari_moozy import MoozyError, analyze_case, load_case
 from napari_moozy.cohort import run as cohort_run
 from napari_moozy.models.patch.descriptor import StainDescriptor
-from napari_moozy.pipeline import extraction, patch_runner
+from napari_moozy.pipeline import extraction, patch_runner, slide_features
 from napari_moozy.records import FEATURES, Projection, Square
 from napari_moozy.slides.formats.tile_cache import TileCache
 from napari_moozy.store import fingerprint as fingerprints
@@ -77,7 +77,7 @@ def test_a_slide_that_is_overwritten_during_a_run_is_refused(slides, slide_path,
 @pytest.mark.parametrize("save_every_s", [0, 1000])
 def test_an_overwritten_slide_poisons_no_cache(slides, overwritten, monkeypatch, save_every_s):
     expected, original, _ = slides
-    monkeypatch.setattr(extraction, "_SAVE_EVERY_S", save_every_s)
+    monkeypatch.setattr(slide_features, "_SAVE_EVERY_S", save_every_s)
     with pytest.raises(MoozyError, match="changed while"):
         features_of(overwritten)
     np.testing.assert_array_equal(features_of(original), expected)

@@ -108,7 +108,6 @@ def test_no_format_holds_a_name(cli, case, tmp_path, monkeypatch, keep_notes):
         "fit_fonts",
         lambda figure: drawn.extend(map(Text.get_text, figure.findobj(Text))) or fit_fonts(figure),
     )
-    monkeypatch.setattr("napari_moozy.cli.results.with_umap", lambda result, progress: result)
     run = cli(
         *("export", case, "--report", tmp_path / "r.html", "--report", tmp_path / "r.pdf"),
         *("--csv", tmp_path / "p.csv", "--geojson", tmp_path, "--overlay", tmp_path),

@@ -98,9 +98,9 @@ def test_a_killed_extraction_resumes(slide_path, encoded):
     script = """
 import os, sys
 from napari_moozy import analyze_case
-from napari_moozy.pipeline import extraction
+from napari_moozy.pipeline import slide_features
 from napari_moozy.models.patch.descriptor import StainDescriptor
-extraction._SAVE_EVERY_S, StainDescriptor.cpu_batch = 0, 4
+slide_features._SAVE_EVERY_S, StainDescriptor.cpu_batch = 0, 4
 die = lambda what, done, total: what.startswith("Encoding") and done == 8 and os._exit(9)
 analyze_case(sys.argv[1], "demo", device="cpu", progress=die)
 """

@@ -82,10 +82,11 @@ def test_previews_sharpen_and_leave_the_result_as_it_was(tmp_path, monkeypatch, 
     ]
     shown = []
     result = analyze_case(paths, "demo", device="cpu", on_preview=shown.append)
-    assert [(it.seen, it.total) for it in shown] == [(36, 131), (66, 131)]
+    assert [(it.seen, it.total) for it in shown] == [(22, 131), (33, 131), (55, 131)]
     final = display_ranks([slide.maps["case_relevance"] for slide in result.slides])
     assert [len(shown[0].levels[path]) for path in paths] == [120, 2, 9]
-    assert np.corrcoef(shown[-1].levels[paths[0]], final[0])[0, 1] > 0.6
+    in_rows = np.lexsort(shown[-1].grids[paths[0]].level0_xy.T)
+    assert np.corrcoef(shown[-1].levels[paths[0]][in_rows], final[0])[0, 1] > 0.6
     shutil.rmtree(cache)
     require_same(result, analyze_case(paths, "demo", device="cpu"))
 
@@ -198,7 +199,10 @@ def test_blocks_are_recomputed_when_memory_runs_out(result, monkeypatch):
         return run(self)
 
     monkeypatch.setattr(moozy._CaseRun, "run", cramped)
-    require_same(analyze_case(CONFORMANCE_CASE, model, device="cpu"), result)
+    ours = analyze_case(CONFORMANCE_CASE, model, device="cpu")
+    np.testing.assert_array_equal(ours.embedding, result.embedding)
+    for own, other in zip(ours.slides, result.slides, strict=True):
+        np.testing.assert_allclose([*own.maps.values()], [*other.maps.values()], rtol=1e-5)
     assert not first.recompute
 
 

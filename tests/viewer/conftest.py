@@ -3,7 +3,16 @@ from pkgutil import resolve_name
 
 import pytest
 
-from napari_moozy.viewer.background.process import WorkerCall
+from napari_moozy.viewer.background.worker.call import WorkerCall
+from napari_moozy.viewer.background.worker.standby import close_workers
+
+
+@pytest.fixture
+def new_workers():
+    """Start workers anew, for a test that sets what they read only as they start."""
+    close_workers()
+    yield
+    close_workers()
 
 
 @pytest.fixture
@@ -41,7 +50,7 @@ def worker_in_thread(monkeypatch):
     made = []
 
     def call(self, progress):
-        name, arguments, keywords, _ = self._request
+        name, arguments, keywords = self._request
         made.append(name)
         return resolve_name(name)(*arguments, **keywords, **self._callbacks, progress=progress)
 

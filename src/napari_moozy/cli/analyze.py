@@ -50,7 +50,7 @@ def analyze(
         files_of(path)
     check_destination(output, case_id, inputs)
 
-    from napari_moozy.cli.results import print_summary, with_saved_projections, with_umap
+    from napari_moozy.cli.results import print_summary, with_projection, with_saved_projections
     from napari_moozy.cohort.evaluation.saved_probes import probe_for, with_probe
     from napari_moozy.export.pictures import with_overlay_pictures, with_projection_picture
     from napari_moozy.pipeline.analyze import analyze_case
@@ -88,5 +88,5 @@ def analyze(
         if options.heatmaps:
             result = with_overlay_pictures(result, progress)
             result.save(output)  # The heatmaps do not wait for the UMAP.
-            with_projection_picture(with_umap(result, progress)).save(output)
+            with_projection_picture(with_projection(result, progress)).save(output)
     print_summary(result, output)

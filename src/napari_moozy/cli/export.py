@@ -39,7 +39,7 @@ def export(
     if keep_notes and not neutral_names:
         raise MoozyError("--keep-notes goes with --neutral-names. Without that, every name stays.")
 
-    from napari_moozy.cli.results import with_umap
+    from napari_moozy.cli.results import with_projection
     from napari_moozy.export import writing
     from napari_moozy.export.context import ExportContext
     from napari_moozy.store.case import case_folder
@@ -58,7 +58,7 @@ def export(
         writing.check_export(context, exporter, path)
     with showing_progress() as progress:
         if context.kind and any(exporter.shows_projection for exporter, _ in wanted):
-            context = replace(context, result=with_umap(context.result, progress))
+            context = replace(context, result=with_projection(context.result, progress))
         for exporter, path in wanted:
             print(*writing.export(context, exporter, path, progress), sep="\n")
     for text in context.cautions():

@@ -25,13 +25,14 @@ from napari_moozy.flags import WarnsOfRepeats, escape_unprintable_letters, with_
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _PATCHES = ("magnification", "upsample", "tissue_sensitivity")
 _FEATURES = ("model", "patch_encoder", *_PATCHES, "device", "precision")
+_COHORT = ("max_patches", "budget", "no_heatmaps")
 for command in (
     view,
     demo,
     with_table_options(with_analysis_options(analyze)),
     with_table_options(with_analysis_options(extract, *_FEATURES)),
     with_format_flags(),
-    with_table_options(with_analysis_options(cohort, *_FEATURES, "max_patches", "no_heatmaps")),
+    with_table_options(with_analysis_options(cohort, *_FEATURES, *_COHORT)),
     evaluate,
     reviews,
     with_table_options(with_analysis_options(info, *_PATCHES)),

@@ -61,6 +61,12 @@ _ANALYSIS_OPTIONS = {
     "max_patches": Annotated[
         int | None, Option(metavar="K", help="Thin each slide evenly to K patches.")
     ],
+    "budget": Annotated[
+        int | None,
+        Option(
+            metavar="N", help="Encode only an even sample of N patches a slide. Marked as such."
+        ),
+    ],
     "no_heatmaps": Annotated[
         bool, Option("--no-heatmaps", help="Embeddings only: no maps, UMAP or pictures.")
     ],
@@ -71,7 +77,10 @@ _ANALYSIS_OPTIONS = {
     "device": Annotated[Device, Option(help="auto is CUDA or MPS if present, else CPU.")],
     "precision": Annotated[
         Precision,
-        Option(help="auto is bf16 on CUDA, else fp32. int8 encodes patches faster on a CPU."),
+        Option(
+            help="auto is bf16 on CUDA, else fp32. fast encodes patches in the fastest of int8, "
+            "bf16 and fp32 that passes a check on this CPU."
+        ),
     ],
 }
 _DEFAULTS = asdict(AnalysisOptions()) | {"no_heatmaps": False, "evidence": None}

@@ -11,6 +11,11 @@ from napari_moozy.heatmaps.legend import prediction_lines, prediction_text, pred
 from napari_moozy.records import FEATURES, Progress
 from napari_moozy.store.case import CaseResult, load_case
 
+_PCA_FOR_NOW = (
+    "A PCA stands in for the UMAP, which compiles in the background for a few minutes after "
+    "installing. Then run this again, or open the case in the viewer."
+)
+
 
 def with_saved_projections(result: CaseResult, folder: Path) -> CaseResult:
     """Take over the projections of the same result, if an earlier run saved it in the folder."""
@@ -23,14 +28,21 @@ def with_saved_projections(result: CaseResult, folder: Path) -> CaseResult:
     return result
 
 
-def with_umap(result: CaseResult, progress: Progress) -> CaseResult:
-    """Add the projection of the patch features, unless the result has one."""
-    if result.projection is not None:
+def with_projection(result: CaseResult, progress: Progress) -> CaseResult:
+    """Add the UMAP of the patch features, or a PCA if UMAP would first have to be compiled."""
+    if not result.needs_projection():
         return result
-    from napari_moozy.heatmaps.projection import COMPUTING_UMAP, project_patches
+    from napari_moozy.heatmaps import projection, umap_layout
 
-    progress(COMPUTING_UMAP, 0, 0)
-    return replace(result, projections={FEATURES: project_patches(result.slides)})
+    progress("Laying out the patches", 0, 0)
+    layout, points = projection.principal_components(result.slides)
+    if layout.awaits_umap and umap_layout.is_compiled():
+        progress("Computing the UMAP", 0, 0)
+        layout = projection.as_umap(layout, points)
+    elif layout.awaits_umap:
+        umap_layout.compile_in_background()
+        warn(_PCA_FOR_NOW)
+    return replace(result, projections={**result.projections, FEATURES: layout})
 
 
 def print_summary(result: CaseResult, output: Path) -> None:
@@ -42,8 +54,11 @@ def print_summary(result: CaseResult, output: Path) -> None:
     for index, slide in enumerate(result.slides):
         share = "" if shares is None else f", {shares[index]:.0%} of the case's relevance"
         grid = slide.features.grid
+        count = (
+            f"{len(grid):,}" if slide.features.passed_over_xy is None else f"{len(grid):,} sampled"
+        )
         size = f" from {grid.mpp:.4g} µm/px" if grid.mpp else ""
-        print(f"  {slide.name}: {len(grid):,} patch{'es' if len(grid) > 1 else ''}{size}{share}")
+        print(f"  {slide.name}: {count} patch{'es' if len(grid) > 1 else ''}{size}{share}")
         if regions := adaptive_regions(slide):
             size = f"{len(regions[-1].rows):,} patch(es) and weighs {regions[-1].weight:.0%}"
             print(f"    {len(regions):,} region(s); the one of interest has {size}")

@@ -10,7 +10,7 @@ from PIL import Image
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.format_versions import NewerFormatError
-from napari_moozy.options import AnalysisOptions
+from napari_moozy.options import LESS_EXACT, AnalysisOptions
 from napari_moozy.pipeline.analyze import analyze_case
 from napari_moozy.pipeline.loading import Model, load_model
 from napari_moozy.pipeline.patch_encoder import PatchEncoder
@@ -123,7 +123,8 @@ def _whole_earlier_result(job: CaseJob) -> tuple[CaseResult | None, str]:
         ) from None
     if manifest is None:
         return None, ""
-    if difference := Method.of(manifest.provenance).difference(job.method):
+    made_by = Method.of(manifest.provenance)
+    if (difference := made_by.difference(job.method)) and not made_by.is_completed_by(job.method):
         raise MoozyError(
             f"{job.folder} was analysed with {difference} as the cohort is. Move that folder "
             "away, and try again."
@@ -160,7 +161,9 @@ def _is_done(earlier: CaseResult, job: CaseJob, progress: Progress) -> bool:
             return False
     settings = earlier.provenance.settings
     is_as_sensitive = settings.tissue_sensitivity == job.options.tissue_sensitivity
-    is_exact_enough = settings.precision != "int8" or job.options.precision == "int8"
+    is_exact_enough = settings.precision not in LESS_EXACT or job.options.precision in LESS_EXACT
+    if settings.budget != job.options.budget:
+        return False
     return is_as_sensitive and is_exact_enough and settings.heatmaps >= job.options.heatmaps
 
 

@@ -22,7 +22,7 @@ from napari_moozy.store import cohort as stored
 from napari_moozy.store.cohort import CaseSummary, CohortManifest
 from napari_moozy.store.destination import is_worklist_folder, require_empty
 from napari_moozy.store.encoder_names import LOCAL, stored_encoder_name
-from napari_moozy.store.files.atomic import write_file
+from napari_moozy.store.files.atomic import write_file, writing_to
 from napari_moozy.store.files.hdf5 import skipping_bad_file
 from napari_moozy.store.files.lease import Hold
 from napari_moozy.store.files.litter import remove_drafts
@@ -130,6 +130,10 @@ def run_cohort(
         {each.case_id: each.patch_method for each in _done(outcomes)}
     ):
         say(f"{mixture} Move their folders out of {folder / 'cases'}, and run this again.")
+    if sampling := stored.sampling_warning(
+        {each.case_id: each.is_sampled for each in _done(outcomes)}
+    ):
+        say(f"{sampling} To complete the cohort, run this again on the slides with no budget.")
     if doubted := [summary.case_id for summary in _done(outcomes) if summary.warnings]:
         say(f"{stored.STATUS} has warnings for {len(doubted):,} case(s): {listed(doubted)}.")
     return outcomes
@@ -180,7 +184,14 @@ def _earlier_summaries(
 ) -> dict[str, CaseSummary]:
     if not stored.is_cohort_folder(folder):
         return {}
-    difference = stored.read_cohort_manifest(folder).method.difference(manifest.method)
+    begun = stored.read_cohort_manifest(folder).method
+    if begun.is_completed_by(manifest.method):
+        # First, so that however this run ends, no sample is listed as a fuller result.
+        with writing_to(folder):
+            (folder / stored.EMBEDDINGS).unlink(missing_ok=True)
+        say("The sampled cases are completed. Each is left out of the cohort until it is.")
+        return {}
+    difference = begun.difference(manifest.method)
     summaries = {}
     with skipping_bad_file():  # The case folders hold all that it does.
         summaries = {summary.case_id: summary for summary in stored.read_summaries(folder)}

@@ -65,6 +65,8 @@ class CaseIndex:
             label = self._label(case, column)
             found.append(Neighbour(case, cohort.case_ids[case], distance, label))
         caveat = cut_unlike(result.slides, max(cohort.patch_methods))
+        if any(cohort.is_sampled):
+            caveat = f"{caveat} Cases of the cohort are SAMPLED.".strip()
         return Neighbours(cohort.folder.name, len(others), column, tuple(found), caveat)
 
     def _label(self, case: int, column: str | None) -> str:

@@ -84,8 +84,10 @@ class ExportContext:
 
     @property
     def notice(self) -> str:
-        """The notice says what the colours mean, and which model made them."""
+        """The notice says what the colours mean, which model made them, and from what sample."""
         made_by = model_line(self.model)
+        if sampling := self.result.sampling:
+            made_by = f"{made_by} {sampling.notice}"
         return f"{self.legend.meaning} {made_by}" if self.kind else made_by
 
     @cached_property

@@ -9,7 +9,7 @@ from napari_moozy.tables.write import csv_bytes
 
 # A model's map must not take the place of one of these columns.
 _OURS = {"slide", "x", "y", "side", "mpp", "region", "colour_level", "cluster", "umap_x", "umap_y"}
-_OURS |= {"hotspot", "verdict", "note", "notice"}
+_OURS |= {"hotspot", "verdict", "note", "notice", "projection"}
 
 
 def patch_table_bytes(context: ExportContext, progress: Progress) -> bytes:
@@ -52,4 +52,6 @@ def _columns(context: ExportContext, index: int) -> dict[str, list[object]]:
         "mpp": [grid.mpp] * len(grid),
         **{name: column.tolist() for name, column in (cells | texts).items()},
         "notice": [context.notice] * len(grid),
+        # A PCA stands in under the UMAP's columns, so that scripts find them either way.
+        **({"projection": [projection.method] * len(grid)} if projection else {}),
     }

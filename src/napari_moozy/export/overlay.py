@@ -14,6 +14,7 @@ from napari_moozy.export.context import ExportContext
 from napari_moozy.heatmaps.adaptive_regions import region_outlines
 from napari_moozy.heatmaps.legend import OPACITY, model_line, overlay_colours, scale_line
 from napari_moozy.heatmaps.raster import coverage, rasterise
+from napari_moozy.heatmaps.spreading import spread
 from napari_moozy.heatmaps.underlay import STRIPES, Underlay, glass_colour
 from napari_moozy.records import Pixels
 
@@ -27,9 +28,10 @@ def overlay_figure(context: ExportContext, index: int, background: Background | 
 
     The axes are in level-0 pixels. With no ``background``, the heatmap is opaque.
     """
-    grid = context.result.slides[index].features.grid
+    features = context.result.slides[index].features
+    grid = features.grid
     kind = context.legend
-    raster = rasterise(grid, context.levels[index])
+    raster = rasterise(*spread(features, context.levels[index]))
     left, top = raster.level0_origin_xy
     rows, columns = raster.values.shape
     extent = (left, left + columns * raster.level0_cell, top + rows * raster.level0_cell, top)
@@ -41,7 +43,9 @@ def overlay_figure(context: ExportContext, index: int, background: Background | 
     axes = figure.add_subplot()
     if background:
         pixels = background[0]
-        underlay = Underlay(coverage(grid, context.result.slides[index].used), glass_colour(pixels))
+        underlay = Underlay(
+            coverage(features, context.result.slides[index].used), glass_colour(pixels)
+        )
         step = size[0] / pixels.shape[1]
         axes.imshow(underlay.applied(pixels, (frame[0], frame[3]), step), extent=frame)
     colours = overlay_colours(kind)
@@ -58,6 +62,8 @@ def overlay_figure(context: ExportContext, index: int, background: Background | 
     bar.set_ticks([0, 0.5, 1], labels=[kind.low, middle, kind.high])
     model = textwrap.fill(model_line(context.model), 70)
     lines = [kind.meaning, STRIPES, model] if background else [kind.meaning, model]
+    if sampling := context.result.sampling:
+        lines.insert(0, sampling.notice)
     figure.supxlabel("\n".join(lines), fontsize="medium", parse_math=False)
     for edges, colour in region_outlines(context.result.slides[index]):
         draw_outline(axes, edges, colour)

@@ -11,6 +11,7 @@ import tifffile
 from napari_moozy.export.context import ExportContext
 from napari_moozy.heatmaps.legend import OPACITY, colour_line, overlay_colours
 from napari_moozy.heatmaps.raster import Raster, coverage, rasterise
+from napari_moozy.heatmaps.spreading import spread
 from napari_moozy.heatmaps.underlay import STRIPES, Underlay, glass_colour
 from napari_moozy.progress import PercentStep
 from napari_moozy.records import Pixels, Progress
@@ -25,17 +26,18 @@ _LEVEL_FACTOR = 4
 def overlay_tiff_bytes(context: ExportContext, index: int, progress: Progress) -> bytes:
     """Give the OME-TIFF of one slide, drawn a tile at a time."""
     slide = context.slides[index]
-    grid = context.result.slides[index].features.grid
+    features = context.result.slides[index].features
+    grid = features.grid
     frame = context.frame(index)
     height, width = frame.shape
     finest = math.ceil(max(width, height) / _LONGEST_SIDE)
     steps = [max(1, grid.level0_side // _PIXELS_PER_PATCH, finest)]
     while len(steps) < 2 or max(width, height) / steps[-1] > 2 * _TILE:
         steps.append(steps[-1] * _LEVEL_FACTOR)
-    raster = rasterise(grid, context.levels[index])
+    raster = rasterise(*spread(features, context.levels[index]))
     colours = overlay_colours(context.legend)(raster.values)
     colours[..., 3] *= OPACITY if slide else 1
-    analysed = coverage(grid, context.result.slides[index].used)
+    analysed = coverage(features, context.result.slides[index].used)
     underlay = Underlay(analysed, glass_colour(slide.thumbnail(_TILE))) if slide else Underlay(None)
 
     def tiles(step: int) -> Iterator[Pixels]:

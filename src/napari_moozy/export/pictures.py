@@ -94,7 +94,7 @@ def projection_figure(context: ExportContext) -> Figure:
     if by_heatmap:
         draw_ranks(by_heatmap[0], projection, context.levels, context.legend)
     draw_groups(by_cluster, projection.xy, projection.cluster, cluster_names(projection))
-    title = f"{context.case_name}: {projection.method} of {len(projection.xy):,} patches"
+    title = f"{context.case_name}: {projection.title}"
     figure.suptitle(title, parse_math=False)
     figure.supxlabel(context.notice, fontsize="medium", parse_math=False, wrap=True)
     return figure

@@ -35,7 +35,8 @@ def answer(
 def _is_thinned(result: CaseResult) -> bool:
     """Tell whether a slide has more patches than were used. Their count then measures no area."""
     most = result.provenance.settings.max_patches
-    return bool(most and any(len(slide.features.grid) > most for slide in result.slides))
+    is_capped = most and any(len(slide.features.grid) > most for slide in result.slides)
+    return bool(is_capped or result.sampling)
 
 
 def _predictions(

@@ -1,7 +1,7 @@
 """Lay a case's patches, or a cohort's cases, out in two dimensions."""
 
-import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,12 +11,11 @@ from sklearn.manifold import TSNE
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
+from napari_moozy.heatmaps.umap_layout import NEIGHBOURS, umap_layout
 from napari_moozy.records import Floats, Ints, Projection, SlideResult
 
-COMPUTING_UMAP = "Computing the UMAP (a minute or two the first time)"
 _SEED = 0
 _COMPONENTS = 32
-_NEIGHBOURS = 15
 _PLACING_NEIGHBOURS = 3
 _MAX_FITTED = 4000
 _CLUSTERS = 8
@@ -33,20 +32,37 @@ def project_patches(
 
     ``vectors``, one for each patch of each slide, stand in for the features.
     """
+    projection, points = principal_components(slides, vectors)
+    return as_umap(projection, points) if projection.awaits_umap else projection
+
+
+def principal_components(
+    slides: Sequence[SlideResult], vectors: Sequence[Floats] | None = None
+) -> tuple[Projection, Floats]:
+    """Make a PCA of the used patches, and give the components [points, count] for their UMAP.
+
+    With too few patches for a UMAP, the PCA is final.
+    """
     rows = [np.flatnonzero(slide.used) for slide in slides]
     vectors = vectors or [slide.features.values for slide in slides]
     features = np.concatenate([values[used] for values, used in zip(vectors, rows, strict=True)])
     # Between unit vectors, Euclidean distance orders neighbours as cosine distance does.
     points = _reduced(normalize(features))
     distinct = len(np.unique(points, axis=0))
-    enough = distinct > _NEIGHBOURS
-    return Projection(
-        "UMAP" if enough else "PCA",
-        _laid_out(points, _umap) if enough else points[:, :2],
+    projection = Projection(
+        "PCA",
+        points[:, :2],
         np.repeat(np.arange(len(slides)), [len(used) for used in rows]),
         np.concatenate(rows),
         _clusters(points, min(_CLUSTERS, max(1, distinct // 5))),
+        awaits_umap=distinct > NEIGHBOURS,
     )
+    return projection, points
+
+
+def as_umap(projection: Projection, points: Floats) -> Projection:
+    """Turn a PCA into the UMAP of its components. The clusters stay as they are."""
+    return replace(projection, method="UMAP", xy=_laid_out(points, umap_layout), awaits_umap=False)
 
 
 def project_cohort(embeddings: Floats, method: str) -> Floats:
@@ -59,7 +75,9 @@ def project_cohort(embeddings: Floats, method: str) -> Floats:
     if method == "PCA" or len(np.unique(points[:_MAX_FITTED], axis=0)) < _FEWEST_IN_COHORT:
         return points[:, :2]
     neighbours = min(_COHORT_NEIGHBOURS, len(points) // 3)
-    return _laid_out(points, partial(_umap, neighbours=neighbours) if method == "UMAP" else _tsne)
+    return _laid_out(
+        points, partial(umap_layout, neighbours=neighbours) if method == "UMAP" else _tsne
+    )
 
 
 def place_among(embeddings: Floats, xy: Floats, new: Floats) -> Floats:
@@ -94,26 +112,6 @@ def _laid_out(points: Floats, fit: Callable[[Floats], Floats]) -> Floats:
         weights = normalize(1 / (distances + 1e-6), norm="l1")
         xy[placed] = np.einsum("pn,pnd->pd", weights, xy[fitted][neighbours])
     return xy
-
-
-def _umap(points: Floats, neighbours: int = _NEIGHBOURS) -> Floats:
-    from umap import UMAP  # On its first import it compiles for a minute.
-
-    # Exact neighbours of so few points take less time than compiling UMAP's own search.
-    distances, nearest = NearestNeighbors(n_neighbors=neighbours).fit(points).kneighbors(points)
-    umap = UMAP(
-        n_neighbors=neighbours,
-        min_dist=0.3,
-        init="pca",
-        random_state=_SEED,
-        n_jobs=1,
-        compatibility_layout=True,
-        precomputed_knn=(nearest, distances.astype(np.float32)),
-        force_approximation_algorithm=True,
-    )
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "precomputed_knn")
-        return umap.fit_transform(points)
 
 
 def _tsne(points: Floats) -> Floats:

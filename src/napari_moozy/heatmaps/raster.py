@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from napari_moozy.records import Floats, Ints, Mask, PatchGrid
+from napari_moozy.heatmaps.spreading import spread
+from napari_moozy.records import Floats, Ints, Mask, PatchFeatures, PatchGrid
 
 _CELLS_PER_PATCH = (8, 4, 2, 1)
 _MAX_SIDE = 2048
@@ -72,9 +73,9 @@ def rasterise(
     return Raster(image, (int(origin[0]), int(origin[1])), cell)
 
 
-def coverage(grid: PatchGrid, used: Mask) -> Raster:
-    """Paint the used patches, and leave all else NaN."""
-    return rasterise(grid, np.where(used, np.float32(1), np.float32("nan")))
+def coverage(features: PatchFeatures, used: Mask) -> Raster:
+    """Paint the used patches, with the tissue that they stand for in a sample. All else is NaN."""
+    return rasterise(*spread(features, np.where(used, np.float32(1), np.float32("nan"))))
 
 
 def _cell(side: int, extent: int, coarse: bool) -> float:

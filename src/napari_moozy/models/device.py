@@ -21,7 +21,7 @@ _USE_LESS_MEMORY = "use the CPU, or fewer patches"
 
 @dataclass(frozen=True)
 class Compute:
-    """This names a device (cpu, cuda or mps) and a precision (fp32, bf16 or int8)."""
+    """This names a device (cpu, cuda or mps) and a precision (fp32, bf16, int8 or fast)."""
 
     device: str
     precision: str
@@ -33,7 +33,7 @@ class Compute:
 
     def autocast(self) -> torch.autocast:
         """Give the context in which a forward pass has this precision."""
-        return torch.autocast(self.device, torch.bfloat16, enabled=self.precision == "bf16")
+        return torch.autocast(self.device, torch.bfloat16, enabled="bf16" in self.precision)
 
     @contextmanager
     def running(self, fix: str = _USE_LESS_MEMORY) -> Iterator[None]:
@@ -80,11 +80,11 @@ def choose_compute(device: str = "auto", precision: str = "auto") -> Compute:
         raise MoozyError(
             f"This machine has no usable {device} device.{why} {use} {others}.", settings=["device"]
         )
-    if precision == "auto":
+    if precision == "auto" or (precision == "fast" and device != "cpu"):
         native = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         precision = "bf16" if native else "fp32"
-    elif precision not in ("fp32", "bf16", "int8"):
-        raise MoozyError(f"{precision!r} is not a precision. Use auto, fp32, bf16 or int8.")
+    elif precision not in ("fp32", "bf16", "int8", "fast"):
+        raise MoozyError(f"{precision!r} is not a precision. Use auto, fp32, bf16, int8 or fast.")
     return Compute(device, precision)
 
 

@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from itertools import product
 from pathlib import Path
@@ -15,29 +16,26 @@ from napari_moozy.limits import require_slide_count
 from napari_moozy.models.device import Compute, choose_compute
 from napari_moozy.options import AnalysisOptions, TableOptions
 from napari_moozy.pipeline.annotations import AnnotationFiles, StrPath, as_paths, files_by_slide
-from napari_moozy.pipeline.extraction import Extraction
+from napari_moozy.pipeline.budget import last_doubling
+from napari_moozy.pipeline.case_features import case_features
 from napari_moozy.pipeline.feature_files import (
-    encoding_doubts,
-    has_fitting_features,
     plan_feature_file,
-    require_fitting_width,
-    stored_features,
 )
 from napari_moozy.pipeline.loading import Model, load_model, own_cutting
 from napari_moozy.pipeline.other_tools.pairing import is_named_after, patches_by_slide
 from napari_moozy.pipeline.plan import SlidePlan, open_with_mpp, plan_slide, within_annotations
-from napari_moozy.pipeline.previews import previews
 from napari_moozy.pipeline.recompute import require_targets
 from napari_moozy.pipeline.registry import is_published
+from napari_moozy.progress import PercentStep
 from napari_moozy.records import (
     Annotation,
     CaseEncoding,
     Cutting,
-    EncoderIdentity,
     PatchFeatures,
     Preview,
     Progress,
     Provenance,
+    Sampling,
     SlideResult,
     no_progress,
 )
@@ -65,6 +63,7 @@ def analyze_case(
     patches: AnnotationFiles = None,
     tissue_sensitivity: float = AnalysisOptions.tissue_sensitivity,
     max_patches: int | None = None,
+    budget: int | None = None,
     heatmaps: bool = True,
     evidence: str | Iterable[str] = (),
     region: AnnotationFiles = None,
@@ -74,20 +73,23 @@ def analyze_case(
     precision: str = "auto",
     progress: Progress = no_progress,
     on_preview: Callable[[Preview], object] | None = None,
+    should_finish: Callable[[], bool] | None = None,
 ) -> CaseResult:
     """Run a model over one patient's slides and feature files.
 
     A number for ``mpp`` fills in unknown pixel sizes. A mapping from a slide's name or path sets
     that slide's, and its key ``"*"`` fills in the rest that are unknown. A path names a
     ``wsi,mpp`` table, and ``encoding``, ``case_column`` and ``slide_column`` say how to read it.
-    ``max_patches`` thins each slide evenly. ``case_id`` defaults to the first slide's name, unless
+    ``budget`` encodes only an even sample of each slide, of so many patches, and ``max_patches``
+    thins what the model then sees. ``case_id`` defaults to the first slide's name, unless
     that is one such as A1 in an accession's folder, which then names the case.
     ``evidence`` adds a signed map for each ``"task=class"``, or survival ``"task"``,
     of a model with task heads. ``magnification`` defaults to the model's own, and ``upsample``
     allows a scan that is up to twice too coarse for it. ``region`` and ``exclude`` take files of
     outlines, and ``patches`` another tool's files of patches, by slide if there are several.
     ``drawn`` is for the viewer's own regions. ``on_preview`` is given rough heatmaps while a slow
-    extraction runs; the result is the same without it.
+    extraction runs; the result is the same without it. ``should_finish`` is asked as patches are
+    encoded, and once it gives True, the even sample that is done becomes the budget.
     """
     files = _distinct_files(paths)
     targets = (evidence,) if isinstance(evidence, str) else tuple(dict.fromkeys(evidence))
@@ -101,6 +103,7 @@ def analyze_case(
         upsample=upsample,
         tissue_sensitivity=tissue_sensitivity,
         max_patches=max_patches,
+        budget=budget,
         heatmaps=heatmaps,
         evidence=targets,
         device=compute.device,
@@ -137,13 +140,14 @@ def analyze_case(
     model = ready or loaded()
     require_targets(model, targets)
 
-    features, encoder = _features(inputs, model, options, compute, progress, on_preview)
-    provenance = Provenance.of(model.identity, encoder, options, version("napari-moozy"))
-    names = list(features)
-    file = encoding_file(features.values(), provenance, compute.method)
-    if (encoded := read_encoding(file, names)) is None:
-        encoded = model.slide_model.encode(features, options, compute, progress)
-        write_encoding(file, encoded, names)
+    found = case_features(inputs, model, options, compute, progress, on_preview, should_finish)
+    features, options = found.by_slide, replace(options, budget=found.budget)
+    provenance = Provenance.of(model.identity, found.encoder, options, version("napari-moozy"))
+    encode = partial(_encoded, model, provenance, compute, progress)
+    encoded, doubling = encode(features), None
+    if options.budget is not None:
+        encode_half = partial(encode, is_half=True)
+        doubling = last_doubling(features, inputs, options.budget, encoded, encode_half)
     slides = (
         SlideResult(
             name,
@@ -159,15 +163,18 @@ def analyze_case(
     )
     case_name = case_id or default_case_id(files)
     mixed = filter(None, [mixed_accessions(files)])
+    sampling = Sampling.of([*features.values()], doubling)
+    sampled = [sampling.warning] if sampling else []
     return CaseResult(
         case_name,
         encoded.embedding,
         encoded.slide_attention,
         tuple(slides),
         provenance,
-        (*mixed, *_warnings(model, cutting, inputs, features), *encoded.warnings),
+        (*mixed, *sampled, *_warnings(model, cutting, inputs, features), *encoded.warnings),
         encoded.predictions,
         default_id=None if case_id else case_name,
+        last_doubling=doubling,
     )
 
 
@@ -183,75 +190,26 @@ def _distinct_files(paths: StrPath | Iterable[StrPath]) -> list[Path]:
     return slides
 
 
-def _features(
-    inputs: Mapping[str, SlidePlan],
+def _encoded(
     model: Model,
-    options: AnalysisOptions,
+    provenance: Provenance,
     compute: Compute,
     progress: Progress,
-    on_preview: Callable[[Preview], object] | None,
-) -> tuple[dict[str, PatchFeatures], EncoderIdentity]:
-    """Give each input's patch features, read or extracted, and the encoder that made them.
+    features: Mapping[str, PatchFeatures],
+    is_half: bool = False,
+) -> CaseEncoding:
+    """Run the model on a case, or on half of its sample, unless the cache has the outcome."""
 
-    Whatever can be refused is refused before the slow extraction starts.
-    """
-    encoder, cutting = model.patch_encoder, model.cutting(options)
-    slides: dict[str, SlidePlan] = {}
-    features: dict[str, PatchFeatures] = {}
-    for name, plan in inputs.items():
-        if plan.slide is None or has_fitting_features(plan, model):
-            features[name] = stored_features(plan, model, cutting)
-        else:
-            doubts = encoding_doubts(plan, model, cutting)
-            slides[name] = replace(plan, warnings=(*plan.warnings, *doubts))
-    identities = {name: stored.encoder for name, stored in features.items()}
-    widths = {name: stored.values.shape[1] for name, stored in features.items()}
-    if not slides:
-        _require_one_width(widths)
-        return features, _one_identity(encoder.name, identities)
-    if model.takes_any_features and options.patch_encoder is None and not encoder.can_be_run:
-        raise MoozyError(
-            f"{next(iter(slides))} has no features from {encoder.name}, as the others have, and "
-            "that encoder cannot be run here. Give such features for every slide, or use another "
-            "encoder for all.",
-            settings=["patch_encoder"],
-        )
-    extraction = Extraction(list(slides.values()), encoder, compute, progress)
-    identity = _one_identity(encoder.name, identities | dict.fromkeys(slides, extraction.identity))
-    if not model.takes_any_features:
-        require_fitting_width(extraction.width(), model, f"The patch encoder {encoder.name} gives")
-    _require_one_width(widths | dict.fromkeys(slides, extraction.width()))
-    if on_preview and options.heatmaps and not model.takes_any_features:
+    def of_half(_: str, done: int, total: int) -> None:
+        progress(PercentStep("Comparing with half of the sample"), done, total)
 
-        def encode(samples: Mapping[str, PatchFeatures]) -> CaseEncoding:
-            plain = replace(options, evidence=())
-            return model.slide_model.encode(samples, plain, compute, extraction.report)
-
-        from_files = {inputs[name].source.path: stored for name, stored in features.items()}
-        for preview in previews(extraction, from_files, model.identity, encode):
-            on_preview(preview)
-    features |= zip(slides, extraction.finish(), strict=True)
-    return {name: features[name] for name in inputs}, identity
-
-
-def _require_one_width(by_slide: Mapping[str, int]) -> None:
-    slide_of = {width: slide for slide, width in by_slide.items()}
-    if len(slide_of) > 1:
-        differing = " and ".join(f"{slide} ({width})" for width, slide in slide_of.items())
-        raise MoozyError(
-            f"The features of {differing} differ in width. Give those of one patch encoder."
-        )
-
-
-def _one_identity(name: str, by_slide: Mapping[str, EncoderIdentity | None]) -> EncoderIdentity:
-    """Name the patch encoder with the checksum of the weights that were used, if that is known."""
-    checksums = {used.sha256: slide for slide, used in by_slide.items() if used and used.sha256}
-    if len(checksums) > 1:
-        raise MoozyError(
-            f"The features of {' and '.join(checksums.values())} come from different weights, "
-            f"both called {name}. Extract them again with one patch encoder."
-        )
-    return EncoderIdentity(name, next(iter(checksums), None))
+    options = replace(provenance.settings, evidence=()) if is_half else provenance.settings
+    file = encoding_file(features.values(), replace(provenance, settings=options), compute.method)
+    if (encoded := read_encoding(file, list(features))) is None:
+        encode = model.slide_model.encode
+        encoded = encode(features, options, compute, of_half if is_half else progress)
+        write_encoding(file, encoded, list(features))
+    return encoded
 
 
 def _warnings(

@@ -1,9 +1,8 @@
-"""Sample a slide's patches evenly, and spread the sample's values over the rest."""
+"""Order a slide's patches so that the first of them are always an even sample."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
-from napari_moozy.records import Floats, Ints, PatchGrid
+from napari_moozy.records import Ints, PatchGrid
 
 
 def even_order(grid: PatchGrid) -> Ints:
@@ -27,8 +26,3 @@ def even_order(grid: PatchGrid) -> Ints:
         part = np.unique(2 * part + half, return_inverse=True)[1]
         depth += 1
     return order[np.argsort(turn, kind="stable")]
-
-
-def spread(sample: PatchGrid, values: Floats, grid: PatchGrid) -> Floats:
-    """Give each patch of the grid the value of the nearest patch in the sample."""
-    return values[KDTree(sample.level0_xy).query(grid.level0_xy)[1]]

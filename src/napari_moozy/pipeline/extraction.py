@@ -2,48 +2,34 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import replace
-from functools import cached_property
+from functools import cache
 
-import numpy as np
-
-from napari_moozy.errors import MoozyError
 from napari_moozy.models.device import Compute
-from napari_moozy.pipeline.even_sampling import even_order
+from napari_moozy.pipeline.fast_precision import MODES, fastest_faithful
 from napari_moozy.pipeline.patch_encoder import PatchEncoder
 from napari_moozy.pipeline.patch_runner import PatchRunner
 from napari_moozy.pipeline.plan import SlidePlan
+from napari_moozy.pipeline.slide_features import SlideFeatures
 from napari_moozy.progress import EncodingStep
-from napari_moozy.records import (
-    PATCH_METHOD,
-    RAW_COLOUR,
-    EncoderIdentity,
-    Floats,
-    Mask,
-    PatchFeatures,
-    Progress,
-)
-from napari_moozy.slides.slide import open_slide
-from napari_moozy.store.cache import CachedFeatures
-from napari_moozy.store.files.cache_limit import trim_cache
+from napari_moozy.records import PatchFeatures, Progress
 from napari_moozy.store.files.user_folders import MOVE_THE_CACHE, cache_folder
-from napari_moozy.store.files.watch import Watch, changed_meanwhile
 from napari_moozy.store.files.writable import require_writable
-from napari_moozy.store.fingerprint import fingerprint
 
-_SAVE_EVERY_S = 5.0
-_QUICK_SAVING_S = 0.25
-_MOST_TRIES = 5
-_CHECKED_PATCHES = 4
-_USUALLY_EMPTY = 0.25  # of the patches, at most, as the outline is a little wider than the tissue
-_IN_INT8 = "Its features were computed in int8, which is less exact."
+_LEAST_SAMPLE = 16  # patches of each slide, which are encoded however soon the user finishes
+_LEAST_ROUND_S = 5.0
+_ROUND_SHARE = 0.1  # of the time so far. Scattered patches are slower to read, so rounds grow.
+
+
+class _Finishing(BaseException):
+    """This is not an Exception, so that no handler on the way takes it for a failure."""
 
 
 class Extraction:
     """An extraction computes the features that the cache lacks, for the slides of one case.
 
     However it stops, the next one carries on. ``missing`` counts the patches still to encode.
+    Once ``should_finish`` gives True, the ``budget`` falls to the even sample that is done.
     """
 
     def __init__(
@@ -52,154 +38,125 @@ class Extraction:
         encoder: PatchEncoder,
         compute: Compute,
         progress: Progress,
+        budget: int | None = None,
+        should_finish: Callable[[], bool] | None = None,
     ) -> None:
         self._encoder = encoder
         self._compute = compute
         self._progress = progress
+        self._should_finish = should_finish
+        self._runners: dict[str, PatchRunner] = {}
+        self._checked: set[SlideFeatures] = set()
+        self._spent_s, self._encoded = 0.0, 0
+        self.budget = budget
         self.identity = encoder.identity(progress)
-        self.slides = [SlideFeatures(plan, self.identity, compute.precision) for plan in plans]
+        self.slides = [self._begun(plan) for plan in plans]
         slides = plans[0].source.path.name if len(plans) == 1 else f"{len(plans)} slides"
         self._what = EncodingStep(f"Encoding the patches of {slides}")
-        self._total = sum(int(plan.kept.sum()) for plan in plans)
-        self.missing = sum(int(slide.missing.sum()) for slide in self.slides)
+        self._count()
 
-    @cached_property
-    def _runner(self) -> PatchRunner:
-        require_writable(cache_folder(), MOVE_THE_CACHE)
-        runner = PatchRunner(self._encoder.network(self._progress), self._compute)
-        if self._compute.precision == "int8":
-            unfinished = [slide.plan for slide in self.slides if slide.missing.any()]
-            for number, plan in enumerate(unfinished):
-                self._progress("Checking int8 against fp32", number, len(self.slides))
-                assert plan.slide is not None
-                grid = plan.grid.only(plan.kept)
-                runner.require_faithful(plan.slide, grid, even_order(grid)[:_CHECKED_PATCHES])
-        return runner
+    @property
+    def done_of_each(self) -> int:
+        """This is the size of the largest even sample that every slide has, or is smaller than."""
+        unfinished = (slide for slide in self.slides if slide.missing.any())
+        reached = (int(slide.missing[slide.plan.even_rows].argmax()) for slide in unfinished)
+        return min(reached, default=self._largest)
 
     def width(self) -> int:
         """Give the length of a feature vector. The encoder is loaded only if none is cached."""
         known = (len(values) for slide in self.slides for values in slide.done.values())
-        return next(known, None) or self._runner.width
+        return next(known, None) or self._runner(self.slides[0].precision).width
 
     def report(self, *_: object) -> None:
         """Report how many patches are done. As a progress callback, it ignores what it is told."""
         self._progress(self._what, self._total - self.missing, self._total)
 
-    def encode(self, slide: "SlideFeatures", wanted: Mask) -> None:
-        """Compute the features of one slide's wanted patches, if they are missing."""
-        wanted = wanted & slide.missing
-        if wanted.any():
-            runner = self._runner
-            self.report()
-            slide.compute(wanted, runner, self._advance)
+    def encode_first(self, count: int) -> None:
+        """Encode an even sample of so many patches of each slide, as far as the budget allows.
+
+        If the user may finish early, the sample grows in rounds, after each of which it is even.
+        """
+        if self._should_finish is None:
+            self._encode_round(count, may_finish=False)
+            return
+        while self.missing and (done := self.done_of_each) < count:
+            try:
+                self._encode_round(min(count, done + self._round_size()), done >= _LEAST_SAMPLE)
+            except _Finishing:
+                self._keep_what_is_done()
 
     def finish(self) -> list[PatchFeatures]:
         """Compute all that is still missing, and give each slide's features."""
-        for slide in self.slides:
-            self.encode(slide, slide.plan.kept)
+        self.encode_first(self._largest)
         return [slide.whole() for slide in self.slides]
 
-    def _advance(self, patches: int) -> None:
-        self.missing -= patches
-        self.report()
+    @property
+    def _largest(self) -> int:
+        return max(int(slide.wanted.sum()) for slide in self.slides)
 
+    def _begun(self, plan: SlidePlan) -> SlideFeatures:
+        """Read what the cache has of a slide, in the precision that it is to be encoded in."""
 
-class SlideFeatures:
-    """This holds one slide's features so far: ``done`` by row, and a mask of the ``missing``."""
+        @cache
+        def in_precision(precision: str) -> SlideFeatures:
+            compute = replace(self._compute, precision=precision)
+            return SlideFeatures(plan, self.identity, compute, self.budget)
 
-    def __init__(self, plan: SlidePlan, encoder: EncoderIdentity, precision: str) -> None:
-        self.plan = plan
-        self._encoder = encoder
-        self._warnings = (*plan.warnings, _IN_INT8) if precision == "int8" else plan.warnings
-        self._is_own_grid = plan.source.patches_file is None  # Another tool's is taken as it is.
-        settings = precision, self._is_own_grid
-        self._cached = CachedFeatures.of(plan.source.fingerprint, plan.grid, encoder, settings)
-        self.done = self._cached.read()
-        self._has_grown = False
-        self.missing = plan.kept.copy()
-        self.missing[list(self.done)] = False
+        if self._compute.precision != "fast":
+            return in_precision(self._compute.precision)
+        whole = next((mode for mode in MODES if not in_precision(mode).missing.any()), None)
+        slide = in_precision(
+            whole or fastest_faithful(plan, self.identity, self._runner, self._progress)
+        )
+        self._checked.add(slide)
+        return slide
 
-    def compute(self, wanted: Mask, runner: PatchRunner, advance: Callable[[int], None]) -> None:
-        """Encode the wanted patches. Those that were read as the file was disturbed are redone."""
-        for _ in range(_MOST_TRIES):
-            self._require_same_content()
-            doubtful = self._encode(wanted & self.missing, runner, advance)
-            if not doubtful:
-                return
-            advance(-doubtful)
-        raise changed_meanwhile(self.plan.source.path)
+    def _runner(self, precision: str) -> PatchRunner:
+        if precision not in self._runners:
+            require_writable(cache_folder(), MOVE_THE_CACHE)
+            compute = replace(self._compute, precision=precision)
+            self._runners[precision] = PatchRunner(self._encoder.network(self._progress), compute)
+        return self._runners[precision]
 
-    def _encode(self, wanted: Mask, runner: PatchRunner, advance: Callable[[int], None]) -> int:
-        """Cache patches every few seconds and on any stop, and count those that were in doubt."""
-        assert self.plan.slide is not None
-        unsaved: dict[int, Floats] = {}
-        next_saving = time.monotonic() + _SAVE_EVERY_S
-        batches = runner.features(self.plan.slide, self.plan.grid, wanted, self._is_own_grid)
-        try:
-            with closing(batches):
-                for rows, values in batches:
-                    unsaved.update(zip(rows.tolist(), values, strict=True))
-                    if is_due := time.monotonic() >= next_saving:
-                        next_saving = self._save(unsaved)
-                    advance(len(rows))
-                    if is_due and unsaved:
-                        break
-        finally:
-            self._save(unsaved)
-        return len(unsaved)
+    def _require_faithful(self) -> None:
+        """Try int8 on every slide before any is encoded, so that a refusal wastes no time."""
+        for number, slide in enumerate(self.slides):
+            if slide.precision == "int8" and slide.missing.any() and slide not in self._checked:
+                self._progress("Checking int8 against fp32", number, len(self.slides))
+                self._runner("int8").require_faithful(slide.plan)
+                self._checked.add(slide)
 
-    def _save(self, unsaved: dict[int, Floats]) -> float:
-        """Empty some rows into the cache, unless they may be of another file's pixels.
+    def _encode_round(self, count: int, may_finish: bool) -> None:
+        def advance(patches: int) -> None:
+            self.missing -= patches
+            self.report()
+            if may_finish and self.missing and self._should_finish and self._should_finish():
+                raise _Finishing
 
-        Give the time of the next saving, which is later for a slide of very many files.
-        """
-        started = time.monotonic()
-        if unsaved and not self.plan.watch.disturbed():
-            rows, values = np.array(list(unsaved)), np.stack(list(unsaved.values()))
-            self.done |= unsaved
-            self.missing[rows], self._has_grown = False, True
-            unsaved.clear()
-            self._cached.add(rows, values)
-        slowness = max(1.0, (time.monotonic() - started) / _QUICK_SAVING_S)
-        return time.monotonic() + _SAVE_EVERY_S * slowness
+        self._require_faithful()
+        for slide in self.slides:
+            wanted = slide.missing & slide.plan.first(count)
+            if wanted.any():
+                runner, started = self._runner(slide.precision), time.monotonic()
+                advance(0)
+                slide.compute(wanted, runner, advance)
+                self._spent_s += time.monotonic() - started
+                self._encoded += int(wanted.sum())
 
-    def _require_same_content(self) -> None:
-        """Refuse a slide that was overwritten, but not one that was only touched or put back."""
-        plan, path = self.plan, self.plan.source.path
-        assert plan.slide is not None
-        if plan.watch.disturbed():
-            watch = Watch(plan.slide.path)
-            if fingerprint(plan.slide.path) != plan.source.fingerprint:
-                raise changed_meanwhile(path)
-            # The open slide may still hold tiles that it decoded meanwhile.
-            slide = replace(open_slide(plan.slide.path), pixel_size=plan.slide.pixel_size)
-            self.plan = replace(plan, slide=slide, watch=watch)
+    def _round_size(self) -> int:
+        """Give how many more patches of each slide the next round takes."""
+        if not self._spent_s:
+            return _LEAST_SAMPLE
+        seconds = max(_LEAST_ROUND_S, _ROUND_SHARE * self._spent_s)
+        unfinished = sum(slide.missing.any() for slide in self.slides)
+        return max(_LEAST_SAMPLE, int(seconds * self._encoded / self._spent_s / unfinished))
 
-    def of_rows(self, rows: Mask) -> PatchFeatures:
-        """Give the features of patches that are done. Damaged ones are NaN, empty ones zero."""
-        values = np.stack([self.done[row] for row in np.flatnonzero(rows).tolist()])
-        grid = self.plan.grid.only(rows)
-        return PatchFeatures(grid, values, self._encoder, self._warnings, RAW_COLOUR, PATCH_METHOD)
+    def _keep_what_is_done(self) -> None:
+        self.budget = self.done_of_each
+        for slide in self.slides:
+            slide.keep_to(self.budget)
+        self._count()
 
-    def whole(self) -> PatchFeatures:
-        """Give the features of every kept patch, leaving out the damaged and the empty."""
-        self._require_same_content()  # Pictures of it are drawn next.
-        features, path = self.of_rows(self.plan.kept), self.plan.source.path
-        if self._has_grown:
-            self._cached.merge()
-            trim_cache()
-        damaged, empty = np.isnan(features.values[:, 0]), ~features.values.any(axis=1)
-        if damaged.all():
-            fix = "Copy it again, or rescan the slide."
-            raise MoozyError(f"Every patch of {path} is damaged. {fix}")
-        if (damaged | empty).all():
-            raise MoozyError(
-                f"No tissue was found on {path}: up close, its patches show only glass. Check its "
-                "pixel size and any regions, or leave it out."
-            )
-        warnings, of_all = list(features.warnings), f"of its {len(damaged):,} patches"
-        if damaged.any():
-            warnings.append(f"{damaged.sum():,} {of_all} lie on damaged tiles, and were skipped.")
-        if empty.mean() > _USUALLY_EMPTY:
-            warnings.append(f"{empty.sum():,} {of_all} show only glass, and were skipped.")
-        return replace(features.only(~(damaged | empty)), warnings=tuple(warnings))
+    def _count(self) -> None:
+        self._total = sum(int(slide.wanted.sum()) for slide in self.slides)
+        self.missing = sum(int(slide.missing.sum()) for slide in self.slides)

@@ -1,20 +1,23 @@
 """Load a model by its name or path, and pair it with its patch encoder."""
 
+import copy
 import hashlib
 import math
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from napari_moozy.errors import MoozyError
+from napari_moozy.errors import MoozyError, require_file
 from napari_moozy.models.checkpoints import LayoutError, read_model
 from napari_moozy.models.patch_mean import PatchMean
 from napari_moozy.models.protocol import SlideModel
 from napari_moozy.options import MAGNIFICATIONS, AnalysisOptions
 from napari_moozy.pipeline import downloads
+from napari_moozy.pipeline.kept_networks import kept_or_loaded
 from napari_moozy.pipeline.other_tools.file_encoders import (
     common_encoder,
     common_scale,
@@ -61,7 +64,8 @@ class Model:
     def method(self, options: AnalysisOptions) -> Method:
         """Say how embeddings would be made with these options, to compare that with others'."""
         magnification = self.cutting(options).magnification
-        return Method(self.identity, self.patch_encoder.name, magnification, options.max_patches)
+        limits = options.max_patches, options.budget
+        return Method(self.identity, self.patch_encoder.name, magnification, *limits)
 
     def keywords(self, options: AnalysisOptions) -> dict[str, Any]:
         """Give the keywords of ``analyze_case`` that apply these options with this very model."""
@@ -140,9 +144,12 @@ def _cutting(options: AnalysisOptions, encoder: PatchEncoder, trained: TrainedSc
 
 
 def _from_file(path: Path, encoder_folder: Path | None = None) -> Model:
-    slide_model = read_model(path, _slide_model)
-    encoder_name = stored_encoder_name(slide_model.patch_encoder or LUNIT)
+    require_file(path)
     identity = ModelIdentity(_name(path), fingerprint(path))
+    read = partial(read_model, path, _slide_model)
+    # A shallow copy shares the networks, but not the scale, which a caller may set.
+    slide_model = copy.copy(kept_or_loaded("slide model", identity.sha256, read))
+    encoder_name = stored_encoder_name(slide_model.patch_encoder or LUNIT)
     return Model(identity, slide_model, PatchEncoder(encoder_name, encoder_folder))
 
 

@@ -4,6 +4,7 @@ import hashlib
 import logging
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from napari_moozy.errors import MoozyError
@@ -14,6 +15,7 @@ from napari_moozy.models.patch.pretrained import PretrainedEncoder
 from napari_moozy.models.patch.recipes import EncoderRecipe, recipe_of
 from napari_moozy.models.patch.timm_encoder import hub_repository
 from napari_moozy.pipeline import downloads
+from napari_moozy.pipeline.kept_networks import kept_or_loaded
 from napari_moozy.pipeline.preset_copies import preset_copied_in
 from napari_moozy.records import (
     PATCH_SIZE,
@@ -107,7 +109,8 @@ class PatchEncoder:
             logging.getLogger("napari_moozy").warning(
                 f"{folder} is taken for a copy of {title}, and is run as its makers run that."
             )
-        return load_encoder(folder, recipe)
+        checksum = _checksum(folder, recipe, progress)
+        return kept_or_loaded("patch encoder", checksum, partial(load_encoder, folder, recipe))
 
     def _fetched(self, progress: Progress) -> Path:
         if self._folder is None:

@@ -13,12 +13,14 @@ from napari_moozy.models.device import Compute
 from napari_moozy.models.memory import shrinking
 from napari_moozy.models.patch.int8 import in_int8
 from napari_moozy.pipeline.patch_encoder import PatchNetwork
+from napari_moozy.pipeline.plan import SlidePlan
 from napari_moozy.prefetch import prefetched
 from napari_moozy.records import PATCH_SIZE, Floats, Ints, Mask, PatchGrid, Pixels
 from napari_moozy.slides.patches import Patches, read_block, read_patches
 from napari_moozy.slides.slide import Slide
 
-LEAST_INT8_COSINE = 0.99
+LEAST_COSINE = 0.99
+CHECKED_PATCHES = 4
 _GPU_BATCH = 128
 _MOST_READERS = 8
 _BLANK = np.full((1, PATCH_SIZE, PATCH_SIZE, 3), 255, np.uint8)
@@ -36,7 +38,7 @@ class PatchRunner:
 
     @cached_property
     def _network(self) -> PatchNetwork:
-        if self._compute.precision != "int8":
+        if "int8" not in self._compute.precision:
             return self._exact
         try:
             network = in_int8(self._exact)
@@ -53,18 +55,22 @@ class PatchRunner:
         """This is the length of a feature vector, found by encoding a blank patch."""
         return self._encode(_BLANK).shape[1]
 
-    def require_faithful(self, slide: Slide, grid: PatchGrid, rows: Ints) -> None:
-        """Refuse int8 if it strays from fp32 on these rows of a slide.
+    def require_faithful(self, plan: SlidePlan) -> None:
+        """Refuse a reduced precision if it strays from fp32 on a few patches of a slide.
 
-        What int8 loses depends on the weights and on the tissue, so it has to be tried.
+        What it loses depends on the weights and on the tissue, so it has to be tried.
         """
-        pixels = np.concatenate([read_block(slide, grid, row).pixels for row in rows[:, None]])
-        exact, rough = self._run(self._exact, pixels), self._run(self._network, pixels)
-        cosine = float(torch.cosine_similarity(exact, rough).min())
-        if not cosine >= LEAST_INT8_COSINE:  # NaN is refused too.
+        slide, precision = plan.slide, self._compute.precision
+        assert slide is not None
+        rows = plan.even_rows[:CHECKED_PATCHES, None]
+        pixels = np.concatenate([read_block(slide, plan.grid, row).pixels for row in rows])
+        with torch.no_grad():
+            exact = self._exact(self._exact.prepare(pixels, self._compute.device)).cpu()
+        cosine = float(torch.cosine_similarity(exact, self._run(self._network, pixels)).min())
+        if not cosine >= LEAST_COSINE:  # NaN is refused too.
             raise MoozyError(
-                f"On {slide.path}, int8 features have a cosine of {cosine:.3f} to exact ones, "
-                f"under {LEAST_INT8_COSINE}. Use fp32 in place of int8.",
+                f"On {slide.path}, {precision} features have a cosine of {cosine:.3f} to exact "
+                f"ones, under {LEAST_COSINE}. Use fp32 in place of {precision}.",
                 settings=["precision"],
             )
 

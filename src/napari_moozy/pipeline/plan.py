@@ -5,13 +5,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from napari_moozy.errors import MoozyError
 from napari_moozy.heatmaps.annotations import kept_patches
 from napari_moozy.pipeline.annotations import import_annotations
+from napari_moozy.pipeline.even_sampling import even_order
 from napari_moozy.pipeline.other_tools.pairing import PatchesFile
 from napari_moozy.records import (
     Annotation,
     Cutting,
+    Ints,
     Mask,
     PatchGrid,
     Progress,
@@ -41,6 +45,19 @@ class SlidePlan:
     def kept(self) -> Mask:
         """This marks the patches of the grid that the annotations leave in."""
         return kept_patches(self.grid, self.annotations)
+
+    @cached_property
+    def even_rows(self) -> Ints:
+        """These are the kept rows, of which any number of the first lie evenly over the tissue."""
+        return np.flatnonzero(self.kept)[even_order(self.grid.only(self.kept))]
+
+    def first(self, count: int | None) -> Mask:
+        """Mark an even sample of so many kept patches, or with None all of them."""
+        if count is None or count >= self.kept.sum():
+            return self.kept
+        chosen = np.zeros(len(self.grid), bool)
+        chosen[self.even_rows[:count]] = True
+        return chosen
 
 
 def open_with_mpp(path: Path, sizes: MppChoices) -> Slide:

@@ -2,17 +2,18 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from napari_moozy.heatmaps.scaling import display_levels
-from napari_moozy.pipeline.even_sampling import even_order, spread
-from napari_moozy.pipeline.extraction import Extraction, SlideFeatures
-from napari_moozy.records import CaseEncoding, Mask, ModelIdentity, PatchFeatures, Preview
+from napari_moozy.heatmaps.spreading import spread
+from napari_moozy.pipeline.budget import Encode, default_map, sample_of
+from napari_moozy.pipeline.extraction import Extraction
+from napari_moozy.pipeline.plan import SlidePlan
+from napari_moozy.records import ModelIdentity, PatchFeatures, Preview
 
-Encode = Callable[[Mapping[str, PatchFeatures]], CaseEncoding]
 _FIRST_PATCHES = 32
 _LEAST_OF_A_SLIDE = 4
 _MOST_SHARE = 0.6
@@ -20,86 +21,73 @@ _LEAST_WAIT_S = 3.0
 _WAIT_PER_PREVIEW = 30  # A preview costs up to four times the one before.
 
 
-class _Sampled:
-    """This orders the patches that count of one slide or feature file, so as to sample them."""
-
-    def __init__(self, source: SlideFeatures | PatchFeatures) -> None:
-        self.source = source
-        if isinstance(source, PatchFeatures):
-            self.grid, kept = source.grid, np.asarray(source.values.any(axis=1))
-        else:
-            self.grid, kept = source.plan.grid, source.plan.kept
-        self.rows = np.flatnonzero(kept)[even_order(self.grid.only(kept))]
-
-    def first(self, share: float) -> Mask:
-        """Mark the first patches of the order, from a share of 0 to 1."""
-        chosen = np.zeros(len(self.grid), bool)
-        chosen[self.rows[: max(_LEAST_OF_A_SLIDE, math.ceil(share * len(self.rows)))]] = True
-        return chosen
-
-    def features(self, share: float) -> PatchFeatures:
-        """Give the features of the first patches, without the damaged and the empty ones."""
-        take = self.source.only if isinstance(self.source, PatchFeatures) else self.source.of_rows
-        sample = take(self.first(share))
-        return sample.only(np.isfinite(sample.values[:, 0]) & sample.values.any(axis=1))
-
-
 def previews(
     extraction: Extraction,
-    from_files: Mapping[Path, PatchFeatures],
+    from_files: Mapping[SlidePlan, PatchFeatures],
     model: ModelIdentity,
     encode: Encode,
 ) -> Iterator[Preview]:
-    """Yield rough heatmaps, each from twice the patches of the last.
+    """Yield rough heatmaps, each from twice as many patches of each slide as the last.
 
     They end once the rest of the extraction is too short to be worth another.
     """
-    slides = {path: _Sampled(features) for path, features in from_files.items()}
-    extracted = {slide: _Sampled(slide) for slide in extraction.slides}
-    slides |= {slide.plan.source.path: sampled for slide, sampled in extracted.items()}
-    total = sum(len(sampled.rows) for sampled in slides.values())
-    count = _FIRST_PATCHES // 2
+    plans = [*from_files, *(slide.plan for slide in extraction.slides)]
+    total = sum(int(plan.kept.sum()) for plan in plans)
+    first = count = max(_LEAST_OF_A_SLIDE, math.ceil(_FIRST_PATCHES / len(plans)))
     cost_s = 0.0
 
-    def is_known(share: float) -> bool:
-        return not any(slide.missing[extracted[slide].first(share)].any() for slide in extracted)
+    def is_rough(count: int) -> bool:
+        """Tell whether so many patches of each slide are still well short of the final result."""
+        now, at_last = (
+            sum(int(slide.plan.first(most).sum()) for slide in extraction.slides)
+            for most in (count, extraction.budget)
+        )
+        return now <= _MOST_SHARE * at_last
 
-    while extraction.missing and 2 * count <= total * _MOST_SHARE:
-        count *= 2
-        missing = extraction.missing
-        started = time.monotonic()
-        for slide, sampled in extracted.items():
-            extraction.encode(slide, sampled.first(count / total))
+    while extraction.missing and is_rough(count):
+        missing, started = extraction.missing, time.monotonic()
+        extraction.encode_first(count)
         if encoded := missing - extraction.missing:
             left_s = (time.monotonic() - started) / encoded * extraction.missing
             if left_s < max(_LEAST_WAIT_S, _WAIT_PER_PREVIEW * cost_s):
                 return
         elif extraction.missing < count / 2:
             return
-        elif _FIRST_PATCHES < count <= total * _MOST_SHARE / 2 and is_known(2 * count / total):
-            continue  # An earlier run got further than this.
-        started = time.monotonic()
-        preview = _preview(slides, count / total, model, encode)
-        cost_s = time.monotonic() - started if count > _FIRST_PATCHES else 0.0  # That warms up.
-        if preview:
-            yield preview
+        is_passed = (
+            is_rough(2 * count) and extraction.done_of_each >= 2 * count
+        )  # by an earlier run
+        if count == first or not is_passed:
+            started = time.monotonic()
+            done = {
+                slide.plan: slide.of_rows(slide.plan.first(count)) for slide in extraction.slides
+            }
+            preview = _preview({**from_files, **done}, count, total, model, encode)
+            cost_s = time.monotonic() - started if count > first else 0.0  # The first warms up.
+            if preview:
+                yield preview
+        count *= 2
 
 
 def _preview(
-    slides: Mapping[Path, _Sampled], share: float, model: ModelIdentity, encode: Encode
+    slides: Mapping[SlidePlan, PatchFeatures],
+    count: int,
+    total: int,
+    model: ModelIdentity,
+    encode: Encode,
 ) -> Preview | None:
-    """Run the model on a share of each slide. Give None if that makes no map."""
-    samples = {path: sampled.features(share) for path, sampled in slides.items()}
-    samples = {path: sample for path, sample in samples.items() if len(sample.grid)}
+    """Run the model on so many patches of each slide. Give None if that makes no map."""
+    samples: dict[Path, PatchFeatures] = {}
+    for plan, features in slides.items():
+        sample = sample_of(features, plan, count)
+        is_usable = np.isfinite(sample.values[:, 0]) & sample.values.any(axis=1)
+        if is_usable.any():
+            samples[plan.source.path] = sample.only(is_usable)
     if not samples:
         return None
-    maps = encode({str(path): sample for path, sample in samples.items()}).maps
-    kinds = [kind for kind in maps[0] if any(np.isfinite(slide[kind]).any() for slide in maps)]
-    if not kinds:
+    encoding = encode({str(path): sample for path, sample in samples.items()})
+    if (kind := default_map(encoding)) is None:
         return None
-    grids = {path: slides[path].grid.only(slides[path].first(1)) for path in samples}
-    of_samples = dict(zip(samples, display_levels(maps, kinds[0]), strict=True))
-    levels = {path: spread(samples[path].grid, of_samples[path], grids[path]) for path in samples}
+    shown = [*map(spread, samples.values(), display_levels(encoding.maps, kind))]
+    grids, levels = (dict(zip(samples, part, strict=True)) for part in zip(*shown, strict=True))
     seen = sum(len(sample.grid) for sample in samples.values())
-    total = sum(len(sampled.rows) for sampled in slides.values())
-    return Preview(model, kinds[0], seen, total, grids, levels)
+    return Preview(model, kind, seen, total, grids, levels)

@@ -17,10 +17,12 @@ from napari_moozy.records import (
     TOKENS,
     Annotation,
     Floats,
+    LastDoubling,
     Maps,
     Prediction,
     Projection,
     Provenance,
+    Sampling,
     SlideResult,
     slide_shares,
 )
@@ -33,7 +35,7 @@ from napari_moozy.store.destination import (
     require_same_case,
     require_same_patient,
 )
-from napari_moozy.store.features import feature_file_bytes, read_features
+from napari_moozy.store.features import feature_file_bytes, passed_over_in, read_features
 from napari_moozy.store.files.atomic import writing_to
 from napari_moozy.store.files.hdf5 import hdf5_bytes, read_array, reading_hdf5
 from napari_moozy.store.files.locks import locked
@@ -74,11 +76,17 @@ class CaseResult:
     pictures: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # PNG, by name
     review: Review = field(default_factory=Review)
     default_id: str | None = None  # the name that its files gave it, if nobody chose one
+    last_doubling: LastDoubling | None = None  # of a sampled result
 
     @property
     def projection(self) -> Projection | None:
         """This is the 2-D projection of the patch features, if one was computed."""
         return self.projections.get(FEATURES)
+
+    @property
+    def sampling(self) -> Sampling | None:
+        """This says how many patches a sampled result rests on. It is None for a full one."""
+        return Sampling.of([slide.features for slide in self.slides], self.last_doubling)
 
     @property
     def key(self) -> str:
@@ -123,7 +131,21 @@ class CaseResult:
         """Add the projections of ``other``, the same analysis perhaps in another order."""
         names = [slide.name for slide in other.slides]
         ordered = other.in_order([names.index(slide.name) for slide in self.slides])
-        return replace(self, projections={**ordered.projections, **self.projections})
+        added = {name: ordered.projections[name] for name in self.lacking_from(other)}
+        return replace(self, projections={**self.projections, **added})
+
+    def needs_projection(self, source: str = FEATURES) -> bool:
+        """Tell whether a projection is absent, or only a stand-in for the UMAP."""
+        return source not in self.projections or self.projections[source].awaits_umap
+
+    def lacking_from(self, other: "CaseResult") -> list[str]:
+        """Name the projections that ``other`` has, where this has none or only a stand-in."""
+        return [
+            source
+            for source, projection in other.projections.items()
+            if source not in self.projections
+            or (self.needs_projection(source) and not projection.awaits_umap)
+        ]
 
     def with_evidence(self, target: str, maps: Mapping[str, Maps]) -> "CaseResult":
         """Add one target's evidence maps, given by slide name."""
@@ -188,13 +210,28 @@ def add_projections(folder: Path, result: CaseResult) -> None:
     case_folder(folder)  # The lock would make a folder that is gone again.
     with writing_to(folder), locked(folder / LOCK) as hold:
         stored = _read_case(folder)
-        if stored.key == result.key and set(result.projections) - set(stored.projections):
+        if stored.key == result.key and stored.lacking_from(result):
             manifest = read_manifest(folder)
             added = stored.with_projections_of(result)
             manifest.has_projection = FEATURES in added.projections
             manifest.has_token_projection = TOKENS in added.projections
             require_nothing_newer(folder)
             replace_files(folder, with_manifest(manifest, _projection_files(added)), [], hold)
+
+
+def add_pictures(folder: Path, result: CaseResult) -> None:
+    """Give a saved case a result's pictures, unless it is another analysis or case by now."""
+    case_folder(folder)  # The lock would make a folder that is gone again.
+    with writing_to(folder), locked(folder / LOCK) as hold:
+        manifest = read_manifest(folder)
+        with reading_hdf5(current(folder, EMBEDDING_FILE), RESTORE) as file:
+            is_same = np.array_equal(read_array(file["features"], None), result.embedding)
+        is_same &= all(slide_file(slide.name) in manifest.files() for slide in result.slides)
+        if is_same and manifest.case_id == result.case_id:
+            manifest.pictures = list(dict.fromkeys([*manifest.pictures, *result.pictures]))
+            files = [(picture_file(name), png) for name, png in result.pictures.items()]
+            require_nothing_newer(folder)
+            replace_files(folder, [*with_manifest(manifest, []), *files], [], hold)
 
 
 def load_case(folder: str | os.PathLike[str]) -> CaseResult:
@@ -222,6 +259,7 @@ def _read_case(folder: Path) -> CaseResult:
         dict(_read_pictures(manifest, folder)),
         read_review(folder) or Review(annotations=_annotations(manifest.slides)),
         manifest.default_id,
+        manifest.last_doubling,
     )
 
 
@@ -250,6 +288,7 @@ def _files(result: CaseResult, folder: Path) -> Iterator[tuple[str, bytes]]:
         maps=names,
         case_id=result.case_id,
         default_id=result.default_id,
+        last_doubling=result.last_doubling,
         slides=[SlideEntry.of(slide, folder) for slide in result.slides],
         provenance=result.provenance,
         warnings=list(result.case_warnings),
@@ -293,13 +332,15 @@ def _stacked_maps(manifest: Manifest) -> dict[str, list[str]]:
 def _projection_files(result: CaseResult) -> Iterator[tuple[str, bytes]]:
     for source, projection in result.projections.items():
         arrays = {name: getattr(projection, name) for name in _PROJECTION_ARRAYS}
-        yield PROJECTION_FILES[source], hdf5_bytes(arrays, {"/": {"method": projection.method}})
+        about = {"method": projection.method, "awaits_umap": projection.awaits_umap}
+        yield PROJECTION_FILES[source], hdf5_bytes(arrays, {"/": about})
 
 
 def _read_slide(entry: SlideEntry, manifest: Manifest, folder: Path) -> SlideResult:
     path = current(folder, slide_file(entry.name))
     with reading_hdf5(path, RESTORE) as file:
         embedding = read_array(file["embedding"], None)
+        passed_over = passed_over_in(file)
         region = read_array(file["region"], entry.patches, kinds="iu") if "region" in file else None
         of_regions = None if region is None else read_array(file["region_embeddings"], None, None)
         named = [name for name in _NAMED_DATASETS if name in file or name in (manifest.maps or ())]
@@ -312,7 +353,7 @@ def _read_slide(entry: SlideEntry, manifest: Manifest, folder: Path) -> SlideRes
     features = read(path, manifest.provenance.patch_encoder.name)
     if len(features.grid) != entry.patches:
         raise of_another_slide(path, entry)
-    features = replace(features, warnings=tuple(entry.warnings))
+    features = replace(features, warnings=tuple(entry.warnings), passed_over_xy=passed_over)
     source, chosen = entry.source(folder), tuple(entry.annotations)
     return SlideResult(entry.name, source, features, embedding, maps, chosen, region, of_regions)
 
@@ -321,7 +362,9 @@ def _read_projection(folder: Path, source: str) -> Projection:
     with reading_hdf5(current(folder, PROJECTION_FILES[source]), RESTORE) as file:
         xy = read_array(file["xy"], None, 2)
         numbers = (read_array(file[name], len(xy), kinds="iu") for name in _PROJECTION_ARRAYS[1:])
-        return Projection(file.attrs["method"], xy, *numbers)
+        slide_index, patch_index, cluster = numbers
+        awaits_umap = bool(file.attrs.get("awaits_umap", False))
+        return Projection(file.attrs["method"], xy, slide_index, patch_index, cluster, awaits_umap)
 
 
 def _read_pictures(manifest: Manifest, folder: Path) -> Iterator[tuple[str, bytes]]:

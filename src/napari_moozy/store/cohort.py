@@ -5,7 +5,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,7 @@ from napari_moozy.store.files.json_files import read_json
 from napari_moozy.store.patch_methods import mixed_patch_methods
 from napari_moozy.tables.read import read_own_table
 from napari_moozy.tables.table import Table
+from napari_moozy.tables.wording import listed
 from napari_moozy.tables.write import csv_bytes, from_cell
 
 MANIFEST, EMBEDDINGS, LABELS, STATUS = "cohort.json", "embeddings.h5", "labels.csv", "status.csv"
@@ -49,13 +50,15 @@ class Method:
     patch_encoder: str
     magnification: int
     max_patches: int | None
+    budget: int | None = None
 
     @classmethod
     def of(cls, made: Provenance) -> "Method":
         """Give the method that a result was made by."""
         options = made.settings
         assert options.magnification is not None  # A result's is always settled.
-        return cls(made.model, made.patch_encoder.name, options.magnification, options.max_patches)
+        limits = options.max_patches, options.budget
+        return cls(made.model, made.patch_encoder.name, options.magnification, *limits)
 
     def difference(self, other: "Method") -> str | None:
         """Word the first difference, as in "magnification 20, not 40", or give None."""
@@ -68,7 +71,18 @@ class Method:
             ours, theirs = getattr(self, name), getattr(other, name)
             if ours != theirs:
                 return f"{name.replace('_', ' ')} {ours or 'unset'}, not {theirs or 'unset'}"
+        if self.budget != other.budget:
+            return f"{_patches_within(self.budget)}, not {_patches_within(other.budget)}"
         return None
+
+    def is_completed_by(self, other: "Method") -> bool:
+        """Tell whether another method is this one with more of each slide's patches."""
+        is_more = self.budget is not None and (other.budget is None or other.budget > self.budget)
+        return is_more and replace(self, budget=other.budget).difference(other) is None
+
+
+def _patches_within(budget: int | None) -> str:
+    return "all patches" if budget is None else f"a budget of {budget:,} patches a slide"
 
 
 @dataclass(frozen=True)
@@ -104,6 +118,7 @@ class CaseSummary:
     warnings: str = ""
     stamp: str = ""  # of the files that it was made from, to tell quickly that none has changed
     patch_method: int = 0  # the oldest way that a slide of it was cut in; 0 for another tool's
+    is_sampled: bool = False
     why_redone: str = ""  # what was wrong with the saved result that this run replaced
 
     @classmethod
@@ -122,6 +137,7 @@ class CaseSummary:
             result.provenance.patch_encoder.sha256 or "",
             " ".join(slide_warnings(result.slides)),
             patch_method=min(filter(None, methods), default=0),
+            is_sampled=result.sampling is not None,
         )
 
 
@@ -140,11 +156,17 @@ class Cohort:
     slide_names: list[str]
     slide_fingerprints: list[str]
     patch_methods: list[int]  # of each case, as in its summary
+    is_sampled: list[bool]
 
     @property
     def mixture(self) -> str | None:
         """This warns if some of the cases were cut in an older way than the others."""
         return mixed_patch_methods(dict(zip(self.case_ids, self.patch_methods, strict=True)))
+
+    @property
+    def sampling(self) -> str | None:
+        """This warns if any case rests on a sample of its patches."""
+        return sampling_warning(dict(zip(self.case_ids, self.is_sampled, strict=True)))
 
     @cached_property
     def labels(self) -> Table:
@@ -188,6 +210,19 @@ class Cohort:
                 f"{case_id} was analysed with {difference} as the cases in {self.folder} were, "
                 "so their embeddings cannot be compared. Analyse it again that way."
             )
+
+
+def sampling_warning(is_sampled: Mapping[str, bool]) -> str | None:
+    """Say how many of a cohort's cases are sampled, and name them if the others are not."""
+    sampled = [case_id for case_id in is_sampled if is_sampled[case_id]]
+    if not sampled:
+        return None
+    if len(sampled) == len(is_sampled):
+        return "Every case is SAMPLED: it rests on only some of its patches."
+    return (
+        f"{len(sampled):,} of {len(is_sampled):,} cases are SAMPLED, and rest on only some of "
+        f"their patches: {listed(sampled)}. The others are whole."
+    )
 
 
 def case_folder_in(cohort: Path, case_id: str) -> Path:
@@ -235,7 +270,11 @@ def load_cohort(folder: Path) -> Cohort:
         methods = [0] * len(ids)
         if "patch_method" in file:
             methods = read_array(file["patch_method"], len(ids), kinds="iu").tolist()
-    return Cohort(folder, manifest, ids, embeddings, slide_case, names, fingerprints, methods)
+        is_sampled = [False] * len(ids)
+        if "is_sampled" in file:
+            is_sampled = (read_array(file["is_sampled"], len(ids), kinds="iu") > 0).tolist()
+    slides = slide_case, names, fingerprints
+    return Cohort(folder, manifest, ids, embeddings, *slides, methods, is_sampled)
 
 
 def read_summaries(folder: Path) -> Iterator[CaseSummary]:
@@ -259,6 +298,7 @@ def read_summaries(folder: Path) -> Iterator[CaseSummary]:
             warnings[case],
             stamps[case],
             cohort.patch_methods[case],
+            cohort.is_sampled[case],
         )
 
 
@@ -309,6 +349,7 @@ def _embeddings_file(cases: Sequence[CaseSummary], model: ModelIdentity) -> byte
         "features": np.stack([case.embedding for case in cases]),
         "patch_mean": np.stack([case.patch_mean for case in cases]),
         "patch_method": [case.patch_method for case in cases],
+        "is_sampled": [int(case.is_sampled) for case in cases],
         "slides/features": np.concatenate([case.slide_embeddings for case in cases]),
         "slides/case_index": [at for at, case in enumerate(cases) for _ in case.slide_names],
     }

@@ -26,12 +26,14 @@ from napari_moozy.store.files.hdf5 import (
     hdf5_bytes,
     numeric,
     positive_fact,
+    read_array,
     reading_hdf5,
     skipping_bad_file,
     text_of,
 )
 
 FEATURE_NAMES = ("features", "feats")
+_PASSED_OVER = "passed_over_coords"
 
 
 def read_features(path: Path, encoder: str, mpp: float | None = None) -> PatchFeatures:
@@ -40,9 +42,10 @@ def read_features(path: Path, encoder: str, mpp: float | None = None) -> PatchFe
     ``mpp`` is the slide's, and is needed only for coordinates that are in microns.
     """
     with open_features(path, encoder, mpp) as file:
-        values = file.read()
+        values, passed_over = file.read(), file.passed_over_xy
     warnings = (*file.warnings, *taken_to_be(file.encoder, encoder))
-    return PatchFeatures(file.grid, values, file.encoder, warnings, file.colour, file.patch_method)
+    made_with = file.colour, file.patch_method
+    return PatchFeatures(file.grid, values, file.encoder, warnings, *made_with, passed_over)
 
 
 def taken_to_be(stated: EncoderIdentity | None, encoder: str) -> tuple[str, ...]:
@@ -61,6 +64,7 @@ class FeatureRows:
         self.grid, of_grid = grid_in(file, path, mpp)
         self.slide_fingerprint = text_of(file.attrs.get("slide_fingerprint"))
         self.warnings = (*(text_of(file.attrs.get("warnings")) or "").splitlines(), *of_grid)
+        self.passed_over_xy = passed_over_in(file)
         self.colour = text_of(self._dataset.attrs.get("colour"))
         self.patch_method = patch_method_of(self._dataset)
         if self._dataset.ndim != 2 or len(self._dataset) != len(self.grid):
@@ -117,6 +121,11 @@ def encoders_in(path: Path) -> list[str]:
     return [name for name in widths_in(path) if name]
 
 
+def passed_over_in(file: h5py.File) -> Ints | None:
+    """Read the corners of the patches that a sample lacks, or give None if it is no sample."""
+    return read_array(file[_PASSED_OVER], None, 2, kinds="iu") if _PASSED_OVER in file else None
+
+
 def patch_method_of(features: h5py.Dataset) -> int | None:
     """Give the way in which we cut a dataset's patches, or None for another tool's."""
     is_ours = text_of(features.attrs.get("colour")) == RAW_COLOUR  # The first release says no more.
@@ -148,6 +157,8 @@ def feature_file_bytes(
     }
     datasets: dict[str, Any] = {"features": features.values, **extra}
     attributes: dict[str, Any] = {"/": of_file, "features": of_features}
+    if features.passed_over_xy is not None:
+        datasets[_PASSED_OVER], of_file[VERSION_KEY] = features.passed_over_xy, 2
     if grid.has_coordinates:
         datasets["coords"], attributes["coords"] = grid.level0_xy, of_coords
     return hdf5_bytes(datasets, attributes)

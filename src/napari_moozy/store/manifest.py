@@ -11,6 +11,7 @@ from napari_moozy.records import (
     FEATURES,
     TOKENS,
     Annotation,
+    LastDoubling,
     Prediction,
     Provenance,
     SlideResult,
@@ -128,6 +129,7 @@ class Manifest(BaseModel):
     provenance: Provenance
     warnings: list[str]
     predictions: list[Prediction]
+    last_doubling: LastDoubling | None = None
     has_projection: bool
     has_token_projection: bool = False
     pictures: list[FileName]

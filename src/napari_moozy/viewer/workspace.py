@@ -6,6 +6,7 @@ from typing import Any
 from qtpy.QtCore import QEvent, QObject, QTimer
 
 from napari_moozy.viewer.background.main_thread import jobs_of
+from napari_moozy.viewer.background.worker.standby import close_workers
 from napari_moozy.viewer.canvas.camera import Camera
 from napari_moozy.viewer.canvas.case_canvas import CaseCanvas
 from napari_moozy.viewer.canvas.drawing_gestures import DrawingGestures
@@ -55,6 +56,7 @@ class Workspace(QObject):
         offer = QTimer(self, singleShot=True, interval=0, timeout=lambda: self.saving.offer())
         session.review.needs_folder.connect(lambda: offer.start())
         self.parent().installEventFilter(self)
+        self.destroyed.connect(lambda: close_workers())
         session.jobs.start("warm-up", lambda _: _warm_up())
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:

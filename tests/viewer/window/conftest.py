@@ -35,6 +35,12 @@ def no_machine_check(monkeypatch):
     monkeypatch.setattr("napari_moozy.viewer.session.readiness.Readiness.start", lambda self: None)
 
 
+@pytest.fixture(autouse=True)
+def workers_outlast_windows(monkeypatch):
+    """Spare each test the import of torch. A worker takes the test's variables with each call."""
+    monkeypatch.setattr("napari_moozy.viewer.workspace.close_workers", lambda: None)
+
+
 @pytest.fixture
 def answers(monkeypatch):
     """What the user picks in the next dialogs."""

@@ -48,7 +48,7 @@ def test_naparis_layers_menu_opens_a_panel(window):
 def test_choices_last_between_starts_but_a_samples_model_does_not(open_window, preferences):
     first = open_window()
     first.choose_model("demo-care")
-    first.case.slides.form.options["int8"].native.click()
+    first.case.slides.form.options["fast"].native.click()
     first.session.files.open_sample(analyse=True)
     assert first.state.options.model == "demo"
     first.session.files.new_case()
@@ -56,7 +56,7 @@ def test_choices_last_between_starts_but_a_samples_model_does_not(open_window, p
 
     preferences()
     second = open_window()
-    assert (second.state.options.model, second.state.options.precision) == ("demo-care", "int8")
+    assert (second.state.options.model, second.state.options.precision) == ("demo-care", "fast")
     assert second.case.slides.form.options["model"].current_choice == "CARE demo (synthetic)"
 
 

@@ -24,7 +24,8 @@ def no_machine_check():
 
 
 @pytest.fixture(autouse=True)
-def hub(tmp_path, monkeypatch, vit_folder):
+def hub(tmp_path, monkeypatch, vit_folder, new_workers):
+    monkeypatch.setattr("napari_moozy.viewer.session.readiness._warm_up", lambda _: None)
     with standing_in(monkeypatch, tmp_path / "hub") as hub:
         hub.files[CHECKPOINT] = SMALL.read_bytes()
         hub.publish(PRESETS[LUNIT].repository, vit_folder)

@@ -7,7 +7,7 @@ from support import stained, write_tiff
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import TOKENS
-from napari_moozy.viewer.background.process import WorkerCall
+from napari_moozy.viewer.background.worker.call import WorkerCall
 
 pytestmark = pytest.mark.slow
 
@@ -17,12 +17,12 @@ def layouts(monkeypatch):
     """The first layout fails and later ones succeed. It lists the functions that were called."""
     called = []
 
-    def worker_call(function, *arguments):
+    def worker_call(function, *arguments, **keywords):
         def work(progress):
             called.append(function)
             if len(called) == 1:
                 raise MoozyError("There is too little memory.")
-            return WorkerCall(function, *arguments)(progress)
+            return WorkerCall(function, *arguments, **keywords)(progress)
 
         return work
 

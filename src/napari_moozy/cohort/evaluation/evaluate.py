@@ -35,6 +35,9 @@ def evaluate(
     """
     if cohort.mixture:
         say(f"{cohort.mixture} A probe can learn that difference.")
+    sampled = [each for each in (cohort, compared) if each and each.sampling]
+    for each in sampled:
+        say(f"{each.folder}: {each.sampling}")
     task = labelled_task(cohort, settings, say, compared)
     tester = _Tester(task, settings, progress)
     x = cohort.embeddings[task.cases]
@@ -74,6 +77,7 @@ def evaluate(
         geometry.stability(cohort.embeddings),
         comparison,
         task.event,
+        is_sampled=bool(sampled),
     )
 
     def fit_to_all() -> Probe:

@@ -105,6 +105,7 @@ class Evaluation:
     stability: float
     compared: ComparedModel | None = None
     event: str = ""  # which values were taken as the event, in words
+    is_sampled: bool = False  # Some of the cases rest on a sample of their patches.
 
     @property
     def headline(self) -> str:
@@ -119,8 +120,9 @@ class Evaluation:
         classes = self.targets.classes or ("censored", "with an event")
         parts = ", ".join(f"{name}: {(values == at).sum():,}" for at, name in enumerate(classes))
         left_out = f"{self.unlabelled:,} without a label were left out."
+        sampled = " Cases are SAMPLED, so full results may score otherwise." * self.is_sampled
         reading = f"; {self.event}" if self.event else ""
-        return f"{len(values):,} cases ({parts}){reading}. {left_out}"
+        return f"{len(values):,} cases ({parts}){reading}. {left_out}{sampled}"
 
     def table(self) -> list[tuple[str, ...]]:
         """Give each predictor's means and standard deviations, under a header row."""

@@ -41,7 +41,8 @@ def report_of(context: ExportContext, progress: Progress) -> Report:
     model = context.model.label
     meaning = f" Colours show {colours}" if context.kind else ""
     mixture = filter(warns_of_mixture, context.warnings())  # It puts the whole report in doubt.
-    banner = " ".join([*mixture, f"{RESEARCH_USE}{meaning} Model: {model}."])
+    sampled = [sampling.notice] if (sampling := context.result.sampling) else []
+    banner = " ".join([*mixture, *sampled, f"{RESEARCH_USE}{meaning} Model: {model}."])
     return Report(title, banner, RESEARCH_USE, sections)
 
 
@@ -165,6 +166,10 @@ def _provenance(context: ExportContext) -> Section:
     settings = made.settings
     encoder = made.patch_encoder
     patches = f"at most {settings.max_patches:,} a slide" if settings.max_patches else "all"
+    if context.result.sampling:
+        of_budget = f" of at most {settings.budget:,} a slide" if settings.budget else ""
+        sample = f"an even sample{of_budget}"
+        patches = f"{sample}; of those, {patches}" if settings.max_patches else sample
     enlarged = ", upsampled where the scan is coarser" if settings.upsample else ""
     rows = [
         ("Model", f"{context.model.label}; SHA-256 {context.model.sha256}"),

@@ -129,7 +129,7 @@ class Block(nn.Module):
         if isinstance(bias, Groups):
             return bias.attend(query, key, value)
         is_large = tokens.shape[1] >= _RECOMPUTED_FROM_TOKENS and not self.recompute
-        if is_large and not torch.is_autocast_enabled(tokens.device.type):
+        if is_large and tokens.is_cpu and not torch.is_autocast_enabled("cpu"):
             with not_keeping((query, key, value), partial(self._project, tokens, slice(None))):
                 return attend(query, key, value, bias)
         return attend(query, key, value, bias)

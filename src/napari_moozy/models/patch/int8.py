@@ -34,7 +34,7 @@ class Int8Linear(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         """Turn float tokens [..., inputs] into float [..., outputs]."""
-        rows = tokens.flatten(0, -2)
+        rows = tokens.flatten(0, -2).float()  # Attention may have been in bf16.
         lows = rows.amin(1, keepdim=True)
         scales = (rows.amax(1, keepdim=True) - lows).clamp_(min=1e-12) / _TOKEN_STEPS
         # Converting drops the fraction, so half a step more makes it round.

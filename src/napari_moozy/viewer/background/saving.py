@@ -1,12 +1,12 @@
 """Write a case to a folder: its numbers first, and its pictures once they are drawn."""
 
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.records import no_progress
-from napari_moozy.store.case import CaseResult
+from napari_moozy.store.case import CaseResult, add_pictures
 from napari_moozy.store.cohort import Method, is_cohort_folder, read_cohort_manifest
 from napari_moozy.store.destination import (
     is_in_worklist,
@@ -16,6 +16,10 @@ from napari_moozy.store.destination import (
 from napari_moozy.store.reviews.study import cohort_around
 
 _ONE_WRITER = threading.Lock()
+
+
+class _OutdatedError(Exception):
+    """This ends the drawing of pictures that a later save has made needless."""
 
 
 @dataclass(eq=False)
@@ -38,12 +42,17 @@ class Saving:
         """Draw the pictures, and add them unless the case was moved or saved again meanwhile."""
         from napari_moozy.export.pictures import with_overlay_pictures, with_projection_picture
 
-        pictured = with_projection_picture(with_overlay_pictures(self.result, no_progress))
-        with _ONE_WRITER:
-            if not self.is_outdated:
+        def stop_if_outdated(*_: object) -> None:
+            if self.is_outdated:
+                raise _OutdatedError
+
+        with suppress(_OutdatedError):
+            pictured = with_projection_picture(with_overlay_pictures(self.result, stop_if_outdated))
+            with _ONE_WRITER:
+                stop_if_outdated()
                 contents = {slide.source.fingerprint for slide in pictured.slides}
                 require_still_there(self.folder, contents)
-                pictured.save(self.folder)
+                add_pictures(self.folder, pictured)
 
     def _require_fitting(self) -> None:
         folder = self.folder.resolve()

@@ -165,6 +165,8 @@ class CaseCanvas:
                 warnings.append(shown.notice)
             elif not case.is_current:
                 warnings.append(_OUT_OF_DATE)
+            elif case.result and (sampling := case.result.sampling):
+                warnings.append(sampling.notice)
         name = (case.name or _UNNAMED) if case.entries or case.folder else ""
         self.wording.show(name, list(filter(None, warnings)) if name else [], lines)
         dress = bool(name), all(slide.to_scale for slide in self.placements)

@@ -104,7 +104,7 @@ class EmbeddingPanel(Panel):
 
     def _absence(self) -> str:
         if self._search.is_projecting:
-            return "Computing the UMAP… The first one on a machine takes a minute or two."
+            return "Laying out the patches…"
         return (
             self._case.no_exploring
             or "There is no UMAP of these yet. Choose them again to make it."
@@ -114,7 +114,7 @@ class EmbeddingPanel(Panel):
         if (selected := self._search.selected_points) is not None:
             return f"{selected.sum():,} of {len(selected):,} patches are selected. Some of them:"
         return (
-            f"{projection.method} of {len(projection.xy):,} patches. Click a point to go there, or "
+            f"{projection.title}. Click a point to go there, or "
             "circle some to paint them. Typical of each cluster:"
         )
 

@@ -71,13 +71,13 @@ class MessageLine(Note):
 
 
 class RunBar(QWidget):
-    """This shows what a run is doing, beside its Cancel button."""
+    """This shows what a run is doing, beside its Cancel button and any ``others``."""
 
-    def __init__(self, status: Status, cancel: Callable[[], object]) -> None:
+    def __init__(self, status: Status, cancel: Callable[[], object], *others: QWidget) -> None:
         super().__init__()
         self.status, self.bar = Note(), QProgressBar(textVisible=False)
         self.cancel = button("Cancel", cancel)
-        column(self, self.status, row(self.bar, self.cancel, stretch=self.bar))
+        column(self, self.status, row(self.bar, *others, self.cancel, stretch=self.bar))
         keep_refreshed(self, lambda: self._show_progress(*status.progress), status.events.progress)
 
     def _show_progress(self, text: str, done: int, total: int) -> None:

@@ -1,6 +1,7 @@
 """Run the model on the open case: the analysis, evidence maps, probes and what-if."""
 
 import threading
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -12,10 +13,11 @@ from psygnal import Signal
 
 from napari_moozy.map_kinds import EVIDENCE, WHAT_IF, evidence_target
 from napari_moozy.options import AnalysisOptions
+from napari_moozy.progress import EncodingStep
 from napari_moozy.records import Maps, Preview, Progress, WhatIf
 from napari_moozy.store.case import CaseResult
-from napari_moozy.viewer.background.process import WorkerCall
 from napari_moozy.viewer.background.threads import Jobs
+from napari_moozy.viewer.background.worker.call import WorkerCall
 from napari_moozy.viewer.session.case import OpenCase
 from napari_moozy.viewer.session.events import BUSY, RUN, Evented, Status
 from napari_moozy.viewer.session.heatmap import Heatmap
@@ -38,6 +40,9 @@ class Analysis(Evented):
     review: Reviewing
     starts_when_ready: bool = False  # as soon as the attached slides have been checked
     held: str | None = None  # why it is not for this part to analyse the open case
+    time_budget_minutes: int = 0  # after which an analysis keeps its sample; 0 for none
+    can_finish_now: bool = False  # Patches are being encoded.
+    _is_told_to_finish: bool = False
 
     finished = Signal()  # A new analysis has become the case's result.
     probe_applied = Signal()
@@ -70,13 +75,19 @@ class Analysis(Evented):
     def start(self) -> None:
         """Analyse the attached files with the case's options and regions."""
         entries, options = self.case.entries, self.case.options
+        started, self._is_told_to_finish = time.monotonic(), False
+
+        def should_finish() -> bool:
+            is_late = 0 < 60 * self.time_budget_minutes < time.monotonic() - started
+            return self._is_told_to_finish or is_late
+
         call = WorkerCall(
             "napari_moozy.pipeline.analyze:analyze_case",
             [entry.path for entry in entries],
             mpp={str(entry.path): entry.given_mpp for entry in entries if entry.given_mpp},
             patches={str(entry.path): entry.patches for entry in entries if entry.patches},
             drawn=self.case.review.annotations,
-            callbacks={"on_preview": self._previewed},
+            callbacks={"on_preview": self._previewed, "should_finish": should_finish},
             **asdict(options.on_cpu_if_int8()),
         )
 
@@ -85,8 +96,17 @@ class Analysis(Evented):
                 return call(progress)
 
         clock = TimedRun()
-        on_done = partial(self._analysed, options, clock)
-        self.jobs.start(RUN, work, on_done, self.status.begin_run(clock))
+        show_progress = self.status.begin_run(clock)
+
+        def on_progress(what: str, done: int, total: int) -> None:
+            self.can_finish_now = isinstance(what, EncodingStep) and not self._is_told_to_finish
+            show_progress(what, done, total)
+
+        self.jobs.start(RUN, work, partial(self._analysed, options, clock), on_progress)
+
+    def finish_now(self) -> None:
+        """Have the analysis stop encoding, and keep the even sample that is done as its result."""
+        self._is_told_to_finish, self.can_finish_now = True, False
 
     def cancel(self) -> None:
         """Stop the run."""
@@ -104,7 +124,9 @@ class Analysis(Evented):
 
     def apply_probe(self, file: Path) -> None:
         """Add a saved probe's prediction, and show its evidence."""
-        self._rerun("napari_moozy.viewer.background.use_cases:apply_probe", self._probed, file=file)
+        self._rerun(
+            "napari_moozy.viewer.background.worker.use_cases:apply_probe", self._probed, file=file
+        )
 
     def recompute(self) -> None:
         """Find what the case would be under the review's regions and ticks."""
@@ -120,7 +142,7 @@ class Analysis(Evented):
 
     def _jobs_changed(self) -> None:
         if not self.busy:
-            self.heatmap.preview = None
+            self.heatmap.preview, self.can_finish_now = None, False
         if self.starts_when_ready and self.obstacle is None:
             self.starts_when_ready = False
             self.start()
@@ -138,6 +160,8 @@ class Analysis(Evented):
         case.set_result(result)
         case.set_entries(replace(entry, changed=False) for entry in case.entries)
         case.shown.emit()
+        if result.sampling:
+            self.status.say(result.sampling.warning)
         self.finished.emit()
 
     def _explained(self, target: str, maps: Mapping[str, Maps]) -> None:

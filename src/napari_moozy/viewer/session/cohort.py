@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from napari_moozy.cohort.map import CohortMap, Colouring, colouring, lay_out
 from napari_moozy.cohort.similar_cases import CaseIndex
 from napari_moozy.errors import MoozyError
-from napari_moozy.options import AnalysisOptions
+from napari_moozy.options import LESS_EXACT, AnalysisOptions
 from napari_moozy.pipeline.registry import SAMPLE_MODEL
 from napari_moozy.records import Floats, Neighbours, Progress
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.cohort import load_cohort
 from napari_moozy.store.files.user_folders import cache_folder
 from napari_moozy.store.probe import Probe, save_probe
-from napari_moozy.viewer.background.process import WorkerCall
 from napari_moozy.viewer.background.threads import Jobs
+from napari_moozy.viewer.background.worker.call import WorkerCall
+from napari_moozy.viewer.background.worker.standby import FOR_UMAP
 from napari_moozy.viewer.session.case import OpenCase
 from napari_moozy.viewer.session.events import BUSY, EXPORT, OPENING, RUN, Evented, Status
 
@@ -91,7 +92,7 @@ class OpenCohort(Evented):
     def make(self, table: Path, slides: Path, folder: Path) -> None:
         """Analyse a table's cases with the case's options, or carry a cohort on with its own."""
         options = self.case.options
-        if options.precision == "int8":  # That tick lasts between starts, and is not in sight here.
+        if options.precision in LESS_EXACT:  # That tick outlasts a start, and is out of sight.
             options = replace(options, precision="auto")
         self._make(table, slides, folder, options)
 
@@ -115,7 +116,7 @@ class OpenCohort(Evented):
         def work(progress: Progress) -> tuple[CohortMap, Colouring]:
             def project(vectors: Floats) -> Floats:
                 function = "napari_moozy.heatmaps.projection:project_cohort"
-                return WorkerCall(function, vectors, method)(progress)
+                return WorkerCall(function, vectors, method, standby=FOR_UMAP)(progress)
 
             colours = colouring(cohort, of_slides, column)
             if shown and (shown.of_slides, shown.method) == (of_slides, method):
@@ -129,7 +130,7 @@ class OpenCohort(Evented):
         """Test a probe, with fields of ``EvaluationSettings``, perhaps on another cohort too."""
         assert self.index is not None
         self.evaluated = None
-        function = "napari_moozy.viewer.background.use_cases:evaluate_cohort"
+        function = "napari_moozy.viewer.background.worker.use_cases:evaluate_cohort"
         call = WorkerCall(function, self.index.cohort.folder, compared, **settings)
         self.jobs.start(RUN, call, self._take_evaluation, self.status.begin_run())
 
@@ -147,7 +148,7 @@ class OpenCohort(Evented):
         self.jobs.start(EXPORT, call, lambda _: self.status.say(f"Wrote {path}"))
 
     def _make(self, table: Path | None, slides: Path, folder: Path, how: AnalysisOptions) -> None:
-        function = "napari_moozy.viewer.background.use_cases:make_cohort"
+        function = "napari_moozy.viewer.background.worker.use_cases:make_cohort"
         call = WorkerCall(function, table, slides, folder, how)
         self.jobs.start(RUN, call, partial(self._made, folder), self.status.begin_run())
 

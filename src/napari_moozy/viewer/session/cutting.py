@@ -7,7 +7,7 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.options import AnalysisOptions
 from napari_moozy.pipeline.registry import MODELS
 from napari_moozy.records import Cutting, Progress
-from napari_moozy.viewer.background.process import WorkerCall
+from napari_moozy.viewer.background.worker.call import WorkerCall
 
 _ASKING = threading.Lock()  # The slides are checked side by side, and one answer serves them all.
 _OWN_CUTTINGS: dict[tuple[str, str | None], Cutting] = {}

@@ -29,7 +29,7 @@ from napari_moozy.store.case import CaseResult
 from napari_moozy.store.coordinates import is_in_microns
 from napari_moozy.store.finding import load_and_find, moved_to
 from napari_moozy.store.fingerprint import fingerprint, first_match
-from napari_moozy.viewer.background.process import WorkerCall
+from napari_moozy.viewer.background.worker.call import WorkerCall
 from napari_moozy.viewer.session.cutting import cutting_for
 
 _THUMBNAIL_SIDE = 192

@@ -69,7 +69,8 @@ def _export(context: ExportContext, exporter: ExportFormat, path: Path, progress
     """Write an export, and give what to tell the user."""
     written = export(context, exporter, path, progress)
     lacks = list(context.absences()) if exporter.shows_tissue else []
-    if exporter.shows_projection and context.kind and context.result.projection is None:
-        lacks.append("The UMAP was not ready, and is not in it.")
+    if exporter.shows_projection and context.kind and context.result.needs_projection():
+        instead = "a PCA stands in for it" if context.result.projection else "is not in it"
+        lacks.append(f"The UMAP was not ready, and {instead}.")
     where = path if written == [path] else f"{len(written)} files in {path}"
     return "\n".join([f"Wrote {where}", *lacks, *context.cautions()])

@@ -9,7 +9,6 @@ from psygnal import Signal
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.pipeline.registry import SAMPLE_MODEL
-from napari_moozy.records import Progress
 from napari_moozy.samples.bundled import SAMPLE_CASE_ID, sample_slides
 from napari_moozy.samples.download import skin_slide
 from napari_moozy.store.case import CaseResult, case_folder
@@ -24,6 +23,8 @@ from napari_moozy.viewer.session.heatmap import HOTSPOTS, OVERLAY
 from napari_moozy.viewer.session.review import Reviewing
 from napari_moozy.viewer.session.search import Search
 from napari_moozy.viewer.session.slides import Slides
+
+_PICTURES = "pictures"
 
 
 @dataclass(eq=False)
@@ -90,19 +91,13 @@ class CaseFiles:
             self.jobs.start(OPENING, lambda _: restore(case_folder(path)), on_done)
 
     def save(self, folder: Path, is_quiet: bool = False) -> None:
-        """Write the result and its review, and then its pictures, in the background."""
+        """Write the result and its review in the background. Its pictures are drawn afterwards."""
         saving = self._saving_in(folder)
-
-        def work(
-            _: Progress,
-        ) -> None:  # It reports nothing, so not even closing the window stops it.
-            saving.write()
-            self.jobs.on_main_thread(partial(self._saved, saving))
-            saving.add_pictures()
 
         if not is_quiet:
             self.status.say("Saving…")
-        self.jobs.start(SAVING, work, lambda _: self._pictured(folder, is_quiet))
+        # Neither it nor its pictures report progress, so not even closing the window stops them.
+        self.jobs.start(SAVING, lambda _: saving.write(), lambda _: self._written(saving, is_quiet))
 
     def save_now(self, folder: Path) -> bool:
         """Write the result and its review before returning, or say why not and give False."""
@@ -113,7 +108,6 @@ class CaseFiles:
             self.status.fail(f"The case is not saved. {error}")
             return False
         self._saved(saving)
-        self.jobs.start(SAVING, lambda _: saving.add_pictures())
         return self.review.is_stored
 
     def start(
@@ -188,8 +182,10 @@ class CaseFiles:
             case.unsaved = is_renamed or case.result.slides != saved.slides
             self.review.saved(saved.review)
         self.saved.emit(saving.folder.resolve(), saved)
+        self.jobs.start((_PICTURES, saving.folder), lambda _: saving.add_pictures())
 
-    def _pictured(self, folder: Path, is_quiet: bool) -> None:
+    def _written(self, saving: Saving, is_quiet: bool) -> None:
+        self._saved(saving)
         if not (is_quiet or self.status.message.is_error):
-            self.status.say(f"Saved in {folder}")
+            self.status.say(f"Saved in {saving.folder}")
         self.search.store_projections()

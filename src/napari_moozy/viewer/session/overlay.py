@@ -13,6 +13,7 @@ from napari_moozy.heatmaps.legend import OPACITY
 from napari_moozy.heatmaps.palettes import DEFAULT_PALETTE, Palette
 from napari_moozy.heatmaps.raster import Raster, coverage, rasterise
 from napari_moozy.heatmaps.scaling import display_levels
+from napari_moozy.heatmaps.spreading import spread
 from napari_moozy.map_kinds import CLUSTERS, WHAT_IF, Scale, map_kind
 from napari_moozy.records import Floats, PatchGrid, Preview, Projection
 from napari_moozy.slides.tissue.outline import outline_segments
@@ -68,6 +69,7 @@ class Overlay:
     analysed: dict[Path, Raster] = field(default_factory=dict)  # the patches that the model saw
     outlines: dict[Path, Outlines] = field(default_factory=dict)  # of the model's regions
     contours: dict[Path, Outlines] = field(default_factory=dict)  # if they were asked for
+    sampled: set[Path] = field(default_factory=set)  # the slides whose values are spread
 
     def reading_at(self, path: Path, level0_xy: np.ndarray) -> str:
         """Give the value at a point of a slide in words."""
@@ -75,7 +77,11 @@ class Overlay:
         if path not in self.analysed or not self.analysed[path].covers(x, y).item():
             return "not analysed"
         distances = np.abs(self.grids[path].level0_centres - level0_xy).max(axis=1)
-        return self.reading(path, int(distances.argmin()))
+        reading = self.reading(path, int(distances.argmin()))
+        is_in_sample = (
+            path not in self.sampled or distances.min() <= self.grids[path].level0_side / 2
+        )
+        return reading if is_in_sample else f"not in the sample; nearby, {reading}"
 
     def reading(self, path: Path, row: int) -> str:
         """Give one patch's value in words."""
@@ -127,12 +133,15 @@ def compute_overlay(
     as_contours = style.as_contours and kind.is_graded
     for slide, levels, raw in zip(slides, scaled, raw_maps, strict=True):
         path, grid = slide.source.path, slide.features.grid
-        overlay.rasters[path] = rasterise(grid, levels, smoothing, threshold, kind.is_signed)
+        painted = (grid, levels) if kind.scale is Scale.MASK else spread(slide.features, levels)
+        overlay.rasters[path] = rasterise(*painted, smoothing, threshold, kind.is_signed)
         overlay.grids[path], overlay.values[path] = grid, (levels, raw)
         used = np.isfinite(raw) if name.startswith(WHAT_IF) else slide.used
-        overlay.analysed[path] = coverage(grid, used)
+        overlay.analysed[path] = coverage(slide.features, used)
+        if slide.features.passed_over_xy is not None:
+            overlay.sampled.add(path)
         if as_contours:
-            smooth = rasterise(grid, levels, smoothing)
+            smooth = rasterise(*painted, smoothing)
             overlay.contours[path] = _contours(smooth, style, kind.is_signed)
         if not name.startswith(WHAT_IF):  # A what-if has other regions than the result's.
             overlay.outlines[path] = region_outlines(slide)

@@ -3,9 +3,11 @@
 import os
 import time
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from napari_moozy.heatmaps.umap_layout import is_compiled
 from napari_moozy.models.nvidia import DeviceProblem
 from napari_moozy.options import AnalysisOptions
 from napari_moozy.pipeline.registry import PATCH_MEAN, PUBLISHED, WEIGHTS_VARIABLE
@@ -13,12 +15,13 @@ from napari_moozy.pipeline.weights_state import WeightsState
 from napari_moozy.records import Progress
 from napari_moozy.store.encoder_names import canonical_encoder_name
 from napari_moozy.store.encoder_presets import FREE_ENCODER, PRESETS
-from napari_moozy.viewer.background.process import WorkerCall
 from napari_moozy.viewer.background.threads import Jobs
+from napari_moozy.viewer.background.worker.call import WorkerCall
+from napari_moozy.viewer.background.worker.standby import FOR_MODELS, FOR_UMAP
 from napari_moozy.viewer.session.case import OpenCase
 from napari_moozy.viewer.session.events import RUN, Evented, Status
 
-_CHECK = "check"
+_CHECK, _WARMING = "check", "warming"
 _TYPING_PAUSE_S = 0.3
 
 
@@ -118,7 +121,7 @@ class Readiness(Evented):
             self.jobs.stop(_CHECK)
             return
         call = WorkerCall(
-            "napari_moozy.viewer.background.machine_check:check_machine",
+            "napari_moozy.viewer.background.worker.machine_check:check_machine",
             needs_weights=self.needed is not None,
             patch_encoder=self.needed and self.needed.patch_encoder,
         )
@@ -133,5 +136,17 @@ class Readiness(Evented):
     def _checked(
         self, gpu: str | None, problem: DeviceProblem | None, weights: WeightsState | None
     ) -> None:
+        if not self.devices:
+            self.jobs.start(_WARMING, _warm_up)
         self.devices = (gpu, "cpu") if gpu else ("cpu",)
         self.problem, self.weights = problem, weights
+
+
+def _warm_up(progress: Progress) -> None:
+    """Get ready for an analysis and its UMAP, while the user chooses slides."""
+    FOR_MODELS.warm()
+    import_module("napari_moozy.heatmaps.projection")
+    has_umap = is_compiled()  # Compiling would slow the first analysis, so it comes after that.
+    progress("Warming up", 0, 0)  # The window may have closed meanwhile.
+    if has_umap:
+        FOR_UMAP.warm()

@@ -14,11 +14,21 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.heatmaps.annotations import patches_in
 from napari_moozy.heatmaps.similarity import Patch, cosines, most_alike
 from napari_moozy.map_kinds import SELECTION, SIMILARITY
-from napari_moozy.records import FEATURES, TOKENS, Floats, Mask, Projection, SlideResult, Square
+from napari_moozy.records import (
+    FEATURES,
+    TOKENS,
+    Floats,
+    Mask,
+    Progress,
+    Projection,
+    SlideResult,
+    Square,
+)
 from napari_moozy.store.case import CaseResult, add_projections
 from napari_moozy.store.reviews.study import Blinds
-from napari_moozy.viewer.background.process import WorkerCall
 from napari_moozy.viewer.background.threads import Jobs
+from napari_moozy.viewer.background.worker.call import WorkerCall
+from napari_moozy.viewer.background.worker.standby import FOR_UMAP
 from napari_moozy.viewer.session.case import OpenCase, is_same_analysis
 from napari_moozy.viewer.session.events import Evented, Status
 from napari_moozy.viewer.session.heatmap import Heatmap
@@ -109,16 +119,26 @@ class Search(Evented):
         """Show the projection of the features or of the tokens, computing it if need be."""
         self.heatmap.projection_source = source
         result = self.case.explorable
-        if result is None or source in result.projections or self.is_projecting:
+        if result is None or not result.needs_projection(source) or self.is_projecting:
             return
-        if source == FEATURES:
-            function = "napari_moozy.heatmaps.projection:project_patches"
-            work = WorkerCall(function, result.slides, is_humble=True)
-        else:
-            function = "napari_moozy.viewer.background.use_cases:project_tokens"
-            work = WorkerCall(function, replace(result, pictures={}), self.case.options.model)
+        model_name, take = self.case.options.model, partial(self._take_projection, result, source)
+
+        def work(progress: Progress) -> Projection:
+            from napari_moozy.heatmaps.projection import principal_components  # a slow import
+
+            vectors = None
+            if source == TOKENS:
+                function = "napari_moozy.pipeline.recompute:patch_tokens"
+                vectors = WorkerCall(function, replace(result, pictures={}), model_name)(progress)
+            pca, points = principal_components(result.slides, vectors)
+            if not pca.awaits_umap:
+                return pca
+            self.jobs.on_main_thread(partial(take, pca))
+            function = "napari_moozy.heatmaps.projection:as_umap"
+            return WorkerCall(function, pca, points, standby=FOR_UMAP)(progress)
+
         self.status.drop_error()
-        self.jobs.start((_PROJECTION, source), work, partial(self._projected, result, source))
+        self.jobs.start((_PROJECTION, source), work, take)
 
     def store_projections(self) -> None:
         """Add the projections to the saved case, so that they are computed only once."""
@@ -151,12 +171,13 @@ class Search(Evented):
         likeness, self.alike = found
         self.heatmap.show_derived(SIMILARITY, likeness)
 
-    def _projected(self, result: CaseResult, source: str, projection: Projection) -> None:
+    def _take_projection(self, result: CaseResult, source: str, projection: Projection) -> None:
         assert self.case.result is not None
         # The slides may have been reordered or relinked meanwhile.
         projected = replace(result, projections={source: projection})
         self.case.set_result(self.case.result.with_projections_of(projected), self.case.unsaved)
-        self.store_projections()
+        if not projection.awaits_umap:
+            self.store_projections()
 
 
 def _similar(slides: Sequence[SlideResult], query: Patch) -> tuple[DerivedMap, tuple[Tile, ...]]:

@@ -3,16 +3,26 @@
 from magicgui.widgets import CheckBox, ComboBox
 from qtpy.QtWidgets import QFileDialog, QWidget
 
+from napari_moozy.options import LESS_EXACT
 from napari_moozy.pipeline.registry import MODELS
 from napari_moozy.viewer.panels.choices import CHECKPOINT_FILE, OWN_SCALE, SCALES, model_choices
 from napari_moozy.viewer.panels.forms import Form, slider
 from napari_moozy.viewer.panels.widgets import WARNING_COLOUR, Note, column
+from napari_moozy.viewer.session.analysis import Analysis
 from napari_moozy.viewer.session.slides import Slides
 
 _STEPS = 20
 _SENSITIVITY_TIP = "Move it right to keep paler and smaller tissue, left to drop smears and dirt."
 _ICC_TIP = "Show the colours that the scanner's profile gives. The model always gets raw pixels."
-_INT8_TIP = "Faster where there is no GPU. It is checked on a few patches of each slide."
+_FAST_TIP = (
+    "Where there is no GPU, encode patches in the fastest precision that stays close to the exact "
+    "one on a few patches of each slide."
+)
+_TIME_TIP = (
+    "Stop encoding after this long, and keep an even sample of the patches as the result. It is "
+    "marked as sampled, and can be completed later."
+)
+_TIME_LIMITS = [("None", 0), *((f"{minutes} min", minutes) for minutes in (1, 2, 5, 10, 30, 60))]
 _UPSAMPLE_TIP = (
     "Enlarge a scan up to twice, as from 10x to 20x. Its patches lack the finest detail."
 )
@@ -22,9 +32,9 @@ _FOLDER = "A training run, or a folder of weights…"
 class AnalysisForm(QWidget):
     """This shows and sets the options of the next analysis."""
 
-    def __init__(self, slides: Slides) -> None:
+    def __init__(self, slides: Slides, analysis: Analysis) -> None:
         super().__init__()
-        self._slides, self.note = slides, Note()
+        self._slides, self._analysis, self.note = slides, analysis, Note()
         sensitivity, self._reading = slider(
             "Tissue sensitivity", _STEPS, tracking=False, tooltip=_SENSITIVITY_TIP
         )
@@ -40,7 +50,8 @@ class AnalysisForm(QWidget):
             model=ComboBox(label="Model"),
             magnification=ComboBox(label="Patches", choices=SCALES),
             upsample=CheckBox(text="Upsample coarse scans", tooltip=_UPSAMPLE_TIP),
-            int8=CheckBox(text="int8 on the CPU: less exact", tooltip=_INT8_TIP),
+            fast=CheckBox(text="Fast on the CPU: less exact", tooltip=_FAST_TIP),
+            minutes=ComboBox(label="Time budget", choices=_TIME_LIMITS, tooltip=_TIME_TIP),
         )
         column(self, self.tissue.widget, self.look.widget, self.options.widget, self.note)
 
@@ -63,14 +74,14 @@ class AnalysisForm(QWidget):
 
         named = MODELS.get(options.model)
         self.options.offer("model", [*model_choices(options.model), (_FOLDER, _FOLDER)])
-        is_int8 = options.precision == "int8"
         self.options.show_values(
             model=options.model,
             magnification=options.magnification or OWN_SCALE,
             upsample=options.upsample,
-            int8=is_int8,
+            fast=options.precision in LESS_EXACT,
+            minutes=self._analysis.time_budget_minutes,
         )
-        self.options.allow("model", "magnification", "upsample", "int8", unless=busy)
+        self.options.allow("model", "magnification", "upsample", "fast", unless=busy)
         self.note.say(
             named.about if named else "", WARNING_COLOUR if named and named.caveat else None
         )
@@ -78,7 +89,7 @@ class AnalysisForm(QWidget):
     def _set_sensitivity(self, step: int) -> None:
         self._slides.choose(tissue_sensitivity=step / _STEPS)
 
-    def _choose(self, model: str | None = None, int8: bool | None = None, **others: int) -> None:
+    def _choose(self, model: str | None = None, fast: bool | None = None, **others: int) -> None:
         if model == CHECKPOINT_FILE:
             model, _ = QFileDialog.getOpenFileName(
                 self, CHECKPOINT_FILE, filter="Checkpoints (*.pt *.pth)"
@@ -87,10 +98,12 @@ class AnalysisForm(QWidget):
             model = QFileDialog.getExistingDirectory(self, _FOLDER)
         if model:
             self._slides.choose(model=model)
-        elif int8 is not None:
-            self._slides.choose(precision="int8" if int8 else "auto")
+        elif fast is not None:
+            self._slides.choose(precision="fast" if fast else "auto")
+        elif "minutes" in others:
+            self._analysis.time_budget_minutes = others["minutes"]
         elif others.get("magnification") == OWN_SCALE:
             self._slides.choose(magnification=None)
         else:
             self._slides.choose(**others)
-        self.refresh(None)  # A dialog that was cancelled leaves its own line chosen.
+        self.refresh(self._analysis.busy)  # A dialog that was cancelled leaves its own line chosen.

@@ -26,6 +26,7 @@ from napari_moozy.viewer.panels.widgets import (
     Note,
     Panel,
     RunBar,
+    button,
     column,
     scrolling,
 )
@@ -33,6 +34,7 @@ from napari_moozy.viewer.panels.worklist.tab import WorklistTab
 from napari_moozy.viewer.workspace import Workspace
 
 _TAB_LOOK = "QTabBar::tab { padding: 4px 12px; min-width: 0; margin: 0 1px 0 0 }"
+_FINISH_TIP = "Keep an even sample of the patches so far as the result. It can be completed later."
 
 
 class CasePanel(Panel):
@@ -45,7 +47,8 @@ class CasePanel(Panel):
         self._case = session.case
         self.header = Header(workspace, self._show_keys)
         self.message, self.preview = MessageLine(session.status), Note()
-        self.run = RunBar(session.status, session.analysis.cancel)
+        self.finish_now = button("Finish now", session.analysis.finish_now, _FINISH_TIP)
+        self.run = RunBar(session.status, session.analysis.cancel, self.finish_now)
 
         self.worklist = WorklistTab(session)
         self.slides = SlidesTab(session.slides, session.analysis, session.readiness, session.open)
@@ -137,16 +140,17 @@ class CasePanel(Panel):
             part.refresh()
         if case.entries and not (had_slides or case.result or case.folder):
             self.show_tab(self.slides)
-        # Once there is a result, only the tabs that prepare a run offer another.
+        # Once there is a full result, only the tabs that prepare a run offer another.
         prepares = self.slides.isVisibleTo(self) or self.regions.isVisibleTo(self)
         is_awaited = self._session.analysis.held  # The list is about to analyse it.
-        is_offered = case.entries and (prepares or not case.is_current)
+        is_offered = case.entries and (prepares or case.is_sampled or not case.is_current)
         is_offered = is_offered and not (case.study or is_awaited)
         if is_awaited:
             self.slides.outlook.hide()
         is_running = bool(self._session.analysis.busy)
         self.slides.analyse.setVisible(bool(is_offered) and not is_running)
         self.run.setVisible(is_running)
+        self.finish_now.setVisible(self._session.analysis.can_finish_now)
         self.preview.say(preview.notice if preview else "", WARNING_COLOUR)
 
     def _turned(self) -> None:

@@ -32,7 +32,7 @@ class SlidesTab(QWidget):
         self.cards: dict[Path, SlideCard] = {}
         self.hint = Note("Drop one patient's slides here.")
         self.add = button("Add slides…", lambda: open_paths(self._ask_slides()))
-        self.form = AnalysisForm(slides)
+        self.form = AnalysisForm(slides, analysis)
         self.readiness = ReadinessBox(readiness, slides, analysis)
         self.analyse = button("Analyse case", analysis.start)
         self.analyse.setStyleSheet("font-weight: bold; padding: 6px")
@@ -59,10 +59,13 @@ class SlidesTab(QWidget):
         for part in (self.add, self.form, self.readiness):  # A study's cases stay as they are.
             part.setVisible(case.study is None)
         allow(self.analyse, unless=obstacle or busy)
+        self.analyse.setText("Complete the analysis" if case.is_sampled else "Analyse case")
         outlook = ""
         if case.entries and not (busy or case.is_current or case.study):
             to_encode = sum(kept[entry.path] for entry in case.entries if entry.slide)
             time = estimate(case.options, to_encode, list(kept.values()))
+            if to_encode and (minutes := self._analysis.time_budget_minutes):
+                time += f" After {minutes} min, a sample is kept."
             outlook = obstacle or f"{sum(kept.values()):,} patches to analyse. {time}"
         self.outlook.say(outlook)
         self.warnings.say("\n".join(self._case_warnings()), WARNING_COLOUR)

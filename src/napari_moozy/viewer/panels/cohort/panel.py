@@ -58,7 +58,8 @@ class CohortPanel(Panel):
             cohort = index.cohort
             model = cohort.manifest.method.model
             text = f"{cohort.folder.name}: {len(cohort.case_ids):,} cases, by {model.label}."
-            self.title.say(text, widgets.WARNING_COLOUR if model.caveat else None)
+            colour = widgets.WARNING_COLOUR if model.caveat or cohort.sampling else None
+            self.title.say(f"{text} {cohort.sampling or ''}".strip(), colour)
         self.map.refresh()
         self.evaluate.refresh()
 

@@ -9,6 +9,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractItemView, QDialog, QFileDialog, QLabel, QLineEdit, QWidget
 
 from napari_moozy.cohort.worklist.grouping import GROUPINGS
+from napari_moozy.options import LESS_EXACT
 from napari_moozy.pipeline.registry import MODELS
 from napari_moozy.tables.mpp import ANY_UNKNOWN
 from napari_moozy.viewer.background.main_thread import keep_refreshed
@@ -175,7 +176,7 @@ class Preview(QDialog):
         self.options.show_values(upsample=options.upsample)
         self.options.allow("model", "magnification", unless=self._worklist.no_other_model)
         about = named.about if named else ""
-        about += " It runs in int8, which is less exact." * (options.precision == "int8")
+        about += " It may run in a less exact precision." * (options.precision in LESS_EXACT)
         self.about_model.say(about, WARNING_COLOUR if named and named.caveat else None)
 
     def _show_summary(self) -> None:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from napari_moozy.cohort.worklist.results import HIDDEN_BY_STUDY
-from napari_moozy.viewer.background.process import WorkerCall
 from napari_moozy.viewer.background.threads import Jobs
+from napari_moozy.viewer.background.worker.call import WorkerCall
 from napari_moozy.viewer.session.events import EXPORT, Status
 from napari_moozy.viewer.session.files import CaseFiles
 from napari_moozy.viewer.session.worklist.rows import Rows
@@ -36,7 +36,7 @@ class ListExport:
         self.files.review.store()
         names = [row.name for row in self.rows.every]
         function = "napari_moozy.cohort.reviews.reports:export_all"
-        call = WorkerCall(function, results, names, folder, is_humble=True)
+        call = WorkerCall(function, results, names, folder)
         self.jobs.start(EXPORT, call, self._written, self.status.progress_messages())
 
     def _written(self, outcome: tuple[str, bool]) -> None:

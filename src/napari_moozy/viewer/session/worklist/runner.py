@@ -14,8 +14,8 @@ from napari_moozy.store.cohort import case_folder_in
 from napari_moozy.store.files.locks import is_locked
 from napari_moozy.store.files.transaction import LOCK
 from napari_moozy.tables.cases import ListedCase
-from napari_moozy.viewer.background.process import WorkerCall
 from napari_moozy.viewer.background.threads import Jobs
+from napari_moozy.viewer.background.worker.call import WorkerCall
 from napari_moozy.viewer.session.events import RUN, Evented
 from napari_moozy.viewer.session.worklist.rows import Rows
 from napari_moozy.viewer.session.worklist.watching import LOOKING, Watcher
@@ -124,7 +124,6 @@ class Runner(Evented):
                 "on_start": lambda name: post(partial(self._set_analysing, name)),
                 "on_end": lambda outcome: post(partial(self._case_ended, results, *outcome)),
             },
-            is_humble=True,
         )
         try:
             stored = replace(read_plan(results), slides=plan.slides)

@@ -1,6 +1,7 @@
 """Work for the worker process that takes several calls. The window never imports this module."""
 
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +15,18 @@ from napari_moozy.cohort.run import choices_to_carry_on, run_cohort
 from napari_moozy.cohort.workers import Workers
 from napari_moozy.errors import MoozyError
 from napari_moozy.export.pictures import png_bytes
-from napari_moozy.heatmaps.projection import project_patches
 from napari_moozy.options import USUAL_TABLE, AnalysisOptions
-from napari_moozy.pipeline.recompute import own_model, patch_tokens
-from napari_moozy.records import Progress, Projection
+from napari_moozy.pipeline.recompute import own_model
+from napari_moozy.records import Progress
 from napari_moozy.samples.cohort import write_sample_cohort
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.cohort import Method, is_cohort_folder, load_cohort
 from napari_moozy.store.probe import Probe
 
 
-def project_tokens(result: CaseResult, model_name: str, progress: Progress) -> Projection:
-    """Lay out the patches as the slide encoder has them, in their surroundings."""
-    return project_patches(result.slides, patch_tokens(result, model_name, progress))
+def warm_up() -> None:
+    """Import what torch leaves until a first gradient. This module has imported all the rest."""
+    import_module("torch.fx.experimental.symbolic_shapes")
 
 
 def apply_probe(result: CaseResult, model_name: str, file: Path, progress: Progress) -> CaseResult:
