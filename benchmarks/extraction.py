@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -42,6 +43,7 @@ def ours(path: Path, folder: Path, device: str, precision: str) -> Callable[[], 
     encoder.network(no_progress)
     extraction = Extraction([plan], encoder, choose_compute(device, precision), no_progress)
     extraction.width()
+    print(f"  {precision} runs in {extraction.slides[0].precision}", file=sys.stderr)
     return lambda: extraction.finish()[0].values
 
 
@@ -135,9 +137,16 @@ class Table:
         write_checkpoint(folder / "seeded.pt")
 
     def features(self, path: Path) -> None:
-        """Compare our extraction in two precisions with the plain way."""
+        """Compare our extraction in each precision with the plain way."""
         given = path, self.encoder, self.device
-        targets = {"fp32": 1.7, "int8" if self.device == "cpu" else "bf16": 2.5}
+        targets = {"fp32": 1.7, "bf16": 2.5}
+        if self.device == "cpu":
+            import torch
+
+            from napari_moozy.pipeline.fast_precision import has_bf16
+
+            fast = 4 if has_bf16() or torch.cpu._is_vnni_supported() else 3
+            targets = {"fp32": 1.7, "int8": fast, "fast": fast}
         contenders = {name: partial(ours, *given, name) for name in targets}
         peer, *runs = self.rates.compare(
             {"timm": partial(patch_by_patch, *given)} | contenders, self.repeats

@@ -77,9 +77,15 @@ def install(wheels: Path | None, folder: Path) -> None:
     }
 
 
+def largest_error(values: np.ndarray, exact: np.ndarray) -> float:
+    """Give the largest difference, as a share of the largest exact value. NaN is infinite."""
+    return float(np.nan_to_num(np.abs(values - exact).max() / np.abs(exact).max(), nan=np.inf))
+
+
 def parity(model_file: Path, features_file: Path, device: str) -> None:
-    """Check that a device's embedding and maps are the CPU's, in both precisions."""
+    """Check that a device's embedding and maps are the CPU's, and give the error of bf16."""
     import torch
+    from scipy.stats import spearmanr
 
     from napari_moozy.models.attention.fused import can_fuse
     from napari_moozy.models.device import Compute
@@ -91,18 +97,25 @@ def parity(model_file: Path, features_file: Path, device: str) -> None:
     model = load_model(model_file).slide_model
     slides = {"slide": read_features(features_file, "lunit-vits8")}
 
-    def arrays(*compute: str) -> list[np.ndarray]:
+    def arrays(*compute: str) -> dict[str, np.ndarray]:
         encoding = model.encode(slides, AnalysisOptions(), Compute(*compute), no_progress)
-        return [encoding.embedding, *encoding.maps[0].values()]
+        return {"embedding": encoding.embedding, **encoding.maps[0]}
 
-    expected = arrays("cpu", "fp32")
+    expected, found = arrays("cpu", "fp32"), {}
     for precision, dtype, most in (("fp32", torch.float32, 1e-3), ("bf16", torch.bfloat16, 0.1)):
-        pairs = zip(arrays(device, precision), expected, strict=True)
-        error = np.max([np.abs(ours - cpu).max() / np.abs(cpu).max() for ours, cpu in pairs])
+        found[precision] = arrays(device, precision)
+        error = max(largest_error(found[precision][name], expected[name]) for name in expected)
         is_fused = can_fuse(torch.zeros(64, dtype=dtype, device=device))
         print(f"{precision}, {'fused' if is_fused else 'portable'}: within {error:.1e} of the CPU")
         assert error < most
         assert is_fused or device == "cpu"
+    for name, exact in found["fp32"].items():
+        rough = found["bf16"][name]
+        if name == "embedding":
+            likeness = f"cosine {rough @ exact / np.linalg.norm(rough) / np.linalg.norm(exact):.6f}"
+        else:
+            likeness = f"rank correlation {spearmanr(rough, exact).statistic:.4f}"
+        print(f"bf16 against fp32, {name}: within {largest_error(rough, exact):.1e}; {likeness}")
     torch.cuda.empty_cache()
 
 

@@ -4,6 +4,10 @@ The CPU works in float32 and a GPU in bfloat16. Loading the model is not timed.
 """
 
 import argparse
+import io
+import subprocess
+import sys
+import tarfile
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -15,6 +19,7 @@ from harness import Measured, Rates, install_peer, machine, verdict
 from workloads import write_checkpoint, write_features
 
 PEER = "moozy==0.1.1"
+ROOT, RELEASE = Path(__file__).absolute().parents[1], "9a7fa34"
 
 
 def operations(patches: int, backward_passes: int = 0) -> float:
@@ -43,6 +48,16 @@ def ours(checkpoint: Path, file: Path, device: str, heatmaps: bool) -> Callable[
     return _warmed(work, device)
 
 
+def analysis(checkpoint: Path, file: Path, source: Path | None) -> Callable[[], Any]:
+    """Give the work of all heatmaps on a CPU, through the public function of any release."""
+    if source is not None:
+        sys.path.insert(0, str(source))
+    from napari_moozy import analyze_case, load_model
+
+    model = load_model(checkpoint)
+    return lambda: np.array([*analyze_case(file, model, device="cpu").slides[0].maps.values()])
+
+
 def our_relevance(checkpoint: Path, file: Path, device: str) -> Callable[[], Any]:
     """Give the work of the paper's map alone, as the peer is asked for."""
     import torch
@@ -57,13 +72,14 @@ def our_relevance(checkpoint: Path, file: Path, device: str) -> Callable[[], Any
 
     def work() -> Any:
         slide = read_features(file, "lunit-vits8")
-        tokens = choose_tokens(slide, None)
+        tokens = choose_tokens(slide, None).in_compact_order()
         features = torch.from_numpy(slide.values[tokens.rows]).to(device)[None]
         positions = torch.from_numpy(tokens.positions).to(device)[None]
         with compute.running():
             with compute.autocast():
                 embedding = encoder(features.requires_grad_(), positions).embedding
-            return _relevance(embedding, features)
+            relevance = _relevance(embedding, features)
+        return relevance[np.lexsort(tokens.positions.T)]  # The peer's are in raster order.
 
     return _warmed(work, device)
 
@@ -172,6 +188,23 @@ class Table:
             f"8 GB {verdict(self._gb(run) < 8)}"
         )
 
+    def heatmaps_beside_release(self, patches: int) -> None:
+        """Compare all our heatmaps on a CPU with the first release's, which is taken from git."""
+        archive = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=ROOT)
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(self.folder, filter="data")
+        given = self._given(patches)[:2]
+        sources = {"release": self.folder / "src", "ours": None}
+        both = {name: partial(analysis, *given, source) for name, source in sources.items()}
+        peer, run = self.rates.compare(both, self.repeats)
+        share = run.seconds / peer.seconds
+        error = (np.abs(peer.value - run.value).max(1) / peer.value.max(1)).max()
+        print(
+            f"All heatmaps, {patches:,} patches: the first release {self._cost(peer)}; ours "
+            f"{self._cost(run)}; {share:.2f} of its time, half {verdict(share <= 0.5)}; 8 GB "
+            f"{verdict(run.peak_gb < 8)}; differs by {error:.1e} of the largest value"
+        )
+
     def _given(self, patches: int) -> tuple[Path, Path, str]:
         return self.checkpoint, write_features(self.folder / f"{patches}.h5", patches), self.device
 
@@ -188,12 +221,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--large", action="store_true", help="only all heatmaps at 50,000 patches")
+    parser.add_argument("--beside-release", type=int, metavar="PATCHES", help="only all heatmaps")
     arguments = parser.parse_args()
     print(machine())
     with tempfile.TemporaryDirectory() as scratch:
         table = Table(Path(scratch), "cpu", arguments.repeats)
         if arguments.large:
             table.heatmaps(50_000)
+            return
+        if arguments.beside_release:
+            table.heatmaps_beside_release(arguments.beside_release)
             return
         install_peer(PEER)
         table.embedding(8192, target=3)

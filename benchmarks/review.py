@@ -101,7 +101,7 @@ def report(folder: Path, repeats: int) -> None:
     watch.run(lambda: None, is_idle)
     _, seconds = watch.run(lambda: session.open([folder / "case"]), is_shown)
     print(
-        f"Reopening, to heatmaps, hotspots and UMAP: {seconds:.2f} s; 3 s: {verdict(seconds < 3)}"
+        f"Reopening, to heatmaps, hotspots and UMAP: {seconds:.2f} s; 2 s: {verdict(seconds < 2)}"
     )
     watch.run(lambda: None, is_idle)
 

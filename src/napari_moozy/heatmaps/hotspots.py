@@ -63,7 +63,8 @@ def _of_side(
     gap = max(_LEAST_GAP_IN_PATCHES, math.sqrt(len(row)) / 12)
 
     def near(point: int, reach: float) -> np.ndarray:
-        return (slide == slide[point]) & (np.abs(xy - xy[point]).max(axis=1) < reach)
+        is_near_across, is_near_down = (np.abs(xy - xy[point]) < reach).T
+        return (slide == slide[point]) & is_near_across & is_near_down
 
     found = []
     overlapped = np.zeros(len(row), bool)

@@ -19,6 +19,7 @@ _COMPONENTS = 32
 _PLACING_NEIGHBOURS = 3
 _MAX_FITTED = 4000
 _CLUSTERS = 8
+_PATCH_EPOCHS = 200  # UMAP's own number for large sets. Its 500 keep neighbours hardly better.
 _MAX_FOR_COMPONENTS = 8000
 _COHORT_NEIGHBOURS = 120
 _PERPLEXITY = 25
@@ -62,7 +63,8 @@ def principal_components(
 
 def as_umap(projection: Projection, points: Floats) -> Projection:
     """Turn a PCA into the UMAP of its components. The clusters stay as they are."""
-    return replace(projection, method="UMAP", xy=_laid_out(points, umap_layout), awaits_umap=False)
+    xy = _laid_out(points, partial(umap_layout, epochs=_PATCH_EPOCHS))
+    return replace(projection, method="UMAP", xy=xy, awaits_umap=False)
 
 
 def project_cohort(embeddings: Floats, method: str) -> Floats:

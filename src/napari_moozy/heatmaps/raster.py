@@ -85,8 +85,9 @@ def _cell(side: int, extent: int, coarse: bool) -> float:
     return next(fitting, side * np.ceil(extent / side / _MAX_SIDE))
 
 
-def _paint(starts: Ints, stops: Ints, values: Floats, shape: tuple[int, int]) -> np.ndarray:
+def _paint(starts: Ints, stops: Ints, values: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """Sum boxes from their corners, in one pass however many there are."""
+    values = values.astype(np.float64)  # With two types, add.at is ten times slower.
     corners = np.zeros((shape[0] + 1, shape[1] + 1))
     np.add.at(corners, (starts[:, 1], starts[:, 0]), values)
     np.add.at(corners, (starts[:, 1], stops[:, 0]), -values)

@@ -22,7 +22,7 @@ _SEED = 0
 _LOWEST_PRIORITY = getattr(psutil, "IDLE_PRIORITY_CLASS", 19)  # Only Windows has classes.
 
 
-def umap_layout(points: Floats, neighbours: int = NEIGHBOURS) -> Floats:
+def umap_layout(points: Floats, neighbours: int = NEIGHBOURS, epochs: int = 500) -> Floats:
     """Lay a few thousand points out as [points, 2], the same way each time."""
     from sklearn.neighbors import NearestNeighbors
     from umap import UMAP
@@ -32,6 +32,7 @@ def umap_layout(points: Floats, neighbours: int = NEIGHBOURS) -> Floats:
     umap = UMAP(
         n_neighbors=neighbours,
         min_dist=0.3,
+        n_epochs=epochs,
         init="pca",
         random_state=_SEED,
         n_jobs=1,
@@ -77,7 +78,7 @@ def _compile() -> None:
 
 def _note() -> Path:
     """Give the file that says UMAP is compiled. It lies with numba's cache, and so goes with it."""
-    from llvmlite.binding import get_host_cpu_name  # numba's own dependency
+    from llvmlite.binding import get_host_cpu_name
 
     spec = find_spec("umap")
     assert spec is not None

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import Any
 
+import pint
 from qtpy.QtCore import QEvent, QObject, QTimer
 
 from napari_moozy.viewer.background.main_thread import jobs_of
@@ -57,7 +58,7 @@ class Workspace(QObject):
         session.review.needs_folder.connect(lambda: offer.start())
         self.parent().installEventFilter(self)
         self.destroyed.connect(lambda: close_workers())
-        session.jobs.start("warm-up", lambda _: _warm_up())
+        session.jobs.start("warm-up", lambda _: _warm_up(), lambda _: _load_units())
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         """Keep the window open if the user does not want to lose the case."""
@@ -76,3 +77,11 @@ def _warm_up() -> None:
     """Import what napari and the readers would import on the main thread, as a case opens."""
     for module in ("pandas", "napari_moozy.slides.formats.tiff.reader"):
         import_module(module)
+
+
+def _load_units() -> None:
+    """Have pint read its units now, which the first case's scale bar would wait for.
+
+    That is not safe in a thread, as the scale bar may ask at the same time.
+    """
+    pint.Quantity("1 um")

@@ -37,7 +37,9 @@ def glass_share(pixels: Pixels) -> float:
 
 
 def _shows_something(pixels: Pixels) -> Mask:
-    green = pixels[..., 1]
+    red, green, blue = np.moveaxis(pixels, 2, 0)
+    # np.ptp is many times slower along so short an axis.
+    colour = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)
     has_detail = ndimage.black_tophat(green, _WIDEST_DETAIL) >= _LEAST_CONTRAST
-    is_stained = (green < _DARKEST_GLASS) & (np.ptp(pixels, axis=2) >= _LEAST_COLOUR)
+    is_stained = (green < _DARKEST_GLASS) & (colour >= _LEAST_COLOUR)
     return has_detail | is_stained
