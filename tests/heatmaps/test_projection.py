@@ -6,7 +6,12 @@ from sklearn.metrics import silhouette_score
 from support import random_features
 
 from napari_moozy.heatmaps import projection
-from napari_moozy.heatmaps.projection import project_patches
+from napari_moozy.heatmaps.projection import as_umap, principal_components
+
+
+def project_patches(slides):
+    pca, points = principal_components(slides)
+    return as_umap(pca, points) if pca.awaits_umap else pca
 
 
 def slide_of(values, skipped=()):

@@ -4,23 +4,32 @@ import csv
 import io
 import itertools
 import shutil
+from dataclasses import replace
 
+import h5py
 import numpy as np
 import pytest
+import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import KDTree
 from scipy.stats import spearmanr
 from support import random_features, stained, write_tiff, write_trident
 
+from moozy_trainer.data.corpus import read_corpus
 from napari_moozy import MoozyError, analyze_case, load_case
+from napari_moozy.cohort import case_job
+from napari_moozy.cohort.reviews.rows import rows_of
+from napari_moozy.cohort.reviews.summary import model_names
 from napari_moozy.export.context import ExportContext
 from napari_moozy.export.overlay import overlay_figure
 from napari_moozy.heatmaps.spreading import spread
 from napari_moozy.models.patch.descriptor import DESCRIPTOR_NAME, StainDescriptor
 from napari_moozy.pipeline import extraction
-from napari_moozy.records import PatchFeatures, PatchGrid
+from napari_moozy.records import PatchFeatures, PatchGrid, no_progress
 from napari_moozy.store.cohort import load_cohort
+from napari_moozy.store.manifest import read_manifest
+from napari_moozy.store.reviews.review import Review, Score
 
 
 @pytest.fixture
@@ -161,6 +170,43 @@ def test_a_cohort_that_is_stopped_while_it_is_completed_lists_no_sample(slide, t
     slide.with_name("other.tif").write_bytes(b"damaged")
     assert cli(*command).status == 1
     assert (load_cohort(folder).case_ids, load_cohort(folder).sampling) == (["P1"], None)
+
+
+def test_a_completion_that_finished_no_case_can_be_taken_back(slide, tmp_path, cli, monkeypatch):
+    (table := tmp_path / "table.csv").write_text("patient,slide\nP1,large\n")
+    folder = tmp_path / "cohort"
+    command = "cohort", table, "--slides", slide.parent, "--model", "demo", "-o", folder
+    assert cli(*command, "--budget", 8).status == 0
+    assert case_job._loaded.cache_info().currsize == 0  # A warm worker must not keep it.
+    monkeypatch.setattr(StainDescriptor, "forward", None)
+    assert cli(*command).status == 1
+    assert cli(*command, "--budget", 8).status == 0
+    assert load_cohort(folder).is_sampled == [True]
+
+
+def test_a_score_of_a_sample_is_not_one_of_the_full_map(slide, tmp_path):
+    sampled = analyze_case(slide, "demo", budget=8)
+    model = sampled.provenance.model
+    of_sample = Score("AB", model.name, model.sha256, "case_relevance", 5, is_sampled=True)
+    review = Review(scores=(of_sample, replace(of_sample, shift=1, is_sampled=False)))
+    analyze_case(slide, "demo").save(tmp_path / "case")
+    rows = list(rows_of(tmp_path, "P1", read_manifest(tmp_path / "case"), review))
+    assert [row.score.shift for row in rows] == [1, 5]
+    assert [name.endswith("SAMPLED") for name in model_names(rows)] == [False, True]
+
+
+def test_a_samples_own_file_stays_one_within_a_region_and_in_training(slide, tmp_path):
+    analyze_case(slide, "demo", budget=16).save(tmp_path / "case")
+    file, said = tmp_path / "case/slides/large.h5", []
+    (region := tmp_path / "left.geojson").write_text(
+        shapely.to_geojson(shapely.box(0, 0, 896, 1792))
+    )
+    sampling = analyze_case(file, "demo", region=region).sampling
+    assert (sampling.seen, sampling.total) == (8, 32)
+    read_corpus([str(file.parent)], "", False, said.append, no_progress)
+    assert "hold only a sample" in " ".join(said)
+    with h5py.File(tmp_path / "case/embedding.h5") as embedding:
+        assert embedding.attrs["sampled"].startswith("SAMPLED from 16 of 64")
 
 
 @pytest.mark.parametrize("budget", [0, -3])

@@ -173,9 +173,10 @@ def test_progress_and_the_result_come_back_whatever_is_printed():
     ],
 )
 def test_however_the_worker_fails_the_wait_ends_with_the_cause(job, words):
+    first = worker_pid()
     with pytest.raises(MoozyError, match=words):
         WorkerCall(f"child_jobs:{job}")(no_progress)
-    assert WorkerCall("child_jobs:chatter")(no_progress) == "done"
+    assert worker_pid() != first
 
 
 def test_an_unexpected_error_brings_its_traceback():

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from napari_moozy.cli.options import MppOption, parse_mpp, parse_slide_files
+from napari_moozy.cli.options import MppOption, WaitOption, parse_mpp, parse_slide_files
 from napari_moozy.cli.terminal import showing_progress, warn
 from napari_moozy.options import AnalysisOptions, TableOptions
 
@@ -41,6 +41,7 @@ def analyze(
             help="Take its patches, and their features if they fit, from another tool. Repeats.",
         ),
     ] = None,
+    wait_for_umap: WaitOption = False,
 ) -> None:
     """Analyse one patient's slides or feature files."""
     from napari_moozy.slide_files import distinct_slides, files_of
@@ -88,5 +89,5 @@ def analyze(
         if options.heatmaps:
             result = with_overlay_pictures(result, progress)
             result.save(output)  # The heatmaps do not wait for the UMAP.
-            with_projection_picture(with_projection(result, progress)).save(output)
+            with_projection_picture(with_projection(result, wait_for_umap, progress)).save(output)
     print_summary(result, output)

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from napari_moozy.cli.options import WaitOption
 from napari_moozy.cli.terminal import showing_progress, warn
 from napari_moozy.errors import MoozyError
 from napari_moozy.export.formats import EXPORT_FORMATS, ExportFormat
@@ -32,6 +33,7 @@ def export(
         bool,
         Option("--keep-notes", help="With --neutral-names, keep typed text, less known names."),
     ] = False,
+    wait_for_umap: WaitOption = False,
 ) -> None:
     """Hand on a saved case: a report, annotations, a table or overlays."""
     if not wanted:
@@ -58,7 +60,8 @@ def export(
         writing.check_export(context, exporter, path)
     with showing_progress() as progress:
         if context.kind and any(exporter.shows_projection for exporter, _ in wanted):
-            context = replace(context, result=with_projection(context.result, progress))
+            projected = with_projection(context.result, wait_for_umap, progress)
+            context = replace(context, result=projected)
         for exporter, path in wanted:
             print(*writing.export(context, exporter, path, progress), sep="\n")
     for text in context.cautions():

@@ -26,6 +26,10 @@ MppOption = Annotated[
 WorkersOption = Annotated[
     int | None, Option(metavar="N", help="Processes on this machine, with one GPU each.")
 ]
+WaitOption = Annotated[
+    bool,
+    Option("--wait-for-umap", help="Save no PCA while UMAP compiles, as in a new container."),
+]
 SchedulerOption = Annotated[
     str | None, Option(metavar="ADDRESS", help="A dask cluster that sees the same disks.")
 ]

@@ -13,7 +13,7 @@ from napari_moozy.store.case import CaseResult, load_case
 
 _PCA_FOR_NOW = (
     "A PCA stands in for the UMAP, which compiles in the background for a few minutes after "
-    "installing. Then run this again, or open the case in the viewer."
+    "installing. Then run this again, or open the case in the viewer. See --wait-for-umap."
 )
 
 
@@ -28,15 +28,15 @@ def with_saved_projections(result: CaseResult, folder: Path) -> CaseResult:
     return result
 
 
-def with_projection(result: CaseResult, progress: Progress) -> CaseResult:
-    """Add the UMAP of the patch features, or a PCA if UMAP would first have to be compiled."""
+def with_projection(result: CaseResult, may_wait: bool, progress: Progress) -> CaseResult:
+    """Add the patches' UMAP. If that must first compile, and may not wait, add a PCA instead."""
     if not result.needs_projection():
         return result
     from napari_moozy.heatmaps import projection, umap_layout
 
     progress("Laying out the patches", 0, 0)
     layout, points = projection.principal_components(result.slides)
-    if layout.awaits_umap and umap_layout.is_compiled():
+    if layout.awaits_umap and (may_wait or umap_layout.is_compiled()):
         progress("Computing the UMAP", 0, 0)
         layout = projection.as_umap(layout, points)
     elif layout.awaits_umap:

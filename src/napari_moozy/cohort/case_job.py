@@ -60,6 +60,11 @@ def _loaded(name: str, patch_encoder: str | None, method: Method, scale: Trained
     return model.settled(named or PatchEncoder(method.patch_encoder), scale)
 
 
+def forget_model() -> None:
+    """Let go of the model after a run. By the next, its encoder's files may be other ones."""
+    _loaded.cache_clear()
+
+
 def run_case(job: CaseJob, progress: Progress) -> CaseSummary:
     """Analyse and save a case, unless its folder already holds that result, and summarise it."""
     earlier, why_redone = _whole_earlier_result(job)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from napari_moozy.cohort.case_job import CaseJob, run_case
+from napari_moozy.cohort.case_job import CaseJob, forget_model, run_case
 from napari_moozy.cohort.patch_files import candidate_patches, chosen_patches
 from napari_moozy.cohort.workers import Workers
 from napari_moozy.errors import MoozyError
@@ -19,7 +19,7 @@ from napari_moozy.slide_files import files_of, is_feature_file
 from napari_moozy.slide_names import stem_of
 from napari_moozy.slides.pixel_size import GIVEN
 from napari_moozy.store import cohort as stored
-from napari_moozy.store.cohort import CaseSummary, CohortManifest
+from napari_moozy.store.cohort import CaseSummary, CohortManifest, Method
 from napari_moozy.store.destination import is_worklist_folder, require_empty
 from napari_moozy.store.encoder_names import LOCAL, stored_encoder_name
 from napari_moozy.store.files.atomic import write_file, writing_to
@@ -124,6 +124,7 @@ def run_cohort(
                 if time.monotonic() > next_saving:
                     next_saving = _save(folder, manifest, listing, outcomes, hold)
         finally:
+            forget_model()
             _save(folder, manifest, listing, outcomes, hold)
     _say_copies(_done(outcomes), say)
     if mixture := mixed_patch_methods(
@@ -133,7 +134,7 @@ def run_cohort(
     if sampling := stored.sampling_warning(
         {each.case_id: each.is_sampled for each in _done(outcomes)}
     ):
-        say(f"{sampling} To complete the cohort, run this again on the slides with no budget.")
+        say(f"{sampling} To complete the cohort, run its command on the slides with no budget.")
     if doubted := [summary.case_id for summary in _done(outcomes) if summary.warnings]:
         say(f"{stored.STATUS} has warnings for {len(doubted):,} case(s): {listed(doubted)}.")
     return outcomes
@@ -184,29 +185,39 @@ def _earlier_summaries(
 ) -> dict[str, CaseSummary]:
     if not stored.is_cohort_folder(folder):
         return {}
-    begun = stored.read_cohort_manifest(folder).method
-    if begun.is_completed_by(manifest.method):
+    begun, method = stored.read_cohort_manifest(folder).method, manifest.method
+    done = sorted(file.parent for file in folder.glob(f"cases/*/{MANIFEST}"))
+    if method.is_completed_by(begun):  # A completion that finished no case can be taken back.
+        done = [case for case in done if not _is_within(case, method)]
+    difference = begun.difference(method)
+    if difference and done and not begun.is_completed_by(method):
+        raise MoozyError(
+            f"The cases in {folder} ({listed([case.name for case in done])}) were analysed with "
+            f"{difference}. Embeddings of different models or settings cannot be mixed: use the "
+            "same, or a new folder."
+        )
+    if begun.budget != method.budget:
         # First, so that however this run ends, no sample is listed as a fuller result.
         with writing_to(folder):
             (folder / stored.EMBEDDINGS).unlink(missing_ok=True)
-        say("The sampled cases are completed. Each is left out of the cohort until it is.")
+        if begun.is_completed_by(method):
+            say("The sampled cases are completed. Each is left out of the cohort until it is.")
         return {}
-    difference = begun.difference(manifest.method)
     summaries = {}
     with skipping_bad_file():  # The case folders hold all that it does.
         summaries = {summary.case_id: summary for summary in stored.read_summaries(folder)}
-    if difference and (done := [file.parent.name for file in folder.glob(f"cases/*/{MANIFEST}")]):
-        raise MoozyError(
-            f"The cases in {folder} ({listed(sorted(done))}) were analysed with {difference}. "
-            "Embeddings of different models or settings cannot be mixed: use the same, or a new "
-            "folder."
-        )
     if gone := summaries.keys() - set(listing.case_of_row):
         say(
             f"The table no longer lists {listed(sorted(gone))}. Such cases leave the cohort, keep "
             "their folders, and come back when they are listed again."
         )
     return summaries
+
+
+def _is_within(case_folder: Path, method: Method) -> bool:
+    """Tell whether a saved case was made by a method, with no larger a budget."""
+    made_by = Method.of(read_manifest(case_folder).provenance)
+    return made_by.difference(method) is None or made_by.is_completed_by(method)
 
 
 def _done(outcomes: Outcomes) -> list[CaseSummary]:

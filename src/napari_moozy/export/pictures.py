@@ -20,6 +20,7 @@ from napari_moozy.map_kinds import EVIDENCE, ROI_ATTENTION
 from napari_moozy.records import Progress, Square
 from napari_moozy.store.case import CaseResult
 
+PROJECTION_PICTURE = "umap"
 _THUMBNAIL_SIDE = 1400
 _DPI = 150
 
@@ -47,7 +48,7 @@ def with_projection_picture(result: CaseResult) -> CaseResult:
     if result.projection is None:
         return result
     png = png_bytes(projection_figure(ExportContext(result)))
-    return replace(result, pictures={**result.pictures, "umap": png})
+    return replace(result, pictures={**result.pictures, PROJECTION_PICTURE: png})
 
 
 def overlay_png_bytes(context: ExportContext, index: int, progress: Progress) -> bytes:

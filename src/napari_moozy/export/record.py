@@ -96,6 +96,7 @@ def scores_of(context: ExportContext) -> Iterator[tuple[str, str, str, str, str]
     """Yield rows of (reader, model, map, shift, gap)."""
     for score in sorted(context.result.review.scores, key=lambda score: score.key):
         reader, title = context.reader_names[score.reader], map_kind(score.map).title
+        title += ", of a sample" * score.is_sampled
         shift, gap = (str(value or "not given") for value in (score.shift, score.gap))
         yield reader, _scored_model(context, score), title, shift, gap
 

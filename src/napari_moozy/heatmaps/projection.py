@@ -26,23 +26,13 @@ _PERPLEXITY = 25
 _FEWEST_IN_COHORT = 9
 
 
-def project_patches(
-    slides: Sequence[SlideResult], vectors: Sequence[Floats] | None = None
-) -> Projection:
-    """Make a seeded UMAP of the patches that the model used, by the cosine of their features.
-
-    ``vectors``, one for each patch of each slide, stand in for the features.
-    """
-    projection, points = principal_components(slides, vectors)
-    return as_umap(projection, points) if projection.awaits_umap else projection
-
-
 def principal_components(
     slides: Sequence[SlideResult], vectors: Sequence[Floats] | None = None
 ) -> tuple[Projection, Floats]:
     """Make a PCA of the used patches, and give the components [points, count] for their UMAP.
 
-    With too few patches for a UMAP, the PCA is final.
+    Patches are compared by the cosine of their features, or of ``vectors``, which has one for each
+    patch of each slide. With too few patches for a UMAP, the PCA is final.
     """
     rows = [np.flatnonzero(slide.used) for slide in slides]
     vectors = vectors or [slide.features.values for slide in slides]

@@ -22,7 +22,7 @@ _ROUND_SHARE = 0.1  # of the time so far. Scattered patches are slower to read, 
 
 
 class _Finishing(BaseException):
-    """This is not an Exception, so that no handler on the way takes it for a failure."""
+    """The user has had enough. As no Exception, this passes every handler on the way."""
 
 
 class Extraction:
@@ -56,7 +56,7 @@ class Extraction:
         self._count()
 
     @property
-    def done_of_each(self) -> int:
+    def even_sample_size(self) -> int:
         """This is the size of the largest even sample that every slide has, or is smaller than."""
         unfinished = (slide for slide in self.slides if slide.missing.any())
         reached = (int(slide.missing[slide.plan.even_rows].argmax()) for slide in unfinished)
@@ -79,7 +79,7 @@ class Extraction:
         if self._should_finish is None:
             self._encode_round(count, may_finish=False)
             return
-        while self.missing and (done := self.done_of_each) < count:
+        while self.missing and (done := self.even_sample_size) < count:
             try:
                 self._encode_round(min(count, done + self._round_size()), done >= _LEAST_SAMPLE)
             except _Finishing:
@@ -88,7 +88,7 @@ class Extraction:
     def finish(self) -> list[PatchFeatures]:
         """Compute all that is still missing, and give each slide's features."""
         self.encode_first(self._largest)
-        return [slide.whole() for slide in self.slides]
+        return [slide.of_wanted() for slide in self.slides]
 
     @property
     def _largest(self) -> int:
@@ -152,7 +152,7 @@ class Extraction:
         return max(_LEAST_SAMPLE, int(seconds * self._encoded / self._spent_s / unfinished))
 
     def _keep_what_is_done(self) -> None:
-        self.budget = self.done_of_each
+        self.budget = self.even_sample_size
         for slide in self.slides:
             slide.keep_to(self.budget)
         self._count()

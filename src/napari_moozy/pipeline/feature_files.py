@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.heatmaps.annotations import kept_patches
 from napari_moozy.pipeline.loading import Model
 from napari_moozy.pipeline.other_tools.bag_files import bag_grid, read_bag_file
 from napari_moozy.pipeline.other_tools.pairing import on_slide
@@ -52,6 +53,9 @@ def stored_features(plan: SlidePlan, model: Model, cutting: Cutting) -> PatchFea
         features = replace(features, grid=on_slide(features.grid, plan.grid))
     if plan.annotations:
         features = features.only(plan.kept)
+        if (others := features.passed_over_xy) is not None:
+            inside = kept_patches(replace(features.grid, level0_xy=others), plan.annotations)
+            features = replace(features, passed_over_xy=others[inside] if inside.any() else None)
     if not (features.encoder and model.takes_any_features):  # Other tools may pool otherwise.
         require_fitting_width(features.values.shape[1], model, f"{path} holds")
     warnings = (*features.warnings, *plan.warnings, *_scale_doubts(features.grid, cutting))

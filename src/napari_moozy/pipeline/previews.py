@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -53,9 +54,8 @@ def previews(
                 return
         elif extraction.missing < count / 2:
             return
-        is_passed = (
-            is_rough(2 * count) and extraction.done_of_each >= 2 * count
-        )  # by an earlier run
+        # An earlier run may have got further than this.
+        is_passed = is_rough(2 * count) and extraction.even_sample_size >= 2 * count
         if count == first or not is_passed:
             started = time.monotonic()
             done = {
@@ -87,7 +87,9 @@ def _preview(
     encoding = encode({str(path): sample for path, sample in samples.items()})
     if (kind := default_map(encoding)) is None:
         return None
-    shown = [*map(spread, samples.values(), display_levels(encoding.maps, kind))]
+    shown = map(
+        partial(spread, reach=math.inf), samples.values(), display_levels(encoding.maps, kind)
+    )
     grids, levels = (dict(zip(samples, part, strict=True)) for part in zip(*shown, strict=True))
     seen = sum(len(sample.grid) for sample in samples.values())
     return Preview(model, kind, seen, total, grids, levels)

@@ -119,7 +119,7 @@ class SlideFeatures:
         grid = self.plan.grid.only(rows)
         return PatchFeatures(grid, values, self._encoder, self._warnings, RAW_COLOUR, PATCH_METHOD)
 
-    def whole(self) -> PatchFeatures:
+    def of_wanted(self) -> PatchFeatures:
         """Give the features of every wanted patch, leaving out the damaged and the empty."""
         self._require_same_content()  # Pictures of it are drawn next.
         features, path = self.of_rows(self.wanted), self.plan.source.path

@@ -131,14 +131,14 @@ class CaseResult:
         """Add the projections of ``other``, the same analysis perhaps in another order."""
         names = [slide.name for slide in other.slides]
         ordered = other.in_order([names.index(slide.name) for slide in self.slides])
-        added = {name: ordered.projections[name] for name in self.lacking_from(other)}
+        added = {name: ordered.projections[name] for name in self.better_projections_in(other)}
         return replace(self, projections={**self.projections, **added})
 
     def needs_projection(self, source: str = FEATURES) -> bool:
         """Tell whether a projection is absent, or only a stand-in for the UMAP."""
         return source not in self.projections or self.projections[source].awaits_umap
 
-    def lacking_from(self, other: "CaseResult") -> list[str]:
+    def better_projections_in(self, other: "CaseResult") -> list[str]:
         """Name the projections that ``other`` has, where this has none or only a stand-in."""
         return [
             source
@@ -205,18 +205,23 @@ def slide_warnings(slides: Iterable[SlideResult]) -> list[str]:
     return [f"{slide.name}: {text}" for slide in slides for text in slide.features.warnings]
 
 
-def add_projections(folder: Path, result: CaseResult) -> None:
-    """Give a saved case the projections that it lacks, unless it is another analysis by now."""
+def add_projections(folder: Path, result: CaseResult) -> bool:
+    """Give a saved case the projections that it lacks, unless it is another analysis by now.
+
+    Tell whether it was given any.
+    """
     case_folder(folder)  # The lock would make a folder that is gone again.
     with writing_to(folder), locked(folder / LOCK) as hold:
         stored = _read_case(folder)
-        if stored.key == result.key and stored.lacking_from(result):
+        if stored.key == result.key and stored.better_projections_in(result):
             manifest = read_manifest(folder)
             added = stored.with_projections_of(result)
             manifest.has_projection = FEATURES in added.projections
             manifest.has_token_projection = TOKENS in added.projections
             require_nothing_newer(folder)
             replace_files(folder, with_manifest(manifest, _projection_files(added)), [], hold)
+            return True
+    return False
 
 
 def add_pictures(folder: Path, result: CaseResult) -> None:
@@ -288,6 +293,7 @@ def _files(result: CaseResult, folder: Path) -> Iterator[tuple[str, bytes]]:
         maps=names,
         case_id=result.case_id,
         default_id=result.default_id,
+        is_sampled=result.sampling is not None,
         last_doubling=result.last_doubling,
         slides=[SlideEntry.of(slide, folder) for slide in result.slides],
         provenance=result.provenance,
@@ -305,8 +311,9 @@ def _files(result: CaseResult, folder: Path) -> Iterator[tuple[str, bytes]]:
 def _hdf5_files(
     result: CaseResult, manifest: Manifest, map_names: list[str]
 ) -> Iterator[tuple[str, bytes]]:
+    sampling = result.sampling
     embedding = {"features": result.embedding, "slide_attention": result.slide_attention}
-    yield EMBEDDING_FILE, hdf5_bytes(embedding)
+    yield EMBEDDING_FILE, hdf5_bytes(embedding, {"/": {"sampled": sampling and sampling.notice}})
     for slide in result.slides:
         unmapped = np.full(len(slide.features.grid), np.nan, np.float32)
         arrays: dict[str, Any] = {"embedding": slide.embedding}

@@ -129,6 +129,7 @@ class Manifest(BaseModel):
     provenance: Provenance
     warnings: list[str]
     predictions: list[Prediction]
+    is_sampled: bool = False
     last_doubling: LastDoubling | None = None
     has_projection: bool
     has_token_projection: bool = False

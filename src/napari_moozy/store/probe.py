@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.format_versions import VERSION_KEY
 from napari_moozy.store.cohort import Method
 from napari_moozy.store.files.atomic import write_file
 from napari_moozy.store.files.hdf5 import (
@@ -38,6 +39,7 @@ class Probe:
     slides: tuple[str, ...]  # the fingerprints of those that it has seen
     arrays: dict[str, Any]
     patch_method: int = 0  # the newest of its cohort's; 0 if that is another tool's, or not known
+    is_sampled: bool = False  # Cases of its cohort rested on a sample of their patches.
 
 
 def require_probe_destination(path: Path) -> None:
@@ -54,7 +56,10 @@ def save_probe(probe: Probe, path: Path) -> None:
     """Write a probe, as JSON and plain arrays in one HDF5 file."""
     require_probe_destination(path)
     arrays = {f"arrays/{name}": array for name, array in probe.arrays.items()}
-    write_file(path, hdf5_bytes({"about": json.dumps(asdict(replace(probe, arrays={}))), **arrays}))
+    about = json.dumps(asdict(replace(probe, arrays={})))
+    # The first release would apply a probe of sampled cases to full ones, with no word.
+    version = {VERSION_KEY: 2} if probe.is_sampled or probe.method.budget else {}
+    write_file(path, hdf5_bytes({"about": about, **arrays}, {"/": version}))
 
 
 def load_probe(path: Path) -> Probe:

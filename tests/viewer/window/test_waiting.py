@@ -1,5 +1,6 @@
 """What spares the user a wait: a time budget, a stand-in for the UMAP, pictures after a save."""
 
+import itertools
 import threading
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from support import stained, write_tiff
 
 from napari_moozy import load_case
+from napari_moozy.export.pictures import with_projection_picture
 from napari_moozy.progress import EncodingStep
 from napari_moozy.viewer.background.saving import Saving
 from napari_moozy.viewer.background.worker.call import WorkerCall
@@ -77,12 +79,12 @@ def test_a_time_budget_finishes_by_itself(attached, monkeypatch):
     attached.case.slides.form.options["minutes"].value = 2
     attached.settle()
     assert "After 2 min, a sample is kept" in attached.case.slides.outlook.text()
-    clock = iter([0.0])
-    monkeypatch.setattr(
-        analysis, "time", type("Clock", (), {"monotonic": lambda: next(clock, 121)})
-    )
+    clock = itertools.count(0, 121)
+    monkeypatch.setattr(analysis, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))
     attached.pick(attached.case.slides.analyse)
     assert attached.state.result.sampling.seen == 16
+    attached.pick(attached.case.slides.analyse)  # To complete it is to have no budget.
+    assert attached.state.result.sampling is None
 
 
 def test_a_pca_shows_and_is_saved_until_the_umap_comes(attached, tmp_path, monkeypatch):
@@ -97,6 +99,8 @@ def test_a_pca_shows_and_is_saved_until_the_umap_comes(attached, tmp_path, monke
     window.settle()
     assert note.text().startswith("UMAP of 64 patches.")
     assert load_case(tmp_path / "case").projection.method == "UMAP"
+    drawn = with_projection_picture(load_case(tmp_path / "case")).pictures["umap"]
+    assert (tmp_path / "case/pictures/umap.png").read_bytes() == drawn
 
 
 class TestClosing:

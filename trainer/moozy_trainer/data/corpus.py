@@ -62,7 +62,7 @@ def read_corpus(
     checksums: dict[str, Path] = {}
     methods: dict[int, Path] = {}
     sizes: Counter[int] = Counter()
-    unnamed, foreign = [], None
+    unnamed, sampled, foreign = [], [], None
     for path in paths:
         progress("Checking the feature files", len(files), len(paths))
         with open_features(path, encoder or _UNNAMED) as file:
@@ -79,6 +79,8 @@ def read_corpus(
             methods.setdefault(file.patch_method, path)
         else:
             foreign = path
+        if file.passed_over_xy is not None:
+            sampled.append(path)
         widths.setdefault(file.width, path)
         if file.encoder is None:
             unnamed.append(path)
@@ -103,6 +105,8 @@ def read_corpus(
     encoder = encoder or (LUNIT if width == _LUNIT_WIDTH else f"{UNNAMED}{width}")
     if unnamed:
         say(f"{len(unnamed)} files, such as {unnamed[0]}, name no encoder; taken as {encoder}.")
+    if sampled:
+        say(f"{len(sampled)} files, such as {sampled[0]}, hold only a sample of their slides.")
     powers = Counter(file.magnification for file in files if file.magnification)
     commonest_size = max(sizes, key=sizes.__getitem__, default=None)
     trained = TrainedScale(commonest_size, tuple(power for power, _ in powers.most_common()))

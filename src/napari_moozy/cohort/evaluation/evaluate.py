@@ -91,7 +91,7 @@ def evaluate(
         slides = tuple(cohort.slide_fingerprints[slide] for slide in used)
         classes, method = task.targets.classes, cohort.manifest.method
         made = method, slides, arrays, max(cohort.patch_methods)
-        return Probe(task.name, tester.kind, classes, len(x), score, *made)
+        return Probe(task.name, tester.kind, classes, len(x), score, *made, any(cohort.is_sampled))
 
     return evaluation, fit_to_all
 

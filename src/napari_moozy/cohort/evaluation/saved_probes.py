@@ -39,6 +39,10 @@ def with_probe(result: CaseResult, probe: Probe, model: Model, progress: Progres
         basis += " This case is one of those, so the prediction proves nothing."
     if caveat := cut_unlike(result.slides, probe.patch_method):
         basis += f" {caveat}"
+    if probe.is_sampled:
+        basis += " Cases of its cohort were SAMPLED."
+    if result.sampling:
+        basis += " This case is SAMPLED."
     chances = dict(zip(probe.classes, values.tolist(), strict=True)) if probe.classes else {}
     prediction = Prediction(name, None, chances, None if chances else float(values), basis)
     result = result.without_task(name)

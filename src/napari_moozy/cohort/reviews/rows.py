@@ -58,6 +58,7 @@ def rows_of(
 ) -> Iterator[ReviewRow]:
     """Yield the rows of one case. One that is yet to be analysed has no manifest."""
     model, method = ModelIdentity("", ""), ""
+    is_sampled = manifest is not None and manifest.is_sampled
     case_key: tuple[str, ...] = str(cohort), case_id
     if manifest:
         made = manifest.provenance
@@ -67,8 +68,12 @@ def rows_of(
     for reader in review.readers:
         record = review.seen_by(reader, alone=True)
         conclusion = next(iter(record.conclusions), Conclusion(reader))
-        scores = sorted(record.scores, key=lambda score: score.model_sha256 != model.sha256)
-        for number, score in enumerate(scores or [Score(reader, model.name, model.sha256, "")]):
+        scores = sorted(
+            record.scores,
+            key=lambda score: (score.model_sha256 != model.sha256, score.is_sampled != is_sampled),
+        )
+        unscored = Score(reader, model.name, model.sha256, "", is_sampled=is_sampled)
+        for number, score in enumerate(scores or [unscored]):
             is_present = score.model_sha256 == model.sha256
             scored = model if is_present else ModelIdentity(score.model, score.model_sha256)
             how, own = method if is_present else "", None if number else record

@@ -79,6 +79,8 @@ def model_names(rows: Sequence[ReviewRow]) -> list[str]:
             name += f" [{model.sha256[:8]}]"
         if len(methods[model.sha256]) > 1:
             name += f" with {row.method or 'unknown patches'}"
+        if row.score.is_sampled:
+            name += ", SAMPLED"
         names.append(name)
     return names
 

@@ -40,7 +40,10 @@ class TiledAttention(torch.autograd.Function):
 
 
 class _Gradients(torch.autograd.Function):
-    """This is the backward pass. Under ``torch.vmap``, several targets share its weights."""
+    """This is the backward pass. Under ``torch.vmap``, several targets share its weights.
+
+    Only heatmaps are computed that way, so it then skips what is negligible in those.
+    """
 
     @staticmethod
     def forward(d_output: Tensor, attention: Any) -> tuple[Tensor, ...]:

@@ -109,11 +109,12 @@ class Score:
     shift: Annotated[int, Field(ge=SHIFTS[0], le=SHIFTS[-1])] | None = None
     gap: Annotated[int, Field(ge=GAPS[0], le=GAPS[-1])] | None = None
     slides: tuple[str, ...] = ()  # that the map is of
+    is_sampled: bool = False  # The map was of a sample of the patches.
 
     @property
-    def key(self) -> tuple[str, str, str]:
-        """A review has one score for each reader, model and map."""
-        return self.reader, self.model_sha256, self.map
+    def key(self) -> tuple[str, str, str, bool]:
+        """A review has one score for each reader, model and map, and another for its sample."""
+        return self.reader, self.model_sha256, self.map, self.is_sampled
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,18 @@
 
 import threading
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.store.case import CaseResult, add_pictures
+from napari_moozy.store.case import CaseResult, add_pictures, add_projections, load_case
 from napari_moozy.store.cohort import Method, is_cohort_folder, read_cohort_manifest
 from napari_moozy.store.destination import (
     is_in_worklist,
     require_outside_cases,
     require_still_there,
 )
+from napari_moozy.store.manifest import read_manifest
 from napari_moozy.store.reviews.study import cohort_around
 
 _ONE_WRITER = threading.Lock()
@@ -47,7 +48,12 @@ class Saving:
                 raise _OutdatedError
 
         with suppress(_OutdatedError):
-            pictured = with_projection_picture(with_overlay_pictures(self.result, stop_if_outdated))
+            pictured = with_overlay_pictures(self.result, stop_if_outdated)
+            with suppress(MoozyError):  # The UMAP may have been added meanwhile.
+                saved = load_case(self.folder) if pictured.needs_projection() else pictured
+                if saved.key == pictured.key:
+                    pictured = pictured.with_projections_of(saved)
+            pictured = with_projection_picture(pictured)
             with _ONE_WRITER:
                 stop_if_outdated()
                 contents = {slide.source.fingerprint for slide in pictured.slides}
@@ -60,12 +66,30 @@ class Saving:
             require_outside_cases(folder)
         if not self.is_own and is_in_worklist(folder):
             raise MoozyError(f"{folder.parent} is for a list's own cases. Choose another folder.")
-        cohort = cohort_around(folder)
-        if cohort is None or not (is_cohort_folder(cohort) or is_in_worklist(folder)):
+        if not is_in_cohort(folder):
             return
-        method = read_cohort_manifest(cohort).method if is_cohort_folder(cohort) else None
-        if method is None or method.difference(Method.of(self.result.provenance)):
+        cohort = folder.parents[1]
+        difference: str | None = "another model, or other patches"
+        if is_cohort_folder(cohort):
+            method = read_cohort_manifest(cohort).method
+            difference = Method.of(self.result.provenance).difference(method)
+        if difference:
             raise MoozyError(
-                f"This analysis is by another model, or of other patches, than those in {cohort}. "
+                f"This analysis is unlike those in {cohort}: it was made with {difference}. "
                 "Use Save as… to keep it elsewhere."
             )
+
+
+def is_in_cohort(case_folder: Path) -> bool:
+    """Tell whether a folder is that of a cohort's case, or of a worklist's."""
+    cohort = cohort_around(case_folder)
+    return cohort is not None and (is_cohort_folder(cohort) or is_in_worklist(case_folder))
+
+
+def store_projections(folder: Path, result: CaseResult) -> None:
+    """Add a result's projections to its saved case, and redraw any picture of a stand-in."""
+    from napari_moozy.export.pictures import PROJECTION_PICTURE, with_projection_picture
+
+    with suppress(MoozyError):  # A case that cannot be written to is projected at each opening.
+        if add_projections(folder, result) and PROJECTION_PICTURE in read_manifest(folder).pictures:
+            add_pictures(folder, with_projection_picture(replace(load_case(folder), pictures={})))

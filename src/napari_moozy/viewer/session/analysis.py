@@ -16,6 +16,7 @@ from napari_moozy.options import AnalysisOptions
 from napari_moozy.progress import EncodingStep
 from napari_moozy.records import Maps, Preview, Progress, WhatIf
 from napari_moozy.store.case import CaseResult
+from napari_moozy.viewer.background.saving import is_in_cohort
 from napari_moozy.viewer.background.threads import Jobs
 from napari_moozy.viewer.background.worker.call import WorkerCall
 from napari_moozy.viewer.session.case import OpenCase
@@ -68,6 +69,18 @@ class Analysis(Evented):
         return None if self.case.entries else "Attach at least one slide."
 
     @property
+    def may_sample(self) -> bool:
+        """A run may be finished early. A cohort's cases must keep to its own budget."""
+        folder = self.case.folder
+        return folder is None or not is_in_cohort(folder)
+
+    @property
+    def can_complete(self) -> bool:
+        """The result is of a sample, and another run would encode the rest."""
+        result = self.case.result
+        return bool(result and result.sampling) and self.case.is_current and self.may_sample
+
+    @property
     def what_if_map(self) -> str | None:
         """This names the heatmap of the latest what-if, if one was computed."""
         return next((name for name in self.heatmap.derived if name.startswith(WHAT_IF)), None)
@@ -77,9 +90,12 @@ class Analysis(Evented):
         entries, options = self.case.entries, self.case.options
         started, self._is_told_to_finish = time.monotonic(), False
 
+        may_sample = self.may_sample
+        is_timed = may_sample and not self.can_complete
+
         def should_finish() -> bool:
             is_late = 0 < 60 * self.time_budget_minutes < time.monotonic() - started
-            return self._is_told_to_finish or is_late
+            return self._is_told_to_finish or (is_timed and is_late)
 
         call = WorkerCall(
             "napari_moozy.pipeline.analyze:analyze_case",
@@ -99,7 +115,8 @@ class Analysis(Evented):
         show_progress = self.status.begin_run(clock)
 
         def on_progress(what: str, done: int, total: int) -> None:
-            self.can_finish_now = isinstance(what, EncodingStep) and not self._is_told_to_finish
+            is_encoding = isinstance(what, EncodingStep)
+            self.can_finish_now = may_sample and is_encoding and not self._is_told_to_finish
             show_progress(what, done, total)
 
         self.jobs.start(RUN, work, partial(self._analysed, options, clock), on_progress)

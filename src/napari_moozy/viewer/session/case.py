@@ -128,11 +128,6 @@ class OpenCase(Evented):
         return analysed == attached and is_cut_alike and not self._has_new_edits
 
     @property
-    def is_sampled(self) -> bool:
-        """The result is current, but rests on a sample of the patches."""
-        return self.is_current and self.result is not None and self.result.sampling is not None
-
-    @property
     def _has_new_edits(self) -> bool:
         """The tissue of an analysed slide has been corrected in another way than it then was."""
         return any(

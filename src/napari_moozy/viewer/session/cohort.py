@@ -17,7 +17,7 @@ from napari_moozy.store.files.user_folders import cache_folder
 from napari_moozy.store.probe import Probe, save_probe
 from napari_moozy.viewer.background.threads import Jobs
 from napari_moozy.viewer.background.worker.call import WorkerCall
-from napari_moozy.viewer.background.worker.standby import FOR_UMAP
+from napari_moozy.viewer.background.worker.standby import FOR_MODELS, FOR_UMAP
 from napari_moozy.viewer.session.case import OpenCase
 from napari_moozy.viewer.session.events import BUSY, EXPORT, OPENING, RUN, Evented, Status
 
@@ -116,7 +116,8 @@ class OpenCohort(Evented):
         def work(progress: Progress) -> tuple[CohortMap, Colouring]:
             def project(vectors: Floats) -> Floats:
                 function = "napari_moozy.heatmaps.projection:project_cohort"
-                return WorkerCall(function, vectors, method, standby=FOR_UMAP)(progress)
+                standby = FOR_UMAP if method == "UMAP" else FOR_MODELS
+                return WorkerCall(function, vectors, method, standby=standby)(progress)
 
             colours = colouring(cohort, of_slides, column)
             if shown and (shown.of_slides, shown.method) == (of_slides, method):

@@ -96,7 +96,7 @@ class CaseFiles:
 
         if not is_quiet:
             self.status.say("Saving…")
-        # Neither it nor its pictures report progress, so not even closing the window stops them.
+        # It reports no progress, so not even closing the window stops it.
         self.jobs.start(SAVING, lambda _: saving.write(), lambda _: self._written(saving, is_quiet))
 
     def save_now(self, folder: Path) -> bool:

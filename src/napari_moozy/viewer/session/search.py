@@ -1,7 +1,6 @@
 """Ask things of an analysed case: what is like this patch, and where these points lie."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from napari_moozy.errors import MoozyError
 from napari_moozy.heatmaps.annotations import patches_in
 from napari_moozy.heatmaps.similarity import Patch, cosines, most_alike
 from napari_moozy.map_kinds import SELECTION, SIMILARITY
@@ -24,8 +22,9 @@ from napari_moozy.records import (
     SlideResult,
     Square,
 )
-from napari_moozy.store.case import CaseResult, add_projections
+from napari_moozy.store.case import CaseResult
 from napari_moozy.store.reviews.study import Blinds
+from napari_moozy.viewer.background.saving import store_projections
 from napari_moozy.viewer.background.threads import Jobs
 from napari_moozy.viewer.background.worker.call import WorkerCall
 from napari_moozy.viewer.background.worker.standby import FOR_UMAP
@@ -144,7 +143,7 @@ class Search(Evented):
         """Add the projections to the saved case, so that they are computed only once."""
         result, folder = self.case.result, self.case.folder
         if result and folder and result.projections:
-            self.jobs.start((_PROJECTION, folder), lambda _: _store_projections(folder, result))
+            self.jobs.start((_PROJECTION, folder), lambda _: store_projections(folder, result))
 
     def _result_changed(self, result: CaseResult | None, earlier: CaseResult | None) -> None:
         if not is_same_analysis(result, earlier):
@@ -188,8 +187,3 @@ def _similar(slides: Sequence[SlideResult], query: Patch) -> tuple[DerivedMap, t
         tiles.append(Tile.of(slides, patch, f"{alike[patch.slide_index][patch.row]:.3f}"))
     names = (slide.name for slide in slides)
     return DerivedMap(dict(zip(names, alike, strict=True))), tuple(tiles)
-
-
-def _store_projections(folder: Path, result: CaseResult) -> None:
-    with suppress(MoozyError):  # A case that cannot be written to is projected at each opening.
-        add_projections(folder, result)

@@ -25,6 +25,7 @@ class Message(NamedTuple):
     kind: Literal["callback", "result", "error", "stopped"]
     content: Any = None
     holds_gpu: bool = False
+    is_spoilt: bool = False  # An error may have left the worker, or its pipe, in a bad state.
 
 
 class Reply(NamedTuple):

@@ -41,6 +41,7 @@ class WorkerProcess:
         self._requests = self._child.stdin
         with suppress(psutil.Error):
             psutil.Process(self._child.pid).nice(_LOW_PRIORITY)
+        self.started_at = time.monotonic()
         self.is_at_work = False  # It has a request whose outcome has not been taken.
         self._is_spoilt = self._holds_gpu = False
         self._last_words = ""
@@ -119,12 +120,10 @@ class WorkerProcess:
             message = self._messages.get(timeout=_POLL_S)
         except queue.Empty:
             return None
-        if message is None:
-            self._is_spoilt, message = True, Message("error", MoozyError(self._cause_of_death()))
+        message = message or Message("error", MoozyError(self._cause_of_death()), is_spoilt=True)
         if message.kind != "callback":
             self.is_at_work, self._holds_gpu = False, message.holds_gpu
-        if message.kind == "error":  # After an error, a GPU may refuse all further work.
-            self._is_spoilt |= message.holds_gpu or isinstance(message.content, UnexpectedError)
+            self._is_spoilt |= message.is_spoilt
         return message
 
     def _cause_of_death(self) -> str:
@@ -150,7 +149,7 @@ class WorkerProcess:
         except (EOFError, pickle.UnpicklingError):
             self._messages.put(None)
         except BaseException as error:  # A result may not fit in memory, or fail to unpickle.
-            self._messages.put(Message("error", UnexpectedError.of(error)))
+            self._messages.put(Message("error", UnexpectedError.of(error), is_spoilt=True))
 
     def _pass_on(self, pipe: IO[bytes]) -> None:
         """Echo what the worker prints. A library that aborts gives its reason only there."""

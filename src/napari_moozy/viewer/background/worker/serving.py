@@ -28,7 +28,7 @@ _OUT_OF_MEMORY = (
 
 
 class _Stopped(BaseException):
-    """This is not an Exception, so that no handler on the way takes it for a failure."""
+    """The window has cancelled the call. As no Exception, this passes every handler on the way."""
 
 
 def serve(window_pid: int) -> None:
@@ -40,6 +40,7 @@ def serve(window_pid: int) -> None:
     keep_networks()
     while _has_more():
         _answer(answers)
+        _look_again_for_a_failed_gpu()
         gc.collect()  # This closes slides, which Windows would not let the user move.
 
 
@@ -59,10 +60,11 @@ def _answer(answers: IO[bytes]) -> None:
     except _Stopped:
         send(answers, Message("stopped", None, _holds_gpu()))
     except MemoryError:
-        send(answers, Message("error", MoozyError(_OUT_OF_MEMORY), _holds_gpu()))
+        send(answers, Message("error", MoozyError(_OUT_OF_MEMORY), is_spoilt=True))
+    except MoozyError as error:  # After an error, a GPU may refuse all further work.
+        send(answers, Message("error", error, is_spoilt=_holds_gpu()))
     except Exception as error:
-        failure = error if isinstance(error, MoozyError) else UnexpectedError.of(error)
-        send(answers, Message("error", failure, _holds_gpu()))
+        send(answers, Message("error", UnexpectedError.of(error), is_spoilt=True))
 
 
 def _call(request: Request, answers: IO[bytes]) -> object:
@@ -99,6 +101,13 @@ def _holds_gpu() -> bool:
     """Tell whether this process may have memory on a GPU, without importing torch to find out."""
     torch = sys.modules.get("torch")
     return torch is not None and (torch.cuda.is_initialized() or torch.backends.mps.is_available())
+
+
+def _look_again_for_a_failed_gpu() -> None:
+    """Forget that a GPU could not be used, as another program may only have filled it."""
+    gpus = sys.modules.get("napari_moozy.models.gpus")
+    if gpus and gpus.find_gpu.cache_info().currsize and gpus.find_gpu().problem:
+        gpus.find_gpu.cache_clear()
 
 
 def _has_more() -> bool:

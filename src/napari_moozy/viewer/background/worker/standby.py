@@ -83,7 +83,11 @@ class Standby:
         with self._changed:
             is_wanted = worker in self._lent
             self._lent.discard(worker)
-            if is_wanted and worker.is_sound:
+            # Of two, the older is kept: the younger was started for some lesser work beside it.
+            other = self._idle
+            if other is not None and other.is_sound and other.started_at < worker.started_at:
+                worker.end()
+            elif is_wanted and worker.is_sound:
                 self._keep(worker)
             else:
                 worker.end()

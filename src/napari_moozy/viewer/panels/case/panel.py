@@ -34,7 +34,9 @@ from napari_moozy.viewer.panels.worklist.tab import WorklistTab
 from napari_moozy.viewer.workspace import Workspace
 
 _TAB_LOOK = "QTabBar::tab { padding: 4px 12px; min-width: 0; margin: 0 1px 0 0 }"
-_FINISH_TIP = "Keep an even sample of the patches so far as the result. It can be completed later."
+_FINISH_TIP = (
+    "Keep an even sample, of one size for every slide, as the result. It can be completed."
+)
 
 
 class CasePanel(Panel):
@@ -143,7 +145,9 @@ class CasePanel(Panel):
         # Once there is a full result, only the tabs that prepare a run offer another.
         prepares = self.slides.isVisibleTo(self) or self.regions.isVisibleTo(self)
         is_awaited = self._session.analysis.held  # The list is about to analyse it.
-        is_offered = case.entries and (prepares or case.is_sampled or not case.is_current)
+        is_offered = case.entries and (
+            prepares or self._session.analysis.can_complete or not case.is_current
+        )
         is_offered = is_offered and not (case.study or is_awaited)
         if is_awaited:
             self.slides.outlook.hide()

@@ -59,12 +59,14 @@ class SlidesTab(QWidget):
         for part in (self.add, self.form, self.readiness):  # A study's cases stay as they are.
             part.setVisible(case.study is None)
         allow(self.analyse, unless=obstacle or busy)
-        self.analyse.setText("Complete the analysis" if case.is_sampled else "Analyse case")
+        can_complete = self._analysis.can_complete
+        self.analyse.setText("Complete the analysis" if can_complete else "Analyse case")
         outlook = ""
         if case.entries and not (busy or case.is_current or case.study):
             to_encode = sum(kept[entry.path] for entry in case.entries if entry.slide)
             time = estimate(case.options, to_encode, list(kept.values()))
-            if to_encode and (minutes := self._analysis.time_budget_minutes):
+            minutes = self._analysis.time_budget_minutes
+            if to_encode and minutes and self._analysis.may_sample:
                 time += f" After {minutes} min, a sample is kept."
             outlook = obstacle or f"{sum(kept.values()):,} patches to analyse. {time}"
         self.outlook.say(outlook)

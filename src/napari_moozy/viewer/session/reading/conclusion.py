@@ -42,6 +42,7 @@ class Concluding:
             return None
         model = result.provenance.model
         empty = Score(case.reader, model.name, model.sha256, map_name, slides=case.fingerprints)
+        empty = replace(empty, is_sampled=result.sampling is not None)
         return next((score for score in case.record.scores if score.key == empty.key), empty)
 
     @property
