@@ -34,7 +34,7 @@ def planned(path: Path, mpp: float | None = None) -> Any:
 def ours(path: Path, folder: Path, device: str, precision: str) -> Callable[[], Any]:
     """Load the patch encoder, and give the work of extracting a slide's features."""
     from napari_moozy.models.device import choose_compute
-    from napari_moozy.pipeline.extraction import Extraction
+    from napari_moozy.pipeline.features.extraction import Extraction
     from napari_moozy.pipeline.patch_encoder import PatchEncoder
     from napari_moozy.records import no_progress
 
@@ -143,7 +143,7 @@ class Table:
         if self.device == "cpu":
             import torch
 
-            from napari_moozy.pipeline.fast_precision import has_bf16
+            from napari_moozy.pipeline.features.fast_precision import has_bf16
 
             fast = 4 if has_bf16() or torch.cpu._is_vnni_supported() else 3
             targets = {"fp32": 1.7, "int8": fast, "fast": fast}

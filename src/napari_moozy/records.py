@@ -283,18 +283,22 @@ class Sampling:
     @property
     def notice(self) -> str:
         """This is shown wherever the result is."""
-        counts = f"{self.seen:,} of {self.total:,} patches"
-        return f"SAMPLED from {counts}. The full result may differ."
+        return (
+            f"SAMPLED from {self.seen:,} of {self.total:,} patches. A lesion in the others is "
+            "missed, and they are coloured as their nearest."
+        )
 
     @property
     def warning(self) -> str:
         """This adds how far the result moved as the sample last doubled."""
         if (last := self.last_doubling) is None:
-            return self.notice
+            return f"{self.notice} How far it is from the full result is not known."
         change = f"the embedding moved by {last.moved:.1%} (cosine {last.cosine:.4f})"
         if last.rank_correlation is not None:
-            change += f", and the heatmap kept a rank correlation of {last.rank_correlation:.2f}"
-        return f"{self.notice} From {last.from_patches:,} patches to {self.seen:,}, {change}."
+            kept = f"{last.rank_correlation:.2f} (1 is no change, 0 no likeness)"
+            change += f", and the heatmap kept a rank correlation of {kept}"
+        step = f"From {last.from_patches:,} patches to {self.seen:,}, {change}."
+        return f"{self.notice} {step} The full result can be much further off."
 
 
 @dataclass(frozen=True)

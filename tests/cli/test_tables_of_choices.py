@@ -89,7 +89,7 @@ def test_every_option_is_a_keyword_of_analyze_case_with_the_same_default():
 
 def test_every_option_reaches_the_result_and_outlasts_a_cohort(tmp_path):
     model = write_checkpoint(tmp_path / "model.pt", feat_dim=48)
-    chosen = AnalysisOptions(str(model), "demo", 40, 0.7, 3, False, (), "cpu", "bf16", True)
+    chosen = AnalysisOptions(str(model), "demo", 40, 0.7, 3, False, (), "cpu", "bf16", True, 9)
     slide = write_tiff(tmp_path / "s.tif", stained(500, 500), mpp=0.25)
     made = analyze_case(slide, **asdict(chosen)).provenance
     assert replace(made.settings, model=chosen.model, patch_encoder="demo") == chosen

@@ -240,8 +240,7 @@ def test_bad_labels_are_refused_with_their_rows(cli, relabelled):
         ("--time", "days", "--event", "event"),
     ],
 )
-def test_a_saved_probe_predicts_with_its_evidence(cli, scores, tmp_path, asked, monkeypatch):
-    monkeypatch.setattr("napari_moozy.heatmaps.projection._NEIGHBOURS", 99)  # no UMAP
+def test_a_saved_probe_predicts_with_its_evidence(cli, scores, tmp_path, asked):
     found = scores(*asked, "--save-probe", probe := tmp_path / "p.probe")
     values = patient_features(99, lesion=True)
     arguments = (

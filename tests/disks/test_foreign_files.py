@@ -13,7 +13,7 @@ from support import DATA, SMALL, random_features, stained, write_tiff, write_tri
 from napari_moozy import MoozyError, analyze_case, load_case
 from napari_moozy.cohort import run as cohort_run
 from napari_moozy.models.patch.descriptor import StainDescriptor
-from napari_moozy.pipeline import extraction, patch_runner, slide_features
+from napari_moozy.pipeline.features import extraction, patch_runner, slide_features
 from napari_moozy.records import FEATURES, Projection, Square
 from napari_moozy.slides.formats.tile_cache import TileCache
 from napari_moozy.store import fingerprint as fingerprints

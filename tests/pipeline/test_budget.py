@@ -25,7 +25,7 @@ from napari_moozy.export.context import ExportContext
 from napari_moozy.export.overlay import overlay_figure
 from napari_moozy.heatmaps.spreading import spread
 from napari_moozy.models.patch.descriptor import DESCRIPTOR_NAME, StainDescriptor
-from napari_moozy.pipeline import extraction
+from napari_moozy.pipeline.features import extraction
 from napari_moozy.records import PatchFeatures, PatchGrid, no_progress
 from napari_moozy.store.cohort import load_cohort
 from napari_moozy.store.manifest import read_manifest

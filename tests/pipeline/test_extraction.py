@@ -98,7 +98,7 @@ def test_a_killed_extraction_resumes(slide_path, encoded):
     script = """
 import os, sys
 from napari_moozy import analyze_case
-from napari_moozy.pipeline import slide_features
+from napari_moozy.pipeline.features import slide_features
 from napari_moozy.models.patch.descriptor import StainDescriptor
 slide_features._SAVE_EVERY_S, StainDescriptor.cpu_batch = 0, 4
 die = lambda what, done, total: what.startswith("Encoding") and done == 8 and os._exit(9)

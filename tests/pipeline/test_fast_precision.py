@@ -11,7 +11,7 @@ from support import stained, write_tiff
 from napari_moozy import analyze_case
 from napari_moozy.models.patch import int8
 from napari_moozy.models.patch.timm_encoder import _import_timm
-from napari_moozy.pipeline import fast_precision
+from napari_moozy.pipeline.features import fast_precision
 from napari_moozy.pipeline.patch_encoder import PatchEncoder
 
 

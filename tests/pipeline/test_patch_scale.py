@@ -13,7 +13,7 @@ from support import DATA, stained, write_tiff, write_trident
 from napari_moozy import analyze_case, load_case
 from napari_moozy.models.patch.timm_encoder import _import_timm
 from napari_moozy.pipeline.annotations import new_annotation
-from napari_moozy.pipeline.patch_runner import PatchRunner
+from napari_moozy.pipeline.features.patch_runner import PatchRunner
 from napari_moozy.store.cohort import load_cohort
 from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.store.reviews.file import save_review

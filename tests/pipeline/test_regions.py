@@ -13,7 +13,7 @@ from napari_moozy import MoozyError, analyze_case, load_case, load_model
 from napari_moozy.models.layers.packing import Crops
 from napari_moozy.models.tokens import choose_tokens
 from napari_moozy.pipeline.annotations import new_annotation
-from napari_moozy.pipeline.patch_runner import PatchRunner
+from napari_moozy.pipeline.features.patch_runner import PatchRunner
 from napari_moozy.pipeline.recompute import patch_tokens, what_if
 from napari_moozy.records import no_progress
 from napari_moozy.store.reviews.review import Review

@@ -20,8 +20,8 @@ from napari_moozy.models.patch.descriptor import DESCRIPTOR_NAME, StainDescripto
 from napari_moozy.models.patch.resizing import DevicePreprocessing
 from napari_moozy.models.patch.timm_encoder import _import_timm
 from napari_moozy.models.patch.vision_transformer import shorten_last_block
-from napari_moozy.pipeline import previews
 from napari_moozy.pipeline.even_sampling import even_order
+from napari_moozy.pipeline.features import previews
 from napari_moozy.pipeline.patch_encoder import PatchEncoder
 from napari_moozy.records import PatchGrid
 

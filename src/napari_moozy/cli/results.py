@@ -62,6 +62,8 @@ def print_summary(result: CaseResult, output: Path) -> None:
         if regions := adaptive_regions(slide):
             size = f"{len(regions[-1].rows):,} patch(es) and weighs {regions[-1].weight:.0%}"
             print(f"    {len(regions):,} region(s); the one of interest has {size}")
+    if result.sampling:
+        print("  To complete it, run this on the slides with no --budget. What is done is kept.")
     for prediction in result.predictions:
         values = prediction_text(prediction_lines(prediction))
         print(f"  Predicted {prediction_title(prediction)}: {values}")

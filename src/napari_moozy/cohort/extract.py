@@ -14,7 +14,7 @@ from napari_moozy.cohort.workers import Workers
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.device import choose_compute
 from napari_moozy.options import AnalysisOptions
-from napari_moozy.pipeline.extraction import Extraction
+from napari_moozy.pipeline.features.extraction import Extraction
 from napari_moozy.pipeline.loading import encoder_and_cutting
 from napari_moozy.pipeline.plan import open_with_mpp, plan_slide
 from napari_moozy.pipeline.registry import with_absolute_paths

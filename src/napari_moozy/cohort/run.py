@@ -186,15 +186,19 @@ def _earlier_summaries(
     if not stored.is_cohort_folder(folder):
         return {}
     begun, method = stored.read_cohort_manifest(folder).method, manifest.method
+    summaries = {}
+    with skipping_bad_file():  # The case folders hold all that it does.
+        summaries = {summary.case_id: summary for summary in stored.read_summaries(folder)}
     done = sorted(file.parent for file in folder.glob(f"cases/*/{MANIFEST}"))
     if method.is_completed_by(begun):  # A completion that finished no case can be taken back.
         done = [case for case in done if not _is_within(case, method)]
     difference = begun.difference(method)
     if difference and done and not begun.is_completed_by(method):
+        larger = " A larger budget, or none, completes it." * bool(begun.budget and method.budget)
         raise MoozyError(
             f"The cases in {folder} ({listed([case.name for case in done])}) were analysed with "
             f"{difference}. Embeddings of different models or settings cannot be mixed: use the "
-            "same, or a new folder."
+            f"same, or a new folder.{larger}"
         )
     if begun.budget != method.budget:
         # First, so that however this run ends, no sample is listed as a fuller result.
@@ -203,9 +207,6 @@ def _earlier_summaries(
         if begun.is_completed_by(method):
             say("The sampled cases are completed. Each is left out of the cohort until it is.")
         return {}
-    summaries = {}
-    with skipping_bad_file():  # The case folders hold all that it does.
-        summaries = {summary.case_id: summary for summary in stored.read_summaries(folder)}
     if gone := summaries.keys() - set(listing.case_of_row):
         say(
             f"The table no longer lists {listed(sorted(gone))}. Such cases leave the cohort, keep "

@@ -63,7 +63,7 @@ def overlay_figure(context: ExportContext, index: int, background: Background | 
     model = textwrap.fill(model_line(context.model), 70)
     lines = [kind.meaning, STRIPES, model] if background else [kind.meaning, model]
     if sampling := context.result.sampling:
-        lines.insert(0, sampling.notice)
+        lines.insert(0, textwrap.fill(sampling.notice, 70))
     figure.supxlabel("\n".join(lines), fontsize="medium", parse_math=False)
     for edges, colour in region_outlines(context.result.slides[index]):
         draw_outline(axes, edges, colour)

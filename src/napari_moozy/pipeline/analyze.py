@@ -16,11 +16,11 @@ from napari_moozy.limits import require_slide_count
 from napari_moozy.models.device import Compute, choose_compute
 from napari_moozy.options import AnalysisOptions, TableOptions
 from napari_moozy.pipeline.annotations import AnnotationFiles, StrPath, as_paths, files_by_slide
-from napari_moozy.pipeline.budget import last_doubling
-from napari_moozy.pipeline.case_features import case_features
 from napari_moozy.pipeline.feature_files import (
     plan_feature_file,
 )
+from napari_moozy.pipeline.features.budget import last_doubling
+from napari_moozy.pipeline.features.case_features import case_features
 from napari_moozy.pipeline.loading import Model, load_model, own_cutting
 from napari_moozy.pipeline.other_tools.pairing import is_named_after, patches_by_slide
 from napari_moozy.pipeline.plan import SlidePlan, open_with_mpp, plan_slide, within_annotations

@@ -65,7 +65,10 @@ class SaveDialogs:
         case, files = self._case, self._session.files
         text = "This case has an analysis or a review that is not saved."
         choices = _Button.Discard | _Button.Cancel
-        if case.no_result:
+        if case.no_result and self._session.analysis.busy:
+            text = "This case is being analysed. If you leave, the patches done so far are kept."
+            text += "" if self._session.review.is_stored else " Its review is not saved."
+        elif case.no_result:
             text += f" It cannot be saved yet. {case.no_result}"
         else:
             choices |= _Button.Save

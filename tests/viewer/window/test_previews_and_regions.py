@@ -7,7 +7,7 @@ import pytest
 from support import stained, write_tiff
 
 from napari_moozy import analyze_case
-from napari_moozy.pipeline import previews
+from napari_moozy.pipeline.features import previews
 from napari_moozy.viewer.session import analysis
 
 pytestmark = pytest.mark.slow

@@ -58,7 +58,10 @@ def _slides(context: ExportContext) -> Section:
         roles = Counter(annotation.role for annotation in slide.annotations)
         regions = ", ".join(f"{count} to {role}" for role, count in roles.items()) or "none"
         share = "" if shares is None else f"{shares[index]:.0%}"
-        rows.append((context.names[index], size, f"{used:,}", area, regions, share))
+        count = f"{used:,}"
+        if (others := slide.features.passed_over_xy) is not None:
+            count += f", a sample of {len(grid) + len(others):,}"
+        rows.append((context.names[index], size, count, area, regions, share))
     meaning = "A slide's share is its part of all that moves the case's embedding."
     table = ("Slide", "Pixel size", "Patches", "Their area", "Drawn regions", "Share"), *rows
     if shares is None:

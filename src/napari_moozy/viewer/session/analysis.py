@@ -117,6 +117,8 @@ class Analysis(Evented):
         def on_progress(what: str, done: int, total: int) -> None:
             is_encoding = isinstance(what, EncodingStep)
             self.can_finish_now = may_sample and is_encoding and not self._is_told_to_finish
+            if is_encoding and self._is_told_to_finish:  # The count is still of the whole run.
+                what, done, total = "Finishing the sample", 0, 0
             show_progress(what, done, total)
 
         self.jobs.start(RUN, work, partial(self._analysed, options, clock), on_progress)

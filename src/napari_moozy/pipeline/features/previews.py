@@ -10,8 +10,8 @@ import numpy as np
 
 from napari_moozy.heatmaps.scaling import display_levels
 from napari_moozy.heatmaps.spreading import spread
-from napari_moozy.pipeline.budget import Encode, default_map, sample_of
-from napari_moozy.pipeline.extraction import Extraction
+from napari_moozy.pipeline.features.budget import Encode, default_map, sample_of
+from napari_moozy.pipeline.features.extraction import Extraction
 from napari_moozy.pipeline.plan import SlidePlan
 from napari_moozy.records import ModelIdentity, PatchFeatures, Preview
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import cache
 
 from napari_moozy.models.device import Compute
-from napari_moozy.pipeline.fast_precision import MODES, fastest_faithful
+from napari_moozy.pipeline.features.fast_precision import MODES, fastest_faithful
+from napari_moozy.pipeline.features.patch_runner import PatchRunner
+from napari_moozy.pipeline.features.slide_features import SlideFeatures
 from napari_moozy.pipeline.patch_encoder import PatchEncoder
-from napari_moozy.pipeline.patch_runner import PatchRunner
 from napari_moozy.pipeline.plan import SlidePlan
-from napari_moozy.pipeline.slide_features import SlideFeatures
 from napari_moozy.progress import EncodingStep
 from napari_moozy.records import PatchFeatures, Progress
 from napari_moozy.store.files.user_folders import MOVE_THE_CACHE, cache_folder

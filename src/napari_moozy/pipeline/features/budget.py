@@ -41,7 +41,7 @@ def within_budget(features: PatchFeatures, plan: SlidePlan, budget: int | None) 
     if not len(sample.grid):
         raise no_tissue_in_sample(plan)
     seen, total = len(sample.grid), len(sample.grid) + len(sample.passed_over_xy)
-    warning = f"It is sampled: {seen:,} of its {total:,} patches were used."
+    warning = f"It is sampled: the model saw {seen:,} of its {total:,} patches."
     return replace(sample, warnings=(*sample.warnings, warning))
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.device import Compute
-from napari_moozy.pipeline.budget import no_tissue_in_sample
-from napari_moozy.pipeline.patch_runner import PatchRunner
+from napari_moozy.pipeline.features.budget import no_tissue_in_sample
+from napari_moozy.pipeline.features.patch_runner import PatchRunner
 from napari_moozy.pipeline.plan import SlidePlan
 from napari_moozy.records import (
     PATCH_METHOD,

@@ -18,7 +18,7 @@ from pydantic import TypeAdapter
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.patch.descriptor import DESCRIPTOR_NAME
-from napari_moozy.pipeline.patch_runner import CHECKED_PATCHES, PatchRunner
+from napari_moozy.pipeline.features.patch_runner import CHECKED_PATCHES, PatchRunner
 from napari_moozy.pipeline.plan import SlidePlan
 from napari_moozy.records import EncoderIdentity, Progress
 from napari_moozy.store.files.atomic import write_atomically

@@ -7,17 +7,17 @@ from typing import NamedTuple
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.device import Compute
 from napari_moozy.options import AnalysisOptions
-from napari_moozy.pipeline.budget import within_budget
-from napari_moozy.pipeline.extraction import Extraction
 from napari_moozy.pipeline.feature_files import (
     encoding_doubts,
     has_fitting_features,
     require_fitting_width,
     stored_features,
 )
+from napari_moozy.pipeline.features.budget import within_budget
+from napari_moozy.pipeline.features.extraction import Extraction
+from napari_moozy.pipeline.features.previews import previews
 from napari_moozy.pipeline.loading import Model
 from napari_moozy.pipeline.plan import SlidePlan
-from napari_moozy.pipeline.previews import previews
 from napari_moozy.records import (
     CaseEncoding,
     EncoderIdentity,
