@@ -27,7 +27,7 @@ def test_a_marked_pca_is_saved_until_a_later_run_can_make_the_umap(cli, tmp_path
     assert {row["projection"] for row in rows} == {"PCA"}
 
     assert cli("export", folder, "--csv", tmp_path / "a.csv", "--wait-for-umap").status == 0
-    assert (tmp_path / "a.csv").read_text("utf-8").strip().endswith(",UMAP")
+    assert ",UMAP," in (tmp_path / "a.csv").read_text("utf-8")
 
     umap.is_compiled = True
     assert "PCA" not in cli(*command).err

@@ -17,8 +17,9 @@ from napari_moozy import MoozyError, analyze_case, load_case
 from napari_moozy.export.formats import EXPORT_FORMATS
 from napari_moozy.map_kinds import MAP_KINDS
 from napari_moozy.models.patch.descriptor import DESCRIPTOR_NAME
-from napari_moozy.pipeline import previews, recompute
+from napari_moozy.pipeline import recompute
 from napari_moozy.pipeline.annotations import new_annotation
+from napari_moozy.pipeline.features import previews
 from napari_moozy.records import no_progress
 from napari_moozy.store.reviews.review import Review
 

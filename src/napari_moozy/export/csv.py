@@ -35,6 +35,8 @@ def _columns(context: ExportContext, index: int) -> dict[str, list[object]]:
     cells = {}
     for name, values in numbers.items():
         cells[name] = np.where(np.isnan(values), "", np.char.mod("%.8g", values))
+    if projection is not None:  # A PCA stands in under the UMAP's columns, where scripts look.
+        cells["projection"] = np.full(len(grid), projection.method)
     texts = {name: np.full(len(grid), "", object) for name in ("hotspot", "verdict", "note")}
     for place in context.places_on(index):
         offsets = grid.level0_centres - place.square[:2]
@@ -52,6 +54,4 @@ def _columns(context: ExportContext, index: int) -> dict[str, list[object]]:
         "mpp": [grid.mpp] * len(grid),
         **{name: column.tolist() for name, column in (cells | texts).items()},
         "notice": [context.notice] * len(grid),
-        # A PCA stands in under the UMAP's columns, so that scripts find them either way.
-        **({"projection": [projection.method] * len(grid)} if projection else {}),
     }

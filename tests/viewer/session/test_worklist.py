@@ -220,7 +220,7 @@ def test_another_models_analysis_is_kept_out_of_the_list(session, worklist, wait
     wait()
     session.analysis.start()
     wait()
-    assert "another model" in session.status.message.text
+    assert "made with the model demo-care" in session.status.message.text
     assert load_case(begun / "cases" / NAMES[0]).provenance.model.name == "demo"
     user.leaves = False
     worklist.step(1)

@@ -50,7 +50,7 @@ def _end_with(window_pid: int) -> None:
         window = psutil.Process(window_pid)
         while window.is_running() and window.status() != psutil.STATUS_ZOMBIE:
             time.sleep(1)
-    os._exit(0)
+    psutil.Process().kill()
 
 
 def _answer(answers: IO[bytes]) -> None:
