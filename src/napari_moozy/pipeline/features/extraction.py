@@ -80,8 +80,12 @@ class Extraction:
             self._encode_round(count, may_finish=False)
             return
         while self.missing and (done := self.even_sample_size) < count:
+            may_finish = done >= _LEAST_SAMPLE
             try:
-                self._encode_round(min(count, done + self._round_size()), done >= _LEAST_SAMPLE)
+                if self._is_nearly_done() and not self._should_finish():
+                    self._encode_round(count, may_finish=False)
+                else:
+                    self._encode_round(min(count, done + self._round_size()), may_finish)
             except _Finishing:
                 self._keep_what_is_done()
 
@@ -142,6 +146,11 @@ class Extraction:
                 slide.compute(wanted, runner, advance)
                 self._spent_s += time.monotonic() - started
                 self._encoded += int(wanted.sum())
+
+    def _is_nearly_done(self) -> bool:
+        """Tell whether the rest is so short that it is best read in one pass, and not cut short."""
+        is_timed = self._encoded > 0 and self.even_sample_size >= _LEAST_SAMPLE
+        return is_timed and self.missing * self._spent_s / self._encoded < 3 * _LEAST_ROUND_S
 
     def _round_size(self) -> int:
         """Give how many more patches of each slide the next round takes."""
