@@ -59,7 +59,8 @@ def export(
     for exporter, path in wanted:
         writing.check_export(context, exporter, path)
     with showing_progress() as progress:
-        if context.kind and any(exporter.shows_projection for exporter, _ in wanted):
+        is_shown = context.kind and any(exporter.shows_projection for exporter, _ in wanted)
+        if is_shown or result.projection is not None:  # A saved PCA gives way to the UMAP.
             projected = with_projection(context.result, wait_for_umap, progress)
             context = replace(context, result=projected)
         for exporter, path in wanted:
