@@ -4,16 +4,18 @@ On a CPU, this calls the two private operators behind ``scaled_dot_product_atten
 keeps the log sums back. If torch drops or changes either, plain tensor operations take over.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cache
 
 import torch
 from torch import Tensor
 
+from napari_moozy.models.products import add_product, product
 from napari_moozy.models.trials import passes_trial
 
 _aten = torch.ops.aten
-_LEAST_LOG_WEIGHT = -50.0  # A CPU's exp takes ten times as long where its result underflows.
+_LEAST_LOG_WEIGHT = -50.0  # A CPU is many times slower with numbers that underflow.
 
 
 @cache
@@ -30,8 +32,8 @@ def tile_output(
         return _aten._scaled_dot_product_flash_attention_for_cpu(query, key, value, attn_mask=bias)
     scores = _scores(query, key, bias)
     peaks = scores.amax(-1, keepdim=True)
-    sums = scores.sub_(peaks).exp_().sum(-1, keepdim=True)
-    return scores @ value / sums, (peaks + sums.log())[..., 0]
+    sums = _exponentiated(scores.sub_(peaks)).sum(-1, keepdim=True)
+    return product(scores, value) / sums, (peaks + sums.log())[..., 0]
 
 
 def tile_gradients(
@@ -58,19 +60,24 @@ def tile_gradients(
     scale = query.shape[-1] ** -0.5
     for d_output in d_outputs:
         offsets = (d_output * output).sum(-1, keepdim=True)
-        d_scores = (d_output @ value.mT).sub_(offsets).mul_(weights)
-        yield d_scores @ key * scale, d_scores.mT @ query * scale, weights.mT @ d_output, d_scores
+        d_scores = product(d_output, value.mT).sub_(offsets).mul_(weights)
+        d_query, d_key = product(d_scores, key) * scale, product(d_scores.mT, query) * scale
+        yield d_query, d_key, product(weights.mT, d_output), d_scores
 
 
 def tile_weights(query: Tensor, key: Tensor, bias: Tensor, log_sums: Tensor) -> Tensor:
     """Give the attention weights [batch, heads, queries, keys], from log sums over all keys."""
-    scores = _scores(query, key, bias).sub_(log_sums[..., None])
-    return scores.clamp_(min=_LEAST_LOG_WEIGHT).exp_()
+    return _exponentiated(_scores(query, key, bias).sub_(log_sums[..., None]))
+
+
+def _exponentiated(scores: Tensor) -> Tensor:
+    """Take the exponential in place. torch's own is MKL's, which is slow on AMD's processors."""
+    return scores.clamp_(min=_LEAST_LOG_WEIGHT).mul_(math.log2(math.e)).exp2_()
 
 
 def _scores(query: Tensor, key: Tensor, bias: Tensor) -> Tensor:
     scale = query.shape[-1] ** -0.5
-    bias.flatten(0, 1).baddbmm_(query.flatten(0, 1), key.flatten(0, 1).mT, alpha=scale)
+    add_product(bias.flatten(0, 1), query.flatten(0, 1), key.flatten(0, 1).mT, scale)
     return bias
 
 

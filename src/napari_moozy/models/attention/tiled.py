@@ -13,6 +13,7 @@ from napari_moozy.models.attention.bias import DistanceBias
 from napari_moozy.models.attention.cores import mapping_on_cores
 from napari_moozy.models.attention.tiles import Tiles, largest_side
 from napari_moozy.models.memory import shrinking
+from napari_moozy.models.products import product
 
 
 class TiledAttention(torch.autograd.Function):
@@ -25,7 +26,7 @@ class TiledAttention(torch.autograd.Function):
         """Give the output [batch, heads, tokens, width], and note which tiles have weight."""
         work = partial(_forward, query, key, value, bias)
         with torch.autocast(query.device.type, enabled=False):
-            (output, log_sums, ctx.losses), ctx.side = shrinking(work, largest_side(query.device))
+            (output, log_sums, ctx.losses), ctx.side = shrinking(work, largest_side(query))
         output = output.to(value.dtype)
         ctx.save_for_backward(query, key, value, output, log_sums)
         ctx.bias = bias
@@ -132,7 +133,7 @@ def _backward(
             keys, values = tiles.of(heads, columns, key, value)
             if not (for_weights or for_slopes):
                 weights = one_tile.tile_weights(asking[0], keys, tile, asking[2])
-                d_value[:, :, heads, columns].add_(weights.mT @ torch.stack(outward))
+                d_value[:, :, heads, columns].add_(product(weights.mT, torch.stack(outward)))
                 continue
             by_target = one_tile.tile_gradients(asking, keys, values, tile, outward, use_kernel)
             for target, gradients in enumerate(by_target):

@@ -9,6 +9,7 @@ from torch import Tensor
 
 import napari_moozy.models.attention.one_tile as one_tile
 from napari_moozy.models.attention.bias import DistanceBias
+from napari_moozy.models.products import suits_onednn
 
 _CPU_SIDE, _GPU_SIDE = 384, 4096
 _CPU_SCORES, _GPU_SCORES = 2**19, 2**27
@@ -20,9 +21,11 @@ launches.
 _NO_WEIGHT = -1e30  # finite, so that a tile of nothing but padding gives no NaN
 
 
-def largest_side(device: torch.device) -> int:
+def largest_side(query: Tensor) -> int:
     """Give the side of a tile, in tokens, while memory lasts."""
-    return _CPU_SIDE if device.type == "cpu" else _GPU_SIDE
+    if suits_onednn(query, _CPU_SIDE**2 * query.shape[-1]):
+        return 2 * _CPU_SIDE  # Each of its calls has a fixed cost.
+    return _CPU_SIDE if query.is_cpu else _GPU_SIDE
 
 
 class Tiles:
@@ -33,12 +36,11 @@ class Tiles:
     """
 
     def __init__(self, query: Tensor, bias: DistanceBias, side: int) -> None:
-        batch, self.heads, tokens, _ = query.shape
+        batch, self.heads, tokens, width = query.shape
         # Sums over many tiles would lose their small terms in bfloat16.
         self.dtype = torch.promote_types(query.dtype, torch.float32)
         self.bias = bias
         self.leading = bias.leading(tokens)
-        self.has_kernels = query.device.type == "cpu" and one_tile.cpu_kernels_work()
         self.xy = bias.token_xy(tokens).to(self.dtype)
         self.slopes = bias.slopes.detach().to(self.dtype)
         # Tokens with no bias are near to all, and would keep a whole tile from being skipped.
@@ -47,7 +49,11 @@ class Tiles:
         edges = sorted({0, *(first + (tokens - first) * at // count for at in range(count + 1))})
         self.runs = [slice(*pair) for pair in pairwise(edges)]
 
-        self._scores = batch * max(run.stop - run.start for run in self.runs) ** 2
+        scores_a_head = max(run.stop - run.start for run in self.runs) ** 2
+        # torch's fused kernels multiply with MKL, so plain steps win where oneDNN does.
+        wants_kernels = query.is_cpu and not suits_onednn(query, scores_a_head * width)
+        self.has_kernels = wants_kernels and one_tile.cpu_kernels_work()
+        self._scores = batch * scores_a_head
         self._most_scores = _CPU_SCORES
         if query.device.type != "cpu":
             self._most_scores = _GPU_SCORES * side**2 // _GPU_SIDE**2

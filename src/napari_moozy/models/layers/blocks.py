@@ -14,6 +14,7 @@ from napari_moozy.models.attention.groups import Groups
 from napari_moozy.models.layers.dropout import Draw, SeededDropout
 from napari_moozy.models.layers.recomputing import not_keeping
 from napari_moozy.models.memory import is_out_of_memory
+from napari_moozy.models.products import Linear
 
 Result = TypeVar("Result")
 Reach = DistanceBias | Groups | None  # how far each token attends
@@ -72,16 +73,16 @@ class Block(nn.Module):
         self.settings = settings
         self.recompute = False  # Keep only the input, and compute the rest again for the gradient.
         self.norm1 = nn.LayerNorm(width)
-        self.q_proj = nn.Linear(width, width)
-        self.k_proj = nn.Linear(width, width)
-        self.v_proj = nn.Linear(width, width)
-        self.out_proj = nn.Linear(width, width)
+        self.q_proj = Linear(width, width)
+        self.k_proj = Linear(width, width)
+        self.v_proj = Linear(width, width)
+        self.out_proj = Linear(width, width)
         self.q_norm = nn.LayerNorm(head_width) if settings.qk_norm else nn.Identity()
         self.k_norm = nn.LayerNorm(head_width) if settings.qk_norm else nn.Identity()
         self.norm2 = nn.LayerNorm(width)
-        self.fc1 = nn.Linear(width, settings.feedforward)
+        self.fc1 = Linear(width, settings.feedforward)
         self.gelu = nn.GELU()
-        self.fc2 = nn.Linear(settings.feedforward, width)
+        self.fc2 = Linear(settings.feedforward, width)
         self.ls_attn = nn.Identity() if gain is None else LayerScale(width, gain)
         self.ls_mlp = nn.Identity() if gain is None else LayerScale(width, gain)
 

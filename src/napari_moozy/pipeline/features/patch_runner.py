@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import cached_property, partial
 
 import numpy as np
@@ -11,6 +11,7 @@ import torch
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.device import Compute
 from napari_moozy.models.memory import shrinking
+from napari_moozy.models.patch.faster_products import FasterProducts
 from napari_moozy.models.patch.int8 import in_int8
 from napari_moozy.pipeline.patch_encoder import PatchNetwork
 from napari_moozy.pipeline.plan import SlidePlan
@@ -136,5 +137,6 @@ class PatchRunner:
         return values
 
     def _run(self, network: PatchNetwork, pixels: Pixels) -> torch.Tensor:
-        with self._compute.autocast(), torch.no_grad():
+        products = FasterProducts() if self._on_cpu else nullcontext()
+        with self._compute.autocast(), torch.no_grad(), products:
             return network(network.prepare(pixels, self._compute.device)).float().cpu()
