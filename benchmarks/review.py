@@ -1,14 +1,17 @@
 """How long a review of 50,000 patches holds the GUI thread. It needs a display, or xvfb-run."""
 
 import argparse
+import itertools
 import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import shapely
 from harness import machine, verdict
 from qtpy.QtCore import QEventLoop, QObject, Qt, QTimer
 from workloads import write_slide
@@ -120,7 +123,31 @@ def report(folder: Path, repeats: int) -> None:
             f"{name}: held {statistics.median(holds):.0f} ms, at most {max(holds):.0f}; 200 ms: "
             f"{verdict(max(holds) < 200)}"
         )
+    time_marks(session, watch, repeats)
     viewer.close()
+
+
+def time_marks(session: Any, watch: Stopwatch, repeats: int) -> None:
+    """Time a click to the redrawn class map, beside five outlines of each of three classes."""
+    marking, slide = session.marking, session.case.result.slides[0]
+    centres = shapely.points(slide.features.grid.level0_centres[::997])
+    for number, centre in enumerate(centres[:15]):
+        marking.add_class(("Tumor", "Stroma", "Fat")[number % 3])
+        marking.mark({slide.source.path: centre.buffer(3 * SIDE)})
+    watch.run(lambda: None, lambda: session.jobs.is_idle)
+    seconds = []
+    for centre in centres[15 : 15 + repeats]:
+        before, turns = session.heatmap.overlay, itertools.count()
+
+        def is_drawn(before: object = before, turns: Any = turns) -> bool:
+            return session.heatmap.overlay is not before and next(turns) > 0  # The redraw is over.
+
+        seconds.append(watch.run(partial(marking.mark, {slide.source.path: centre}), is_drawn)[1])
+        watch.run(lambda: None, lambda: session.jobs.is_idle)
+    print(
+        f"A mark, to the new class map: {statistics.median(seconds):.2f} s, at most "
+        f"{max(seconds):.2f}; 0.5 s: {verdict(max(seconds) < 0.5)}"
+    )
 
 
 def main() -> None:

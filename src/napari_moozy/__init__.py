@@ -9,12 +9,21 @@ from typing import Any
 _HOMES = {
     "MoozyError": "errors",
     "analyze_case": "pipeline.analyze",
+    "classify_tissue": "tissue_classes.class_map",
     "find_tissue": "slides.tissue.detection",
     "load_case": "store.case",
     "load_model": "pipeline.loading",
     "open_slide": "slides.slide",
 }
-__all__ = ["MoozyError", "analyze_case", "find_tissue", "load_case", "load_model", "open_slide"]
+__all__ = [
+    "MoozyError",
+    "analyze_case",
+    "classify_tissue",
+    "find_tissue",
+    "load_case",
+    "load_model",
+    "open_slide",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -12,6 +12,7 @@ REGION_WEIGHT, ROI_ATTENTION = "region_weight", "roi_attention"  # of any model 
 EVIDENCE = "evidence:"  # Followed by a target, it names a signed map.
 WHAT_IF = "what-if:"  # Followed by a map's name, it is that map without some of the patches.
 SIMILARITY, CLUSTERS, SELECTION = "viewer:similarity", "viewer:clusters", "viewer:selection"
+TISSUE_CLASSES = "viewer:classes"
 _LOOKS = "How the patches look to the model, not a diagnosis.", "likeness, not diagnosis"
 
 
@@ -72,6 +73,13 @@ MAP_KINDS = {
         "Similarity to the chosen patch", "The cosine of their features.", Scale.RANKS, *_LOOKS
     ),
     CLUSTERS: MapKind("Clusters", "Groups of patches that look alike.", Scale.GROUPS, *_LOOKS),
+    TISSUE_CLASSES: MapKind(
+        "Tissue classes",
+        "Learnt from the examples that were marked.",
+        Scale.GROUPS,
+        "Taught by the user, not a diagnosis. Tissue with no colour is unclassified.",
+        "taught by the user, not diagnosis",
+    ),
     SELECTION: MapKind("Selected patches, in blue", "Those that you circled.", Scale.MASK, *_LOOKS),
 }
 

@@ -125,6 +125,11 @@ class PatchGrid:
         """These are the patches' centres [patches, xy], in level-0 pixels."""
         return self.level0_xy + self.level0_side / 2
 
+    @property
+    def is_lattice(self) -> bool:
+        """The patches lie edge to edge on one lattice, and so none overlaps another."""
+        return not ((self.level0_xy - self.level0_xy[:1]) % self.level0_side).any()
+
     def only(self, kept: Mask) -> "PatchGrid":
         """Give the grid of the kept patches."""
         return replace(self, level0_xy=self.level0_xy[kept])

@@ -7,7 +7,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from napari_moozy.cli.options import MppOption, WaitOption, parse_mpp, parse_slide_files
+from napari_moozy.cli.options import (
+    ClassifierOption,
+    MppOption,
+    WaitOption,
+    parse_mpp,
+    parse_slide_files,
+)
 from napari_moozy.cli.terminal import showing_progress, warn
 from napari_moozy.options import AnalysisOptions, TableOptions
 
@@ -41,6 +47,7 @@ def analyze(
             help="Take its patches, and their features if they fit, from another tool. Repeats.",
         ),
     ] = None,
+    classifier: ClassifierOption = None,
     wait_for_umap: WaitOption = False,
 ) -> None:
     """Analyse one patient's slides or feature files."""
@@ -52,11 +59,13 @@ def analyze(
     check_destination(output, case_id, inputs)
 
     from napari_moozy.cli.results import print_summary, with_projection, with_saved_projections
+    from napari_moozy.cli.tissue import print_classes
     from napari_moozy.cohort.evaluation.saved_probes import probe_for, with_probe
     from napari_moozy.export.pictures import with_overlay_pictures, with_projection_picture
     from napari_moozy.pipeline.analyze import analyze_case
     from napari_moozy.pipeline.loading import load_model
     from napari_moozy.store.reviews.file import saved_edits
+    from napari_moozy.tissue_classes.class_map import class_map_of
 
     if edits := saved_edits(output):
         warn(f"The {len(edits)} edit(s) of the tissue that are saved in {output} are applied.")
@@ -78,6 +87,7 @@ def analyze(
             region=parse_slide_files(region),
             exclude=parse_slide_files(exclude),
             patches=paired,
+            classifier=classifier,
             drawn=edits,
             progress=progress,
             **keywords,
@@ -91,3 +101,5 @@ def analyze(
             result.save(output)  # The heatmaps do not wait for the UMAP.
             with_projection_picture(with_projection(result, wait_for_umap, progress)).save(output)
     print_summary(result, output)
+    if result.classifier:
+        print_classes(class_map_of(result.classifier, result), result)

@@ -5,7 +5,13 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from napari_moozy.cli.options import MppOption, SchedulerOption, WorkersOption, parse_mpp
+from napari_moozy.cli.options import (
+    ClassifierOption,
+    MppOption,
+    SchedulerOption,
+    WorkersOption,
+    parse_mpp,
+)
 from napari_moozy.cli.terminal import explained, showing_progress, warn
 from napari_moozy.errors import MoozyError
 from napari_moozy.options import AnalysisOptions, TableOptions
@@ -24,6 +30,7 @@ def cohort(
         Path | None,
         Option(metavar="DIR", help="Another tool's files of patches, named after the slides."),
     ] = None,
+    classifier: ClassifierOption = None,
     workers: WorkersOption = None,
     scheduler: SchedulerOption = None,
 ) -> None:
@@ -39,15 +46,28 @@ def cohort(
 
     from napari_moozy.cohort.run import run_cohort
     from napari_moozy.store.cohort import STATUS
+    from napari_moozy.store.cohort_tissue import TISSUE_TABLE
 
     try:
         with showing_progress() as progress:
-            outcomes = run_cohort(listing, output, options, sizes, pool, warn, progress, patches)
+            outcomes = run_cohort(
+                listing,
+                output,
+                options,
+                sizes,
+                pool,
+                warn,
+                progress,
+                patches,
+                classifier=classifier,
+            )
     except KeyboardInterrupt:
         warn("Stopped. Finished cases are kept: run the same command to carry on.")
         raise
     errors = [outcome for outcome in outcomes.values() if isinstance(outcome, MoozyError)]
     print(f"{len(outcomes) - len(errors):,} of {len(outcomes):,} cases are done, in {output}.")
+    if len(errors) < len(outcomes) and (output / TISSUE_TABLE).exists():
+        print(f"The areas of the tissue classes are in {output / TISSUE_TABLE}.")
     if errors:
         status = output / STATUS
         summary = f"{len(errors):,} failed; {status} says why. Fix them, and run this again."

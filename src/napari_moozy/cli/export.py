@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from napari_moozy.cli.options import WaitOption
+from napari_moozy.cli.options import MapOption, WaitOption
 from napari_moozy.cli.terminal import showing_progress, warn
 from napari_moozy.errors import MoozyError
 from napari_moozy.export.formats import EXPORT_FORMATS, ExportFormat
@@ -16,10 +16,7 @@ from napari_moozy.flags import Command, flag_of, with_flags
 def export(
     case: Annotated[Path, Argument(metavar="CASE", readable=False)],
     wanted: list[tuple[ExportFormat, Path]],
-    kind: Annotated[
-        str | None,
-        Option("--map", metavar="NAME", help="The heatmap; by default the model's first."),
-    ] = None,
+    kind: MapOption = None,
     cohort: Annotated[
         Path | None, Option(metavar="DIR", help="Add its most similar cases to the report.")
     ] = None,

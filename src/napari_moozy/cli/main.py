@@ -8,6 +8,7 @@ import typer
 
 from napari_moozy.cli.analyze import analyze
 from napari_moozy.cli.cache import cache
+from napari_moozy.cli.check import check
 from napari_moozy.cli.cohort import cohort
 from napari_moozy.cli.doctor import doctor
 from napari_moozy.cli.evaluate import evaluate
@@ -17,6 +18,7 @@ from napari_moozy.cli.info import info
 from napari_moozy.cli.models import models
 from napari_moozy.cli.options import with_analysis_options
 from napari_moozy.cli.reviews import reviews
+from napari_moozy.cli.teach import teach
 from napari_moozy.cli.terminal import explained
 from napari_moozy.cli.view import demo, view
 from napari_moozy.errors import MoozyError
@@ -31,6 +33,8 @@ for command in (
     demo,
     with_table_options(with_analysis_options(analyze)),
     with_table_options(with_analysis_options(extract, *_FEATURES)),
+    teach,
+    check,
     with_format_flags(),
     with_table_options(with_analysis_options(cohort, *_FEATURES, *_COHORT)),
     evaluate,

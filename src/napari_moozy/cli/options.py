@@ -30,6 +30,12 @@ WaitOption = Annotated[
     bool,
     Option("--wait-for-umap", help="Save no PCA while UMAP compiles, as in a new container."),
 ]
+MapOption = Annotated[
+    str | None, Option("--map", metavar="NAME", help="The heatmap; by default the model's first.")
+]
+ClassifierOption = Annotated[
+    Path | None, Option(metavar="FILE", help="Apply tissue classes that were taught and saved.")
+]
 SchedulerOption = Annotated[
     str | None, Option(metavar="ADDRESS", help="A dask cluster that sees the same disks.")
 ]
@@ -133,7 +139,7 @@ def parse_mpp(
 
 
 def parse_slide_files(values: list[str] | None) -> dict[str, list[Path]]:
-    """Turn the values of ``--region``, ``--exclude`` or ``--patches`` into files by slide."""
+    """Turn the values of an option such as ``--region`` into files by slide."""
     from napari_moozy.pipeline.annotations import ONLY_SLIDE
 
     files: dict[str, list[Path]] = {}

@@ -17,6 +17,7 @@ _FLAGS = {
     "mpp": "--mpp X or --mpp SLIDE=X",
     "region": "--region SLIDE=FILE",
     "exclude": "--exclude SLIDE=FILE",
+    "examples": "--examples SLIDE=FILE",
     "heatmaps": "--no-heatmaps",
     "classes": "--class",
 }

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from napari_moozy.cohort.case_job import CaseJob, forget_model, run_case
 from napari_moozy.cohort.patch_files import candidate_patches, chosen_patches
+from napari_moozy.cohort.tissue_areas import measure_cohort
 from napari_moozy.cohort.workers import Workers
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.device import choose_compute
@@ -19,6 +20,7 @@ from napari_moozy.slide_files import files_of, is_feature_file
 from napari_moozy.slide_names import stem_of
 from napari_moozy.slides.pixel_size import GIVEN
 from napari_moozy.store import cohort as stored
+from napari_moozy.store.classifier import CLASSIFIER_FILE, classifier_in, load_classifier
 from napari_moozy.store.cohort import CaseSummary, CohortManifest, Method
 from napari_moozy.store.destination import is_worklist_folder, require_empty
 from napari_moozy.store.encoder_names import LOCAL, stored_encoder_name
@@ -37,6 +39,7 @@ from napari_moozy.tables.mpp import ANY_UNKNOWN, MppChoices, PixelSizes
 from napari_moozy.tables.table import first_conflict
 from napari_moozy.tables.wording import Say, listed
 from napari_moozy.tables.write import csv_bytes
+from napari_moozy.tissue_classes.kinds import require_fitting_ahead
 
 _LEAST_SAVING_GAP_S = 2.0
 _WORK_PER_SAVING = 20  # Saving takes longer as the cohort grows, so it comes more rarely.
@@ -54,11 +57,13 @@ def run_cohort(
     progress: Progress,
     patches: Path | None = None,
     run: Callable[[list[CaseJob]], Finishing] | None = None,
+    classifier: Path | None = None,
 ) -> Outcomes:
     """Analyse the cases that are not yet done, and give each one's summary, or why it failed.
 
     ``patches`` is a folder of another tool's files, which are paired with the slides by name.
     ``run`` does the jobs in place of the workers, in an order of its own.
+    A ``classifier`` of tissue takes the place of any that the cohort has.
     """
     folder = folder.absolute()
     require_writable(folder)
@@ -70,6 +75,12 @@ def run_cohort(
     inputs = [file for path in listing.files for file in candidates.get(path) or [path]]
     model = _checked_model(options, inputs, workers, progress)
     method, scale = model.method(options), model.slide_model.scale
+    taught = load_classifier(classifier) if classifier else classifier_in(folder)
+    what = str(classifier or folder / CLASSIFIER_FILE)
+    if taught:
+        cuts_slides = not (patches or all(map(is_feature_file, listing.files)))
+        power = method.magnification if cuts_slides else None
+        require_fitting_ahead(taught, method.patch_encoder, power, what)
     paired = chosen_patches(candidates, method.patch_encoder, say)
     options = with_absolute_paths(options)  # Workers start in other folders.
     options = replace(options, magnification=method.magnification)
@@ -137,6 +148,8 @@ def run_cohort(
         say(f"{sampling} To complete the cohort, run its command on the slides with no budget.")
     if doubted := [summary.case_id for summary in _done(outcomes) if summary.warnings]:
         say(f"{stored.STATUS} has warnings for {len(doubted):,} case(s): {listed(doubted)}.")
+    if taught and _done(outcomes):
+        measure_cohort(folder, taught, what, say, progress)
     return outcomes
 
 

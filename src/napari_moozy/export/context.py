@@ -10,6 +10,7 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.export.places import Place, places_of
 from napari_moozy.export.readers import UNNAMED
 from napari_moozy.export.scrubbing import Scrubber, scrubber_of
+from napari_moozy.export.tissue_names import with_plain_class_names
 from napari_moozy.heatmaps.legend import model_line
 from napari_moozy.heatmaps.scaling import display_levels
 from napari_moozy.map_kinds import CASE_RELEVANCE, MapKind, map_kind
@@ -19,6 +20,7 @@ from napari_moozy.slides.formats.contents import Box
 from napari_moozy.slides.slide import Slide, open_slide
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.fingerprint import first_match
+from napari_moozy.tissue_classes.class_map import ClassMap, classify_tissue
 
 _OWN_MODEL = "custom"
 _TYPED = "Notes, conclusions and the names of drawings and regions"
@@ -101,6 +103,21 @@ class ExportContext:
         """These are the case's hotspots, low regions and other marks."""
         return places_of(self.result, self.levels, self.slides)
 
+    @property
+    def class_map(self) -> ClassMap | None:
+        """This holds the tissue classes, if the case has any that can be mapped."""
+        return self._classified[0]
+
+    @cached_property
+    def _classified(self) -> tuple[ClassMap | None, tuple[str, ...]]:
+        """This is the class map with its warnings, or else the reason why there is none."""
+        result = with_plain_class_names(self.result, self.text) if self.neutral else self.result
+        try:
+            mapped = classify_tissue(result)
+        except MoozyError as error:
+            return None, (f"The tissue classes are left out. {error}",)
+        return mapped, mapped.warnings if mapped else ()
+
     @cached_property
     def slides(self) -> list[Slide | None]:
         """These are the open slides, with None for a feature file or a slide that is gone."""
@@ -154,10 +171,15 @@ class ExportContext:
             yield worded(without_accessions(text)) if self.neutral else text
         for slide, name in zip(self.result.slides, self.names, strict=True):
             yield from (f"{name}: {worded(text)}" for text in slide.features.warnings)
+        yield from self._class_warnings()
         yield from self.absences()
 
+    def _class_warnings(self) -> Iterator[str]:
+        return map(self._scrubber.message if self.neutral else str, self._classified[1])
+
     def cautions(self) -> Iterator[str]:
-        """Tell whoever makes a neutral export what became of any text that was typed."""
+        """Tell whoever exports of any doubt about the classes, and what became of typed text."""
+        yield from self._class_warnings()
         review, slides = self.result.review, range(len(self.names))
         typed = (
             *(region.name for index in slides for region in self.annotations(index)),

@@ -6,10 +6,12 @@ from napari_moozy.export.context import ExportContext
 from napari_moozy.export.record import notes_on, verdicts_on
 from napari_moozy.records import Progress
 from napari_moozy.tables.write import csv_bytes
+from napari_moozy.tissue_classes.class_map import TAUGHT
+from napari_moozy.tissue_classes.names import UNCLASSIFIED
 
 # A model's map must not take the place of one of these columns.
 _OURS = {"slide", "x", "y", "side", "mpp", "region", "colour_level", "cluster", "umap_x", "umap_y"}
-_OURS |= {"hotspot", "verdict", "note", "notice", "projection"}
+_OURS |= {"hotspot", "verdict", "note", "notice", "projection", "tissue_class"}
 
 
 def patch_table_bytes(context: ExportContext, progress: Progress) -> bytes:
@@ -32,7 +34,13 @@ def _columns(context: ExportContext, index: int) -> dict[str, list[object]]:
         of_points = np.column_stack([projection.cluster + 1, projection.xy]).T
         for name, values in zip(("cluster", "umap_x", "umap_y"), of_points, strict=True):
             numbers[name] = projection.by_patch(values, context.result.slides)[index]
-    cells = {}
+    cells, notice = {}, context.notice
+    if mapped := context.class_map:
+        # The labels of glass and of the unclassified count from the end.
+        cells["tissue_class"] = np.array([*mapped.classes, "", UNCLASSIFIED])[mapped.labels[index]]
+        for name, scores in zip(mapped.classes, mapped.scores[index].T, strict=True):
+            numbers[f"tissue_score:{name}"] = scores
+        notice = f"{notice} {TAUGHT}"
     for name, values in numbers.items():
         cells[name] = np.where(np.isnan(values), "", np.char.mod("%.8g", values))
     if projection is not None:  # A PCA stands in under the UMAP's columns, where scripts look.
@@ -53,5 +61,5 @@ def _columns(context: ExportContext, index: int) -> dict[str, list[object]]:
         **{name: column.tolist() for name, column in squares.items()},
         "mpp": [grid.mpp] * len(grid),
         **{name: column.tolist() for name, column in (cells | texts).items()},
-        "notice": [context.notice] * len(grid),
+        "notice": [notice] * len(grid),
     }

@@ -53,7 +53,7 @@ EXPORT_FORMATS = {
     ),
     "geojson": ExportFormat(
         "Annotations for QuPath",
-        "A GeoJSON file for each slide: analysed tissue, hotspots, drawings and regions.",
+        "A GeoJSON file for each slide: tissue, its classes, hotspots, drawings and regions.",
         {".geojson": "napari_moozy.export.geojson:geojson_bytes"},
         per_slide=True,
     ),

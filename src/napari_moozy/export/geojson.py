@@ -1,4 +1,4 @@
-"""Write a slide's analysed tissue, hotspots, drawings and regions as QuPath reads them."""
+"""Write a slide's tissue and its classes, hotspots, drawings and regions as QuPath reads them."""
 
 import io
 import json
@@ -19,7 +19,10 @@ from napari_moozy.heatmaps.legend import OUTLINE_COLOURS
 from napari_moozy.map_kinds import ROI_ATTENTION
 from napari_moozy.progress import PercentStep
 from napari_moozy.records import Ints, Mask, Progress
-from napari_moozy.store.outlines.geojson import DRAWING_KEY
+from napari_moozy.store.outlines.geojson import DRAWING_KEY, NOTICE_KEY
+from napari_moozy.tissue_classes.areas import about_areas, tissue_of
+from napari_moozy.tissue_classes.class_map import NO_TISSUE, TAUGHT
+from napari_moozy.tissue_classes.names import class_colours
 
 _DESCRIPTION = "ANNOTATION_DESCRIPTION"
 _DRAWN_COLOUR = "#000000"
@@ -63,6 +66,7 @@ class _Shape:
     verdict: str = ""
     texts: Mapping[str, str] = field(default_factory=dict)  # for its metadata
     is_detection: bool = False
+    colour: str = ""  # By default it is that of its kind.
 
 
 def _shapes(context: ExportContext, index: int) -> Iterator[_Shape]:
@@ -72,6 +76,7 @@ def _shapes(context: ExportContext, index: int) -> Iterator[_Shape]:
     share = {} if shares is None else {"Share of the case": float(shares[index])}
     about = _about_the_case(context)
     yield _Shape(footprint(grid, slide.used), "Tissue", "Analysed tissue", share, texts=about)
+    yield from _tissue_classes(context, index)
     for region in adaptive_regions(slide):
         name = f"{region.kind} {region.number}"
         yield _Shape(region.area, region.kind, name, {"Region weight": region.weight}, region.rows)
@@ -107,6 +112,19 @@ def _shapes(context: ExportContext, index: int) -> Iterator[_Shape]:
             yield _Shape(area, kind, name)
 
 
+def _tissue_classes(context: ExportContext, index: int) -> Iterator[_Shape]:
+    if (mapped := context.class_map) is None:
+        return
+    grid, labels, _ = tissue_of(mapped, index)
+    texts = {NOTICE_KEY: f"{TAUGHT} {about_areas(mapped)}", "Taught from": mapped.basis}
+    colours = class_colours(mapped.classes)
+    for label, name in enumerate(mapped.classes):
+        if (is_of_class := labels == label).any():
+            share = {"Share of the slide": float(is_of_class.sum() / (labels != NO_TISSUE).sum())}
+            area, title = footprint(grid, is_of_class), f"{name} (taught)"
+            yield _Shape(area, name, title, share, texts=texts, colour=colours[name])
+
+
 def _about_the_case(context: ExportContext) -> dict[str, str]:
     """Give the texts that concern the whole case. QuPath keeps only those of objects."""
     concluded = (f"{byline}:\n{text}" for byline, text in record.conclusions_of(context))
@@ -140,7 +158,7 @@ def _drawings(context: ExportContext, index: int) -> Iterator[_Shape]:
 
 def _properties(context: ExportContext, index: int, shape: _Shape, used: Mask) -> dict[str, Any]:
     coloured_as = shape.verdict if shape.verdict == "Artefact" else shape.kind
-    rgb = ImageColor.getrgb(OUTLINE_COLOURS.get(coloured_as, _DRAWN_COLOUR))
+    rgb = ImageColor.getrgb(shape.colour or OUTLINE_COLOURS.get(coloured_as, _DRAWN_COLOUR))
     properties = {
         "objectType": "detection" if shape.is_detection else "annotation",
         "name": shape.name,
@@ -152,7 +170,7 @@ def _properties(context: ExportContext, index: int, shape: _Shape, used: Mask) -
     }
     if shape.is_detection:  # QuPath 0.5 and 0.6 log an error for each that has metadata.
         return properties
-    texts = {"Notice": context.notice, **shape.texts}
+    texts = {NOTICE_KEY: context.notice, **shape.texts}
     metadata = {key: text for key, text in texts.items() if text}
     # Its own colour holds even if another slide's file has already made the class in QuPath.
     return properties | {"color": rgb, "metadata": metadata}

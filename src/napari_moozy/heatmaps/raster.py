@@ -50,8 +50,7 @@ def rasterise(
     origin = grid.level0_xy.min(axis=0)
     offsets = grid.level0_xy - origin
     extent = int(offsets.max()) + grid.level0_side
-    is_lattice = not (offsets % grid.level0_side).any()
-    cell = _cell(grid.level0_side, extent, coarse=is_lattice and not smoothing)
+    cell = _cell(grid.level0_side, extent, coarse=grid.is_lattice and not smoothing)
     starts = np.rint(offsets / cell).astype(np.int64)
     stops = np.maximum(starts + 1, np.rint((offsets + grid.level0_side) / cell).astype(np.int64))
     columns, rows = stops.max(axis=0)
@@ -71,6 +70,20 @@ def rasterise(
         covered &= strength > np.float32(threshold)
     image[~covered] = np.nan
     return Raster(image, (int(origin[0]), int(origin[1])), cell)
+
+
+def rasterise_groups(grid: PatchGrid, groups: Floats) -> Raster:
+    """Paint each patch's group. Where patches overlap the commonest wins, as a mean is no group."""
+    raster = rasterise(grid, groups)
+    if grid.is_lattice and raster.level0_cell == grid.level0_side:
+        return raster
+    most = np.zeros_like(raster.values)
+    for group in np.unique(groups[np.isfinite(groups)]):
+        is_in_group = np.where(np.isfinite(groups), groups == group, np.float32("nan"))
+        share = rasterise(grid, is_in_group).values
+        raster.values[share > most] = group
+        np.fmax(most, share, out=most)
+    return raster
 
 
 def coverage(features: PatchFeatures, used: Mask) -> Raster:

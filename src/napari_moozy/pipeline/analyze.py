@@ -42,10 +42,12 @@ from napari_moozy.records import (
 from napari_moozy.slide_files import distinct_slides, is_feature_file, slide_path
 from napari_moozy.slide_names import distinct_names
 from napari_moozy.store.case import CaseResult
+from napari_moozy.store.classifier import load_classifier
 from napari_moozy.store.files.watch import Watch
 from napari_moozy.store.patch_methods import mixed_patch_methods
 from napari_moozy.store.result_cache import encoding_file, read_encoding, write_encoding
 from napari_moozy.tables.mpp import MppChoices, PixelSizes, sizes_in_table
+from napari_moozy.tissue_classes.kinds import require_fitting, require_fitting_ahead
 
 
 def analyze_case(
@@ -68,6 +70,7 @@ def analyze_case(
     evidence: str | Iterable[str] = (),
     region: AnnotationFiles = None,
     exclude: AnnotationFiles = None,
+    classifier: StrPath | None = None,
     drawn: Sequence[Annotation] = (),
     device: str = "auto",
     precision: str = "auto",
@@ -87,6 +90,7 @@ def analyze_case(
     of a model with task heads. ``magnification`` defaults to the model's own, and ``upsample``
     allows a scan that is up to twice too coarse for it. ``region`` and ``exclude`` take files of
     outlines, and ``patches`` another tool's files of patches, by slide if there are several.
+    ``classifier`` is a file of taught tissue classes, which ``classify_tissue`` then maps.
     ``drawn`` is for the viewer's own regions. ``on_preview`` is given rough heatmaps while a slow
     extraction runs; the result is the same without it. ``should_finish`` is asked as patches are
     encoded, and once it gives True, the even sample that is done becomes the budget.
@@ -112,6 +116,7 @@ def analyze_case(
     if isinstance(mpp, str | os.PathLike):
         table_options = TableOptions(encoding, case_column, slide_column)
         mpp = sizes_in_table(Path(mpp), files, table_options, logging.getLogger(__name__).warning)
+    taught = None if classifier is None else load_classifier(Path(classifier))
     sizes = MppChoices(mpp, files)
     inside = files_by_slide(region, files, "region")
     outside = files_by_slide(exclude, files, "exclude")
@@ -139,6 +144,10 @@ def analyze_case(
         inputs[name] = within_annotations(plan, inside[path], outside[path], drawn, progress)
     model = ready or loaded()
     require_targets(model, targets)
+    if taught:
+        cuts_slides = any(plan.slide and not plan.source.patches_file for plan in inputs.values())
+        power = cutting.magnification if cuts_slides else None
+        require_fitting_ahead(taught, model.patch_encoder.name, power, str(classifier))
 
     found = case_features(inputs, model, options, compute, progress, on_preview, should_finish)
     features, options = found.by_slide, replace(options, budget=found.budget)
@@ -165,7 +174,7 @@ def analyze_case(
     mixed = filter(None, [mixed_accessions(files)])
     sampling = Sampling.of([*features.values()], doubling)
     sampled = [sampling.warning] if sampling else []
-    return CaseResult(
+    result = CaseResult(
         case_name,
         encoded.embedding,
         encoded.slide_attention,
@@ -175,7 +184,11 @@ def analyze_case(
         encoded.predictions,
         default_id=None if case_id else case_name,
         last_doubling=doubling,
+        classifier=taught,
     )
+    if taught:
+        require_fitting(taught, result.slides, provenance, str(classifier))
+    return result
 
 
 def _distinct_files(paths: StrPath | Iterable[StrPath]) -> list[Path]:

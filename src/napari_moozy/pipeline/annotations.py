@@ -87,8 +87,8 @@ def import_annotations(
         held = f"only {len(areas)} points or lines" if len(areas) else "no outlines: it is empty"
         raise MoozyError(f"{file} holds {held}. Draw closed outlines, and export those.")
     outlines = list(compress(read.outlines, has_area))
-    areas, stray_negatives = _with_holes(areas[has_area], outlines, file, role)
-    origin, of_origin = _origin(read.maker, areas, (slide or grid).scan_origin_xy, grid)
+    areas, stray_negatives = with_holes(areas[has_area], outlines, file, role)
+    origin, of_origin = counted_from(read.maker, areas, (slide or grid).scan_origin_xy, grid)
     if any(origin):
         areas = shapely.transform(areas, lambda xy: xy + origin)
     extent = extent_of(slide, grid)
@@ -116,7 +116,7 @@ def import_annotations(
     return annotations, [*notes, *read.notes, *of_origin]
 
 
-def _with_holes(
+def with_holes(
     areas: NDArray[Any], outlines: Sequence[Outline], file: Path, role: Role
 ) -> tuple[NDArray[Any], int]:
     """Cut ImageScope's negative outlines out of the others, and count those that cut nothing.
@@ -148,7 +148,7 @@ def _with_holes(
     return cut, strays
 
 
-def _origin(
+def counted_from(
     maker: str | None, areas: NDArray[Any], scan_origin_xy: tuple[int, int], grid: PatchGrid
 ) -> tuple[tuple[int, int], list[str]]:
     """Find the level-0 corner that a file counts from, and say which, on a scan with an offset."""

@@ -28,6 +28,7 @@ from napari_moozy.records import (
 )
 from napari_moozy.store.bags import read_bag
 from napari_moozy.store.checksums import RESTORE, of_another_slide, require_own_files, with_manifest
+from napari_moozy.store.classifier import Classifier, classifier_in, keep_classifier_in
 from napari_moozy.store.destination import (
     earlier_case,
     is_case_folder,
@@ -77,6 +78,7 @@ class CaseResult:
     review: Review = field(default_factory=Review)
     default_id: str | None = None  # the name that its files gave it, if nobody chose one
     last_doubling: LastDoubling | None = None  # of a sampled result
+    classifier: Classifier | None = None  # of tissue. Like the review, it outlasts an analysis.
 
     @property
     def projection(self) -> Projection | None:
@@ -91,7 +93,7 @@ class CaseResult:
     @property
     def key(self) -> str:
         """The key is the same for one analysis, however it is named, ordered or added to."""
-        return hashlib.sha256(self.embedding.tobytes()).hexdigest()[:16]
+        return analysis_key(self.embedding)
 
     @property
     def kinds(self) -> list[str]:
@@ -192,12 +194,19 @@ class CaseResult:
             require_nothing_newer(folder)
             require_same_patient(folder, inputs)
             replace_files(folder, _files(self, folder), earlier.files() if earlier else [], hold)
+        if self.classifier is not None:
+            keep_classifier_in(folder, self.classifier)
         if self.review != Review():
             save_review(folder, None, self.review)
         elif earlier and read_review(folder) is not None:  # Its reader should see the new regions.
             known = {annotation.id for annotation in _annotations(earlier.slides)}
             added = (drawn for drawn in _annotations(self.slides) if drawn.id not in known)
             save_review(folder, Review(), Review(annotations=tuple(added)))
+
+
+def analysis_key(embedding: Floats) -> str:
+    """Give the key of the analysis that has this embedding."""
+    return hashlib.sha256(embedding.tobytes()).hexdigest()[:16]
 
 
 def slide_warnings(slides: Iterable[SlideResult]) -> list[str]:
@@ -265,6 +274,7 @@ def _read_case(folder: Path) -> CaseResult:
         read_review(folder) or Review(annotations=_annotations(manifest.slides)),
         manifest.default_id,
         manifest.last_doubling,
+        classifier_in(folder),
     )
 
 

@@ -17,7 +17,8 @@ from pydantic import TypeAdapter
 from napari_moozy.errors import MoozyError
 from napari_moozy.options import USUAL_TABLE, AnalysisOptions, TableOptions
 from napari_moozy.records import Floats, Ints, ModelIdentity, Provenance
-from napari_moozy.store.case import CaseResult, slide_warnings
+from napari_moozy.store.case import CaseResult, analysis_key, slide_warnings
+from napari_moozy.store.cohort_tissue import MeasuredCase, read_tissue_table, with_tissue_columns
 from napari_moozy.store.encoder_names import stored_encoder_name
 from napari_moozy.store.files.atomic import write_atomically, write_file, writing_to
 from napari_moozy.store.files.hdf5 import (
@@ -176,7 +177,14 @@ class Cohort:
         numbers = table.texts(table.require(ROW_COLUMN))
         lines = [int(text) if text and text.isdigit() else 0 for text in numbers]
         header = [*map(from_cell, table.header)]
-        return Table(Path(self.manifest.table), header, rows, lines, CASE_COLUMN, SLIDE_COLUMN)
+        labels = Table(Path(self.manifest.table), header, rows, lines, CASE_COLUMN, SLIDE_COLUMN)
+        return with_tissue_columns(labels, self.tissue)
+
+    @cached_property
+    def tissue(self) -> dict[str, MeasuredCase]:
+        """These are the areas of taught tissue classes, for the cases that have them."""
+        keys = dict(zip(self.case_ids, map(analysis_key, self.embeddings), strict=True))
+        return read_tissue_table(self.folder, keys)
 
     @property
     def columns(self) -> list[str]:

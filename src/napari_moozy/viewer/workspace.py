@@ -12,6 +12,7 @@ from napari_moozy.viewer.canvas.camera import Camera
 from napari_moozy.viewer.canvas.case_canvas import CaseCanvas
 from napari_moozy.viewer.canvas.drawing_gestures import DrawingGestures
 from napari_moozy.viewer.canvas.drawings import DrawingLayers
+from napari_moozy.viewer.canvas.examples import ExampleLayer
 from napari_moozy.viewer.canvas.pointer import Pointer
 from napari_moozy.viewer.canvas.tags import Tags
 from napari_moozy.viewer.layer_handover import LayerHandover
@@ -44,7 +45,10 @@ class Workspace(QObject):
         self._handover = LayerHandover(viewer.layers, session, self)
         self.canvas = CaseCanvas(viewer, session.slides, session.heatmap)
         self.camera = Camera(viewer, self.canvas)
-        self.pointer = Pointer(viewer, self.canvas, self.camera, session.search, session.review)
+        self.pointer = Pointer(
+            viewer, self.canvas, self.camera, session.search, session.review, session.marking
+        )
+        self._examples = ExampleLayer(self.canvas, session.classes, session.review)
         tags = Tags(viewer, self.camera)
         self.drawing_layers = layers = DrawingLayers(self.canvas, tags, session.drawings)
         self._gestures = DrawingGestures(

@@ -16,8 +16,9 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.records import Floats, Progress
 from napari_moozy.store.case import load_case
 from napari_moozy.store.cohort import Cohort
+from napari_moozy.store.cohort_tissue import SHARE
 from napari_moozy.store.probe import Probe
-from napari_moozy.tables.wording import Say
+from napari_moozy.tables.wording import Say, listed
 
 _FEATURE_BYTES_HELD = 4 * 2**30
 
@@ -54,6 +55,8 @@ def evaluate(
         np.add.at(sums, cohort.slide_case, cohort.array("slides/features"))
         slide_mean = (sums / np.bincount(cohort.slide_case)[:, None]).astype(np.float32)
         means = {"slide_mean": slide_mean, "patch_mean": cohort.array("patch_mean")}
+        if (shares := _tissue_shares(cohort, say)) is not None:
+            means["tissue"] = shares
         for name, vectors in means.items():
             baselines[name] = tester.on_vectors(vectors[task.cases], BASELINE_WORDS[name])
         baselines["abmil"] = tester.on_patches(cohort)
@@ -106,6 +109,17 @@ def predictions(kind: str, arrays: Arrays, x: Floats) -> Floats:
     from napari_moozy.cohort.evaluation.torch_probes import head_predictions
 
     return head_predictions(arrays, x, kind == "survival")
+
+
+def _tissue_shares(cohort: Cohort, say: Say) -> Floats | None:
+    """Give the shares [cases, classes] of taught tissue classes, if every case has them."""
+    if lacking := [name for name in cohort.case_ids if name not in cohort.tissue]:
+        if cohort.tissue:
+            say(f"The tissue classes were not tested, since {listed(lacking)} has no areas.")
+        return None
+    rows = (cohort.tissue[name].numbers for name in cohort.case_ids)
+    shares = [[row[title] for title in row if title.endswith(SHARE)] for row in rows]
+    return np.array(shares, np.float32)
 
 
 def _bytes_of(slides: list[Floats]) -> int:

@@ -22,6 +22,7 @@ METRIC_WORDS = {
 BASELINE_WORDS = {
     "slide_mean": "Mean of slide embeddings",
     "patch_mean": "Mean of patch features",
+    "tissue": "Shares of taught tissue classes",
     "abmil": "Gated ABMIL",
 }
 Predict = Callable[[Ints], Floats]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from napari_moozy.accessions import warns_of_mixture
 from napari_moozy.export import pictures, what_if
 from napari_moozy.export.context import ExportContext
-from napari_moozy.export.report import reading
+from napari_moozy.export.report import reading, tissue
 from napari_moozy.export.report.parts import Report, Section, drawn
 from napari_moozy.heatmaps.adaptive_regions import adaptive_regions
 from napari_moozy.heatmaps.legend import colour_line, prediction_lines, prediction_text, scale_line
@@ -29,6 +29,8 @@ def report_of(context: ExportContext, progress: Progress) -> Report:
         *reading.drawings(context, progress),
         *_heatmaps(context, progress),
         *_adaptive_regions(context, progress),
+        *tissue.classes(context, progress),
+        *tissue.deletion_tests(context),
         *reading.scores(context),
         *reading.places(context, progress),
         *_what_if(context),

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -21,12 +21,14 @@ from napari_moozy.store.outlines.shapes import (
 )
 
 _NO_AREA = ("Point", "MultiPoint", "LineString", "MultiLineString")
+_ANNOTATIONS = ("annotation", None)  # Other programs than QuPath give no type.
 _MEMBERS = {"FeatureCollection": "features", "GeometryCollection": "geometries"}
 # QuPath comes first, since it may keep the properties of an outline that it imported.
 _PROPERTIES_OF_MAKER = {
     QUPATH: {"objectType", "object_type", "isLocked"},
     TRIDENT: {"tissue_id"},
 }
+NOTICE_KEY = "Notice"  # in the metadata of each annotation that we export
 DRAWING_KEY = "Drawing"  # in the metadata of a reader's ruler, area, arrow or note
 _OUR_EXPORT = re.compile(rb'"creator":\s*"napari-moozy export')
 _EXPORT_AGAIN = "Export the annotations again as GeoJSON."
@@ -50,10 +52,10 @@ def geojson_outlines(contents: bytes, path: Path, progress: Progress) -> Outline
         if is_our_export and DRAWING_KEY in (properties.get("metadata") or ()):
             next(drawings)
             return []
-        return list(_outlines(node["geometry"] or [], _name(properties)))
+        return list(_outlines(node["geometry"] or [], _described(properties)))
 
     try:
-        outlines = list(_outlines(json.loads(contents, object_hook=condensed), ""))
+        outlines = list(_outlines(json.loads(contents, object_hook=condensed), Outline("", ())))
     except json.JSONDecodeError as error:
         raise MoozyError(
             f"{path} is not JSON ({error.msg}, line {error.lineno}). {_EXPORT_AGAIN}"
@@ -67,26 +69,44 @@ def geojson_outlines(contents: bytes, path: Path, progress: Progress) -> Outline
     return Outlines(outlines, maker, (note,) if skipped else ())
 
 
-def _outlines(node: Any, name: str) -> Iterator[Outline]:
+def _outlines(node: Any, described: Outline) -> Iterator[Outline]:
+    """Yield each geometry within a node, as the shape of an outline that has none yet."""
     if isinstance(node, Outline):
         yield node
     elif isinstance(node, list):
         for item in node:
-            yield from _outlines(item, name)
+            yield from _outlines(item, described)
     elif not isinstance(node, dict):
         raise ValueError("it holds bare values where features should be")
     elif node["type"] in _MEMBERS:
-        yield from _outlines(node[_MEMBERS[node["type"]]], name)
+        yield from _outlines(node[_MEMBERS[node["type"]]], described)
     elif node["type"] == "Feature":  # Those with a geometry have been condensed.
         raise KeyError("geometry")
     else:
-        yield Outline(name, _polygons(node))
+        yield described._replace(polygons=_polygons(node), points=_points(node))
 
 
-def _name(properties: dict[str, Any]) -> str:
+def _described(properties: dict[str, Any]) -> Outline:
     kind = properties.get("classification")
-    name = properties.get("name") or (kind.get("name") if isinstance(kind, dict) else kind)
-    return str(name or "").encode(errors="replace").decode()
+    if isinstance(kind, dict):  # QuPath lists the parts of a class such as "Tumor: Positive".
+        kind = kind.get("name") or kind.get("names")
+    tissue_class = _text(": ".join(map(str, kind)) if isinstance(kind, list) else kind)
+    is_annotation = properties.get("objectType", properties.get("object_type")) in _ANNOTATIONS
+    metadata = properties.get("metadata")
+    is_ours = isinstance(metadata, dict) and NOTICE_KEY in metadata
+    name = _text(properties.get("name")) or tissue_class
+    return Outline(name, (), tissue_class=tissue_class, is_computed=is_ours or not is_annotation)
+
+
+def _text(value: object) -> str:
+    return str(value or "").encode(errors="replace").decode()
+
+
+def _points(geometry: dict[str, Any]) -> Sequence[Ring]:
+    if geometry["type"] not in ("Point", "MultiPoint") or not geometry.get("coordinates"):
+        return ()
+    points = [geometry["coordinates"]] if geometry["type"] == "Point" else geometry["coordinates"]
+    return [ring_of([point], least=1) for point in points]
 
 
 def _polygons(geometry: dict[str, Any]) -> list[list[Ring]]:

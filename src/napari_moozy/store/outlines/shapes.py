@@ -24,6 +24,9 @@ class Outline(NamedTuple):
     polygons: Sequence[Sequence[Ring]]  # each its outer ring, then its holes
     layer: int = 0
     is_negative: bool = False  # ImageScope's way to cut a hole in the others of its layer
+    tissue_class: str = ""  # QuPath's classification, ImageScope's layer or ASAP's group
+    points: Sequence[Ring] = ()  # of GeoJSON's points, each [1, xy]
+    is_computed: bool = False  # It is a detection, or comes from an export of ours.
 
 
 @dataclass(frozen=True)

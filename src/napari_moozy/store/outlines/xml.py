@@ -74,7 +74,9 @@ def _of_imagescope(elements: Iterable[Element]) -> Outlines:
     for element in elements:
         if element.tag == "Annotation":  # A layer ends after its regions.
             name = element.get("Name", "")
-            outlines += [outline._replace(name=outline.name or name) for outline in of_layer]
+            for outline in of_layer:
+                own = outline.name
+                outlines.append(outline._replace(name=own or name, tissue_class=name or own))
             of_layer, layer = [], layer + 1
             continue
         kind = element.get("Type", "0")
@@ -92,7 +94,9 @@ def _of_asap(elements: Iterable[Element]) -> Outlines:
         points = sorted(element.iter("Coordinate"), key=lambda point: int(point.get("Order", 0)))
         polygons = _polygons(_ASAP_AREAS.get(element.get("Type", "Polygon")), points)
         group = element.get("PartOfGroup", "None")
-        outlines.append(Outline(element.get("Name", "") if group == "None" else group, polygons))
+        tissue_class = "" if group == "None" else group
+        name = tissue_class or element.get("Name", "")
+        outlines.append(Outline(name, polygons, tissue_class=tissue_class))
         if polygons:
             groups.add(group)
     notes = (_GROUPS_COUNT_ALIKE.format(len(groups)),) if len(groups) > 1 else ()

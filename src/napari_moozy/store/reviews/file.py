@@ -44,7 +44,8 @@ def saved_edits(folder: Path) -> tuple[Annotation, ...]:
 
 def _parsed(contents: object) -> Review:
     review = TypeAdapter(Review).validate_python(contents)
-    if None in from_wkt([drawn.level0_wkt for drawn in review.annotations], on_invalid="ignore"):
+    shapes = [drawn.level0_wkt for part in (review.annotations, review.examples) for drawn in part]
+    if None in from_wkt(shapes, on_invalid="ignore"):
         raise ValueError("An outline is not WKT.")
     return review
 
@@ -69,7 +70,8 @@ def save_review(folder: Path, before: Review | None, now: Review) -> Review:
 
 def _suits_version_1(review: Review) -> bool:
     """Tell whether the first release would keep all of a review if it saved over it."""
-    has_new_parts = review.drawings or review.conclusions or review.scores
+    parts = review.drawings, review.conclusions, review.scores
+    has_new_parts = any((*parts, review.examples, review.deletion_tests))
     has_new_marks = any(
         mark.reader or mark.question or mark.verdict == "disagree" for mark in review.marks
     )
@@ -90,6 +92,8 @@ def merged(before: Review, ours: Review, theirs: Review) -> Review:
         _merged((side.drawings for side in sides), by_id),
         _merged(conclusions, attrgetter("reader"), _joined_conclusions),
         _merged((side.scores for side in sides), by_key),
+        _merged((side.examples for side in sides), by_id),
+        _merged((side.deletion_tests for side in sides), by_key),
     )
 
 

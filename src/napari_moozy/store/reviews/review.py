@@ -2,7 +2,7 @@
 
 Slides go by their fingerprints, so a review outlasts renaming, reordering and a new analysis.
 Verdicts, drawings, conclusions and scores carry their reader's name, and together are that reader's
-record. Regions change the analysis, and so belong to the case.
+record. Regions change the analysis, and examples its tissue classes, so those belong to the case.
 """
 
 from collections.abc import Collection, Iterable
@@ -13,6 +13,7 @@ import shapely
 from pydantic import Field, FiniteFloat
 
 from napari_moozy.records import Annotation, Square, WhatIf, patch_regions
+from napari_moozy.store.reviews.deletion import DeletionTest
 
 Verdict = Literal["agree", "disagree", "artefact"]
 DrawingKind = Literal["ruler", "area", "arrow", "note"]
@@ -86,6 +87,16 @@ class Drawing:
 
 
 @dataclass(frozen=True)
+class Example:
+    """An example is a point or an outline that a user marked as being of a tissue class."""
+
+    id: str
+    slide: str
+    tissue_class: str
+    level0_wkt: str
+
+
+@dataclass(frozen=True)
 class Conclusion:
     """This is what one reader concluded, and when they last changed or finished it."""
 
@@ -119,7 +130,7 @@ class Score:
 
 @dataclass(frozen=True)
 class Review:
-    """A review holds every reader's record, the regions, the slides left out, and a what-if."""
+    """A review holds every reader's record, and what was marked or tried on the case."""
 
     marks: tuple[Mark, ...] = ()
     annotations: Annotated[tuple[Annotation, ...], Field(alias="regions")] = ()
@@ -128,6 +139,8 @@ class Review:
     drawings: tuple[Drawing, ...] = ()
     conclusions: tuple[Conclusion, ...] = ()
     scores: tuple[Score, ...] = ()
+    examples: tuple[Example, ...] = ()
+    deletion_tests: tuple[DeletionTest, ...] = ()
 
     @property
     def readers(self) -> list[str]:
@@ -185,6 +198,11 @@ class Review:
         scores = {other.key: other for other in (*self.scores, score)}.values()
         return replace(self, scores=tuple(each for each in scores if each.shift or each.gap))
 
+    def with_deletion_test(self, test: DeletionTest) -> "Review":
+        """Put a test in place of the last one of that analysis and map."""
+        tests = {other.key: other for other in (*self.deletion_tests, test)}
+        return replace(self, deletion_tests=tuple(tests.values()))
+
     def annotations_of(self, slide: str | None) -> tuple[Annotation, ...]:
         """Give the outlines on the slide with this fingerprint."""
         return tuple(annotation for annotation in self.annotations if annotation.slide == slide)
@@ -203,6 +221,7 @@ class Review:
             drawings=tuple(drawing for drawing in self.drawings if drawing.slide in slides),
             conclusions=tuple(filter(is_of_these, self.conclusions)),
             scores=tuple(filter(is_of_these, self.scores)),
+            examples=tuple(example for example in self.examples if example.slide in slides),
         )
 
     def choice(self, slides: Iterable[str | None]) -> tuple[str, ...]:

@@ -27,7 +27,16 @@ from napari_moozy.viewer.session.heatmap import Heatmap
 from napari_moozy.viewer.session.overlay import PreviewOverlay
 from napari_moozy.viewer.session.slides import Slides
 
-_OVERLAYS = ("heatmap", "contours", "adaptive", "tissue", "marks", "captions", "drawings")
+_OVERLAYS = (
+    "heatmap",
+    "contours",
+    "adaptive",
+    "tissue",
+    "marks",
+    "captions",
+    "drawings",
+    "examples",
+)
 _NUMBER_OFFSET_PIXELS = 6
 _UNNAMED = "Unnamed case"
 _OUT_OF_DATE = "Out of date: the slides have changed since this analysis."

@@ -13,8 +13,10 @@ from napari_moozy.viewer.canvas.camera import Camera
 from napari_moozy.viewer.canvas.case_canvas import CaseCanvas
 from napari_moozy.viewer.session.review import Reviewing
 from napari_moozy.viewer.session.search import Search
+from napari_moozy.viewer.session.tissue.marking import Marking
 
 _STEP_PIXELS = 4
+_BY_CLICK = ("similar", "click example", "erase example")  # With these, a drag still pans.
 
 
 def dragged_through(
@@ -44,13 +46,19 @@ def dragged_through(
 
 
 class Pointer:
-    """This turns clicks and drags into searches, selections and regions."""
+    """This turns clicks and drags into searches, selections, regions and examples."""
 
     def __init__(
-        self, viewer: Any, canvas: CaseCanvas, camera: Camera, search: Search, review: Reviewing
+        self,
+        viewer: Any,
+        canvas: CaseCanvas,
+        camera: Camera,
+        search: Search,
+        review: Reviewing,
+        marking: Marking,
     ) -> None:
         self._canvas, self._camera = canvas, camera
-        self._search, self._review = search, review
+        self._search, self._review, self._marking = search, review, marking
         viewer.mouse_drag_callbacks.append(self._pressed)
 
     def patch_under(self, world_yx: Any) -> tuple[Path, int] | None:
@@ -65,19 +73,30 @@ class Pointer:
         tool = self._review.tool
         if tool in (None, *get_args(DrawingKind)) or event.button != 1:
             return
-        if tool != "similar":
+        if tool not in _BY_CLICK:
             points = yield from dragged_through(viewer, event, self._canvas.sketch)
             self._canvas.sketch(np.empty(0))
             self._drawn(tool, points)
             return
         points = yield from dragged_through(viewer, event)
-        if len(points) == 1 and self._search.case.explorable:
+        if len(points) == 1 and tool != "similar":
+            self._clicked_example(points[0], is_erasing=tool == "erase example")
+        elif len(points) == 1 and self._search.case.explorable:
             patch = self.patch_under(points[0])
             self._review.status.say(
                 "" if patch else "No patch was analysed there. Click on tissue."
             )
             if patch:
                 self._search.find_similar(*patch)
+
+    def _clicked_example(self, world_yx: np.ndarray, is_erasing: bool) -> None:
+        if (placement := self._camera.nearest(world_yx)) is None:
+            return
+        path, point = placement.entry.path, shapely.Point(placement.level0_xy(world_yx))
+        if is_erasing:
+            self._marking.erase(path, point)
+        else:
+            self._marking.mark({path: point})
 
     def _drawn(self, tool: Any, points: np.ndarray) -> None:
         if len(points) < 3 or self._review.tool != tool:  # A stray click, or Escape meanwhile.
@@ -89,6 +108,9 @@ class Pointer:
             area = area_of(drawn.intersection(shapely.box(left, top, left + width, top + height)))
             if area.area >= 1:
                 areas[placement.entry.path] = area
+        if tool == "outline example":  # The tool stays, since a class needs several.
+            self._marking.mark(areas)
+            return
         self._review.tool = None
         if tool == "select":
             self._search.select_areas(areas)

@@ -11,6 +11,7 @@ from qtpy.QtWidgets import (
     QAction,
     QFileDialog,
     QFrame,
+    QGridLayout,
     QHBoxLayout,
     QLabel,
     QMessageBox,
@@ -221,3 +222,36 @@ def column(owner: QWidget, *parts: Any, stretch: QWidget | None = None) -> QVBox
         add = layout.addWidget if isinstance(part, QWidget) else layout.addLayout
         add(part, int(part is stretch))
     return layout
+
+
+def png_picture(png: bytes, width: int) -> QPixmap:
+    """Convert a PNG for Qt, at a width in pixels."""
+    picture = QPixmap()
+    picture.loadFromData(png)
+    return picture.scaledToWidth(width, Qt.TransformationMode.SmoothTransformation)
+
+
+class TextTable(QWidget):
+    """This lays out rows of plain text under a bold header."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.rows: list[tuple[str, ...]] = []
+        self._grid = QGridLayout(self, verticalSpacing=2)
+        self._grid.setContentsMargins(0, 0, 0, 0)
+
+    def show_rows(self, rows: list[tuple[str, ...]]) -> None:
+        """Show these rows, of which the first is the header."""
+        if rows == self.rows:
+            return
+        self.rows = rows
+        while item := self._grid.takeAt(0):
+            item.widget().hide()
+            item.widget().deleteLater()
+        for place in range(self._grid.columnCount()):
+            self._grid.setColumnStretch(place, 0)
+        for line, cells in enumerate(rows):
+            for place, text in enumerate(cells):
+                breakable = text.replace("_", "_\N{ZERO WIDTH SPACE}")  # The columns are narrow.
+                self._grid.addWidget(Note(breakable) if line else heading(text), line, place)
+                self._grid.setColumnStretch(place, 1)

@@ -1,4 +1,4 @@
-"""Run the model on the open case: the analysis, evidence maps, probes and what-if."""
+"""Run the model on the open case: the analysis, evidence maps, probes and checks."""
 
 import threading
 import time
@@ -16,6 +16,7 @@ from napari_moozy.options import AnalysisOptions
 from napari_moozy.progress import EncodingStep
 from napari_moozy.records import Maps, Preview, Progress, WhatIf
 from napari_moozy.store.case import CaseResult
+from napari_moozy.store.reviews.deletion import DeletionTest
 from napari_moozy.viewer.background.saving import is_in_cohort
 from napari_moozy.viewer.background.threads import Jobs
 from napari_moozy.viewer.background.worker.call import WorkerCall
@@ -152,6 +153,14 @@ class Analysis(Evented):
         function = "napari_moozy.pipeline.recompute:what_if"
         self._rerun(function, self._recomputed, review=self.case.review)
 
+    def test_deletion(self) -> None:
+        """Find whether the chosen map's top patches matter more than random ones."""
+        function = "napari_moozy.pipeline.deletion:deletion_test"
+        self._rerun(function, self._tested, kind=self.heatmap.style.kind)
+
+    def _tested(self, test: DeletionTest) -> None:
+        self.review.edit(lambda review: review.with_deletion_test(test))
+
     def _rerun(self, function: str, on_done: Callable[[Any], None], **keywords: Any) -> None:
         """Run the model again on the result's stored features."""
         assert self.case.result is not None
@@ -175,6 +184,8 @@ class Analysis(Evented):
         clock.remember(options, [len(slide.features.grid) for slide in result.slides])
         if earlier and earlier.key == result.key and case.is_current:
             result = result.with_projections_of(earlier)
+        if kept := case.own_result:  # Like the marks, its classifier outlasts an analysis.
+            result = replace(result, classifier=kept.classifier)
         self.review.prepare_for(result)
         case.set_result(result)
         case.set_entries(replace(entry, changed=False) for entry in case.entries)

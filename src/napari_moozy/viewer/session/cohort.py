@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from napari_moozy.cohort.map import CohortMap, Colouring, colouring, lay_out
 from napari_moozy.cohort.similar_cases import CaseIndex
+from napari_moozy.cohort.tissue_areas import measure_cohort
 from napari_moozy.errors import MoozyError
 from napari_moozy.options import LESS_EXACT, AnalysisOptions
 from napari_moozy.pipeline.registry import SAMPLE_MODEL
 from napari_moozy.records import Floats, Neighbours, Progress
 from napari_moozy.store.case import CaseResult
+from napari_moozy.store.classifier import load_classifier
 from napari_moozy.store.cohort import load_cohort
 from napari_moozy.store.files.user_folders import cache_folder
 from napari_moozy.store.probe import Probe, save_probe
@@ -100,6 +102,18 @@ class OpenCohort(Evented):
         """Draw and analyse the synthetic cohort, in the cache."""
         folder = cache_folder() / "sample-cohort-1"
         self._make(None, folder, folder / "cohort", AnalysisOptions(SAMPLE_MODEL))
+
+    def apply_classifier(self, path: Path) -> None:
+        """Measure a saved classifier's tissue classes in every case, as new columns."""
+        assert self.index is not None
+        folder = self.index.cohort.folder
+
+        def work(progress: Progress) -> list[str]:
+            remarks = ["The areas of the tissue classes are now columns."]
+            measure_cohort(folder, load_classifier(path), str(path), remarks.append, progress)
+            return remarks
+
+        self.jobs.start(RUN, work, partial(self._made, folder), self.status.begin_run())
 
     def cancel(self) -> None:
         """Stop the run."""

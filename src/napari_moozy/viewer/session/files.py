@@ -179,7 +179,8 @@ class CaseFiles:
         if case.result is not None and is_same_analysis(case.result, saved):
             is_renamed = case.case_id.strip() not in ("", saved.case_id)
             case.folder = saving.folder.resolve()
-            case.unsaved = is_renamed or case.result.slides != saved.slides
+            now = case.result.slides, case.result.classifier
+            case.unsaved = is_renamed or now != (saved.slides, saved.classifier)
             self.review.saved(saved.review)
         self.saved.emit(saving.folder.resolve(), saved)
         self.jobs.start((_PICTURES, saving.folder), lambda _: saving.add_pictures())

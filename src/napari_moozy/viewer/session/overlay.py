@@ -11,10 +11,10 @@ from matplotlib.colors import to_hex
 from napari_moozy.heatmaps.adaptive_regions import region_outlines
 from napari_moozy.heatmaps.legend import OPACITY
 from napari_moozy.heatmaps.palettes import DEFAULT_PALETTE, Palette
-from napari_moozy.heatmaps.raster import Raster, coverage, rasterise
+from napari_moozy.heatmaps.raster import Raster, coverage, rasterise, rasterise_groups
 from napari_moozy.heatmaps.scaling import display_levels
 from napari_moozy.heatmaps.spreading import spread
-from napari_moozy.map_kinds import CLUSTERS, WHAT_IF, Scale, map_kind
+from napari_moozy.map_kinds import CLUSTERS, TISSUE_CLASSES, WHAT_IF, Scale, map_kind
 from napari_moozy.records import Floats, PatchGrid, Preview, Projection
 from napari_moozy.slides.tissue.outline import outline_segments
 from napari_moozy.store.case import CaseResult
@@ -30,6 +30,7 @@ class DerivedMap:
     """This is a map that the viewer made, with a value for each patch, by the slide's name."""
 
     by_slide: Mapping[str, Floats]
+    group_names: Mapping[int, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ class Overlay:
     outlines: dict[Path, Outlines] = field(default_factory=dict)  # of the model's regions
     contours: dict[Path, Outlines] = field(default_factory=dict)  # if they were asked for
     sampled: set[Path] = field(default_factory=set)  # the slides whose values are spread
+    group_names: Mapping[int, str] = field(default_factory=dict)
 
     def reading_at(self, path: Path, level0_xy: np.ndarray) -> str:
         """Give the value at a point of a slide in words."""
@@ -90,9 +92,9 @@ class Overlay:
         if kind.scale is Scale.MASK:
             return "not selected" if np.isnan(level) else "selected"
         if np.isnan(level):
-            return "no value"
+            return "unclassified" if self.group_names else "no value"
         if kind.scale is Scale.GROUPS:
-            return f"cluster {raw + 1:.0f}"
+            return self.group_names.get(int(raw), f"cluster {raw + 1:.0f}")
         if kind.is_signed:
             return f"{kind.high if raw > 0 else kind.low}, {raw:+.2g}"
         side, share = ("top", 1 - level) if level > 0.5 else ("bottom", level)
@@ -128,15 +130,23 @@ def compute_overlay(
         name = style.kind
         raw_maps = [slide.maps[name] for slide in slides]
     scaled = display_levels([{name: raw} for raw in raw_maps], name, style.within_slide)
-    kind, overlay = map_kind(name), Overlay(name)
+    kind, overlay = (
+        map_kind(name),
+        Overlay(name, group_names=derived.group_names if derived else {}),
+    )
     smoothing, threshold = (style.smoothing, style.threshold) if kind.is_graded else (0, 0)
     as_contours = style.as_contours and kind.is_graded
     for slide, levels, raw in zip(slides, scaled, raw_maps, strict=True):
         path, grid = slide.source.path, slide.features.grid
         painted = (grid, levels) if kind.scale is Scale.MASK else spread(slide.features, levels)
-        overlay.rasters[path] = rasterise(*painted, smoothing, threshold, kind.is_signed)
+        if kind.scale is Scale.GROUPS:
+            overlay.rasters[path] = rasterise_groups(*painted)
+        else:
+            overlay.rasters[path] = rasterise(*painted, smoothing, threshold, kind.is_signed)
         overlay.grids[path], overlay.values[path] = grid, (levels, raw)
         used = np.isfinite(raw) if name.startswith(WHAT_IF) else slide.used
+        if name == TISSUE_CLASSES:  # Patches that the slide model did not see have a class too.
+            used = used | np.isfinite(raw)
         overlay.analysed[path] = coverage(slide.features, used)
         if slide.features.passed_over_xy is not None:
             overlay.sampled.add(path)

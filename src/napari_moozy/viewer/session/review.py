@@ -22,7 +22,8 @@ from napari_moozy.viewer.session.case import OpenCase, is_same_analysis
 from napari_moozy.viewer.session.events import Evented, Status
 from napari_moozy.viewer.session.history import Edit, History, Step
 
-Tool = Literal["similar", "select"] | Role | DrawingKind
+ExampleTool = Literal["click example", "outline example", "erase example"]
+Tool = Literal["similar", "select"] | ExampleTool | Role | DrawingKind
 
 
 @dataclass(eq=False)

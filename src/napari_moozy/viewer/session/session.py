@@ -26,6 +26,8 @@ from napari_moozy.viewer.session.reading.study import Study
 from napari_moozy.viewer.session.review import Reviewing
 from napari_moozy.viewer.session.search import Search
 from napari_moozy.viewer.session.slides import Slides
+from napari_moozy.viewer.session.tissue.classes import TissueClasses
+from napari_moozy.viewer.session.tissue.marking import Marking
 from napari_moozy.viewer.session.worklist.part import Worklist
 from napari_moozy.viewer.session.worklist.recent import Recent
 
@@ -47,6 +49,8 @@ class Session:
         self.study = Study(case, status, self.review)
         self.record = Record(case, self.review)
         self.drawings = Drawings(case, status, self.review.history)
+        self.marking = Marking(case, jobs, status, self.review.history)
+        self.classes = TissueClasses(self.marking, self.heatmap)
         self.concluding = Concluding(case, status, self.review, self.heatmap)
         parts = self.slides, self.analysis, self.review, self.search
         self.files = CaseFiles(case, jobs, status, *parts, confirm_leaving)
@@ -63,7 +67,8 @@ class Session:
         self.review.tissue_edited.connect(self.slides.follow_edits)
         self.analysis.finished.connect(self.search.project)
         jobs.changed.connect(self._announce)
-        for part in (case, self.heatmap, self.drawings, self.review.history, *parts):
+        others = self.drawings, self.marking, self.classes, self.review.history
+        for part in (case, self.heatmap, *others, *parts):
             part.events.connect(self._announce)
 
     def open(self, paths: Iterable[Path]) -> None:

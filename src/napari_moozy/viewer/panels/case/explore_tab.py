@@ -11,7 +11,7 @@ _HEADING_LOOK = "QPushButton { text-align: left; font-weight: bold; padding: 4px
 
 
 class ExploreTab(QWidget):
-    """This holds what is asked of a case now and then: its map, similar patches, and what-if."""
+    """This holds what is asked of a case now and then, such as its classes or a what-if."""
 
     turned = Signal()  # to another section
 

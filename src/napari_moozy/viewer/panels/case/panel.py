@@ -18,6 +18,8 @@ from napari_moozy.viewer.panels.case.similar_tab import SimilarTab
 from napari_moozy.viewer.panels.case.slides_tab import SlidesTab
 from napari_moozy.viewer.panels.keys import Key, Keys
 from napari_moozy.viewer.panels.review.tab import ReviewTab
+from napari_moozy.viewer.panels.tissue.check_tab import CheckTab
+from napari_moozy.viewer.panels.tissue.classes_tab import ClassesTab
 from napari_moozy.viewer.panels.view.keys import view_keys
 from napari_moozy.viewer.panels.view.navigator import Navigator
 from napari_moozy.viewer.panels.widgets import (
@@ -58,9 +60,13 @@ class CasePanel(Panel):
         self.heatmap = HeatmapTab(session.heatmap, session.analysis)
         self.similar = SimilarTab(session.search, session.review, workspace.camera)
         self.regions = RegionsTab(session.review, session.analysis, session.cohort)
+        self.classes = ClassesTab(session.classes, session.review, workspace.camera)
+        self.check = CheckTab(session.classes, session.analysis)
         self.explore = ExploreTab(
             {
                 "Heatmap and predictions": self.heatmap,
+                "Tissue classes": self.classes,
+                "Check the heatmap": self.check,
                 "Similar patches": self.similar,
                 "Regions and what-if": self.regions,
             }

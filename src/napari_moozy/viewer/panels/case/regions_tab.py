@@ -6,8 +6,6 @@ from pathlib import Path
 from magicgui.widgets import ComboBox
 from qtpy.QtCore import QSignalBlocker, Qt, QTimer
 from qtpy.QtWidgets import (
-    QFileDialog,
-    QGridLayout,
     QInputDialog,
     QListWidget,
     QListWidgetItem,
@@ -17,9 +15,9 @@ from qtpy.QtWidgets import (
 from napari_moozy.export import what_if
 from napari_moozy.heatmaps.annotations import area_in
 from napari_moozy.records import Annotation, Role, WhatIf, patch_regions
-from napari_moozy.store.outlines.reading import OUTLINE_SUFFIXES
 from napari_moozy.viewer.panels import widgets
 from napari_moozy.viewer.panels.forms import Form
+from napari_moozy.viewer.panels.tissue.dialogs import ask_outlines
 from napari_moozy.viewer.panels.widgets import Note, allow, button, heading, row, toggle
 from napari_moozy.viewer.session.analysis import Analysis
 from napari_moozy.viewer.session.case import STUDY_IS_FIXED
@@ -48,7 +46,6 @@ class RegionsTab(QWidget):
         self._cohort = cohort
         self._case, self._review, self._analysis = review.case, review, analysis
         self._listed: object = None
-        self._compared: object = None
         self.draw, self.load = {}, {}
         for role in _ROLES:
             take_tool, ask = partial(review.take_tool, role), partial(self._ask_file, role)
@@ -67,7 +64,7 @@ class RegionsTab(QWidget):
         self.recompute = button("Recompute", analysis.recompute, tip)
         self.show_map = toggle("Show its heatmap", self._show_map)
         self.about, self.outcome, self.stale = Note(), Note(), Note()
-        self.comparison = QGridLayout(verticalSpacing=2)
+        self.comparison = widgets.TextTable()
         editing, drawing = (row(*map(self.draw.__getitem__, roles)) for roles in (_EDITS, _ROLES))
         adding = editing, drawing, self.form.widget, row(*self.load.values())
         asking = heading("What if"), self.slides, row(self.recompute, self.show_map)
@@ -175,17 +172,7 @@ class RegionsTab(QWidget):
             words = what_if.answer(result, outcome, case.names, self._cohort.place.neighbours)
             rows = what_if.comparison(result, outcome, case.names)
         self.outcome.say(words)
-        if rows == self._compared:
-            return
-        self._compared = rows
-        while item := self.comparison.takeAt(0):
-            item.widget().hide()
-            item.widget().deleteLater()
-        for line, cells in enumerate(rows):
-            for place, text in enumerate(cells):
-                breakable = text.replace("_", "_\N{ZERO WIDTH SPACE}")  # The columns are narrow.
-                self.comparison.addWidget(Note(breakable) if line else heading(text), line, place)
-                self.comparison.setColumnStretch(place, 1)
+        self.comparison.show_rows(rows)
 
     def _doubt(self, outcome: WhatIf | None) -> str:
         if self._applied() - set(self._review.choice):
@@ -203,10 +190,8 @@ class RegionsTab(QWidget):
         self._analysis.heatmap.restyle(instead=self._analysis.what_if_map if is_on else None)
 
     def _ask_file(self, role: Role) -> None:
-        kinds = f"Outlines (*{' *'.join(OUTLINE_SUFFIXES)});;All files (*)"
-        file, _ = QFileDialog.getOpenFileName(self, f"Outlines to {role}", filter=kinds)
-        if file:
-            self._review.import_file(Path(file), role, Path(self.form["target"].value))
+        if file := ask_outlines(self, f"Outlines to {role}"):
+            self._review.import_file(file, role, Path(self.form["target"].value))
 
 
 def _short_list() -> QListWidget:

@@ -4,12 +4,19 @@ from pathlib import Path
 
 from magicgui.widgets import CheckBox, ComboBox
 from qtpy.QtCore import Qt
-from qtpy.QtGui import QPixmap
 from qtpy.QtWidgets import QFileDialog, QLabel, QWidget
 
 from napari_moozy.store.probe import PROBE_SUFFIX
 from napari_moozy.viewer.panels.forms import Form, path_field, text_field, typed_path
-from napari_moozy.viewer.panels.widgets import Note, allow, ask_new_file, button, column, row
+from napari_moozy.viewer.panels.widgets import (
+    Note,
+    allow,
+    ask_new_file,
+    button,
+    column,
+    png_picture,
+    row,
+)
 from napari_moozy.viewer.session.analysis import Analysis
 from napari_moozy.viewer.session.cohort import Evaluated, OpenCohort
 
@@ -92,10 +99,7 @@ class EvaluateTab(QWidget):
             ]
         lines.append(f"{evaluation.task}: {evaluation.counts} Tested on {evaluation.protocol}.")
         self.outcome.say("\n".join([*lines, *evaluated.remarks, *evaluation.geometry()]))
-        picture = QPixmap()
-        picture.loadFromData(evaluated.plots_png)
-        smoothly = Qt.TransformationMode.SmoothTransformation
-        self.plots.setPixmap(picture.scaledToWidth(_PLOT_WIDTH, smoothly))
+        self.plots.setPixmap(png_picture(evaluated.plots_png, _PLOT_WIDTH))
 
     def _ask_report(self) -> None:
         if path := ask_new_file(self, "Save the report", "evaluation", ".html", ".pdf"):

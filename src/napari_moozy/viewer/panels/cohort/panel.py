@@ -11,6 +11,7 @@ from napari_moozy.viewer.background.main_thread import follow, keep_refreshed
 from napari_moozy.viewer.panels import widgets
 from napari_moozy.viewer.panels.cohort.evaluate_tab import EvaluateTab
 from napari_moozy.viewer.panels.cohort.map_tab import MapTab
+from napari_moozy.viewer.panels.tissue.dialogs import ask_classifier
 from napari_moozy.viewer.panels.view.navigator import Navigator
 from napari_moozy.viewer.panels.widgets import MessageLine, Note, Panel, RunBar, allow, button
 from napari_moozy.viewer.workspace import Workspace
@@ -32,6 +33,8 @@ class CohortPanel(Panel):
         tip = "Analyse a table's cases with the Case panel's model, patches and sensitivity"
         self.new = button("From a table…", self._ask_table, tip)
         self.sample = button("Sample", cohort.make_sample, "30 synthetic patients")
+        tip = "Apply a saved tissue classifier to every case. The areas become columns."
+        self.classify = button("Measure tissue classes…", self._ask_classifier, tip)
         self.title, self.message = Note(), MessageLine(cohort.status)
         self.run = RunBar(cohort.status, cohort.cancel)
         self.map = MapTab(cohort, session.files, self._beside)
@@ -40,18 +43,21 @@ class CohortPanel(Panel):
         self.tabs.addTab(self.map, "Map")
         self.tabs.addTab(widgets.scrolling(self.evaluate), "Evaluate")
         header = widgets.row(self.open, self.new, self.sample), self.title, self.message
-        widgets.column(self, *header, self.tabs, self.run, stretch=self.tabs).addStretch()
+        widgets.column(
+            self, *header, self.tabs, self.classify, self.run, stretch=self.tabs
+        ).addStretch()
         follow(self, session.status.events.message, self._repeat_error)
         study = session.case.events.blinds, session.case.events.study
         keep_refreshed(self, self._refresh, cohort.events, cohort.jobs.changed, *study)
         keep_refreshed(self, self.evaluate.refresh, session.changed)
 
     def _refresh(self) -> None:
-        allow(self.open, self.new, self.sample, unless=self._cohort.busy)
+        allow(self.open, self.new, self.sample, self.classify, unless=self._cohort.busy)
         self.run.setVisible(bool(self._cohort.busy))
         index = self._cohort.index
         is_blind = index is not None and self._beside.hides_cohort(index.cohort.folder)
         self.tabs.setVisible(not is_blind)
+        self.classify.setVisible(index is not None and not is_blind)
         if is_blind:
             self.title.say(_BLIND)
         elif index is not None:
@@ -74,6 +80,10 @@ class CohortPanel(Panel):
         if file:
             self._cohort.status.say("")
             self._cohort.open(Path(file))
+
+    def _ask_classifier(self) -> None:
+        if path := ask_classifier(self, "Apply a classifier to the cohort"):
+            self._cohort.apply_classifier(path)
 
     def _ask_table(self) -> None:
         table, _ = QFileDialog.getOpenFileName(self, "1 of 3: patients and slides", filter=_TABLES)

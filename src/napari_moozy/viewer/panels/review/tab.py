@@ -58,11 +58,12 @@ class ReviewTab(QWidget):
             actions.append(((name,), f"{kind.capitalize()}. {how}", partial(self._take, kind)))
         actions += [
             (("Del", "Backspace"), "Delete the chosen drawing", session.drawings.delete),
-            (("Ctrl+Z",), "Undo", session.review.history.undo),
-            (("Ctrl+Y", "Ctrl+Shift+Z"), "Redo", session.review.history.redo),
             (("C",), "Type the conclusion", partial(self._type_in, self.conclusion.text)),
         ]
         keys = [Key(names, does, partial(self._act, action)) for names, does, action in actions]
+        # These leave the tab as it is, since regions and examples are undone too.
+        keys.append(Key(("Ctrl+Z",), "Undo", session.review.history.undo))
+        keys.append(Key(("Ctrl+Y", "Ctrl+Shift+Z"), "Redo", session.review.history.redo))
         for scale, (values, _) in SCALES.items():
             for value in values:
                 score = partial(self._act, partial(session.concluding.give_score, scale, value))

@@ -1,0 +1,115 @@
+"""Test a heatmap by removing its top patches, its bottom ones and random ones from the case."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.stats import ttest_ind
+
+from napari_moozy.errors import MoozyError
+from napari_moozy.heatmaps.scaling import display_ranks, pooled_ranks
+from napari_moozy.map_kinds import EVIDENCE, Scale, evidence_target, map_kind
+from napari_moozy.models.device import compute_as_before
+from napari_moozy.models.protocol import Slides
+from napari_moozy.pipeline.recompute import own_model
+from napari_moozy.progress import PercentStep
+from napari_moozy.records import CaseEncoding, Floats, Ints, Progress
+from napari_moozy.store.case import CaseResult
+from napari_moozy.store.reviews.deletion import DeletionTest
+
+SHARES = (0.05, 0.1, 0.25, 0.5)
+RANDOM_DRAWS = 6
+_FEWEST_PATCHES = 20  # A twentieth of fewer is no patch.
+_STEP = PercentStep("Removing patches")
+
+
+def deletion_test(
+    result: CaseResult, kind: str, model_name: str, progress: Progress
+) -> DeletionTest:
+    """Run the model on the stored features without each of ``SHARES`` of the mapped patches.
+
+    An evidence map of one of the model's own predictions is tested on that prediction, and any
+    other map on the embedding. Patches go in the order in which the case's colours rank them.
+    """
+    ranks = np.concatenate(_ranks([slide.maps[kind] for slide in result.slides], kind))
+    random = np.random.default_rng(0)
+    candidates = random.permutation(np.flatnonzero(np.isfinite(ranks)))  # so that ties fall by lot
+    if len(candidates) < _FEWEST_PATCHES:
+        raise MoozyError(
+            f"A deletion test needs {_FEWEST_PATCHES} patches, and this map has {len(candidates)}."
+        )
+    model = own_model(result, model_name, progress).slide_model
+    target = kind.removeprefix(EVIDENCE)
+    if not (kind.startswith(EVIDENCE) and target in model.evidence_targets):
+        target = ""
+    made = result.provenance.settings
+    settings = replace(made, heatmaps=False, evidence=(), max_patches=None)
+    compute = compute_as_before(settings)
+    bottom_first = candidates[np.argsort(ranks[candidates], kind="stable")]
+    orders = [bottom_first[::-1], bottom_first]
+    orders += [random.permutation(candidates) for _ in range(RANDOM_DRAWS)]
+    runs, done = 1 + len(orders) * len(SHARES), 0
+
+    def report(_: str, part: int, whole: int) -> None:
+        progress(_STEP, int(100 * (done + part / max(1, whole)) / runs), 100)
+
+    def encoded_without(removed: Ints) -> CaseEncoding:
+        nonlocal done
+        encoding = model.encode(_without(result, removed), settings, compute, report)
+        done += 1
+        return encoding
+
+    movement = _movement_from(encoded_without(candidates[:0]), target)
+    counts = [round(share * len(candidates)) for share in SHARES]
+    top, bottom, *drawn = (
+        tuple(movement(encoded_without(order[:count])) for count in counts) for order in orders
+    )
+    chance = np.mean(drawn, axis=1)
+    p_value = 1.0  # Where nothing that is removed changes anything, there is nothing to test.
+    if np.ptp(chance):
+        p_value = float(ttest_ind([np.mean(top)], chance, alternative="greater").pvalue)
+    return DeletionTest(result.key, kind, target, SHARES, top, bottom, tuple(drawn), p_value)
+
+
+def _ranks(maps: Sequence[Floats], kind: str) -> list[Floats]:
+    """Rank as the colours do, but with no limit at which strong evidence ties."""
+    if map_kind(kind).scale is Scale.RANKS:
+        return pooled_ranks(maps)
+    return display_ranks(maps)
+
+
+def _without(result: CaseResult, removed: Ints) -> Slides:
+    """Give the patches that the model saw, less some that count through the whole case.
+
+    A slide keeps its last patch, or the case would jump as it loses a slide.
+    """
+    slides, start = {}, 0
+    for slide in result.slides:
+        kept = slide.used.copy()
+        own = removed[(removed >= start) & (removed < start + len(kept))] - start
+        kept[own[: kept.sum() - 1]] = False
+        slides[slide.name] = slide.features.only(kept)
+        start += len(kept)
+    return slides
+
+
+def _movement_from(whole: CaseEncoding, target: str) -> Callable[[CaseEncoding], float]:
+    """Give the measure of a change: the fall of a score, or the embedding's relative distance."""
+    if target:
+        return lambda part: _score(whole, target) - _score(part, target)
+    length = np.linalg.norm(whole.embedding)
+    return lambda part: float(np.linalg.norm(part.embedding - whole.embedding) / length)
+
+
+def _score(encoding: CaseEncoding, target: str) -> float:
+    """Give what an evidence map explains: a class's log-odds or a risk, summed over any slides."""
+    total = 0.0
+    for prediction in encoding.predictions:
+        if prediction.risk is not None and prediction.task == target:
+            total += prediction.risk
+        chances = prediction.probabilities
+        for name in (name for name in chances if evidence_target(prediction.task, name) == target):
+            others = sum(chance for other, chance in chances.items() if other != name)
+            own, rest = np.log(np.maximum([chances[name], others], np.finfo(np.float32).tiny))
+            total += float(own - rest)
+    return total

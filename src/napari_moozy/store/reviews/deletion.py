@@ -1,0 +1,61 @@
+"""A deletion test says whether a heatmap's top patches matter more than random ones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+_LEAST_SURPRISING = 0.01  # the p-value from which the top patches count as no better than chance
+
+
+@dataclass(frozen=True)
+class DeletionTest:
+    """This holds how far a result moved without each of several ``shares`` of its patches."""
+
+    result: str  # the key of the analysis
+    map: str
+    target: str  # the prediction that was watched; empty for the embedding
+    shares: tuple[float, ...]
+    top: tuple[float, ...]
+    bottom: tuple[float, ...]
+    random: tuple[tuple[float, ...], ...]  # for each of several draws
+    p_value: float  # of the top patches' mean, were they one more random draw
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """A review has one test for each analysis and map."""
+        return self.result, self.map
+
+    @property
+    def beats_chance(self) -> bool:
+        """Removing the top patches does clearly more than removing random ones."""
+        return self.p_value < _LEAST_SURPRISING
+
+    @property
+    def verdict(self) -> str:
+        """This says in plain words what the test found."""
+        top, bottom, random = (
+            float(np.mean(each)) for each in (self.top, self.bottom, self.random)
+        )
+        does = f"lowers the score of {self.target}" if self.target else "moves the embedding"
+        amounts = (
+            f"On average that is by {self._amount(top)} for the top, {self._amount(random)} for "
+            f"random and {self._amount(bottom)} for the bottom patches."
+        )
+        if not self.beats_chance:
+            return (
+                f"Removing the top patches {does} no more than removing random ones, as far as "
+                f"this test can tell. {amounts} Do not rely on this map for this case."
+            )
+        found = f"Removing the top patches {does} more than removing random ones. {amounts}"
+        if bottom >= top:
+            return f"{found} But the bottom ones do as much, so the map's order says little."
+        return f"{found} So the map shows what the model uses, which need not be disease."
+
+    def table(self) -> list[tuple[str, ...]]:
+        """Give the movements as rows of text, with the header first."""
+        moves = zip(self.shares, self.top, np.mean(self.random, axis=0), self.bottom, strict=True)
+        rows = [(f"{share:.0%}", *map(self._amount, moved)) for share, *moved in moves]
+        return [("Removed", "Top", "Random", "Bottom"), *rows]
+
+    def _amount(self, moved: float) -> str:
+        return f"{moved:.3g}" if self.target else f"{100 * moved:.3g}%"

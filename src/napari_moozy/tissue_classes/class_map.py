@@ -1,0 +1,125 @@
+"""Give every patch of a case its tissue class, from the case's marks and any classifier it has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_moozy.errors import MoozyError
+from napari_moozy.records import Floats, Ints, SlideResult
+from napari_moozy.store.case import CaseResult
+from napari_moozy.store.classifier import Classifier
+from napari_moozy.tables.wording import listed
+from napari_moozy.tissue_classes import kinds
+from napari_moozy.tissue_classes.fitting import NO_CLASS, classified, fitted
+from napari_moozy.tissue_classes.marks import Placed, examples_of, placed_marks
+from napari_moozy.tissue_classes.names import UNCLASSIFIED, colour_numbers
+from napari_moozy.tissue_classes.neighbours import with_neighbours
+
+NO_TISSUE = -2  # A patch is bare glass, and has no features.
+TAUGHT = "Tissue classes were taught by the user from examples. They are not a diagnosis."
+_MUCH_UNCLASSIFIED = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class ClassMap:
+    """A class map holds each patch's class and scores, slide by slide.
+
+    A label counts among the ``classes``. It is -1 for a patch that is unlike every example, and -2
+    for bare glass, whose scores are NaN.
+    """
+
+    classifier: Classifier
+    slides: tuple[SlideResult, ...]
+    labels: tuple[Ints, ...]  # [patches]
+    scores: tuple[Floats, ...]  # [patches, classes]
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """These are the names of the classes."""
+        return self.classifier.classes
+
+    @property
+    def named_labels(self) -> dict[str, int]:
+        """These are the labels of tissue by name, with the unclassified last."""
+        return {name: label for label, name in enumerate(self.classes)} | {UNCLASSIFIED: NO_CLASS}
+
+    @property
+    def basis(self) -> str:
+        """This says how many marks the classes rest on, and how many are of this case."""
+        examples = self.classifier.examples
+        counts = ", ".join(f"{name} {examples.marks_of(name)}" for name in self.classes)
+        is_own = np.isin(examples.slide, [slide.source.fingerprint for slide in self.slides])
+        words = f"Marks: {counts}; on {len(set(examples.slide))} slide(s)"
+        if is_own.any():
+            return f"{words}, {len(set(examples.slide[is_own]))} of them in this case."
+        return f"{words} of other cases, so the accuracy here may be lower."
+
+    def colour_numbers(self, index: int) -> Floats:
+        """Give the number of each patch's colour on one slide, or NaN where it has no class."""
+        of_class = colour_numbers(self.classes)
+        table = np.array([*map(of_class.get, self.classes), np.nan, np.nan], np.float32)
+        return table[self.labels[index]]
+
+
+def classify_tissue(result: CaseResult) -> ClassMap | None:
+    """Map a case's tissue classes, or give None if it has neither marks nor a classifier.
+
+    The case's own marks are added to the examples of any classifier that was applied to it.
+    """
+    applied, what = result.classifier, "The case's tissue classifier"
+    if applied is not None:
+        kinds.require_fitting(applied, result.slides, result.provenance, what)
+    known = applied.classes if applied else ()
+    placed, notes = placed_marks(result.review.examples, result.slides, known)
+    if not (placed or applied or notes):
+        return None
+    if placed or applied is None:
+        applied = _taught(placed, result, notes)
+        kinds.require_fitting(applied, result.slides, result.provenance, what)
+    mapped = class_map_of(applied, result, placed)
+    return replace(mapped, warnings=(*notes, *mapped.warnings))
+
+
+def class_map_of(
+    classifier: Classifier, result: CaseResult, placed: Sequence[Placed] = ()
+) -> ClassMap:
+    """Apply a classifier that fits a case. A marked patch has the class that it was given."""
+    all_labels, all_scores = [], []
+    for slide in result.slides:
+        labels, scores = classified(classifier.fit, slide.features.values)
+        is_glass = ~np.asarray(slide.features.values.any(axis=1))
+        has_class = (labels != NO_CLASS) & ~is_glass
+        scores = with_neighbours(scores, has_class, slide.features.grid)
+        labels[has_class] = scores[has_class].argmax(axis=1)
+        labels[is_glass], scores[is_glass] = NO_TISSUE, np.nan
+        for each in (each for each in placed if each.slide is slide):
+            labels[each.rows] = classifier.classes.index(each.mark.tissue_class)
+        all_labels.append(labels)
+        all_scores.append(scores)
+    own = [kinds.kind_of(slide, result.provenance) for slide in result.slides]
+    warnings = list(kinds.doubts(classifier.kind, own))
+    if strange := [
+        slide.name
+        for slide, labels in zip(result.slides, all_labels, strict=True)
+        if (labels == NO_CLASS).sum() > _MUCH_UNCLASSIFIED * (labels != NO_TISSUE).sum()
+    ]:
+        warnings.append(
+            f"Over a quarter of {listed(strange)} is unlike every example, so the areas there say "
+            "little. Mark some of that tissue."
+        )
+    return ClassMap(classifier, result.slides, (*all_labels,), (*all_scores,), (*warnings,))
+
+
+def _taught(placed: Sequence[Placed], result: CaseResult, notes: Sequence[str]) -> Classifier:
+    earlier = result.classifier
+    examples = examples_of(placed, earlier.examples if earlier else None)
+    if examples is None or len(examples.classes) < 2:
+        found = (
+            f"Only one class is marked, {examples.classes[0]}." if examples else "No mark is left."
+        )
+        advice = "Mark examples of another class too, so that there is something to tell apart."
+        raise MoozyError(" ".join([*notes, found, advice]))
+    kind = earlier.kind if earlier else kinds.kind_of(placed[0].slide, result.provenance)
+    return Classifier(examples, kind, fitted(examples))

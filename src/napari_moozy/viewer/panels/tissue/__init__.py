@@ -1,0 +1,1 @@
+"""These sections teach tissue classes, and check the heatmap."""

@@ -1,0 +1,1 @@
+"""Teach tissue classes on the open case: its marks, its class map, and its classifier's file."""
