@@ -1,12 +1,14 @@
 """Measure how well five marks of each tissue class find the rest, on real labelled tissue.
 
 Patches are encoded by dinov2-small, which is downloaded. The folder holds her2st's sections C2, C4
-and C6 with their spots, and labelled tiles with their ``labels.csv``.
+and C6 with their spots, and labelled tiles with their ``labels.csv``. The synthetic sample
+checks the areas and the deletion test.
 """
 
 import argparse
 from collections import defaultdict
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,16 +19,21 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 from napari_moozy import analyze_case, classify_tissue
+from napari_moozy.heatmaps.similarity import Patch
+from napari_moozy.pipeline.deletion import deletion_test
 from napari_moozy.pipeline.patch_encoder import PatchEncoder
 from napari_moozy.records import no_progress
+from napari_moozy.samples.bundled import sample_slides
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.classifier import Examples
-from napari_moozy.store.reviews.review import Review
+from napari_moozy.store.reviews.review import Example, Review
 from napari_moozy.tissue_classes.accuracy import accuracy_of
+from napari_moozy.tissue_classes.areas import case_areas
 from napari_moozy.tissue_classes.fitting import NO_CLASS, classified, fitted
 from napari_moozy.tissue_classes.marks import new_example, rows_under
+from napari_moozy.tissue_classes.uncertainty import least_sure
 
-ENCODER, DRAWS, MARKS = "dinov2-small", 20, 5
+ENCODER, DRAWS, MARKS, SHUFFLES = "dinov2-small", 20, 5, 40
 CANCER, STROMA, FAT = "invasive cancer", "connective tissue", "adipose tissue"
 
 
@@ -112,6 +119,57 @@ def tiles(folder: Path) -> None:
     show(figures)
 
 
+def sample() -> None:
+    """Teach the synthetic sample's lesion in several ways, and give its area over the true one."""
+    result = analyze_case(sample_slides(), "demo")
+    places, planted, true_mm2 = [], {}, 0.0
+    for index, slide in enumerate(result.slides):
+        lesion = np.array(Image.open(slide.source.path.with_suffix(".lesion.png"))) > 0
+        true_mm2 += lesion.sum() * (32 * 0.5) ** 2 / 1e6
+        for row in np.flatnonzero(slide.used):
+            x, y = slide.features.grid.level0_xy[row] // 32
+            planted[Patch(index, row)] = lesion[y : y + 7, x : x + 7].mean()
+            if (around := lesion[max(0, y - 7) : y + 14, max(0, x - 7) : x + 14]).std() == 0:
+                places.append((Patch(index, row), "Tumor" if around.all() else "Other"))
+
+    def mark(patch: Patch, name: str, radius: int = 0) -> Example:
+        slide = result.slides[patch.slide_index]
+        point = shapely.Point(slide.features.grid.level0_centres[patch.row])
+        return new_example(slide.source.fingerprint, name, point.buffer(radius) or point)
+
+    figures = defaultdict(list)
+    for seed, radius in product(range(DRAWS), (0, 330)):
+        drawn = pd.DataFrame(places).groupby(1).sample(MARKS, random_state=seed)
+        marks = [mark(patch, name, radius) for patch, name in drawn.to_numpy()]
+        for turn in range(4):
+            mapped = classify_tissue(replace(result, review=Review(examples=tuple(marks))))
+            way = (
+                f"Five {'outlines' if radius else 'clicks'} a class, and {9 * turn} offered patches"
+            )
+            figures[way].append(case_areas(mapped).mm2["Tumor"] / true_mm2)
+            for patch in least_sure(mapped, 9):
+                marks.append(mark(patch, "Tumor" if planted[patch] >= 0.5 else "Other"))
+    print("The sample's lesion, as a share of the planted area:")
+    for way, ratios in figures.items():
+        show({f"{way}; {(np.abs(np.subtract(ratios, 1)) <= 0.15).sum()} within 15%": ratios})
+    deletions(result)
+
+
+def deletions(result: CaseResult) -> None:
+    """Run the deletion test on the case's relevance, and on maps that are shuffled."""
+    kind, random, passed = result.kinds[0], np.random.default_rng(1), 0
+    print(deletion_test(result, kind, "demo", no_progress).verdict)
+    for _ in range(SHUFFLES):
+        slides = []
+        for slide in result.slides:
+            values = slide.maps[kind].copy()
+            values[slide.used] = random.permutation(values[slide.used])
+            slides.append(replace(slide, maps={kind: values}))
+        shuffled = replace(result, slides=tuple(slides))
+        passed += deletion_test(shuffled, kind, "demo", no_progress).beats_chance
+    print(f"Of {SHUFFLES} shuffled maps, {passed} beat chance.")
+
+
 def show(figures: dict[str, list[float]]) -> None:
     """Print each figure's mean and range over the draws."""
     for name, values in figures.items():
@@ -123,6 +181,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="with her2st/ and tiles/ in it")
     folder = parser.parse_args().folder
+    sample()
     for magnification in (10, 20):
         sections(folder / "her2st", magnification)
     tiles(folder / "tiles")

@@ -30,13 +30,14 @@ def deletion_test(
 
     An evidence map of one of the model's own predictions is tested on that prediction, and any
     other map on the embedding. Patches go in the order in which the case's colours rank them.
+    Random ones are as many from each slide as the top ones, since to thin one slide more than
+    another moves a case whichever patches go.
     """
-    ranks = np.concatenate(_ranks([slide.maps[kind] for slide in result.slides], kind))
-    random = np.random.default_rng(0)
-    candidates = random.permutation(np.flatnonzero(np.isfinite(ranks)))  # so that ties fall by lot
-    if len(candidates) < _FEWEST_PATCHES:
+    ranks = _ranks([slide.maps[kind] for slide in result.slides], kind)
+    mapped = int(np.isfinite(np.concatenate(ranks)).sum())
+    if mapped < _FEWEST_PATCHES:
         raise MoozyError(
-            f"A deletion test needs {_FEWEST_PATCHES} patches, and this map has {len(candidates)}."
+            f"A deletion test needs {_FEWEST_PATCHES} patches, and this map has {mapped}."
         )
     model = own_model(result, model_name, progress).slide_model
     target = kind.removeprefix(EVIDENCE)
@@ -45,9 +46,11 @@ def deletion_test(
     made = result.provenance.settings
     settings = replace(made, heatmaps=False, evidence=(), max_patches=None)
     compute = compute_as_before(settings)
-    bottom_first = candidates[np.argsort(ranks[candidates], kind="stable")]
-    orders = [bottom_first[::-1], bottom_first]
-    orders += [random.permutation(candidates) for _ in range(RANDOM_DRAWS)]
+    random = np.random.default_rng(0)
+    top_first = _highest_first(ranks, random)
+    orders = [top_first, top_first[::-1]]
+    for _ in range(RANDOM_DRAWS):
+        orders.append(_highest_first([_shuffled(own, random) for own in ranks], random))
     runs, done = 1 + len(orders) * len(SHARES), 0
 
     def report(_: str, part: int, whole: int) -> None:
@@ -59,15 +62,12 @@ def deletion_test(
         done += 1
         return encoding
 
-    movement = _movement_from(encoded_without(candidates[:0]), target)
-    counts = [round(share * len(candidates)) for share in SHARES]
+    movement = _movement_from(encoded_without(top_first[:0]), target)
+    counts = [round(share * mapped) for share in SHARES]
     top, bottom, *drawn = (
         tuple(movement(encoded_without(order[:count])) for count in counts) for order in orders
     )
-    chance = np.mean(drawn, axis=1)
-    p_value = 1.0  # Where nothing that is removed changes anything, there is nothing to test.
-    if np.ptp(chance):
-        p_value = float(ttest_ind([np.mean(top)], chance, alternative="greater").pvalue)
+    p_value = _p_value(top, drawn, are_lengths=not target)
     return DeletionTest(result.key, kind, target, SHARES, top, bottom, tuple(drawn), p_value)
 
 
@@ -76,6 +76,30 @@ def _ranks(maps: Sequence[Floats], kind: str) -> list[Floats]:
     if map_kind(kind).scale is Scale.RANKS:
         return pooled_ranks(maps)
     return display_ranks(maps)
+
+
+def _highest_first(ranks: Sequence[Floats], random: np.random.Generator) -> Ints:
+    """Order the mapped patches, which count through the whole case. Ties fall by lot."""
+    every = np.concatenate(ranks)
+    rows = random.permutation(np.flatnonzero(np.isfinite(every)))
+    return rows[np.argsort(-every[rows], kind="stable")]
+
+
+def _shuffled(ranks: Floats, random: np.random.Generator) -> Floats:
+    shuffled, is_mapped = ranks.copy(), np.isfinite(ranks)
+    shuffled[is_mapped] = random.permutation(ranks[is_mapped])
+    return shuffled
+
+
+def _p_value(top: Sequence[float], drawn: Sequence[Sequence[float]], are_lengths: bool) -> float:
+    """Test whether the top patches' mean movement is above that of one more random draw."""
+    moves = np.array([top, *drawn])
+    if are_lengths:  # A few are very long, so they are far from normal as they stand.
+        moves = np.log(moves.clip(min=1e-12))
+    own, *chance = moves.mean(axis=1)
+    if not np.ptp(chance):  # Nothing that is removed at random changes anything.
+        return float(own <= chance[0])
+    return float(ttest_ind([own], chance, alternative="greater").pvalue)
 
 
 def _without(result: CaseResult, removed: Ints) -> Slides:

@@ -74,11 +74,12 @@ class FeatureKind:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A fit is a logistic regression, with the tissue for which it is to be believed."""
+    """A fit is a kernel logistic regression, with the tissue for which it is to be believed."""
 
-    weights: Floats  # [classes, width]; the scores are the softmax of weights @ features + bias
-    bias: Floats  # [classes]
     references: Floats  # [some of the examples, width]
+    kernel_width: float  # A patch's likeness to a reference is exp(-(distance / this) ** 2).
+    weights: Floats  # [classes, references]; scores are the softmax of weights @ likenesses + bias
+    bias: Floats  # [classes]
     reach: float  # A patch that is further than this from every reference gets no class.
 
 
@@ -135,9 +136,13 @@ def load_classifier(path: Path, fix: str = _GIVE_A_CLASSIFIER) -> Classifier:
         examples = Examples(features, texts[0], texts[1], texts[2], position)
         if not 2 <= (classes := len(examples.classes)) <= MOST_CLASSES:
             raise MalformedError
-        regression = _floats(file["weights"], classes, width), _floats(file["bias"], classes)
-        trusted = _floats(file["references"], None, width), float(_floats(file["reach"]))
-    return Classifier(examples, kind, Fit(*regression, *trusted))
+        references = _floats(file["references"], None, width)
+        weights = _floats(file["weights"], classes, len(references))
+        kernel_width, reach = (_floats(file[name]).item() for name in ("kernel_width", "reach"))
+        if min(kernel_width, reach) <= 0:
+            raise MalformedError
+        fit = Fit(references, kernel_width, weights, _floats(file["bias"], classes), reach)
+    return Classifier(examples, kind, fit)
 
 
 def classifier_in(folder: Path) -> Classifier | None:

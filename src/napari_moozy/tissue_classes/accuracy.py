@@ -37,7 +37,7 @@ class Accuracy:
         """This gives the accuracy, and what it rests on."""
         untested = [name for name, shares in self.by_class.items() if not shares]
         of_tested = (
-            f"{name} {np.mean(shares):.0%} of {len(shares)}"
+            f"{name} {np.mean(shares):.0%} ({len(shares)} separate marks)"
             for name, shares in self.by_class.items()
             if shares
         )

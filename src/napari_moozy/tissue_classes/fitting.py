@@ -1,4 +1,8 @@
-"""Fit a logistic regression to marked patches, and apply it."""
+"""Fit a logistic regression to marked patches, and apply it.
+
+Its inputs are a patch's likenesses to some of the examples, which makes it a kernel regression. On
+the features themselves, it would give a compact class such as tumour much of a varied one's tissue.
+"""
 
 from collections import Counter
 
@@ -11,51 +15,65 @@ from napari_moozy.store.classifier import Examples, Fit
 NO_CLASS = -1  # A patch is unlike every example.
 _INVERSE_PENALTY = 30.0
 _MOST_REFERENCES = 192  # Every patch of a case is compared with each, after every mark.
-_REACH = 1.15
-"""This is a multiple of how far nine tenths of the marked patches lie from any other mark."""
+# These are multiples of how far marked patches lie from any other mark: half of them, and 90%.
+_KERNEL_WIDTH, _REACH = 2**0.5, 1.15
 
 
 def fitted(examples: Examples) -> Fit:
     """Fit to two or more classes. Every class weighs the same, and so does each of its marks."""
-    from sklearn.linear_model import LogisticRegression  # It is slow to import.
+    from sklearn.kernel_approximation import Nystroem  # scikit-learn is slow to import.
+    from sklearn.linear_model import LogisticRegression
 
-    classes = examples.classes
-    labels = np.array([classes.index(name) for name in examples.tissue_class])
-    sizes, marks = Counter(examples.mark), [examples.marks_of(name) for name in classes]
-    weights = 1 / (np.array([sizes[mark] for mark in examples.mark]) * np.take(marks, labels))
-    weights *= sum(marks) / len(classes)
-    # One scale for all features: a few examples are too few to give each its own.
-    centre = np.average(examples.features, axis=0, weights=weights)
-    centred = examples.features - centre
-    spread = np.sqrt(np.average(np.square(centred).sum(axis=1), weights=weights)) or 1.0
+    references = _references(examples)
+    squares = _squared_distances(examples.features, references.features)
+    is_own_mark = examples.mark[:, None] == references.mark
+    gaps = np.sqrt(np.where(is_own_mark, np.inf, squares).min(axis=1))
+    # Rounding alone sets equal patches so far apart.
+    least = 0.002 * float(np.linalg.norm(references.features, axis=1).max())
+    usual, far = np.maximum(np.quantile(gaps, [0.5, 0.9]), least).tolist()
+    width = _KERNEL_WIDTH * usual
+    kernel = Nystroem(gamma=width**-2, n_components=len(references.mark), random_state=0)
+    inputs = kernel.fit(references.features.astype(float)).transform(examples.features)
+    labels = [*map(examples.classes.index, examples.tissue_class)]
     regression = LogisticRegression(C=_INVERSE_PENALTY, max_iter=1000)
-    regression.fit(centred / spread, labels, weights)
-    slopes = regression.coef_ / spread
-    bias = regression.intercept_ - slopes @ centre
-    if len(classes) == 2:  # scikit-learn then gives only the second class's lead.
+    regression.fit(inputs, labels, _weights(examples))
+    slopes, bias = regression.coef_ @ kernel.normalization_, regression.intercept_
+    if len(slopes) == 1:  # Of two classes, scikit-learn gives only the second one's lead.
         slopes, bias = np.vstack([-slopes, slopes]) / 2, np.hstack([-bias, bias]) / 2
-    return Fit(slopes.astype(np.float32), bias.astype(np.float32), *_trusted_tissue(examples))
+    chosen, slopes, bias = (part.astype(np.float32) for part in (kernel.components_, slopes, bias))
+    return Fit(chosen, width, slopes, bias, _REACH * far)
 
 
 def classified(fit: Fit, features: Floats) -> tuple[Ints, Floats]:
     """Give each patch's class or ``NO_CLASS``, and scores [patches, classes] that sum to 1."""
-    scores = softmax(features @ fit.weights.T + fit.bias, axis=1)
-    is_known = _squared_distances(features, fit.references).min(axis=1) <= fit.reach**2
+    squares = _squared_distances(features, fit.references)
+    is_known = squares.min(axis=1) <= fit.reach**2
+    squares *= -(fit.kernel_width**-2)
+    likenesses = np.exp(squares.clip(min=-50, out=squares), out=squares)  # Denormals are slow.
+    scores = softmax(likenesses @ fit.weights.T + fit.bias, axis=1)
     return np.where(is_known, scores.argmax(axis=1), NO_CLASS), scores
 
 
-def _trusted_tissue(examples: Examples) -> tuple[Floats, float]:
-    """Choose references from all marks alike, and say how far from them tissue is still known."""
-    order = np.random.default_rng(0).permutation(len(examples.mark))
-    seen: Counter[str] = Counter()
-    turns = []
-    for mark in examples.mark[order]:
-        turns.append(seen[mark])
-        seen[mark] += 1
-    references = examples.only(order[np.argsort(turns, kind="stable")[:_MOST_REFERENCES]])
-    squares = _squared_distances(examples.features, references.features)
-    squares[examples.mark[:, None] == references.mark] = np.inf
-    return references.features, _REACH * float(np.quantile(np.sqrt(squares.min(axis=1)), 0.9))
+def _weights(examples: Examples) -> list[float]:
+    """Weigh the examples so that they add up to the number of marks."""
+    patches = Counter(examples.mark)
+    marks = {name: examples.marks_of(name) for name in examples.classes}
+    each_class = len(patches) / len(marks)
+    pairs = zip(examples.tissue_class, examples.mark, strict=True)
+    return [each_class / marks[name] / patches[mark] for name, mark in pairs]
+
+
+def _references(examples: Examples) -> Examples:
+    """Choose examples from all classes in turn, and within each class from all marks in turn."""
+    rows = np.random.default_rng(0).permutation(len(examples.mark))
+    for groups in (examples.mark, examples.tissue_class):
+        taken: Counter[str] = Counter()
+        turns = []
+        for group in groups[rows]:
+            turns.append(taken[group])
+            taken[group] += 1
+        rows = rows[np.argsort(turns, kind="stable")]
+    return examples.only(rows[:_MOST_REFERENCES])
 
 
 def _squared_distances(features: Floats, references: Floats) -> Floats:

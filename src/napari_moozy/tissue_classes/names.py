@@ -12,9 +12,10 @@ from napari_moozy.tables.columns import column_key
 UNCLASSIFIED = "Unclassified"
 USUAL_CLASSES = ("Tumor", "Stroma", "Necrosis", "Immune cells", "Fat", "Normal")
 _LONGEST_NAME = 100
-# These count among the colours of groups: red, green, black, blue and yellow, near to QuPath's.
-_USUAL_COLOURS = {"tumor": 9, "tumour": 9, "stroma": 2, "necrosis": 5, "immunecells": 0, "fat": 3}
-_OTHER_COLOURS = (1, 4, 6, 8, 7, 0, 3, 2, 5, 9)
+# These count among the colours of groups. Red tumour beside QuPath's green stroma would be lost on
+# the colour-blind, so stroma is cyan.
+_USUAL_COLOURS = {"tumor": 9, "tumour": 9, "stroma": 4, "necrosis": 5, "fat": 3, "normal": 0}
+_OTHER_COLOURS = (7, 1, 0, 4, 3, 8, 6, 2, 5, 9)
 
 
 def class_name(typed: str, known: Iterable[str] = ()) -> str:

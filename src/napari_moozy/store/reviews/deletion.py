@@ -27,8 +27,12 @@ class DeletionTest:
 
     @property
     def beats_chance(self) -> bool:
-        """Removing the top patches does clearly more than removing random ones."""
-        return self.p_value < _LEAST_SURPRISING
+        """Removing the top patches does clearly more than removing random ones.
+
+        One large jump is not enough: they must outdo every draw at most of the shares.
+        """
+        is_steady = np.mean(np.greater(self.top, np.max(self.random, axis=0))) > 0.5
+        return bool(is_steady) and self.p_value < _LEAST_SURPRISING
 
     @property
     def verdict(self) -> str:

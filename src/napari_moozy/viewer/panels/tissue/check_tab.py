@@ -42,7 +42,7 @@ class CheckTab(QWidget):
         self.controls = QWidget()
         deletion = heading("Does it show what the model uses?"), self.run, self.verdict, self.plot
         column(self.controls, self.form.widget, self.shares, self.about, *deletion)
-        column(self, self.absence, self.controls).addStretch()
+        column(self, self.absence, self.controls).addStretch(1)
 
     def refresh(self) -> None:
         """Show the session as it is now."""

@@ -70,7 +70,7 @@ class ClassesTab(QWidget):
         column(
             self.controls, *marking, self.warning, self.found, row(self.save, self.apply), self.drop
         )
-        column(self, self.about, self.controls).addStretch()
+        column(self, self.about, self.controls).addStretch(1)
 
     def refresh(self) -> None:
         """Show the session as it is now."""
