@@ -86,7 +86,7 @@ def encoded(files: list[Path]) -> np.ndarray:
 def taught_and_applied(marked: pd.DataFrame, others: pd.DataFrame, features: np.ndarray) -> list:
     """Take each of some tiles as a mark, and give the others' classes, empty for none."""
     names = marked.file.to_numpy(str)
-    facts = marked.label.to_numpy(str), names, names, np.zeros((len(marked), 2))
+    facts = marked.label.to_numpy(str), names, names, names, np.zeros((len(marked), 2))
     examples = Examples(features[marked.index], *facts)
     labels, _ = classified(fitted(examples), features[others.index])
     return [examples.classes[label] if label != NO_CLASS else "" for label in labels]

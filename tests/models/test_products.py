@@ -53,7 +53,7 @@ def test_a_linear_layer_has_torchs_gradients(kernel, has_bias):
     torch.manual_seed(0)
     layer, inputs = products.Linear(6, 5, has_bias), torch.randn(2, 7, 6, requires_grad=True)
     leaves, outward = [inputs, *layer.parameters()], torch.randn(2, 7, 5)
-    outputs = layer(inputs), functional.linear(inputs, layer.weight, layer.bias)
+    outputs = layer(inputs).relu_(), functional.linear(inputs, layer.weight, layer.bias).relu()
     torch.testing.assert_close(*outputs)
     torch.testing.assert_close(*(torch.autograd.grad(each, leaves, outward) for each in outputs))
     assert kernel.call_count == 3

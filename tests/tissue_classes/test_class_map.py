@@ -65,11 +65,11 @@ def test_the_accuracy_is_of_whole_marks():
     features = random_features(24, 16)[marks] + 0.05 * random_features(len(marks), 16, seed=1)
     position = np.c_[10 * marks, np.arange(len(marks)) % 8]
     names, slide = np.array(["a", "b"])[marks % 2], np.full(len(marks), "s")
-    whole = accuracy_of(Examples(features, names, marks.astype(str), slide, position))
+    whole = accuracy_of(Examples(features, names, *[marks.astype(str)] * 2, slide, position))
     assert whole.balanced < 0.7
     # Clicks on patches that touch are one mark too.
     clicks = np.arange(len(marks)).astype(str)
-    clicked = accuracy_of(Examples(features, names, clicks, slide, position))
+    clicked = accuracy_of(Examples(features, names, clicks, clicks, slide, position))
     assert clicked.balanced < 0.7
     assert [len(shares) for shares in clicked.by_class.values()] == [12, 12]
 
@@ -81,6 +81,37 @@ def test_one_mark_of_a_class_gives_no_accuracy(case, marked):
     )
     assert accuracy.balanced is None
     assert "%" not in accuracy.in_words
+
+
+def test_marks_that_overlap_change_nothing_and_test_nothing(tmp_path, marked):
+    values = np.tile(planted()[0], (12, 1)) + 0.2 * random_features(1440, seed=3)
+    result = analyze_case(write_planted(tmp_path / "a.h5", values), SMALL, heatmaps=False)
+    tall = shapely.box(0, 12 * SIDE, 4 * SIDE, 100 * SIDE)
+    within = [("Tumor", centre(1, row)) for row in range(20, 100, 20)]
+    again = [("Tumor", tall.buffer(nudge)) for nudge in range(5)]
+    mapped = classify_tissue(marked(result, *again, *within))
+    assert case_areas(mapped).shares["Tumor"] == pytest.approx(1 / 3)
+    assert len(accuracy_of(mapped.classifier.examples).by_class["Tumor"]) == 5
+
+
+def test_one_outline_of_each_class_leaves_a_third_kind_unclassified(tmp_path, marked):
+    values, _ = planted()
+    values[-12:] = random_features(1, seed=5)
+    result = analyze_case(write_planted(tmp_path / "a.h5", values), SMALL, heatmaps=False)
+    outlines = ("Tumor", centre(1, 2).buffer(500)), ("Stroma", centre(8, 2).buffer(500))
+    labels = classify_tissue(marked(result, *outlines, usual=False)).labels[0]
+    assert np.flatnonzero(labels == -1).tolist() == list(range(108, 120))
+
+
+def test_a_later_exclusion_is_said_and_measured(case, marked):
+    result, slide = marked(case), case.slides[0].source.fingerprint
+    fold = Annotation("r", slide, "exclude", "", shapely.box(0, 0, 2 * SIDE, 10 * SIDE).wkt)
+    review = replace(result.review, annotations=(fold,))
+    mapped = classify_tissue(replace(result, review=review))
+    assert "still count" in mapped.warnings[0]
+    assert [it.shares["Tumor"] for it in all_areas(mapped, review, ["a"])] == pytest.approx(
+        [1 / 3, 0.2]
+    )
 
 
 def test_contradictions_and_strays_are_named(case, marked):

@@ -118,10 +118,27 @@ def test_qupaths_points_and_derived_classes_are_marks_and_its_cells_are_not(teac
         assert note in run.err
 
 
+def test_merged_and_subtracted_outlines_are_read_as_drawn(teach):
+    focus = shapely.Point(9.1 * SIDE, 5.1 * SIDE).buffer(9)
+    merged = shapely.union_all([centre(*at).buffer(60) for at in TUMOR])
+    around = shapely.box(8 * SIDE, 4 * SIDE, 11 * SIDE, 7 * SIDE) - focus
+    run = teach([feature("Tumor", merged), feature("Tumor", focus), feature("Stroma", around)])
+    assert "Marks: Tumor 4, Stroma 1" in run.out
+    assert "used for neither" in run.err
+
+
+def test_other_cases_examples_are_not_written_over(teach, cli, tmp_path):
+    teach()
+    cli("analyze", write_planted(tmp_path / "b.h5", planted(4, 1)[0]), "-ob", "--model=patch-mean")
+    again = "teach", "b", "--examples", "marks.geojson", "-o", "t.classifier"
+    assert "has other cases' examples" in cli(*again).err
+    assert "Tumor 8, Stroma 8" in cli(*again, "--classifier", "t.classifier").out
+
+
 def test_examples_are_added_only_on_request(teach, tmp_path):
     teach()
     others = [feature("stroma", centre(0, 0)), feature("Tumor", centre(1, 5))]
-    assert teach(others, "--classifier", "t.classifier").status == 0
+    assert "has 7 other mark(s) on this case" in teach(others, "--classifier", "t.classifier").err
     examples = load_classifier(tmp_path / "t.classifier").examples
     assert (examples.marks_of("Tumor"), examples.marks_of("Stroma")) == (4, 5)  # One is overruled.
     teach(others)
@@ -181,15 +198,23 @@ def test_a_cohorts_areas_are_columns_that_follow_its_cases(teach, cli, tmp_path)
     for number in range(1, 11):
         write_planted(tmp_path / f"all/s{number}.h5", planted(number, number)[0])
     run(9)
+    write_examples(tmp_path / "own", [feature("A", centre(0, 0)), feature("B", centre(9, 9))])
+    cli("teach", "c/cases/p2", "--examples", "own", "-o", "own.classifier")
     assert run(9, "--classifier", "t.classifier").status == 0
     write_planted(tmp_path / "all/s1.h5", planted(0, 1)[0])
+    write_planted(tmp_path / "all/s3.h5", planted(3, 3)[0], mpp=0.46)  # The embedding stays.
     assert run(10).status == 0  # It keeps its classifier.
+    assert load_case(tmp_path / "c/cases/p2").classifier.classes == ("A", "B")
     columns = [0, *range(2, 11)]
     areas = [float(row["Tumor mm2"]) for row in rows_of(tmp_path / "c/tissue.csv")]
-    assert areas == pytest.approx([10 * count * PATCH_MM2 for count in columns], abs=1e-6)
+    expected = [10 * count * PATCH_MM2 * (0.92**2 if count == 3 else 1) for count in columns]
+    assert areas == pytest.approx(expected, abs=1e-6)
     shares = colouring(load_cohort(tmp_path / "c"), False, "Tumor share").values
     assert shares == pytest.approx([count / 12 for count in columns], abs=1e-5)
     assert load_case(tmp_path / "c/cases/p3").classifier.classes == ("Tumor", "Stroma")
     assert cli("evaluate", "c", "--label", "Tumor high or low").status == 0
     scores = json.loads(cli("evaluate", "c", "--label=large", "--baselines", "--json").out)
     assert scores["baselines"]["tissue"]["auc"]["mean"] == 1
+    (tmp_path / "c/tissue.csv").write_text("case_id,mine\np1,1\n")
+    assert load_cohort(tmp_path / "c").columns == ["large"]
+    assert "Move it away" in run(10).err

@@ -64,8 +64,9 @@ def analyze(
     from napari_moozy.export.pictures import with_overlay_pictures, with_projection_picture
     from napari_moozy.pipeline.analyze import analyze_case
     from napari_moozy.pipeline.loading import load_model
+    from napari_moozy.store.case import load_case
     from napari_moozy.store.reviews.file import saved_edits
-    from napari_moozy.tissue_classes.class_map import class_map_of
+    from napari_moozy.tissue_classes.class_map import classify_tissue
 
     if edits := saved_edits(output):
         warn(f"The {len(edits)} edit(s) of the tissue that are saved in {output} are applied.")
@@ -101,5 +102,7 @@ def analyze(
             result.save(output)  # The heatmaps do not wait for the UMAP.
             with_projection_picture(with_projection(result, wait_for_umap, progress)).save(output)
     print_summary(result, output)
-    if result.classifier:
-        print_classes(class_map_of(result.classifier, result), result)
+    if classifier:
+        saved = load_case(output)  # It may have marks of its own too.
+        if mapped := classify_tissue(saved):
+            print_classes(mapped, saved)

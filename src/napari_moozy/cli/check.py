@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from napari_moozy.cli.options import MapOption
-from napari_moozy.cli.terminal import showing_progress
+from napari_moozy.cli.terminal import showing_progress, warn
 from napari_moozy.errors import MoozyError
 from napari_moozy.options import AnalysisOptions
 
@@ -35,10 +35,15 @@ def check(
     folder = case_folder(case)
     result = load_case(folder)
     context = ExportContext(result, chosen_kind=kind)
-    if context.kind is None:
-        raise MoozyError(f"{folder} has no heatmap to check. {result.why_no_maps}")
     if mapped := classify_tissue(result):
         print_classes(mapped, result)
+    if context.kind is None:
+        problem = f"{folder} has no heatmap to check. {result.why_no_maps}"
+        if deletion or not mapped:
+            raise MoozyError(problem)
+        warn(problem)
+        return
+    if mapped:
         print(f"\n{context.legend.title}, by class. {ABOUT_SHARES}")
         maps = [slide.maps[context.kind] for slide in result.slides]
         print_table(shares_table(mapped, context.kind, maps))

@@ -10,7 +10,7 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.export.places import Place, places_of
 from napari_moozy.export.readers import UNNAMED
 from napari_moozy.export.scrubbing import Scrubber, scrubber_of
-from napari_moozy.export.tissue_names import with_plain_class_names
+from napari_moozy.export.tissue_names import NUMBERED, with_plain_class_names
 from napari_moozy.heatmaps.legend import model_line
 from napari_moozy.heatmaps.scaling import display_levels
 from napari_moozy.map_kinds import CASE_RELEVANCE, MapKind, map_kind
@@ -187,6 +187,8 @@ class ExportContext:
             *(drawing.name for drawing in review.drawings),
             *(conclusion.text + conclusion.first_text for conclusion in review.conclusions),
         )
+        if self.neutral and self.class_map and NUMBERED in "".join(self.class_map.classes):
+            yield "Tissue classes with names of your own were numbered, as those can name anyone."
         if self.neutral and any(typed):
             yield _NOTES_KEPT if self.keep_notes else _NOTES_LEFT_OUT
 

@@ -95,7 +95,7 @@ class _LinearByKernel(torch.autograd.Function):
 
     @staticmethod
     def forward(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        return _kernel(inputs, weight, bias)
+        return _kernel(inputs, weight, bias).detach()  # A view could not be changed in place.
 
     @staticmethod
     def setup_context(ctx: Any, given: tuple[Tensor, ...], output: Tensor) -> None:

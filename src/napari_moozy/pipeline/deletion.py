@@ -15,7 +15,7 @@ from napari_moozy.pipeline.recompute import own_model
 from napari_moozy.progress import PercentStep
 from napari_moozy.records import CaseEncoding, Floats, Ints, Progress
 from napari_moozy.store.case import CaseResult
-from napari_moozy.store.reviews.deletion import DeletionTest
+from napari_moozy.store.reviews.deletion import DeletionTest, map_checksum
 
 SHARES = (0.05, 0.1, 0.25, 0.5)
 RANDOM_DRAWS = 6
@@ -28,8 +28,8 @@ def deletion_test(
 ) -> DeletionTest:
     """Run the model on the stored features without each of ``SHARES`` of the mapped patches.
 
-    An evidence map of one of the model's own predictions is tested on that prediction, and any
-    other map on the embedding. Patches go in the order in which the case's colours rank them.
+    An evidence map is tested on its prediction, and any other map on the embedding.
+    Patches go in the order in which the case's colours rank them.
     Random ones are as many from each slide as the top ones, since to thin one slide more than
     another moves a case whichever patches go.
     """
@@ -40,9 +40,12 @@ def deletion_test(
             f"A deletion test needs {_FEWEST_PATCHES} patches, and this map has {mapped}."
         )
     model = own_model(result, model_name, progress).slide_model
-    target = kind.removeprefix(EVIDENCE)
-    if not (kind.startswith(EVIDENCE) and target in model.evidence_targets):
-        target = ""
+    target = kind.removeprefix(EVIDENCE) if kind.startswith(EVIDENCE) else ""
+    if target and target not in model.evidence_targets:
+        raise MoozyError(
+            f"The evidence for {target} is a probe's, which the case does not hold, so it cannot "
+            "be run again. Choose another map."
+        )
     made = result.provenance.settings
     settings = replace(made, heatmaps=False, evidence=(), max_patches=None)
     compute = compute_as_before(settings)
@@ -68,7 +71,10 @@ def deletion_test(
         tuple(movement(encoded_without(order[:count])) for count in counts) for order in orders
     )
     p_value = _p_value(top, drawn, are_lengths=not target)
-    return DeletionTest(result.key, kind, target, SHARES, top, bottom, tuple(drawn), p_value)
+    checksum = map_checksum(result.slides, kind)
+    return DeletionTest(
+        result.key, kind, checksum, target, SHARES, top, bottom, tuple(drawn), p_value
+    )
 
 
 def _ranks(maps: Sequence[Floats], kind: str) -> list[Floats]:

@@ -11,7 +11,7 @@ from napari_moozy.heatmaps.annotations import area_of
 from napari_moozy.pipeline.annotations import counted_from, with_holes
 from napari_moozy.records import Progress, SlideResult
 from napari_moozy.store.outlines.reading import read_outlines
-from napari_moozy.store.outlines.shapes import Outline, Outlines
+from napari_moozy.store.outlines.shapes import QUPATH, Outline, Outlines
 from napari_moozy.store.reviews.review import Example
 from napari_moozy.tables.wording import listed
 from napari_moozy.tissue_classes.marks import is_on_tissue, new_example, place_of
@@ -33,8 +33,8 @@ def import_examples(
     shapes = shapely.transform(shapes, lambda xy: xy + origin)
     if nameless := [place_of(shape) for shape in shapes[classes == ""]]:
         raise MoozyError(
-            f"{file} has {len(nameless):,} outline(s) with no class, at {listed(nameless)}. Give "
-            "each its class in the program that drew it, or delete it, and export again."
+            f"{file} has {len(nameless):,} mark(s) with no class, at {listed(nameless)}. A name is "
+            "no class: classify each in the program that drew it, or delete it, and export again."
         )
     try:
         marks = [
@@ -52,7 +52,7 @@ def import_examples(
         )
     if off := len(marks) - len(kept):
         notes.append(f"{off:,} mark(s) in {file} lie off the analysed tissue, and were skipped.")
-    return kept, [*notes, *of_origin]
+    return kept, [*notes, *(read.notes if read.maker == QUPATH else ()), *of_origin]
 
 
 def _chosen(outlines: Sequence[Outline], file: Path) -> tuple[list[Outline], list[str]]:
@@ -73,7 +73,7 @@ def _chosen(outlines: Sequence[Outline], file: Path) -> tuple[list[Outline], lis
     if not kept:
         why = "; ".join(reasons) or f"{file} is empty"
         raise MoozyError(f"There is no example: {why}. Export classified annotations.")
-    if (count := sum(len(outline.points) or 1 for outline in kept)) > MOST_MARKS:
+    if (count := sum(len(outline.points) + len(outline.polygons) for outline in kept)) > MOST_MARKS:
         raise MoozyError(
             f"{file} holds {count:,} marks, and the limit is {MOST_MARKS:,}. Export fewer: a few "
             "dozen of each class are enough."
@@ -87,7 +87,9 @@ def _shapes(outlines: list[Outline], file: Path) -> tuple[np.ndarray, np.ndarray
     areas = np.array([area_of(area) for area in Outlines(closed, None).areas()], object)
     if closed:
         areas, _ = with_holes(areas, closed, file, "include")
-    marks = [(area, outline) for area, outline in zip(areas, closed, strict=True) if area.area]
+    # QuPath's Merge makes one annotation of outlines that lie far apart.
+    parts = zip(*shapely.get_parts(areas, return_index=True), strict=True)
+    marks = [(part, closed[owner]) for part, owner in parts if part.area]
     marks += [(shapely.Point(xy[0]), outline) for outline in outlines for xy in outline.points]
     if not marks:
         raise MoozyError(f"{file} holds only outlines with no area. Draw them again.")

@@ -1,5 +1,6 @@
 """Hold a tissue classifier with its examples, and keep it in a file of plain arrays."""
 
+import hashlib
 import json
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -20,15 +21,14 @@ from napari_moozy.store.files.hdf5 import (
     read_array,
     read_texts,
     reading_hdf5,
-    skipping_bad_file,
+    require_replaceable,
 )
-from napari_moozy.store.files.writable import require_writable
 
 CLASSIFIER_SUFFIX = ".classifier"
 CLASSIFIER_FILE = "tissue" + CLASSIFIER_SUFFIX  # in a case or a cohort that one was applied to
 MOST_CLASSES = 10  # as many as colours can tell apart on H&E
 _GIVE_A_CLASSIFIER = "Give a classifier that was saved after teaching tissue classes."
-_TEXT_ARRAYS = ("tissue_class", "mark", "slide")
+_TEXT_ARRAYS = ("tissue_class", "mark", "group", "slide")
 Texts = NDArray[np.str_]
 
 
@@ -39,6 +39,7 @@ class Examples:
     features: Floats  # [patches, width]
     tissue_class: Texts
     mark: Texts  # the ID of the click or the outline
+    group: Texts  # the ID of one of the marks of its class that this mark touches, or its own
     slide: Texts  # its fingerprint
     position: Floats  # [patches, xy], in patch sides
 
@@ -96,15 +97,16 @@ class Classifier:
         """These are the names of the classes, in the order of the fit's rows."""
         return self.examples.classes
 
+    @property
+    def key(self) -> str:
+        """The key is the same for two classifiers that give the same classes."""
+        facts = ascii((self.classes, float(np.float32(self.fit.reach)))).encode()
+        return hashlib.sha256(facts + self.fit.weights.tobytes()).hexdigest()[:16]
+
 
 def require_classifier_destination(path: Path) -> None:
     """Refuse a path that cannot be written, or that holds anything but an earlier classifier."""
-    require_writable(path.parent)
-    if path.exists():
-        with skipping_bad_file():
-            load_classifier(path)
-            return
-        raise MoozyError(f"{path} exists, and is not a classifier. Choose another name.")
+    require_replaceable(path, load_classifier, "classifier")
 
 
 def classifier_bytes(classifier: Classifier) -> bytes:
@@ -133,7 +135,7 @@ def load_classifier(path: Path, fix: str = _GIVE_A_CLASSIFIER) -> Classifier:
         count, width = features.shape
         texts = [np.array(read_texts(file[f"examples/{name}"], count)) for name in _TEXT_ARRAYS]
         position = _floats(file["examples/position"], count, 2)
-        examples = Examples(features, texts[0], texts[1], texts[2], position)
+        examples = Examples(features, texts[0], texts[1], texts[2], texts[3], position)
         if not 2 <= (classes := len(examples.classes)) <= MOST_CLASSES:
             raise MalformedError
         references = _floats(file["references"], None, width)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -184,7 +185,14 @@ class Cohort:
     def tissue(self) -> dict[str, MeasuredCase]:
         """These are the areas of taught tissue classes, for the cases that have them."""
         keys = dict(zip(self.case_ids, map(analysis_key, self.embeddings), strict=True))
-        return read_tissue_table(self.folder, keys)
+        try:
+            cases = read_tissue_table(self.folder)
+        except MoozyError as error:  # The cohort is whole without them.
+            logging.getLogger(__name__).warning(error)
+            return {}
+        return {
+            name: case for name, case in cases.items() if case.stamp.split("-")[0] == keys.get(name)
+        }
 
     @property
     def columns(self) -> list[str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+from napari_moozy.errors import MoozyError
 from napari_moozy.store.files.atomic import write_file
 from napari_moozy.tables.columns import column_key
 from napari_moozy.tables.read import read_own_table
@@ -13,12 +14,12 @@ from napari_moozy.tables.table import Table
 from napari_moozy.tables.write import csv_bytes, from_cell
 
 TISSUE_TABLE = "tissue.csv"
-SHARE, MM2, _LEVEL = " share", " mm2", " high or low"  # These follow a class's name.
+SHARE, MM2, LEVEL = " share", " mm2", " high or low"  # These follow a class's name.
 _CASE, _STAMP, _NOTICE = "case_id", "stamp", "notice"
 
 
 class MeasuredCase(NamedTuple):
-    """This is one case's row. The stamp is its analysis's key, a dash, and its classifier's."""
+    """This is one case's row. The stamp joins the keys of its analysis, slides and classifier."""
 
     stamp: str
     numbers: dict[str, float | None]  # by column
@@ -32,19 +33,24 @@ def write_tissue_table(folder: Path, cases: Mapping[str, MeasuredCase]) -> None:
     write_file(folder / TISSUE_TABLE, csv_bytes([(_CASE, *columns, _STAMP, _NOTICE), *rows]))
 
 
-def read_tissue_table(folder: Path, keys: Mapping[str, str]) -> dict[str, MeasuredCase]:
-    """Read the areas of those cases that are still the analyses with these ``keys``."""
-    if not (folder / TISSUE_TABLE).exists():
+def read_tissue_table(folder: Path) -> dict[str, MeasuredCase]:
+    """Read the areas of the cases, if any were measured."""
+    if not (path := folder / TISSUE_TABLE).exists():
         return {}
-    table = read_own_table(folder / TISSUE_TABLE)
-    names, stamps, notices = map(table.cells, map(table.require, (_CASE, _STAMP, _NOTICE)))
-    titles = [title for title in table.header if title.endswith((SHARE, MM2))]
-    columns = {from_cell(title): table.numbers(title) for title in titles}
+    try:
+        table = read_own_table(path)
+        names, stamps, notices = map(table.cells, map(table.require, (_CASE, _STAMP, _NOTICE)))
+        titles = [title for title in table.header if title.endswith((SHARE, MM2))]
+        columns = {from_cell(title): table.numbers(title) for title in titles}
+    except MoozyError as error:
+        raise MoozyError(
+            f"{path} is not a table of tissue areas as it was written. Move it away, and apply the "
+            "classifier again."
+        ) from error
     cases = {}
     for row, name in enumerate(map(from_cell, names)):
-        if stamps[row].partition("-")[0] == keys.get(name):
-            numbers = {title: column[row] for title, column in columns.items()}
-            cases[name] = MeasuredCase(stamps[row], numbers, notices[row])
+        numbers = {title: column[row] for title, column in columns.items()}
+        cases[name] = MeasuredCase(stamps[row], numbers, notices[row])
     return cases
 
 
@@ -58,7 +64,7 @@ def with_tissue_columns(labels: Table, cases: Mapping[str, MeasuredCase]) -> Tab
         if title.endswith(SHARE) and known:
             middle = median(known.values())
             levels = {name: "high" if share > middle else "low" for name, share in known.items()}
-            columns[title.removesuffix(SHARE) + _LEVEL] = levels
+            columns[title.removesuffix(SHARE) + LEVEL] = levels
     taken = set(map(column_key, labels.header))
     titles = [f"{title} (taught)" if column_key(title) in taken else title for title in columns]
     rows = [

@@ -7,7 +7,6 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from napari_moozy.errors import MoozyError
 from napari_moozy.format_versions import VERSION_KEY
 from napari_moozy.store.cohort import Method
 from napari_moozy.store.files.atomic import write_file
@@ -16,9 +15,8 @@ from napari_moozy.store.files.hdf5 import (
     parsing,
     read_array,
     reading_hdf5,
-    skipping_bad_file,
+    require_replaceable,
 )
-from napari_moozy.store.files.writable import require_writable
 
 PROBE_SUFFIX = ".probe"
 _GIVE_A_PROBE = "Give a probe that was saved from a cohort's evaluation."
@@ -44,12 +42,7 @@ class Probe:
 
 def require_probe_destination(path: Path) -> None:
     """Refuse a path that cannot be written, or that holds anything but an earlier probe."""
-    require_writable(path.parent)
-    if path.exists():
-        with skipping_bad_file():
-            load_probe(path)
-            return
-        raise MoozyError(f"{path} exists, and is not a probe. Choose another name.")
+    require_replaceable(path, load_probe, "probe")
 
 
 def save_probe(probe: Probe, path: Path) -> None:

@@ -7,14 +7,12 @@ one class that touch count as one for the same reason.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from napari_moozy.records import Ints, Progress, no_progress
+from napari_moozy.records import Progress, no_progress
 from napari_moozy.store.classifier import Examples
 from napari_moozy.tables.wording import listed
 from napari_moozy.tissue_classes.fitting import classified, fitted
-from napari_moozy.tissue_classes.neighbours import touching_pairs
+from napari_moozy.tissue_classes.neighbours import separate_marks
 
 _MOST_FOLDS = 10
 _FEWEST_TO_TRUST = 5  # marks of a class
@@ -43,7 +41,7 @@ class Accuracy:
         )
         tested = f"Right on whole marks that were left out: {', '.join(of_tested)}."
         if untested:  # A mean would hide that nothing is known of the others.
-            lack = f"There is no accuracy until {listed(untested)} has two separate marks."
+            lack = f"There is no accuracy without two separate marks of {listed(untested)}."
             return lack if self.balanced is None else f"{tested} {lack}"
         is_rough = min(map(len, self.by_class.values())) < _FEWEST_TO_TRUST
         rough = " That is very rough with so few marks." if is_rough else ""
@@ -52,7 +50,7 @@ class Accuracy:
 
 def accuracy_of(examples: Examples, progress: Progress = no_progress) -> Accuracy:
     """Leave out some marks at a time. A patch that is then left unclassified counts as wrong."""
-    groups = _separate_marks(examples)
+    groups = separate_marks(examples)
     of_class = {name: np.unique(groups[examples.tissue_class == name]) for name in examples.classes}
     # Dealt out class by class, so that no fold takes every mark of one.
     tested = [(name, group) for name, own in of_class.items() if len(own) > 1 for group in own]
@@ -66,13 +64,3 @@ def accuracy_of(examples: Examples, progress: Progress = no_progress) -> Accurac
             labels, _ = classified(fit, examples.features[groups == group])
             by_class[name].append(float(np.mean(labels == others.classes.index(name))))
     return Accuracy(by_class)
-
-
-def _separate_marks(examples: Examples) -> Ints:
-    """Give each example the number of its mark, which is one for all marks that touch."""
-    _, marks = np.unique(examples.mark, return_inverse=True)
-    pairs = touching_pairs(examples.position)
-    for fact in (examples.slide, examples.tissue_class):
-        pairs = pairs[fact[pairs[:, 0]] == fact[pairs[:, 1]]]
-    links = coo_array((np.ones(len(pairs)), tuple(marks[pairs].T)), (marks.max() + 1,) * 2)
-    return connected_components(links, directed=False)[1][marks]

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_moozy.heatmaps.annotations import area_in, footprint, patches_in
+from napari_moozy.heatmaps.annotations import area_in, footprint, kept_patches, patches_in
 from napari_moozy.heatmaps.spreading import spread
 from napari_moozy.records import Ints, PatchGrid
 from napari_moozy.store.reviews.review import Review
-from napari_moozy.tissue_classes.class_map import ClassMap
+from napari_moozy.tissue_classes.class_map import LESS_EXCLUDED, ClassMap, later_exclusions
 from napari_moozy.tissue_classes.fitting import NO_CLASS
 from napari_moozy.tissue_classes.marks import place_of
 
@@ -71,6 +71,13 @@ def all_areas(
     """
     tissues = [tissue_of(mapped, index) for index in range(len(names))]
     yield _summed("The case", mapped, tissues)
+    excluded = [later_exclusions(slide, review) for slide in mapped.slides]
+    if any(excluded):
+        rest = [
+            tissue._replace(labels=tissue.labels[kept_patches(tissue.grid, regions)])
+            for tissue, regions in zip(tissues, excluded, strict=True)
+        ]
+        yield _summed(LESS_EXCLUDED, mapped, rest)
     if len(names) > 1:
         for name, tissue in zip(names, tissues, strict=True):
             yield _summed(name, mapped, [tissue])

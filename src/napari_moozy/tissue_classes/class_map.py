@@ -1,14 +1,15 @@
 """Give every patch of a case its tissue class, from the case's marks and any classifier it has."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.records import Floats, Ints, SlideResult
+from napari_moozy.records import Annotation, Floats, Ints, SlideResult
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.classifier import Classifier
+from napari_moozy.store.reviews.review import Review
 from napari_moozy.tables.wording import listed
 from napari_moozy.tissue_classes import kinds
 from napari_moozy.tissue_classes.fitting import NO_CLASS, classified, fitted
@@ -18,6 +19,7 @@ from napari_moozy.tissue_classes.neighbours import with_neighbours
 
 NO_TISSUE = -2  # A patch is bare glass, and has no features.
 TAUGHT = "Tissue classes were taught by the user from examples. They are not a diagnosis."
+LESS_EXCLUDED = "The case, less exclusions"
 _MUCH_UNCLASSIFIED = 0.25
 
 
@@ -51,10 +53,12 @@ class ClassMap:
         examples = self.classifier.examples
         counts = ", ".join(f"{name} {examples.marks_of(name)}" for name in self.classes)
         is_own = np.isin(examples.slide, [slide.source.fingerprint for slide in self.slides])
-        words = f"Marks: {counts}; on {len(set(examples.slide))} slide(s)"
-        if is_own.any():
-            return f"{words}, {len(set(examples.slide[is_own]))} of them in this case."
-        return f"{words} of other cases, so the accuracy here may be lower."
+        own, others = (len(set(examples.slide[rows])) for rows in (is_own, ~is_own))
+        if not own:
+            where = f"{others} slide(s) of other cases, so the accuracy here may be far lower"
+        else:
+            where = f"{own} slide(s) of this case" + (f" and {others} of others" if others else "")
+        return f"Marks: {counts}. They are on {where}."
 
     def colour_numbers(self, index: int) -> Floats:
         """Give the number of each patch's colour on one slide, or NaN where it has no class."""
@@ -75,11 +79,12 @@ def classify_tissue(result: CaseResult) -> ClassMap | None:
     placed, notes = placed_marks(result.review.examples, result.slides, known)
     if not (placed or applied or notes):
         return None
-    if placed or applied is None:
+    erased = result.review.erased_examples
+    if placed or applied is None or np.isin(applied.examples.mark, erased).any():
         applied = _taught(placed, result, notes)
         kinds.require_fitting(applied, result.slides, result.provenance, what)
     mapped = class_map_of(applied, result, placed)
-    return replace(mapped, warnings=(*notes, *mapped.warnings))
+    return replace(mapped, warnings=(*notes, *mapped.warnings, *_doubts(mapped, result)))
 
 
 def class_map_of(
@@ -106,19 +111,39 @@ def class_map_of(
         if (labels == NO_CLASS).sum() > _MUCH_UNCLASSIFIED * (labels != NO_TISSUE).sum()
     ]:
         warnings.append(
-            f"Over a quarter of {listed(strange)} is unlike every example, so the areas there say "
+            f"On {listed(strange)}, over a quarter is unlike every example, so the areas there say "
             "little. Mark some of that tissue."
         )
     return ClassMap(classifier, result.slides, (*all_labels,), (*all_scores,), (*warnings,))
 
 
+def _doubts(mapped: ClassMap, result: CaseResult) -> Iterator[str]:
+    marked = set(mapped.classifier.examples.slide)
+    unmarked = [slide.name for slide in result.slides if slide.source.fingerprint not in marked]
+    if 0 < len(unmarked) < len(result.slides):
+        yield f"Nothing is marked on {listed(unmarked)}, where a class may be missed. Look there."
+    if any(later_exclusions(slide, result.review) for slide in result.slides):
+        yield (
+            "Regions that were excluded after the analysis still count, but in the areas called "
+            f"“{LESS_EXCLUDED}”. Analyse the case again to leave them out of all."
+        )
+
+
+def later_exclusions(slide: SlideResult, review: Review) -> list[Annotation]:
+    """List a slide's regions to exclude that its analysis did not know of."""
+    regions = review.annotations_of(slide.source.fingerprint)
+    return [each for each in regions if each.role == "exclude" and each not in slide.annotations]
+
+
 def _taught(placed: Sequence[Placed], result: CaseResult, notes: Sequence[str]) -> Classifier:
     earlier = result.classifier
-    examples = examples_of(placed, earlier.examples if earlier else None)
+    kept = None
+    if earlier:
+        kept = earlier.examples.only(~np.isin(earlier.examples.mark, result.review.erased_examples))
+    examples = examples_of(placed, kept)
     if examples is None or len(examples.classes) < 2:
-        found = (
-            f"Only one class is marked, {examples.classes[0]}." if examples else "No mark is left."
-        )
+        left = examples.classes if examples else ()
+        found = f"Only one class is marked, {left[0]}." if left else "No mark is left."
         advice = "Mark examples of another class too, so that there is something to tell apart."
         raise MoozyError(" ".join([*notes, found, advice]))
     kind = earlier.kind if earlier else kinds.kind_of(placed[0].slide, result.provenance)

@@ -7,10 +7,12 @@ the features themselves, it would give a compact class such as tumour much of a 
 from collections import Counter
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from napari_moozy.records import Floats, Ints
 from napari_moozy.store.classifier import Examples, Fit
+from napari_moozy.tissue_classes.neighbours import TOUCHING, separate_marks
 
 NO_CLASS = -1  # A patch is unlike every example.
 _INVERSE_PENALTY = 30.0
@@ -24,16 +26,12 @@ def fitted(examples: Examples) -> Fit:
     from sklearn.kernel_approximation import Nystroem  # scikit-learn is slow to import.
     from sklearn.linear_model import LogisticRegression
 
-    references = _references(examples)
-    squares = _squared_distances(examples.features, references.features)
-    is_own_mark = examples.mark[:, None] == references.mark
-    gaps = np.sqrt(np.where(is_own_mark, np.inf, squares).min(axis=1))
-    # Rounding alone sets equal patches so far apart.
-    least = 0.002 * float(np.linalg.norm(references.features, axis=1).max())
-    usual, far = np.maximum(np.quantile(gaps, [0.5, 0.9]), least).tolist()
+    rows = _reference_rows(examples)
+    references = examples.features[rows]
+    usual, far = np.quantile(_gaps(examples, rows), [0.5, 0.9]).tolist()
     width = _KERNEL_WIDTH * usual
-    kernel = Nystroem(gamma=width**-2, n_components=len(references.mark), random_state=0)
-    inputs = kernel.fit(references.features.astype(float)).transform(examples.features)
+    kernel = Nystroem(gamma=width**-2, n_components=len(rows), random_state=0)
+    inputs = kernel.fit(references.astype(float)).transform(examples.features)
     labels = [*map(examples.classes.index, examples.tissue_class)]
     regression = LogisticRegression(C=_INVERSE_PENALTY, max_iter=1000)
     regression.fit(inputs, labels, _weights(examples))
@@ -54,6 +52,24 @@ def classified(fit: Fit, features: Floats) -> tuple[Ints, Floats]:
     return np.where(is_known, scores.argmax(axis=1), NO_CLASS), scores
 
 
+def _gaps(examples: Examples, references: Ints) -> Floats:
+    """Give how far examples lie from the nearest reference of a separate mark.
+
+    A class with only one mark goes by that mark's patches which do not touch.
+    """
+    squares = _squared_distances(examples.features, examples.features[references])
+    groups = separate_marks(examples)
+    is_too_near = groups[:, None] == groups[references]
+    for name in examples.classes:
+        if not np.ptp(groups[own := examples.tissue_class == name]):
+            apart = cdist(examples.position[own], examples.position[references])
+            is_too_near[own] &= apart <= TOUCHING
+    # Rounding alone sets equal patches so far apart, as on two copies of a slide.
+    least = 0.002 * np.linalg.norm(examples.features[references], axis=1).max()
+    gaps = np.sqrt(np.where(is_too_near | (squares <= least**2), np.inf, squares).min(axis=1))
+    return gaps[np.isfinite(gaps)] if np.isfinite(gaps).any() else np.array([least])
+
+
 def _weights(examples: Examples) -> list[float]:
     """Weigh the examples so that they add up to the number of marks."""
     patches = Counter(examples.mark)
@@ -63,7 +79,7 @@ def _weights(examples: Examples) -> list[float]:
     return [each_class / marks[name] / patches[mark] for name, mark in pairs]
 
 
-def _references(examples: Examples) -> Examples:
+def _reference_rows(examples: Examples) -> Ints:
     """Choose examples from all classes in turn, and within each class from all marks in turn."""
     rows = np.random.default_rng(0).permutation(len(examples.mark))
     for groups in (examples.mark, examples.tissue_class):
@@ -73,7 +89,7 @@ def _references(examples: Examples) -> Examples:
             turns.append(taken[group])
             taken[group] += 1
         rows = rows[np.argsort(turns, kind="stable")]
-    return examples.only(rows[:_MOST_REFERENCES])
+    return rows[:_MOST_REFERENCES]
 
 
 def _squared_distances(features: Floats, references: Floats) -> Floats:

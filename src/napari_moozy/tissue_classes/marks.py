@@ -17,6 +17,7 @@ from napari_moozy.store.classifier import Examples
 from napari_moozy.store.reviews.review import Example
 from napari_moozy.tables.wording import listed
 from napari_moozy.tissue_classes.names import class_name, require_few_enough
+from napari_moozy.tissue_classes.neighbours import TOUCHING, linked
 
 _MOST_PATCHES_A_MARK = 48  # More of one outline teach little, and slow every later mark.
 
@@ -72,7 +73,13 @@ def placed_marks(
 
 def examples_of(placed: Sequence[Placed], earlier: Examples | None) -> Examples | None:
     """Add the marked patches to earlier examples. A new mark overrules those under it."""
-    parts = [_examples_under(each) for each in placed]
+    parts = []
+    taken: dict[str, set[int]] = {}  # A patch that is marked twice is one example.
+    for each, group in zip(placed, _groups(placed), strict=True):
+        seen = taken.setdefault(each.mark.slide, set())
+        if new := sorted(set(each.rows.tolist()) - seen):
+            parts.append(_examples_under(each._replace(rows=np.array(new)), group))
+        seen.update(new)
     if earlier is not None:
         is_kept = np.ones(len(earlier.mark), bool)
         for each in placed:
@@ -128,7 +135,8 @@ def _settle_contradictions(placed: list[Placed], slide: SlideResult) -> list[str
 def _refuse_if_covered(each: Placed, others: Sequence[Placed]) -> None:
     """Two small marks may share a patch without touching, but these say two things of one place."""
     for other in others:
-        if other.mark.tissue_class != each.mark.tissue_class and other.shape.intersects(each.shape):
+        inside = other.shape.buffer(-1) or other.shape  # A hole that was cut shares its edge.
+        if other.mark.tissue_class != each.mark.tissue_class and inside.intersects(each.shape):
             raise MoozyError(
                 f"A patch cannot have two classes, but {_described(each)} is also marked as "
                 f"{other.mark.tissue_class}. Remove one mark, or cut it out of the other."
@@ -145,11 +153,28 @@ def _positions(slide: SlideResult, rows: Ints) -> np.ndarray:
     return (grid.level0_xy[rows] / grid.level0_side).astype(np.float32)
 
 
-def _examples_under(placed: Placed) -> Examples:
+def _groups(placed: Sequence[Placed]) -> list[str]:
+    """Give each mark the ID of the first mark of its class that it touches, by any path."""
+    if not placed:
+        return []
+    shapes = [
+        shape
+        if len(rows) > 1
+        else shapely.box(*slide.features.grid.square(rows[0]).bounds).centroid
+        for _, shape, slide, rows in placed
+    ]
+    reach = [TOUCHING * each.slide.features.grid.level0_side for each in placed]
+    pairs = shapely.STRtree(shapes).query(shapes, "dwithin", reach).T
+    kinds = np.array([each.mark.slide + each.mark.tissue_class for each in placed])
+    numbers = linked(pairs[kinds[pairs[:, 0]] == kinds[pairs[:, 1]]], len(placed))
+    firsts = np.unique(numbers, return_index=True)[1]
+    return [placed[first].mark.id for first in firsts[numbers]]
+
+
+def _examples_under(placed: Placed, group: str) -> Examples:
     mark, _, slide, rows = placed
     rows = np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_PATCHES_A_MARK])
-    tissue_class, identifier, content = (
-        np.full(len(rows), text) for text in (mark.tissue_class, mark.id, mark.slide)
-    )
+    texts = mark.tissue_class, mark.id, group, mark.slide
+    tissue_class, identifier, touched, content = (np.full(len(rows), text) for text in texts)
     features = slide.features.values[rows]
-    return Examples(features, tissue_class, identifier, content, _positions(slide, rows))
+    return Examples(features, tissue_class, identifier, touched, content, _positions(slide, rows))

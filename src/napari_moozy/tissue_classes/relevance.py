@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from napari_moozy.heatmaps.spreading import spread
 from napari_moozy.map_kinds import CASE_RELEVANCE, map_kind
 from napari_moozy.records import Floats
 from napari_moozy.tissue_classes.areas import tissue_of
@@ -26,15 +27,19 @@ def shares_by_class(mapped: ClassMap, kind: str, maps: Sequence[Floats]) -> dict
     tissues = [tissue_of(mapped, index) for index in range(len(maps))]
     is_to_scale = all(tissue.mm2_a_patch for tissue in tissues)
     labels, areas, amounts = [], [], []
-    for tissue, own, values in zip(tissues, mapped.labels, maps, strict=True):
+    for slide, tissue, own, values in zip(mapped.slides, tissues, mapped.labels, maps, strict=True):
         has_value = np.isfinite(values) & (own != NO_TISSUE)
-        values = values[has_value].astype(float)
+        # A sampled patch counts for all those that take its class, as it does in the areas.
+        _, nearest = spread(slide.features, np.arange(len(own), dtype=np.float32))
+        counts = np.bincount(nearest[np.isfinite(nearest)].astype(int))[has_value]
+        weights = counts / max(1, counts.sum())
+        values = values[has_value] * weights * len(weights)
         area = (tissue.labels != NO_TISSUE).sum() * ((is_to_scale and tissue.mm2_a_patch) or 1.0)
         if not (is_signed or kind.endswith(CASE_RELEVANCE)):
             # Such a map compares patches only within their slide, so slides count by their area.
             values *= area / (values.sum() or 1)
         labels.append(own[has_value])
-        areas.append(np.full(len(values), area / max(1, len(values))))
+        areas.append(area * weights)
         amounts.append(values)
     label, amount = np.concatenate(labels), np.concatenate(amounts)
     columns = {AREA: np.concatenate(areas), "Heatmap": amount}

@@ -89,6 +89,18 @@ def test_a_classifier_is_carried_on_and_added_to(session, settle, taught, open_p
     assert session.case.result.classifier is None
 
 
+def test_erasing_reaches_the_marks_that_a_classifier_holds(session, settle, taught):
+    session.classes.set_classifier(session.classes.mapped.classifier)
+    session.marking.erase(taught, centre(*TUMOR[0]))
+    session.review.change(examples=())  # as after teaching from a file
+    session.marking.erase(taught, centre(*TUMOR[1]))
+    settle()
+    assert session.classes.mapped.classifier.examples.marks_of("Tumor") == 2
+    session.review.history.undo()
+    settle()
+    assert session.classes.mapped.classifier.examples.marks_of("Tumor") == 3
+
+
 def test_a_study_shows_no_classes(session, settle, taught):
     session.case.study = Blinds()
     settle()

@@ -29,9 +29,8 @@ def test_teaching_and_checking_with_the_mouse(window, tmp_path):
 
     tab.unsure.setCurrentRow(0)
     square = tab.unsure.tiles[0].square
-    tab.class_list.list.setCurrentRow(int(square.left >= 4 * SIDE))
-    window.settle()
-    window.pick(tab.mark_tile)
+    tab.mark_tile.menu().aboutToShow.emit()
+    window.pick(tab.mark_tile.menu().actions()[square.left >= 4 * SIDE])
     assert len(load_case(tmp_path / "case").review.examples) == 5
     window.press(Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
     assert len(load_case(tmp_path / "case").review.examples) == 4

@@ -16,7 +16,7 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.records import Floats, Progress
 from napari_moozy.store.case import load_case
 from napari_moozy.store.cohort import Cohort
-from napari_moozy.store.cohort_tissue import SHARE
+from napari_moozy.store.cohort_tissue import LEVEL, SHARE
 from napari_moozy.store.probe import Probe
 from napari_moozy.tables.wording import Say, listed
 
@@ -55,7 +55,8 @@ def evaluate(
         np.add.at(sums, cohort.slide_case, cohort.array("slides/features"))
         slide_mean = (sums / np.bincount(cohort.slide_case)[:, None]).astype(np.float32)
         means = {"slide_mean": slide_mean, "patch_mean": cohort.array("patch_mean")}
-        if (shares := _tissue_shares(cohort, say)) is not None:
+        # A label that was made from the shares is no test of them.
+        if not task.name.endswith(LEVEL) and (shares := _tissue_shares(cohort, say)) is not None:
             means["tissue"] = shares
         for name, vectors in means.items():
             baselines[name] = tester.on_vectors(vectors[task.cases], BASELINE_WORDS[name])
@@ -115,7 +116,7 @@ def _tissue_shares(cohort: Cohort, say: Say) -> Floats | None:
     """Give the shares [cases, classes] of taught tissue classes, if every case has them."""
     if lacking := [name for name in cohort.case_ids if name not in cohort.tissue]:
         if cohort.tissue:
-            say(f"The tissue classes were not tested, since {listed(lacking)} has no areas.")
+            say(f"The tissue classes were not tested, as these lack areas: {listed(lacking)}.")
         return None
     rows = (cohort.tissue[name].numbers for name in cohort.case_ids)
     shares = [[row[title] for title in row if title.endswith(SHARE)] for row in rows]

@@ -13,6 +13,7 @@ from napari_moozy.cohort.similar_cases import patient_numbers
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Ints
 from napari_moozy.store.cohort import CASE_COLUMN, Cohort
+from napari_moozy.store.cohort_tissue import LEVEL
 from napari_moozy.tables.classes import class_labels
 from napari_moozy.tables.splits import Side, Split, read_splits, sides_counted, split_columns
 from napari_moozy.tables.survival import Label, Outcome, read_outcomes, survival_columns
@@ -138,6 +139,8 @@ def _label_column(cohort: Cohort, name: str) -> str:
             f"{cohort.labels.path} has no column of labels called {name}. Beside those that name "
             f"cases and slides, it has {listed(cohort.columns) or 'none'}."
         )
+    if any(column in case.numbers for case in cohort.tissue.values()):
+        raise MoozyError(f"{column} is a number, not a class. Use the column “{LEVEL.strip()}”.")
     return str(column)
 
 

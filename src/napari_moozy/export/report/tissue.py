@@ -35,7 +35,7 @@ def classes(context: ExportContext, progress: Progress) -> Iterator[Section]:
 def deletion_tests(context: ExportContext) -> Iterator[Section]:
     """Yield each deletion test that was run on this analysis."""
     for test in context.result.review.deletion_tests:
-        if test.result == context.result.key:
+        if test.is_of(context.result.key, context.result.slides):
             picture = drawn(deletion_figure(test), "How far the result moves as patches go")
             title = f"Deletion test: {map_kind(test.map).title}"
             yield Section(title, (test.verdict,), pictures=(picture,))

@@ -4,7 +4,7 @@ import errno
 import io
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from traceback import walk_tb
@@ -20,6 +20,7 @@ from napari_moozy.format_versions import (
     NewerFormatError,
     require_known_version,
 )
+from napari_moozy.store.files.writable import require_writable
 
 
 class UnreadableError(MoozyError):
@@ -103,6 +104,16 @@ def skipping_bad_file(in_cache: bool = False) -> Iterator[None]:
         may_be_good = isinstance(error, UnreadableError | NewerFormatError)
         if isinstance(error, OutOfMemoryError) or (may_be_good and not in_cache):
             raise
+
+
+def require_replaceable(path: Path, load: Callable[[Path], object], what: str) -> None:
+    """Refuse a path that cannot be written, or that holds anything but what ``load`` reads."""
+    require_writable(path.parent)
+    if path.exists():
+        with skipping_bad_file():
+            load(path)
+            return
+        raise MoozyError(f"{path} exists, and is not a {what}. Choose another name.")
 
 
 @contextmanager

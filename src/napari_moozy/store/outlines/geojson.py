@@ -22,6 +22,7 @@ from napari_moozy.store.outlines.shapes import (
 
 _NO_AREA = ("Point", "MultiPoint", "LineString", "MultiLineString")
 _ANNOTATIONS = ("annotation", None)  # Other programs than QuPath give no type.
+_OLDER_DETECTIONS = ("PathDetectionObject", "PathCellObject", "PathTileObject")  # QuPath 0.2's IDs
 _MEMBERS = {"FeatureCollection": "features", "GeometryCollection": "geometries"}
 # QuPath comes first, since it may keep the properties of an outline that it imported.
 _PROPERTIES_OF_MAKER = {
@@ -49,6 +50,8 @@ def geojson_outlines(contents: bytes, path: Path, progress: Progress) -> Outline
             progress(READING, min(100, 100 * number // total), 100)
         properties = dict(node.get("properties") or {})
         keys.update(properties)
+        if node.get("id") in _OLDER_DETECTIONS:
+            properties["objectType"] = "detection"
         if is_our_export and DRAWING_KEY in (properties.get("metadata") or ()):
             next(drawings)
             return []

@@ -1,10 +1,20 @@
 """A deletion test says whether a heatmap's top patches matter more than random ones."""
 
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from napari_moozy.records import SlideResult
+
 _LEAST_SURPRISING = 0.01  # the p-value from which the top patches count as no better than chance
+
+
+def map_checksum(slides: Sequence[SlideResult], kind: str) -> str:
+    """Give a checksum of one map's values, in whatever order the slides are."""
+    values = np.concatenate([slide.maps[kind] for slide in slides], dtype=np.float32)
+    return hashlib.sha256(np.sort(values[np.isfinite(values)]).tobytes()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -13,6 +23,7 @@ class DeletionTest:
 
     result: str  # the key of the analysis
     map: str
+    map_checksum: str  # of its values
     target: str  # the prediction that was watched; empty for the embedding
     shares: tuple[float, ...]
     top: tuple[float, ...]
@@ -40,7 +51,11 @@ class DeletionTest:
         top, bottom, random = (
             float(np.mean(each)) for each in (self.top, self.bottom, self.random)
         )
-        does = f"lowers the score of {self.target}" if self.target else "moves the embedding"
+        does = (
+            f"lowers the log-odds or risk of {self.target}"
+            if self.target
+            else "moves the embedding"
+        )
         amounts = (
             f"On average that is by {self._amount(top)} for the top, {self._amount(random)} for "
             f"random and {self._amount(bottom)} for the bottom patches."
@@ -53,7 +68,15 @@ class DeletionTest:
         found = f"Removing the top patches {does} more than removing random ones. {amounts}"
         if bottom >= top:
             return f"{found} But the bottom ones do as much, so the map's order says little."
-        return f"{found} So the map shows what the model uses, which need not be disease."
+        return (
+            f"{found} So the model does use them. They need not be disease, and other groups of "
+            "like patches may count as much."
+        )
+
+    def is_of(self, result_key: str, slides: Sequence[SlideResult]) -> bool:
+        """Tell whether this tested a map that an analysis still has."""
+        has_map = self.result == result_key and self.map in slides[0].maps
+        return has_map and self.map_checksum == map_checksum(slides, self.map)
 
     def table(self) -> list[tuple[str, ...]]:
         """Give the movements as rows of text, with the header first."""
@@ -62,4 +85,4 @@ class DeletionTest:
         return [("Removed", "Top", "Random", "Bottom"), *rows]
 
     def _amount(self, moved: float) -> str:
-        return f"{moved:.3g}" if self.target else f"{100 * moved:.3g}%"
+        return f"{moved:.2f}" if self.target else f"{100 * moved:.3g}%"

@@ -71,7 +71,7 @@ def save_review(folder: Path, before: Review | None, now: Review) -> Review:
 def _suits_version_1(review: Review) -> bool:
     """Tell whether the first release would keep all of a review if it saved over it."""
     parts = review.drawings, review.conclusions, review.scores
-    has_new_parts = any((*parts, review.examples, review.deletion_tests))
+    has_new_parts = any((*parts, review.examples, review.erased_examples, review.deletion_tests))
     has_new_marks = any(
         mark.reader or mark.question or mark.verdict == "disagree" for mark in review.marks
     )
@@ -93,6 +93,7 @@ def merged(before: Review, ours: Review, theirs: Review) -> Review:
         _merged(conclusions, attrgetter("reader"), _joined_conclusions),
         _merged((side.scores for side in sides), by_key),
         _merged((side.examples for side in sides), by_id),
+        _merged((side.erased_examples for side in sides), str),
         _merged((side.deletion_tests for side in sides), by_key),
     )
 

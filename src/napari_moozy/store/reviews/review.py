@@ -140,6 +140,7 @@ class Review:
     conclusions: tuple[Conclusion, ...] = ()
     scores: tuple[Score, ...] = ()
     examples: tuple[Example, ...] = ()
+    erased_examples: tuple[str, ...] = ()  # IDs of marks that a classifier may still hold
     deletion_tests: tuple[DeletionTest, ...] = ()
 
     @property

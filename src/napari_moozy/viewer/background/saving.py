@@ -37,7 +37,9 @@ class Saving:
         self._require_fitting()
         with _ONE_WRITER:
             if not self.is_outdated:
-                self.result.save(self.folder)
+                # Its own folder got the classifier as it was applied, and may have a later one.
+                result = replace(self.result, classifier=None) if self.is_own else self.result
+                result.save(self.folder)
 
     def add_pictures(self) -> None:
         """Draw the pictures, and add them unless the case was moved or saved again meanwhile."""

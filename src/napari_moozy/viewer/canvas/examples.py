@@ -5,6 +5,8 @@ from typing import get_args
 import shapely
 
 from napari_moozy.heatmaps.annotations import edges_of
+from napari_moozy.records import SlideResult
+from napari_moozy.store.reviews.review import Example
 from napari_moozy.tissue_classes.marks import rows_under
 from napari_moozy.tissue_classes.names import class_name
 from napari_moozy.viewer.canvas.case_canvas import CaseCanvas
@@ -29,8 +31,9 @@ class ExampleLayer:
         classes = self._classes
         is_in_use = classes.is_shown or self._review.tool in get_args(ExampleTool)
         wish = None
-        if is_in_use and not classes.marking.obstacle and classes.marking.marks:
-            wish = classes.marking.marks, classes.colours, self._canvas.placements
+        if is_in_use and not classes.marking.obstacle:
+            marks = classes.marking.marks, classes.case.review.erased_examples, classes.case.result
+            wish = marks, classes.colours, self._canvas.placements
         if wish != self._drawn:
             self._drawn = wish
             self._canvas.layers.put_lines("examples", self._lines() if wish else [], "Examples")
@@ -41,15 +44,22 @@ class ExampleLayer:
         for placement in self._canvas.placements:
             if (slide := case.analysed(placement.entry.path)) is None:
                 continue
-            grid = slide.features.grid
-            for mark in case.review.only([slide.source.fingerprint]).examples:
-                shape = shapely.from_wkt(mark.level0_wkt)
-                if not shape.area:
-                    rows = rows_under(shape, slide)
-                    patch = shapely.box(*grid.square(rows[0]).bounds) if len(rows) else None
-                    shape = patch or shape.buffer(grid.level0_side / 2, quad_segs=2)
-                inner = shape.buffer(-_INSET * grid.level0_side, quad_segs=2)
-                colour = colours.get(class_name(mark.tissue_class, colours), INK)
-                for area, ink in ((shape, "#ffffff"), (inner or shape, colour)):
-                    lines.append((placement.world_yx(edges_of(area)), ink))
+            marks = case.review.only([slide.source.fingerprint]).examples
+            areas = [(mark.tissue_class, _area_of(mark, slide)) for mark in marks]
+            held = self._classes.marking.held_marks(placement.entry.path)
+            for name, area in [*areas, *((mark.tissue_class, mark.area) for mark in held)]:
+                inner = area.buffer(-_INSET * slide.features.grid.level0_side, quad_segs=2)
+                colour = colours.get(class_name(name, colours), INK)
+                for outline, ink in ((area, "#ffffff"), (inner or area, colour)):
+                    lines.append((placement.world_yx(edges_of(outline)), ink))
         return lines
+
+
+def _area_of(mark: Example, slide: SlideResult) -> shapely.Geometry:
+    """Give an outline as it is, and a click as the patch under it."""
+    shape, grid = shapely.from_wkt(mark.level0_wkt), slide.features.grid
+    if shape.area:
+        return shape
+    if len(rows := rows_under(shape, slide)):
+        return shapely.box(*grid.square(rows[0]).bounds)
+    return shape.buffer(grid.level0_side / 2, quad_segs=2)

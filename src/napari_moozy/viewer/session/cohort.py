@@ -5,6 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from psygnal import Signal
+
 from napari_moozy.cohort.map import CohortMap, Colouring, colouring, lay_out
 from napari_moozy.cohort.similar_cases import CaseIndex
 from napari_moozy.cohort.tissue_areas import measure_cohort
@@ -66,6 +68,8 @@ class OpenCohort(Evented):
     evaluated: Evaluated | None = None
     _placed_for: object = None
 
+    measured = Signal()  # Its cases have been given a tissue classifier.
+
     def __post_init__(self) -> None:
         self.jobs.failed.connect(self.status.fail)
         self.case.events.connect(self._place)
@@ -113,7 +117,11 @@ class OpenCohort(Evented):
             measure_cohort(folder, load_classifier(path), str(path), remarks.append, progress)
             return remarks
 
-        self.jobs.start(RUN, work, partial(self._made, folder), self.status.begin_run())
+        def done(remarks: list[str]) -> None:
+            self._made(folder, remarks)
+            self.measured.emit()
+
+        self.jobs.start(RUN, work, done, self.status.begin_run())
 
     def cancel(self) -> None:
         """Stop the run."""
@@ -176,7 +184,8 @@ class OpenCohort(Evented):
         self.jobs.stop(RUN)
         self.map = self.colouring = self.evaluated = None
         self.index = index
-        self.show_map(self.of_slides, self.method, next(iter(self.columns), None))
+        column = self.column if self.column in self.columns else next(iter(self.columns), None)
+        self.show_map(self.of_slides, self.method, column)
         self._place()
 
     def _mapped(self, mapped: tuple[CohortMap, Colouring]) -> None:

@@ -154,7 +154,7 @@ class Reviewing(Evented):
             self.store()
             if case.folder is not None:
                 case.folder, case.case_id = None, ""
-            case.review = replace(case.review.only(slides), what_if=None)
+            case.review = replace(case.review.only(slides), what_if=None, deletion_tests=())
 
     def saved(self, review: Review) -> None:
         """Call this once the case was saved with this review. Its folder may have had another."""

@@ -65,6 +65,7 @@ class Session:
         self.worklist.watcher.looked.connect(lambda: self.study.saw(self.worklist.rows.study))
         self.slides.removing.connect(self.review.store)
         self.review.tissue_edited.connect(self.slides.follow_edits)
+        self.cohort.measured.connect(self.classes.catch_up)
         self.analysis.finished.connect(self.search.project)
         jobs.changed.connect(self._announce)
         others = self.drawings, self.marking, self.classes, self.review.history

@@ -40,7 +40,7 @@ class CheckTab(QWidget):
         )
         self.run = button("Run the deletion test", analysis.test_deletion)
         self.controls = QWidget()
-        deletion = heading("Does it show what the model uses?"), self.run, self.verdict, self.plot
+        deletion = heading("Do its top patches matter?"), self.run, self.verdict, self.plot
         column(self.controls, self.form.widget, self.shares, self.about, *deletion)
         column(self, self.absence, self.controls).addStretch(1)
 
@@ -60,7 +60,8 @@ class CheckTab(QWidget):
         self.about.say(ABOUT_SHARES if findings else _UNTAUGHT)
         allow(self.run, unless=self._analysis.busy)
         tests = (test for test in case.review.deletion_tests if test.map == kind)
-        self._show_test(next((test for test in tests if test.result == case.result.key), None))
+        key, slides = case.result.key, case.result.slides
+        self._show_test(next((test for test in tests if test.is_of(key, slides)), None))
 
     def _show_test(self, test: DeletionTest | None) -> None:
         colour = widgets.WARNING_COLOUR if test and not test.beats_chance else None

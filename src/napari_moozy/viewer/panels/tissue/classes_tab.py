@@ -4,7 +4,7 @@ from functools import partial
 
 import shapely
 from magicgui.widgets import ComboBox
-from qtpy.QtWidgets import QInputDialog, QWidget
+from qtpy.QtWidgets import QInputDialog, QMenu, QPushButton, QWidget
 
 from napari_moozy.store.classifier import CLASSIFIER_SUFFIX
 from napari_moozy.tissue_classes.areas import about_areas
@@ -48,7 +48,9 @@ class ClassesTab(QWidget):
         self.areas = widgets.TextTable()
         self.unsure = Gallery(classes.case, camera, _TILE_SIDE)
         self.unsure.currentRowChanged.connect(self.refresh)
-        self.mark_tile = widgets.narrow(button("Mark it", self._mark_tile))
+        self.mark_tile = QPushButton("Mark it as…")
+        self.mark_tile.setMenu(QMenu(self.mark_tile))
+        self.mark_tile.menu().aboutToShow.connect(self._offer_classes)
         self.save = button("Save classifier…", self._ask_destination, "To use on other cases")
         self.apply = button("Apply one…", self._ask_classifier, "Marks here are added to it")
         self.drop = button("Drop the applied classifier", partial(classes.set_classifier, None))
@@ -105,12 +107,21 @@ class ClassesTab(QWidget):
         rows = [(name, areas.in_words(name)) for name in areas.shares]
         self.areas.show_rows([("Class", "Area and share"), *rows])
         self.meaning.say(f"{about_areas(mapped)} {_IN_A_REGION}")
-        self.mark_tile.setText(f"Mark it as {self._marking.chosen}".replace("&", "&&"))
         allow(
             self.mark_tile, unless=None if self.unsure.currentItem() else "Click a picture first."
         )
 
-    def _mark_tile(self) -> None:
+    def _offer_classes(self) -> None:
+        menu = self.mark_tile.menu()
+        menu.clear()
+        for name in self._marking.counts:
+            action = menu.addAction(name.replace("&", "&&"))
+            action.triggered.connect(lambda _=False, name=name: self._mark_tile(name))
+
+    def _mark_tile(self, name: str) -> None:
+        if self.unsure.currentRow() < 0:  # The pictures changed while the menu was open.
+            return
+        self._marking.wanted = name
         tile = self.unsure.tiles[self.unsure.currentRow()]
         self._marking.mark({tile.path: shapely.box(*tile.square.bounds).centroid})
 

@@ -11,6 +11,7 @@ from napari_moozy.records import Progress
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.classifier import (
     Classifier,
+    classifier_in,
     keep_classifier_in,
     load_classifier,
     save_classifier,
@@ -128,6 +129,17 @@ class TissueClasses(Evented):
         self._await()
         case.set_result(replace(case.result, classifier=classifier), case.unsaved)
 
+    def catch_up(self) -> None:
+        """Take the classifier that the case's folder has now, as after its cohort was measured."""
+        case, folder = self.case, self.case.folder
+
+        def take(classifier: Classifier | None) -> None:
+            if case.result is not None:
+                case.set_result(replace(case.result, classifier=classifier), case.unsaved)
+
+        if folder and case.result:
+            self.jobs.start(_APPLYING, lambda _: classifier_in(folder), take)
+
     def _await(self) -> None:
         self._is_awaited = True
 
@@ -136,12 +148,14 @@ class TissueClasses(Evented):
             self._mapped_for, self._is_awaited = None, False
             self.mapped, self.findings, self.problem = None, None, ""
             self.jobs.stop(_APPLYING)
+            self.jobs.stop(_MEASURING)
 
     def _update(self) -> None:
         case = self.case
         result = None if case.study else case.explorable
         marks = case.review.examples
-        wish = (result.slides, result.classifier, marks) if result else None
+        edits = marks, case.review.erased_examples, case.review.annotations
+        wish = (result.slides, result.classifier, edits) if result else None
         if wish != self._mapped_for:
             self._mapped_for = wish
             if result and (marks or result.classifier):

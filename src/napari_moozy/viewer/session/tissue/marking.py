@@ -5,12 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import shapely
 from psygnal import Signal
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.heatmaps.annotations import footprint
 from napari_moozy.pipeline.examples import import_examples
+from napari_moozy.records import PatchGrid
 from napari_moozy.store.reviews.review import Example, Review
 from napari_moozy.tissue_classes.marks import is_on_tissue, new_example, placed_marks
 from napari_moozy.tissue_classes.names import USUAL_CLASSES, class_name, require_few_enough
@@ -18,6 +22,14 @@ from napari_moozy.viewer.background.threads import Jobs
 from napari_moozy.viewer.session.case import STUDY_IS_FIXED, OpenCase
 from napari_moozy.viewer.session.events import Evented, Status
 from napari_moozy.viewer.session.history import History, Step
+
+
+class HeldMark(NamedTuple):
+    """This is a mark as a classifier holds it: as some of the patches that it covered."""
+
+    id: str
+    tissue_class: str
+    area: shapely.Geometry
 
 
 @dataclass(eq=False)
@@ -85,6 +97,8 @@ class Marking(Evented):
         except MoozyError as error:
             self.status.fail(str(error))
             return
+        is_joined = name != old and name in self.counts
+        self.status.say(f"{old} is now part of {name}." if is_joined else "")
         self.named = tuple(dict.fromkeys(name if other == old else other for other in self.named))
         self.wanted = name
         if gone:
@@ -96,6 +110,7 @@ class Marking(Evented):
         """Remove the chosen class, with its marks."""
         name, gone = self.chosen, self._of_chosen()
         self.named = tuple(other for other in self.named if other != name)
+        self.status.say("")
         if gone:
             self._swap(f"removing {name}", gone, [])
 
@@ -123,10 +138,32 @@ class Marking(Evented):
         shapes = {mark: shapely.from_wkt(mark.level0_wkt) for mark in own}
         reach = slide.features.grid.level0_side * 0.5**0.5 if slide else 0
         near = [mark for mark, shape in shapes.items() if shape.distance(point) <= reach]
-        self.status.say("" if near else "There is no mark there.")
+        self.status.say("")
         if near:
             mark = min(near, key=lambda each: (shapes[each].area, shapes[each].distance(point)))
             self._swap(f"erasing a mark of {mark.tissue_class}", [mark], [])
+        elif held := [mark for mark in self.held_marks(path) if mark.area.intersects(point)]:
+            forward, back = (partial(_with_erased, held[0].id, state) for state in (True, False))
+            self.marked.emit()
+            self.history.take(Step(f"erasing a mark of {held[0].tissue_class}", forward, back))
+        else:
+            self.status.say("There is no mark there.")
+
+    def held_marks(self, path: Path) -> list[HeldMark]:
+        """List the marks on a slide that only the applied classifier holds."""
+        slide, result, review = self.case.analysed(path), self.case.result, self.case.review
+        if not (slide and result and result.classifier):
+            return []
+        examples, side = result.classifier.examples, slide.features.grid.level0_side
+        examples = examples.only(examples.slide == slide.source.fingerprint)
+        known = {*review.erased_examples, *(mark.id for mark in review.examples)}
+        held = []
+        for mark_id in sorted(set(examples.mark.tolist()) - known):
+            own = examples.only(examples.mark == mark_id)
+            patches = PatchGrid(np.rint(own.position * side).astype(np.int64), side)
+            area = footprint(patches, np.ones(len(patches), bool))
+            held.append(HeldMark(mark_id, own.classes[0], area))
+        return held
 
     def import_file(self, file: Path, path: Path) -> None:
         """Add a file's classified outlines as marks on the slide at ``path``."""
@@ -135,7 +172,8 @@ class Marking(Evented):
 
         def imported(outcome: tuple[list[Example], list[str]]) -> None:
             marks, notes = outcome
-            self._add("importing marks", marks, [f"Imported {len(marks):,} mark(s).", *notes])
+            count = len({*marks} - {*self.marks})
+            self._add("importing marks", marks, [f"Imported {count:,} new mark(s).", *notes])
 
         work = partial(import_examples, file, slide)
         self.jobs.start(file, work, imported, self.status.progress_messages())
@@ -166,4 +204,11 @@ class Marking(Evented):
 def _swapped(gone: Sequence[Example], new: Sequence[Example], review: Review) -> Review:
     replaced = {mark.id for mark in (*gone, *new)}
     kept = (mark for mark in review.examples if mark.id not in replaced)
-    return replace(review, examples=(*kept, *new))
+    erased = [mark_id for mark_id in review.erased_examples if mark_id not in replaced]
+    erased += {mark.id for mark in gone} - {mark.id for mark in new}
+    return replace(review, examples=(*kept, *new), erased_examples=tuple(erased))
+
+
+def _with_erased(mark_id: str, is_erased: bool, review: Review) -> Review:
+    others = tuple(other for other in review.erased_examples if other != mark_id)
+    return replace(review, erased_examples=(*others, mark_id) if is_erased else others)
