@@ -5,10 +5,13 @@ the features themselves, it would give a compact class such as tumour much of a 
 """
 
 from collections import Counter
+from functools import cache
+from threading import Lock
 
 import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
+from threadpoolctl import ThreadpoolController
 
 from napari_moozy.records import Floats, Ints
 from napari_moozy.store.classifier import Examples, Fit
@@ -19,10 +22,22 @@ _INVERSE_PENALTY = 30.0
 _MOST_REFERENCES = 192  # Every patch of a case is compared with each, after every mark.
 # These are multiples of how far marked patches lie from any other mark: half of them, and 90%.
 _KERNEL_WIDTH, _REACH = 2**0.5, 1.15
+_ONE_FIT = Lock()  # Two at once would put back each other's count of threads.
 
 
 def fitted(examples: Examples) -> Fit:
     """Fit to two or more classes. Every class weighs the same, and so does each of its marks."""
+    # The matrices are small, and the idle threads of NumPy and of SciPy would slow each other.
+    with _ONE_FIT, _thread_pools().limit(limits=1, user_api="blas"):
+        return _fitted(examples)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _fitted(examples: Examples) -> Fit:
     from sklearn.kernel_approximation import Nystroem  # scikit-learn is slow to import.
     from sklearn.linear_model import LogisticRegression
 
