@@ -4,7 +4,7 @@ from typing import Any
 
 from qtpy.QtCore import QCoreApplication, QObject, Qt, QTimer, Signal
 
-from napari_moozy.viewer.background.threads import Action, Jobs
+from napari_moozy.viewer.background.threads import Action, Jobs, Post
 
 
 class _Relay(QObject):
@@ -18,12 +18,21 @@ class _Relay(QObject):
         action()
 
 
-def jobs_of(owner: QObject) -> Jobs:
-    """Make jobs that report through Qt's event loop, and that stop when their owner is deleted."""
-    # Not the owner's: a thread that emits while its relay is being deleted crashes the program.
+def main_thread_post() -> Post:
+    """Give the function by which any thread has the main one act. Call this on the main thread.
+
+    Other threads must neither make nor delete Qt's objects, as superqt's helpers would have them
+    do: Qt's locks and Python's then deadlock now and then.
+    """
+    # The application's: a thread that emits while its relay is being deleted crashes the program.
     application = QCoreApplication.instance()
     relay = application.findChild(_Relay) or _Relay(application)
-    jobs = Jobs(lambda action: relay.posted.emit(action))
+    return lambda action: relay.posted.emit(action)
+
+
+def jobs_of(owner: QObject) -> Jobs:
+    """Make jobs that report through Qt's event loop, and that stop when their owner is deleted."""
+    jobs = Jobs(main_thread_post())
     owner.destroyed.connect(lambda: jobs.abandon())
     return jobs
 

@@ -17,13 +17,13 @@ import dask.array as da
 import numpy as np
 from napari.utils.notifications import show_warning
 from PIL import Image
-from superqt.utils import ensure_main_thread
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Pixels
 from napari_moozy.slides.dask_levels import lazy_rgb
 from napari_moozy.slides.display import DisplayPyramid, Step
 from napari_moozy.slides.formats.contents import Box
+from napari_moozy.viewer.background.main_thread import main_thread_post
 from napari_moozy.viewer.napari_compat import wrap_refresh
 
 _CHUNK_SIDE = 256  # napari widens each view to whole chunks.
@@ -135,10 +135,12 @@ def _announce(on_arrival: Callable[[MoozyError | None], None], decoding: Future[
 
 def draw_smoothly(layer: Any) -> None:
     """Let a layer of a stream's arrays draw drafts. This needs Qt's event loop."""
-    alive = weakref.ref(layer)
+    alive, post = weakref.ref(layer), main_thread_post()
 
-    @ensure_main_thread
     def on_arrival(error: MoozyError | None) -> None:
+        post(partial(show, error))
+
+    def show(error: MoozyError | None) -> None:
         if error is not None:
             show_warning(str(error))
         elif (shown := alive()) is not None:
