@@ -44,7 +44,7 @@ def train(
         try:
             with ranks.compute.running(_USE_LESS_MEMORY):
                 torch.manual_seed(recipe.seed)
-                loop = Loop(plan.new_stage(), plan.data, recipe, run, ranks)
+                loop = Loop(plan.new_stage(), plan.data, recipe, run, ranks, plan.seen)
                 loop.resume(terminal.say)
                 return loop.train(Status(state="running", slurm_job=job), stop, terminal.progress())
         except Exception as error:

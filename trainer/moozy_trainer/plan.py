@@ -18,6 +18,7 @@ from moozy_trainer.engine.checkpoints import Checkpoints
 from moozy_trainer.engine.stage import Stage, TrainingData
 from moozy_trainer.recipe_files import changed_settings, flattened, read_recipe, with_settings
 from moozy_trainer.stages import STAGES
+from napari_moozy.cohort.seen_labels import SeenLabels, key_of, seen_by, seen_in_run
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Progress
 from napari_moozy.store.encoder_names import LUNIT, stored_encoder_name
@@ -34,6 +35,7 @@ class Plan:
     recipe: Recipe
     data: TrainingData[Any]
     new_stage: Callable[[], Stage]
+    seen: SeenLabels
     splits_as_first_release: bool = False  # which began the run, and held out fewer patients
 
 
@@ -82,7 +84,12 @@ def make_plan(
     held_out = len(data.validation)
     say(f"Training on {len(data):,} samples, with {held_out:,} held out for validation.")
     new_stage = partial(resolve_name(f"{package}.{kind.stage}"), recipe, data, init)
-    return Plan(recipe, data, new_stage, is_old)
+    seen = SeenLabels(frozenset(map(key_of, data.labelled_slides())))
+    if init is not None:
+        seen |= seen_by(recipe.data.init)
+    elif recipe.data.init:  # It resumes, and its starting weights may be gone.
+        seen |= seen_in_run(run)
+    return Plan(recipe, data, new_stage, seen, is_old)
 
 
 def _was_split_by_first_release(run: RunFolder) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from moozy_trainer.plan import OLD_SPLIT_KEY, Plan
 from moozy_trainer.recipe_files import changed_settings, read_recipe, stored_recipe
+from napari_moozy.cohort.seen_labels import SEEN_KEY
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.checkpoints import read_model
 from napari_moozy.store.files.atomic import write_atomically, writing_to
@@ -51,7 +52,7 @@ def claimed(run: RunFolder, plan: Plan) -> Iterator[None]:
         remove_drafts(run.path, is_sole_writer=True)
         header = {"format_version": 1, "checksum": _data_checksum(plan)}
         header[OLD_SPLIT_KEY] = plan.splits_as_first_release
-        split = json.dumps({**header, **plan.data.split()}, indent=1)
+        split = json.dumps({**header, **plan.data.split(), SEEN_KEY: plan.seen.as_json()}, indent=1)
         config = stored_recipe(plan.recipe)
         with writing_to(run.path):
             write_atomically(run.split, split.encode())

@@ -42,6 +42,10 @@ def evaluate(
         Path | None,
         Option(metavar="COHORT", help="The same cases under another model, on the same folds."),
     ] = None,
+    allow_seen: Annotated[
+        bool,
+        Option("--allow-seen", help="Also score patients whose labels trained the model."),
+    ] = False,
     seed: int = 0,
     report: Annotated[Path | None, Option(metavar="F.html|F.pdf")] = None,
     save_probe: Annotated[
@@ -57,7 +61,18 @@ def evaluate(
 
     kept = tuple(classes or ())
     settings = EvaluationSettings(
-        label, time, event, kept, probe, splits, folds, repeats, tune_on_test, baselines, seed
+        label,
+        time,
+        event,
+        kept,
+        probe,
+        splits,
+        folds,
+        repeats,
+        tune_on_test,
+        baselines,
+        seed,
+        allow_seen,
     )
     cohort = load_cohort(folder)
     compared = load_cohort(compare) if compare else None

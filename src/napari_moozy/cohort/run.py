@@ -8,6 +8,7 @@ from pathlib import Path
 
 from napari_moozy.cohort.case_job import CaseJob, forget_model, run_case
 from napari_moozy.cohort.patch_files import candidate_patches, chosen_patches
+from napari_moozy.cohort.seen_labels import keep_in_cohort
 from napari_moozy.cohort.tissue_areas import measure_cohort
 from napari_moozy.cohort.workers import Workers
 from napari_moozy.errors import MoozyError
@@ -100,6 +101,7 @@ def run_cohort(
         hold.renew()
         remove_drafts(folder, is_sole_writer=True)
         stored.write_cohort_manifest(folder, manifest)
+        keep_in_cohort(folder, options.model, method.model.sha256)
         write_file(folder / stored.LABELS, csv_bytes(_label_rows(listing, say)))
         outcomes: Outcomes = {}
         jobs = []

@@ -1,5 +1,6 @@
 """Read features in the layouts of TRIDENT, AtlasPatch, CLAM and STAMP, and write TRIDENT's."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,6 +35,7 @@ from napari_moozy.store.files.hdf5 import (
 
 FEATURE_NAMES = ("features", "feats")
 _PASSED_OVER = "passed_over_coords"
+_ROWS_IN_CHECKSUM = 16
 
 
 def read_features(path: Path, encoder: str, mpp: float | None = None) -> PatchFeatures:
@@ -81,6 +83,15 @@ class FeatureRows:
         if rows is not None and (np.diff(rows) <= 0).any():  # h5py's refusal would read as damage.
             raise ValueError("The rows must ascend.")
         return as_features(self._dataset[() if rows is None else rows], self._path, rows)
+
+    def checksums(self) -> tuple[str, ...]:
+        """Give what knows this slide again under any name: its own checksum, and its features'.
+
+        The second is of a few rows, so that it is quick and outlasts a change of the file's layout.
+        """
+        rows = np.unique(np.linspace(0, len(self.grid) - 1, _ROWS_IN_CHECKSUM).astype(np.int64))
+        own = self.read(rows).tobytes() + self.grid.level0_xy[rows].astype(np.int64).tobytes()
+        return tuple(filter(None, (self.slide_fingerprint, hashlib.sha256(own).hexdigest())))
 
 
 @contextmanager

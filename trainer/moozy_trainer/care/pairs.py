@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -76,6 +76,12 @@ class PairedData(TrainingData[int]):
     def name(self, entry: int) -> str:
         """Give the patient's ID."""
         return self.patients[entry]
+
+    def labelled_slides(self) -> Iterator[str]:
+        """Give the checksums of the paired slides: a profile gives away many a label."""
+        for patient in (*self.training, *self.validation):
+            for file in self._slides[patient]:
+                yield from file.checksums
 
     def description(self) -> object:
         """Give the split, the files, the genes and the expression values' checksum."""

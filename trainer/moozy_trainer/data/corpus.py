@@ -30,6 +30,7 @@ class FeatureFile:
     magnification: float | None
     slide_fingerprint: str | None
     first_row_crc: int
+    checksums: tuple[str, ...] = ()  # by which a model that saw its labels knows it again
 
     @property
     def description(self) -> tuple[str, int, int]:
@@ -68,11 +69,14 @@ def read_corpus(
         with open_features(path, encoder or _UNNAMED) as file:
             grid = file.grid
             values = file.read(None if check_values else np.arange(1))
+            known_by = file.checksums()
         if np.prod(np.ptp(grid.level0_xy, axis=0) / grid.level0_side + 1) > _MAX_CELLS:
             raise MoozyError(f"{path} has patches too far apart for one slide. Check its coords.")
         scale = grid.level0_side, grid.target_magnification
         first_row_crc = zlib.crc32(values[0].tobytes())
-        files.append(FeatureFile(path, len(grid), *scale, file.slide_fingerprint, first_row_crc))
+        files.append(
+            FeatureFile(path, len(grid), *scale, file.slide_fingerprint, first_row_crc, known_by)
+        )
         if grid.patch_size:
             sizes[grid.patch_size] += 1
         if file.patch_method:

@@ -18,6 +18,7 @@ from moozy_trainer.engine.schedules import Timeline
 from moozy_trainer.engine.stage import Stage, TrainingData
 from moozy_trainer.engine.stopping import StopRequest
 from moozy_trainer.engine.update import Updater
+from napari_moozy.cohort.seen_labels import SEEN_KEY, SeenLabels
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.checkpoints import read_tensors
 from napari_moozy.records import Progress
@@ -30,9 +31,16 @@ class Loop:
     """Every rank runs the loop, and only the leading one writes to the run's folder."""
 
     def __init__(
-        self, stage: Stage, data: TrainingData[Any], recipe: Recipe, run: RunFolder, ranks: Ranks
+        self,
+        stage: Stage,
+        data: TrainingData[Any],
+        recipe: Recipe,
+        run: RunFolder,
+        ranks: Ranks,
+        seen: SeenLabels,
     ) -> None:
         self.stage, self.data, self.recipe, self.run, self.ranks = stage, data, recipe, run, ranks
+        self.seen = seen
         self.timeline = Timeline.of(recipe.train, len(data))
         self.updater = Updater(stage.to(ranks.device), recipe, self.timeline, ranks)
         self.checkpoints = Checkpoints(run)
@@ -76,7 +84,7 @@ class Loop:
             best = self.run.path / BEST_MODEL_FILE
             keeps_best = self.recipe.train.patience and best.exists()
             model = read_tensors(best) if keeps_best else self._export()
-            write_tensors(self.run, self.run.model, model)
+            write_tensors(self.run, self.run.model, model | {SEEN_KEY: self.seen.as_json()})
         if self.ended_early:
             status = status.model_copy(update={"total_steps": self.step})
         unfinished = "queued" if status.slurm_job and stop.is_preemption else "stopped"
@@ -146,7 +154,8 @@ class Loop:
 
     def _export(self) -> dict[str, Any]:
         """Give the model's contents on the CPU, so that it loads on any machine."""
-        return {key: _on_cpu(value) for key, value in self.stage.export().items()}
+        contents = {key: _on_cpu(value) for key, value in self.stage.export().items()}
+        return contents | {SEEN_KEY: self.seen.as_json()}
 
     def _report(self, status: Status) -> Status:
         status = status.model_copy(update={"step": self.step})

@@ -29,6 +29,10 @@ class TrainingData(ABC, Generic[Entry]):
         sides = {"training": self.training, "validation": self.validation}
         return {side: list(map(self.name, entries)) for side, entries in sides.items()}
 
+    def labelled_slides(self) -> Iterable[str]:
+        """Give the checksums of the slides whose labels train the model or choose its weights."""
+        return ()
+
     @abstractmethod
     def name(self, entry: Entry) -> str:
         """Name an entry, so that a person can find it."""

@@ -8,6 +8,7 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from napari_moozy.cohort.evaluation import geometry, probes, scores
+from napari_moozy.cohort.evaluation.leaks import seen_cases
 from napari_moozy.cohort.evaluation.probes import Arrays
 from napari_moozy.cohort.evaluation.scores import BASELINE_WORDS, Evaluation, Predict, Trial
 from napari_moozy.cohort.evaluation.splits import Fold, with_inner_split
@@ -34,12 +35,16 @@ def evaluate(
 
     A ``compared`` cohort holds the same cases under another model, and gets the same folds.
     """
+    warnings: list[str] = []
+    say = partial(_said_and_kept, say, warnings)
     if cohort.mixture:
         say(f"{cohort.mixture} A probe can learn that difference.")
     sampled = [each for each in (cohort, compared) if each and each.sampling]
     for each in sampled:
         say(f"{each.folder}: {each.sampling}")
-    task = labelled_task(cohort, settings, say, compared)
+    seen = seen_cases(cohort, say, progress)
+    seen |= seen_cases(compared, say, progress) if compared else set()
+    task = labelled_task(cohort, settings, say, compared, seen)
     tester = _Tester(task, settings, progress)
     x = cohort.embeddings[task.cases]
     trial = tester.on_vectors(x, f"Testing the {tester.kind} probe")
@@ -82,6 +87,8 @@ def evaluate(
         comparison,
         task.event,
         is_sampled=bool(sampled),
+        scores_seen=task.scores_seen,
+        warnings=tuple(warnings),
     )
 
     def fit_to_all() -> Probe:
@@ -91,6 +98,7 @@ def evaluate(
         arrays = tester.fit(x, fold, lambda: progress("Fitting the probe", 0, 0))
         score = evaluation.headline + (", tuned on the test folds" if settings.tune_on_test else "")
         score += "" if cohort.manifest.has_patients else ", with patients unknown"
+        score += ", NOT HELD OUT from the model's training" if task.scores_seen else ""
         used = np.flatnonzero(np.isin(cohort.slide_case, task.cases))
         slides = tuple(cohort.slide_fingerprints[slide] for slide in used)
         classes, method = task.targets.classes, cohort.manifest.method
@@ -98,6 +106,12 @@ def evaluate(
         return Probe(task.name, tester.kind, classes, len(x), score, *made, any(cohort.is_sampled))
 
     return evaluation, fit_to_all
+
+
+def _said_and_kept(say: Say, warnings: list[str], text: str) -> None:
+    if text not in warnings:
+        warnings.append(text)
+        say(text)
 
 
 def predictions(kind: str, arrays: Arrays, x: Floats) -> Floats:

@@ -20,6 +20,7 @@ from napari_moozy.export.writing import check_file, ending_of, write_export
 from napari_moozy.heatmaps.legend import shortened
 
 _POOLED = "The plots pool the predictions that each case got while it was held out."
+_LEAK = "NOT HELD OUT: the model was trained on these labels."
 
 
 def write_evaluation_report(evaluation: Evaluation, path: Path) -> None:
@@ -30,20 +31,30 @@ def write_evaluation_report(evaluation: Evaluation, path: Path) -> None:
     models = [evaluation.model, *([evaluation.compared.model] if evaluation.compared else [])]
     provenance = tuple(f"Model: {model.label}; SHA-256 {model.sha256}" for model in models)
     of_first = " They and the geometry are those of model A." if evaluation.compared else ""
-    plots = drawn(evaluation_figure(evaluation), "Plots of the held-out predictions")
+    plots = drawn(evaluation_figure(evaluation), "Plots of the predictions")
+    pooled = _LEAK if evaluation.scores_seen else _POOLED
     sections = [
         Section("Scores", about, tuple(evaluation.table())),
-        Section("Plots", (_POOLED + of_first,), pictures=(plots,)),
+        *([Section("Warnings", evaluation.warnings)] if evaluation.warnings else []),
+        Section("Plots", (pooled + of_first,), pictures=(plots,)),
         Section("Geometry of the embeddings", tuple(evaluation.geometry())),
         Section("Provenance", provenance),
     ]
     banner = f"{RESEARCH_USE} Model: {evaluation.model.label}."
+    banner = f"{_LEAK} {banner}" if evaluation.scores_seen else banner
     report = Report(f"MOOZY evaluation: {evaluation.task}", banner, RESEARCH_USE, sections)
     write_export(path, pdf_bytes(report) if ending_of(path) == ".pdf" else html_bytes(report))
 
 
 def evaluation_figure(evaluation: Evaluation, upright: bool = False) -> Figure:
     """Plot the held-out predictions. ``upright`` suits a narrow panel."""
+    figure = _plots(evaluation, upright)
+    if evaluation.scores_seen:
+        figure.suptitle(_LEAK, color="#b00020", fontsize="small", wrap=True)
+    return figure
+
+
+def _plots(evaluation: Evaluation, upright: bool) -> Figure:
     tested = np.isfinite(evaluation.trial.held_out[:, 0])
     targets = evaluation.targets
     predicted = evaluation.trial.held_out[tested]

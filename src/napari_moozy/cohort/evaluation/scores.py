@@ -107,6 +107,13 @@ class Evaluation:
     compared: ComparedModel | None = None
     event: str = ""  # which values were taken as the event, in words
     is_sampled: bool = False  # Some of the cases rest on a sample of their patches.
+    scores_seen: bool = False  # The model was trained on labels of some that were tested.
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def tested(self) -> int:
+        """This counts the cases that were scored, which a given split may make few."""
+        return int(np.isfinite(self.trial.held_out[:, 0]).sum())
 
     @property
     def headline(self) -> str:
@@ -122,8 +129,9 @@ class Evaluation:
         parts = ", ".join(f"{name}: {(values == at).sum():,}" for at, name in enumerate(classes))
         left_out = f"{self.unlabelled:,} without a label were left out."
         sampled = " Cases are SAMPLED, so full results may score otherwise." * self.is_sampled
+        tested = f"Only {self.tested:,} of them were scored. " * (self.tested < len(values))
         reading = f"; {self.event}" if self.event else ""
-        return f"{len(values):,} cases ({parts}){reading}. {left_out}{sampled}"
+        return f"{len(values):,} cases ({parts}){reading}. {tested}{left_out}{sampled}"
 
     def table(self) -> list[tuple[str, ...]]:
         """Give each predictor's means and standard deviations, under a header row."""
@@ -158,6 +166,8 @@ class Evaluation:
             "protocol": self.protocol,
             "model": self.model.label,
             "cases": len(self.targets.values),
+            "tested": self.tested,
+            "warnings": self.warnings,
             "patients": self.patients,
             "unlabelled": self.unlabelled,
             "classes": self.targets.classes,

@@ -1,6 +1,6 @@
 """Turn a cohort's labels into a task, with folds, that a probe can be tested on."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -11,7 +11,7 @@ from napari_moozy.cohort.evaluation.probes import Targets
 from napari_moozy.cohort.evaluation.splits import Fold
 from napari_moozy.cohort.similar_cases import patient_numbers
 from napari_moozy.errors import MoozyError
-from napari_moozy.records import Ints
+from napari_moozy.records import Ints, Mask
 from napari_moozy.store.cohort import CASE_COLUMN, Cohort
 from napari_moozy.store.cohort_tissue import LEVEL
 from napari_moozy.tables.classes import class_labels
@@ -38,6 +38,7 @@ class EvaluationSettings:
     tune_on_test: bool = False
     baselines: bool = False
     seed: int = 0
+    allow_seen: bool = False  # Patients whose labels trained the model are scored too.
 
     def __post_init__(self) -> None:
         if bool(self.label) == bool(self.time or self.event) or bool(self.time) != bool(self.event):
@@ -66,14 +67,20 @@ class LabelledTask:
     protocol: str
     unlabelled: int
     event: str  # which values were taken as the event, in words; empty for classes
+    scores_seen: bool = False  # The model was trained on labels of some that are tested.
 
 
 def labelled_task(
-    cohort: Cohort, settings: EvaluationSettings, say: Say, compared: Cohort | None = None
+    cohort: Cohort,
+    settings: EvaluationSettings,
+    say: Say,
+    compared: Cohort | None = None,
+    seen: Collection[str] = (),
 ) -> LabelledTask:
     """Gather the cases that have the label, and split them by patient.
 
-    With a ``compared`` cohort, only the cases that both have are used.
+    With a ``compared`` cohort, only the cases that both have are used. ``seen`` names the cases
+    whose labels trained the model: a probe is fitted to them, but not scored on them.
     """
     table = cohort.labels
     column = _label_column(cohort, settings.label or settings.time or "")
@@ -99,7 +106,16 @@ def labelled_task(
         )
     patients = patient_numbers(cohort)[cases]
     task = LabelledTask(column, cases, targets, patients, [], "", given.count(None), event)
-    made, protocol = _folds(cohort, settings, task, say)
+    is_seen = np.isin(patients, patients[[cohort.case_ids[case] in seen for case in cases]])
+    if is_seen.any() and not settings.allow_seen:
+        made, protocol = _folds_of_unseen(cohort, settings, task, is_seen, say)
+    else:
+        made, protocol = _folds(cohort, settings, task, say)
+    if is_seen.any() and settings.allow_seen:
+        leak = f"the model was trained on the labels of {is_seen.sum():,} of these cases"
+        say(f"NOT HELD OUT: {leak}, so the scores are too high.")
+        protocol += f"; NOT HELD OUT, since {leak}, which flatters"
+        task = replace(task, scores_seen=True)
     if not cohort.manifest.has_patients:
         protocol = protocol.replace("by patient", "by slide")
         protocol += "; the table names no patients, so one may lie on both sides, which flatters"
@@ -176,6 +192,44 @@ def _targets(labels: Sequence[object]) -> Targets:
         return Targets(np.array(events, np.int64), times=np.array(times, np.float32))
     classes, values = np.unique(np.array(labels, str), return_inverse=True)
     return Targets(values, tuple(classes.tolist()))
+
+
+def _folds_of_unseen(
+    cohort: Cohort, settings: EvaluationSettings, task: LabelledTask, is_seen: Mask, say: Say
+) -> tuple[list[Fold], str]:
+    """Make folds that test only the cases whose labels the model has not seen."""
+    unseen, seen = np.flatnonzero(~is_seen), np.flatnonzero(is_seen)
+    refusal = (
+        f"The model was trained on the labels of {len(seen):,} of the {len(is_seen):,} labelled "
+        f"cases in {cohort.folder}, and too few are left to score it on. Evaluate on patients that "
+        "it has not seen."
+    )
+    if settings.splits in ("auto", "table") and read_splits(cohort.labels, lambda _: None):
+        given, _ = _folds(cohort, settings, task, say)
+        made = [replace(fold, test=np.intersect1d(fold.test, unseen)) for fold in given]
+        made = [fold for fold in made if len(fold.test)]
+        protocol = f"{len(made)} of the table's {len(given)} fold column(s)"
+    else:
+        targets = task.targets
+        times = None if targets.times is None else targets.times[unseen]
+        of_unseen = replace(targets, values=targets.values[unseen], times=times)
+        part = replace(
+            task, cases=task.cases[unseen], targets=of_unseen, patients=task.patients[unseen]
+        )
+        try:
+            among, protocol = _folds(cohort, settings, part, say) if len(unseen) else ([], "")
+        except MoozyError as error:
+            raise MoozyError(
+                f"{refusal} {error}", settings=["allow_seen", *error.settings]
+            ) from error
+        made = [
+            Fold(np.union1d(unseen[fold.train], seen), fold.validation, unseen[fold.test])
+            for fold in among
+        ]
+    if not made:
+        raise MoozyError(refusal, settings=["allow_seen"])
+    say(f"{len(seen):,} case(s) are not scored, since the model was trained on their labels.")
+    return made, f"{protocol}, without the {len(seen):,} case(s) whose labels trained the model"
 
 
 def _folds(

@@ -1,8 +1,9 @@
 """A sample for supervised learning is a case's slides, with the labels that it has."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -69,6 +70,12 @@ class LabelledData(TrainingData[Labelled]):
     def name(self, entry: Labelled) -> str:
         """Give the name of the labelled case or slide."""
         return entry.name
+
+    def labelled_slides(self) -> Iterator[str]:
+        """Give the checksums of every file of the cases on both sides."""
+        for sample in (*self.training, *self.validation):
+            for file in chain.from_iterable(sample.slides):
+                yield from file.checksums
 
     def description(self) -> object:
         """Give the tasks' names, and each sample's files and labels."""

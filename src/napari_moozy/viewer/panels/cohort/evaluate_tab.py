@@ -28,6 +28,8 @@ _SPLITS = [
 ]
 _EVENT_TIP = "For survival: predict the times, and choose their events here"
 _TUNING_TIP = "As the MOOZY paper does. It flatters the score."
+_SEEN_TIP = "The model has seen their labels, so that flatters the score."
+_SWITCHES = ("baselines", "tune_on_test", "allow_seen")
 _PLOT_WIDTH = 260
 
 
@@ -49,6 +51,7 @@ class EvaluateTab(QWidget):
             compared=path_field("Compare", "another model's cohort; optional"),
             baselines=CheckBox(text="Also the three baselines (slow)"),
             tune_on_test=CheckBox(text="Tune on the test fold", tooltip=_TUNING_TIP),
+            allow_seen=CheckBox(text="Also score patients it trained on", tooltip=_SEEN_TIP),
         )
         self.run = button("Evaluate", self._evaluate)
         self.outcome, self.plots = Note(), QLabel(alignment=Qt.AlignmentFlag.AlignHCenter)
@@ -64,7 +67,7 @@ class EvaluateTab(QWidget):
         columns = [(name, name) for name in cohort.columns]
         form.offer("column", columns)
         form.offer("event", [("None: it holds classes", ""), *columns])
-        form.allow("column", "event", "splits", "baselines", "tune_on_test", unless=absence)
+        form.allow("column", "event", "splits", *_SWITCHES, unless=absence)
         survival = "Survival has one probe, and no classes." if form["event"].value else None
         form.allow("probe", "classes", unless=absence or survival)
         form.allow("event_is", unless=None if survival else "Choose a column of events first.")
@@ -80,7 +83,7 @@ class EvaluateTab(QWidget):
 
     def _evaluate(self) -> None:
         chosen, compared = self.form.values(), typed_path(self.form["compared"])
-        settings = {name: chosen[name] for name in ("splits", "baselines", "tune_on_test")}
+        settings = {name: chosen[name] for name in ("splits", *_SWITCHES)}
         if chosen["event"]:
             event = "=".join(filter(None, (chosen["event"], chosen["event_is"].strip())))
             settings |= {"time": chosen["column"], "event": event}
