@@ -108,7 +108,17 @@ def test_a_run_and_a_cohort_of_the_first_release_are_guarded_too(evaluate, train
     (run / "split.json").unlink()
     assert "has no full record" in evaluate(None)["warnings"][0]
     released = seen_labels.seen_in_run(seen_labels.RunFolder(DATA / "format-1/study/runs/stage2"))
-    assert {key_of_name("p0-a"), key_of_name("p4")} <= released.keys
+    assert {key_of_name("slide", "p0-a"), key_of_name("slide", "p4-a")} <= released.keys
+    assert not released.is_complete  # Its feature files are gone.
+
+
+def test_a_few_unseen_strays_are_no_fold(evaluate, trained, tmp_path):
+    slides = shutil.copytree(trained / "features", tmp_path / "slides")
+    for number in (1, 6):  # Both are tested in fold 1, and have different labels.
+        write_slide_features(slides / f"s{number}.h5", seed=number)
+    scores = evaluate(trained / "run", slides=slides)
+    assert scores["tested"] == 20
+    assert "1 of the table's 5 fold column(s), testing 20 cases" in scores["protocol"]
 
 
 def test_the_published_models_training_sets_get_a_warning(evaluate, tmp_path, monkeypatch):

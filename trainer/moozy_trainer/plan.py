@@ -87,7 +87,7 @@ def make_plan(
     seen = SeenLabels(frozenset(map(key_of, data.labelled_slides())))
     if init is not None:
         seen |= seen_by(recipe.data.init)
-    elif recipe.data.init:  # It resumes, and its starting weights may be gone.
+    if recipe.data.init and run.has_weights():  # Its starting weights may be gone, or be others.
         seen |= seen_in_run(run)
     return Plan(recipe, data, new_stage, seen, is_old)
 

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from napari_moozy.cohort.seen_labels import (
+    UNKNOWN,
     SeenLabels,
     kept_in_cohort,
     key_of,
@@ -24,7 +26,9 @@ from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.store.manifest import read_manifest, slide_file
 from napari_moozy.tables.wording import Say
 
-_TCGA_OR_CPTAC = re.compile(r"(?i)TCGA[-_.]\w\w[-_.]\w{4}|C3[LN][-_.]\d{5}|\b\d\d(BR|CO|OV)\d{3}")
+_TCGA_OR_CPTAC = re.compile(
+    r"(?i)TCGA[-_.]\w\w[-_.]\w{4}|C3[LN][-_.]\d{5}|(?<!\d)\d\d(BR|CO|OV)\d{3}"
+)
 
 
 def seen_cases(cohort: Cohort, say: Say, progress: Progress) -> set[str]:
@@ -34,6 +38,8 @@ def seen_cases(cohort: Cohort, say: Say, progress: Progress) -> set[str]:
         say(
             f"The model {model} has no full record of the patients whose labels trained it. If "
             "any are in this cohort, its scores are too high."
+            + " Some are known only by name, which may fit another patient."
+            * bool(seen.keys)
         )
     names = [*cohort.case_ids, *cohort.slide_names]
     if seen.is_from_published and any(map(_TCGA_OR_CPTAC.search, names)):
@@ -57,24 +63,32 @@ def _seen_by_model_of(cohort: Cohort) -> SeenLabels:
         return kept
     if identity.name in MODELS:
         return seen_by(identity.name)
-    files = [Path(model)] if Path(model).is_file() else Path(model).glob("*.pt")
-    own = next((file for file in files if fingerprint(file) == identity.sha256), None)
-    return seen_by(str(own)) if own else SeenLabels(is_complete=False)
+    with suppress(MoozyError, OSError):  # It may lie in a colleague's closed folder.
+        for file in [Path(model)] if Path(model).is_file() else Path(model).glob("*.pt"):
+            if fingerprint(file) == identity.sha256:
+                return seen_by(str(file))
+    return UNKNOWN
 
 
 def _keys_of(cohort: Cohort, case: int) -> Iterator[str]:
     """Yield every key that a model may know one of a case's slides by."""
     folder, encoder = cohort.case_folder(case), cohort.manifest.method.patch_encoder
-    yield key_of_name(cohort.case_ids[case])
+    yield key_of_name("patient", cohort.case_ids[case])
+    if column := cohort.labels.patient_column:
+        at = cohort.labels.header.index(column)
+        yield from (
+            key_of_name("patient", cohort.labels.rows[row][at]) for row in cohort.rows[case]
+        )
     try:
         slides = read_manifest(folder).slides
     except MoozyError as error:
         why = "It tells whether the model has seen that patient, so make the cohort again."
         raise MoozyError(f"{error} {why}") from error
     for slide in slides:
-        yield from (key_of(slide.fingerprint), key_of_name(slide.name))
+        yield from (key_of(slide.fingerprint), key_of_name("slide", slide.name))
         # The case's own copy may be only a region or a sample of the file that was given.
-        given = [slide.source(folder).path] if slide.kind == "features" else []
-        for file in (folder / slide_file(slide.name), *given):
+        source = slide.source(folder)
+        given = source.path if slide.kind == "features" else source.patches_file
+        for file in filter(None, (folder / slide_file(slide.name), given)):
             with skipping_bad_file(), open_features(file, encoder) as features:
                 yield from map(key_of, features.checksums())

@@ -21,6 +21,7 @@ from napari_moozy.tables.table import first_conflict
 from napari_moozy.tables.wording import Say, listed
 
 Value = TypeVar("Value")
+_FEWEST_OF_A_KIND = 5  # in what is left of a fold without the cases that the model has seen
 
 
 @dataclass(frozen=True)
@@ -194,6 +195,12 @@ def _targets(labels: Sequence[object]) -> Targets:
     return Targets(values, tuple(classes.tolist()))
 
 
+def _has_enough(targets: Targets, rows: Ints) -> bool:
+    """Tell whether some cases have enough of each class, or enough events, to be scored."""
+    counts = np.bincount(targets.values[rows], minlength=max(2, len(targets.classes)))
+    return bool((counts.min() if targets.classes else counts[1]) >= _FEWEST_OF_A_KIND)
+
+
 def _folds_of_unseen(
     cohort: Cohort, settings: EvaluationSettings, task: LabelledTask, is_seen: Mask, say: Say
 ) -> tuple[list[Fold], str]:
@@ -206,9 +213,14 @@ def _folds_of_unseen(
     )
     if settings.splits in ("auto", "table") and read_splits(cohort.labels, lambda _: None):
         given, _ = _folds(cohort, settings, task, say)
-        made = [replace(fold, test=np.intersect1d(fold.test, unseen)) for fold in given]
-        made = [fold for fold in made if len(fold.test)]
-        protocol = f"{len(made)} of the table's {len(given)} fold column(s)"
+        made = []
+        for fold in given:
+            test = np.intersect1d(fold.test, unseen)
+            # A few strays would weigh as much in the mean as a whole fold.
+            if len(test) == len(fold.test) or _has_enough(task.targets, test):
+                made.append(replace(fold, test=test))
+        tested = listed(f"{len(fold.test):,}" for fold in made)
+        protocol = f"{len(made)} of the table's {len(given)} fold column(s), testing {tested} cases"
     else:
         targets = task.targets
         times = None if targets.times is None else targets.times[unseen]
