@@ -184,12 +184,13 @@ class Cohort:
     @cached_property
     def tissue(self) -> dict[str, MeasuredCase]:
         """These are the areas of taught tissue classes, for the cases that have them."""
-        keys = dict(zip(self.case_ids, map(analysis_key, self.embeddings), strict=True))
         try:
             cases = read_tissue_table(self.folder)
         except MoozyError as error:  # The cohort is whole without them.
             logging.getLogger(__name__).warning(error)
             return {}
+        embeddings = zip(self.case_ids, self.embeddings, strict=True)
+        keys = {name: analysis_key(embedding) for name, embedding in embeddings if name in cases}
         return {
             name: case for name, case in cases.items() if case.stamp.split("-")[0] == keys.get(name)
         }
