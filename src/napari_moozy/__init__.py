@@ -9,6 +9,9 @@ from typing import Any
 _HOMES = {
     "MoozyError": "errors",
     "analyze_case": "pipeline.analyze",
+    "analyze_cohort": "cohort.api",
+    "evaluate": "cohort.api",
+    "load_cohort": "cohort.frames",
     "classify_tissue": "tissue_classes.class_map",
     "find_tissue": "slides.tissue.detection",
     "load_case": "store.case",
@@ -18,9 +21,12 @@ _HOMES = {
 __all__ = [
     "MoozyError",
     "analyze_case",
+    "analyze_cohort",
     "classify_tissue",
+    "evaluate",
     "find_tissue",
     "load_case",
+    "load_cohort",
     "load_model",
     "open_slide",
 ]

@@ -210,13 +210,14 @@ def slide_shares(maps: Sequence[Maps]) -> Floats | None:
 
 @dataclass(frozen=True)
 class Prediction:
-    """A prediction holds one task's class probabilities or its risk, for a case or a slide."""
+    """A prediction holds one task's class probabilities, risk or value, for a case or a slide."""
 
     task: str
     slide: str | None
     probabilities: dict[str, float]
     risk: float | None = None
     basis: str | None = None  # of a probe: its cohort's size and its score
+    value: float | None = None
 
 
 class Neighbour(NamedTuple):

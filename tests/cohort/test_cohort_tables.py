@@ -17,7 +17,9 @@ def evaluate(run_cohort, cli, tmp_path):
     rows = (f"{at:03},{at % 2},{side},{99 + at},{at % 3}" for at, side in enumerate(WORDS))
     done = run_cohort("\n".join(["Patient.ID,y,split,AVAL,CNSR", *rows]), "--no-heatmaps")
     assert "48 for 24 patients" in done.err
-    return lambda *options: cli("evaluate", tmp_path / "cohort", "--json", *options)
+    return lambda *options: cli(
+        "evaluate", tmp_path / "cohort", "--json", "--resamples=100", *options
+    )
 
 
 def test_evaluate_keeps_to_the_split_and_says_what_the_event_is(evaluate):
@@ -47,10 +49,19 @@ def test_a_cohort_remembers_how_to_read_its_table(run_cohort, study, tmp_path):
 
 
 def test_an_option_that_is_given_twice_names_the_value_used(cli, trainer, cohort_folder):
-    done = cli("evaluate", cohort_folder, "--label", "grade", "--label=lesion", "--json", "--json")
+    done = cli(
+        "evaluate",
+        cohort_folder,
+        "--label=lesion",
+        "--probe",
+        "mlp",
+        "--probe=knn",
+        "--json",
+        "--json",
+    )
     assert done.err.count("more than once") == 1
-    assert "--label is given more than once. Only lesion is used." in done.err
-    assert json.loads(done.out)["task"] == "lesion"
+    assert "--probe is given more than once. Only knn is used." in done.err
+    assert json.loads(done.out)["probe"] == "knn"
     done = trainer("run", "stage1-tiny", "-o", "a", "--output", "b", "--set=seed=1", "--set=seed=2")
     assert "--output is given more than once. Only b is used." in done.err
     assert "--set seed is given more than once. Only 2 is used." in done.err

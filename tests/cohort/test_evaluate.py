@@ -16,14 +16,16 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sksurv.metrics import concordance_index_censored
-from sksurv.nonparametric import kaplan_meier_estimator
 from support import DATA, SMALL, random_features, write_trident
 
 from napari_moozy import MoozyError, analyze_case, load_case
-from napari_moozy.cohort.evaluation import geometry, probes, splits, torch_probes
-from napari_moozy.cohort.evaluation.metrics import kaplan_meier, survival_scores
-from napari_moozy.cohort.evaluation.scores import run_trial
-from napari_moozy.cohort.evaluation.splits import Fold
+from napari_moozy.cohort.evaluation import geometry
+from napari_moozy.cohort.evaluation.predictors import torch_probes
+from napari_moozy.cohort.evaluation.predictors.fitting import Fitter
+from napari_moozy.cohort.evaluation.scoring.metrics import survival_scores
+from napari_moozy.cohort.evaluation.tasks import splits
+from napari_moozy.cohort.evaluation.tasks.splits import Fold
+from napari_moozy.cohort.evaluation.tasks.targets import Targets
 from napari_moozy.cohort.similar_cases import CaseIndex
 from napari_moozy.heatmaps.projection import place_among, project_cohort
 from napari_moozy.store.cohort import load_cohort
@@ -37,37 +39,24 @@ PLAIN = Fold(np.arange(60), np.arange(0), np.arange(60, 90))
 @pytest.fixture
 def scores(cli, cohort_folder, monkeypatch):
     monkeypatch.setattr(torch_probes, "_EPOCHS", 30)
-    monkeypatch.setattr(torch_probes, "_ABMIL_EPOCHS", 3)
-    return lambda *it, folder=cohort_folder: json.loads(cli("evaluate", folder, *it, "--json").out)
+    usual = "--epochs=3", "--resamples=100", "--json"
+    return lambda *it, folder=cohort_folder: json.loads(cli("evaluate", folder, *it, *usual).out)
+
+
+def fitter(kind, labels):
+    return Fitter(kind, Targets("classes", labels, tuple("abc"[: labels.max() + 1])), 0, lambda: 0)
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-def test_probes_and_metrics_agree_with_scikit_learn(classes):
+def test_probes_agree_with_scikit_learn(classes):
     y = np.minimum(LABELS, classes - 1)
     peers = (
         LogisticRegression(C=0.5, class_weight="balanced", max_iter=500),
         KNeighborsClassifier(8),
     )
-    ours = (probes.fit_linear, probes.linear_chances), (probes.fit_knn, probes.knn_chances)
-    for peer, (fit, predict) in zip(peers, ours, strict=True):
+    for peer, kind in zip(peers, ("linear", "knn"), strict=True):
         expected = make_pipeline(StandardScaler(), peer).fit(X[:60], y[:60]).predict_proba(X[60:])
-        np.testing.assert_allclose(predict(fit(X, y, PLAIN), X[60:]), expected, atol=1e-3)
-    chances = np.vstack([np.zeros((60, classes)), expected])
-    trial = run_trial(
-        lambda _: chances.__getitem__, probes.Targets(y, tuple("abc"[:classes])), [PLAIN]
-    )
-    truth, predicted = y[60:], expected.argmax(1)
-    auc = metrics.roc_auc_score(
-        truth, expected if classes > 2 else expected[:, 1], multi_class="ovr", average="weighted"
-    )
-    assert {name: it["mean"] for name, it in trial.metrics.items()} == pytest.approx(
-        {
-            "auc": auc,
-            "balanced_accuracy": metrics.balanced_accuracy_score(truth, predicted),
-            "weighted_f1": metrics.f1_score(truth, predicted, average="weighted"),
-            "macro_f1": metrics.f1_score(truth, predicted, average="macro"),
-        }
-    )
+        np.testing.assert_allclose(fitter(kind, y).test(X, PLAIN)[0].predicted, expected, atol=1e-3)
 
 
 @given(st.integers(0, 999))
@@ -80,7 +69,6 @@ def test_survival_agrees_with_scikit_survival(seed):
     )
     expected = concordance_index_censored(events, times, risks)[0]
     assert survival_scores(times, events, risks)["c_index"] == pytest.approx(expected)
-    np.testing.assert_allclose(kaplan_meier(times, events), kaplan_meier_estimator(events, times))
 
 
 @given(st.integers(0, 999))
@@ -110,10 +98,9 @@ def test_a_minus_among_pluses_is_a_class_and_blanks_are_counted(scores, relabell
 def test_test_cases_have_no_say_in_a_fit():
     fold, other = splits.with_inner_split(PLAIN, LABELS, np.arange(90), 0), X.copy()
     other[60:] *= 100
-    for fit in (probes.fit_linear, probes.fit_knn):
-        np.testing.assert_equal(
-            fit(X, LABELS, fold), fit(other, np.r_[LABELS[:60], [0] * 30], fold)
-        )
+    for kind in ("linear", "knn"):
+        changed = fitter(kind, np.r_[LABELS[:60], [0] * 30]).test(other, fold)[1]
+        np.testing.assert_equal(fitter(kind, LABELS).test(X, fold)[1], changed)
 
 
 def test_compactness_counts_planted_components():
@@ -142,10 +129,8 @@ def test_stability_is_the_share_of_cosine_neighbours_that_a_subsample_holds():
 @pytest.mark.parametrize("probe", ["linear", "mlp", "knn"])
 def test_a_planted_signal_is_found(scores, probe):
     found = scores("--label", "LESION", "--probe", probe)
-    assert (found["cases"], set(found["metrics"])) == (
-        40,
-        {"auc", "balanced_accuracy", "weighted_f1", "macro_f1"},
-    )
+    assert found["cases"] == 40
+    assert list(found["metrics"])[:4] == ["auc", "balanced_accuracy", "weighted_f1", "macro_f1"]
     assert found["metrics"]["auc"]["mean"] > 0.9
 
 
@@ -225,7 +210,7 @@ def test_bad_labels_are_refused_with_their_rows(cli, relabelled):
         (("--label", "grade"), "too few with rare (rows 2, 4)"),
         (("--label", "stage"), "no column of labels called stage"),
         (("--time", "days", "--event", "grade"), "row 2: grade is rare"),
-        (("--time", "days"), "See --label, --time, --event."),
+        (("--time", "days"), "See --label, --value, --time, --event."),
     ):
         run = cli("evaluate", folder, *arguments)
         assert (run.status, message in run.err) == (2, True), run.err
@@ -238,6 +223,7 @@ def test_bad_labels_are_refused_with_their_rows(cli, relabelled):
         ("--label", "lesion"),
         ("--label", "lesion", "--probe", "mlp"),
         ("--time", "days", "--event", "event"),
+        ("--value", "days"),
     ],
 )
 def test_a_saved_probe_predicts_with_its_evidence(cli, scores, tmp_path, asked):
@@ -255,9 +241,13 @@ def test_a_saved_probe_predicts_with_its_evidence(cli, scores, tmp_path, asked):
     case = load_case(tmp_path / "case")
     (prediction,) = case.predictions
     assert f"{next(iter(found['metrics'].values()))['mean']:.3f}" in prediction.basis
-    assert prediction.risk is not None or prediction.probabilities["yes"] > 0.5
+    assert (
+        prediction.risk
+        or 0 < (prediction.value or 0) < 600
+        or prediction.probabilities["yes"] > 0.5
+    )
     evidence = case.slides[0].maps[
-        "evidence:days probe" if prediction.risk else "evidence:lesion probe=yes"
+        "evidence:lesion probe=yes" if prediction.probabilities else "evidence:days probe"
     ]
     assert np.isfinite(evidence).all()
     if prediction.probabilities:

@@ -54,7 +54,7 @@ def evaluate(cli, trained, tmp_path):
                 "cohort", table, "--slides", slides, "-o", cohort, "--model", model, "--no-heatmaps"
             )
             assert made.status == 0, made.err
-        done = cli("evaluate", cohort, "--label=coin", "--json", *options)
+        done = cli("evaluate", cohort, "--label=coin", "--json", "--resamples=100", *options)
         return json.loads(done.out) if done.status == 0 else done.err
 
     return run

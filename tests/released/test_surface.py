@@ -117,6 +117,9 @@ def test_commands_keep_their_arguments_and_options(released, program):
     today = commands_of(program)
     for usage in today.values():
         as_released(usage["options"].get("--magnification"))
+    for flag in ("--label", "--compare") if "evaluate" in today else ():
+        # These may now repeat. Given once, each does what it did.
+        today["evaluate"]["options"][flag]["repeats"] = False
     assert_holds(today, released["commands"][program], 0)
     for name, usage in released["commands"][program].items():
         for part, known in usage.items():

@@ -213,7 +213,8 @@ def test_a_cohorts_areas_are_columns_that_follow_its_cases(teach, cli, tmp_path)
     assert shares == pytest.approx([count / 12 for count in columns], abs=1e-5)
     assert load_case(tmp_path / "c/cases/p3").classifier.classes == ("Tumor", "Stroma")
     assert cli("evaluate", "c", "--label", "Tumor high or low").status == 0
-    scores = json.loads(cli("evaluate", "c", "--label=large", "--baselines", "--json").out)
+    quickly = "--epochs=2", "--resamples=100", "--json"
+    scores = json.loads(cli("evaluate", "c", "--label=large", "--baselines", *quickly).out)
     assert scores["baselines"]["tissue"]["auc"]["mean"] == 1
     (tmp_path / "c/tissue.csv").write_text("case_id,mine\np1,1\n")
     assert load_cohort(tmp_path / "c").columns == ["large"]

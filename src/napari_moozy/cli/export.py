@@ -1,8 +1,8 @@
-"""``napari-moozy export`` writes a saved case in the formats of the table."""
+"""``napari-moozy export`` writes a saved case in the formats of the table, or else a cohort."""
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -14,14 +14,14 @@ from napari_moozy.flags import Command, flag_of, with_flags
 
 
 def export(
-    case: Annotated[Path, Argument(metavar="CASE", readable=False)],
+    case: Annotated[Path, Argument(metavar="CASE|COHORT", readable=False)],
     wanted: list[tuple[ExportFormat, Path]],
     kind: MapOption = None,
     cohort: Annotated[
         Path | None, Option(metavar="DIR", help="Add its most similar cases to the report.")
     ] = None,
     label: Annotated[
-        str | None, Option(metavar="COLUMN", help="Of the cohort, to show beside them.")
+        str | None, Option(metavar="COLUMN", help="Of the cohort: beside those, or on its map.")
     ] = None,
     neutral_names: Annotated[
         bool, Option("--neutral-names", help="Replace names; leave out times and typed text.")
@@ -31,8 +31,36 @@ def export(
         Option("--keep-notes", help="With --neutral-names, keep typed text, less known names."),
     ] = False,
     wait_for_umap: WaitOption = False,
+    h5ad: Annotated[
+        Path | None, Option(metavar="F.h5ad", help="Of a cohort: its --csv table as AnnData.")
+    ] = None,
+    probe: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Of a cohort: add predictions. Repeats.")
+    ] = None,
+    figures: Annotated[
+        Path | None, Option(metavar="DIR", help="Of a cohort: its map as PDF, SVG and CSV.")
+    ] = None,
+    layout: Annotated[
+        Literal["PCA", "UMAP", "t-SNE"], Option(case_sensitive=False, help="Of that map.")
+    ] = "PCA",
 ) -> None:
-    """Hand on a saved case: a report, annotations, a table or overlays."""
+    """Hand on a saved case as a report, annotations, a table or overlays; or a cohort."""
+    from napari_moozy.store.cohort import MANIFEST, is_cohort_folder
+
+    if is_cohort_folder(case) or case.name == MANIFEST:
+        from napari_moozy.cli.cohorts.export import export_cohort
+
+        tables = [path for exporter, path in wanted if exporter is EXPORT_FORMATS["csv"]]
+        is_of_case = len(tables) < len(wanted) or kind or cohort or neutral_names or keep_notes
+        if is_of_case or not (tables or h5ad or figures):
+            raise MoozyError(
+                f"{case} is a cohort, which takes --csv, --h5ad and --figures, and keeps its "
+                "names. For the other options, give one of the folders in its cases."
+            )
+        export_cohort(case, next(iter(tables), None), h5ad, probe or [], figures, layout, label)
+        return
+    if h5ad or probe or figures:
+        raise MoozyError(f"{case} is not a cohort, which --h5ad, --probe and --figures are for.")
     if not wanted:
         raise MoozyError(f"Say what to export: {', '.join(map(flag_of, EXPORT_FORMATS))}.")
     if keep_notes and not neutral_names:

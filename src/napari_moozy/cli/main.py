@@ -10,14 +10,15 @@ from napari_moozy.cli.analyze import analyze
 from napari_moozy.cli.cache import cache
 from napari_moozy.cli.check import check
 from napari_moozy.cli.cohort import cohort
+from napari_moozy.cli.cohorts.evaluate import with_settings
+from napari_moozy.cli.cohorts.predict import predict
+from napari_moozy.cli.cohorts.reviews import reviews
 from napari_moozy.cli.doctor import doctor
-from napari_moozy.cli.evaluate import evaluate
 from napari_moozy.cli.export import with_format_flags
 from napari_moozy.cli.extract import extract
 from napari_moozy.cli.info import info
 from napari_moozy.cli.models import models
 from napari_moozy.cli.options import with_analysis_options
-from napari_moozy.cli.reviews import reviews
 from napari_moozy.cli.teach import teach
 from napari_moozy.cli.terminal import explained
 from napari_moozy.cli.view import demo, view
@@ -37,7 +38,8 @@ for command in (
     check,
     with_format_flags(),
     with_table_options(with_analysis_options(cohort, *_FEATURES, *_COHORT)),
-    evaluate,
+    with_settings(),
+    predict,
     reviews,
     with_table_options(with_analysis_options(info, *_PATCHES)),
     models,

@@ -12,7 +12,7 @@ import numpy as np
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Floats, Ints
 from napari_moozy.store.case import CaseResult
-from napari_moozy.store.cohort import SLIDE_COLUMN, Cohort
+from napari_moozy.store.cohort import Cohort
 from napari_moozy.store.files.atomic import write_atomically
 from napari_moozy.store.files.user_folders import cache_folder
 from napari_moozy.tables.classes import commonest_spellings
@@ -74,7 +74,7 @@ def lay_out(
 def colouring(cohort: Cohort, of_slides: bool, column: str | None) -> Colouring:
     """Colour points by a column: by its numbers if it has many, or else by its commonest labels."""
     table = cohort.labels
-    rows_of_points = _rows_of_slides(cohort) if of_slides else cohort.rows
+    rows_of_points = cohort.slide_rows if of_slides else cohort.rows
     cells = table.texts(column) if column else [None] * len(table.rows)
     spellings, texts = commonest_spellings(cells), []
     for rows in rows_of_points:
@@ -91,12 +91,3 @@ def colouring(cohort: Cohort, of_slides: bool, column: str | None) -> Colouring:
     numbering = {name: number for number, name in enumerate(shown)}
     groups = np.array([numbering.get(text, len(shown)) for text in texts])
     return Colouring(groups, [*shown, "(other)"] if len(counts) > len(shown) else shown, texts)
-
-
-def _rows_of_slides(cohort: Cohort) -> list[list[int]]:
-    """Give the rows of the table that name each slide, or else all of its case's."""
-    names = cohort.labels.texts(SLIDE_COLUMN)
-    return [
-        [row for row in cohort.rows[case] if names[row] == name] or cohort.rows[case]
-        for case, name in zip(cohort.slide_case.tolist(), cohort.slide_names, strict=True)
-    ]

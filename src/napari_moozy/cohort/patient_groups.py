@@ -6,6 +6,8 @@ from collections.abc import Collection, Hashable, Iterable, Sequence
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
+from napari_moozy.records import Ints
+
 _CANDIDATES = 64
 
 
@@ -17,6 +19,14 @@ def connected_groups(links: Sequence[Iterable[Hashable]]) -> list[list[int]]:
         for key in keys:
             groups.merge(first_with.setdefault(key, sample), sample)
     return sorted(sorted(group) for group in groups.subsets())
+
+
+def group_numbers(links: Sequence[Iterable[Hashable]]) -> Ints:
+    """Give each sample the number of its connected group."""
+    numbers = np.empty(len(links), np.int64)
+    for number, samples in enumerate(connected_groups(links)):
+        numbers[samples] = number
+    return numbers
 
 
 def hold_out(

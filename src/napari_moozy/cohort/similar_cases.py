@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from napari_moozy.cohort.patient_groups import connected_groups
+from napari_moozy.cohort.patient_groups import group_numbers
 from napari_moozy.records import Ints, Neighbour, Neighbours
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.cohort import Cohort
@@ -18,15 +18,12 @@ def patient_numbers(cohort: Cohort) -> Ints:
     links: list[list[tuple[str, str]]] = [[] for _ in cohort.case_ids]
     for case, content in zip(cohort.slide_case.tolist(), cohort.slide_fingerprints, strict=True):
         links[case].append(("file", content))
-    for case, patient in _named_patients(cohort):
+    for case, patient in named_patients(cohort):
         links[case].append(("patient", patient))
-    numbers = np.empty(len(links), np.int64)
-    for number, cases in enumerate(connected_groups(links)):
-        numbers[cases] = number
-    return numbers
+    return group_numbers(links)
 
 
-def _named_patients(cohort: Cohort) -> Iterator[tuple[int, str]]:
+def named_patients(cohort: Cohort) -> Iterator[tuple[int, str]]:
     """Yield each case with each caseless name that a patient column gives it."""
     if column := cohort.labels.patient_column:
         names = cohort.labels.texts(column)
@@ -43,7 +40,7 @@ class CaseIndex:
         self._rows = cohort.rows  # Found while the cohort opens, not by the first search.
         self._lengths = np.sqrt(np.einsum("cd,cd->c", cohort.embeddings, cohort.embeddings))
         self._by_key = dict(zip(cohort.slide_fingerprints, cohort.slide_case.tolist(), strict=True))
-        self._by_key |= {patient: case for case, patient in _named_patients(cohort)}
+        self._by_key |= {patient: case for case, patient in named_patients(cohort)}
         self._by_key |= {name.casefold(): case for case, name in enumerate(cohort.case_ids)}
 
     def nearest(self, result: CaseResult, column: str | None = None) -> Neighbours:

@@ -70,7 +70,7 @@ EXPORT_FORMATS = {
     ),
     "csv": ExportFormat(
         "Table of patches",
-        "A CSV file with each patch's position and values.",
+        "A CSV file with each patch's position and values; of a cohort, each case's.",
         {".csv": "napari_moozy.export.csv:patch_table_bytes"},
         marker=_OUR_TABLE,
     ),

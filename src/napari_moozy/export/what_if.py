@@ -59,7 +59,7 @@ def _changed_predictions(
         if after is None:
             continue
         (was, old), (now, new) = prediction_lines(before)[0], prediction_lines(after)[0]
-        if before.risk is not None:
+        if not before.probabilities:
             risks.append(f"For {title}, {old} " + ("stays." if old == new else f"becomes {new}."))
         elif was != now:
             changed.append(f"The prediction of {title} changes from {was} to {now}.")

@@ -55,10 +55,15 @@ def check_file(kind: ExportFormat, path: Path) -> None:
     if ending_of(path) not in kind.writers or path.is_dir():
         endings = " or ".join(kind.writers)
         raise MoozyError(f"{path} cannot hold that export. Give a file that ends in {endings}.")
+    require_own_file(path, kind.marker)
+
+
+def require_own_file(path: Path, marker: bytes | None) -> None:
+    """Refuse a path that cannot be written, or whose file does not begin as ``marker`` says."""
     require_writable(path.parent)
     with writing_to(path):
         held = path.read_bytes() if path.exists() else b""
-    if held and not (kind.marker and re.match(kind.marker, held)):
+    if held and not (marker and re.match(marker, held)):
         raise MoozyError(f"{path} exists, and is not an earlier export. Choose another name.")
 
 

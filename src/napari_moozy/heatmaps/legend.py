@@ -82,9 +82,11 @@ def scale_line(within_slide: bool) -> str:
 
 
 def prediction_lines(prediction: Prediction) -> list[tuple[str | None, str]]:
-    """Give (class, chance in words) for each class, likeliest first, or (None, the risk)."""
+    """Give (class, chance in words) for each class, likeliest first, or (None, the number)."""
     if prediction.risk is not None:
         return [(None, f"risk {prediction.risk:.2f}")]
+    if prediction.value is not None:
+        return [(None, f"{prediction.value:.4g}")]
     ranked = sorted(prediction.probabilities.items(), key=lambda item: -item[1])
     return [(name, f"{chance:.0%}") for name, chance in ranked]
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from napari_moozy.models.layers.dropout import NO_DROPOUT, SeededDropout
 
 HeadKind = Literal["mlp", "linear"]
+TaskKind = Literal["classification", "survival", "regression"]
 
 
 @dataclass(frozen=True)
@@ -16,14 +17,14 @@ class Task:
     """A classification task has classes; a survival task has the edges of its time bins."""
 
     name: str
-    kind: Literal["classification", "survival"]
+    kind: TaskKind
     level: Literal["case", "slide"]
     classes: tuple[str, ...] = ()
     edges: tuple[float, ...] = ()
 
     @property
     def outputs(self) -> int:
-        """A head has one output for each class, or for each time bin."""
+        """A head has one output for each class or time bin, or else one for the value."""
         return len(self.classes) if self.kind == "classification" else len(self.edges) + 1
 
 
@@ -41,7 +42,7 @@ class Head(nn.Module):
         widths = (width, *(hidden_widths(width) if kind == "mlp" else ()), outputs)
         self.dropout = dropout
         self.norm = nn.LayerNorm(width) if kind == "mlp" else None
-        self.gelu = nn.GELU()
+        self.gelu: nn.Module = nn.GELU()
         self.layers = nn.ModuleList(map(nn.Linear, widths, widths[1:]))
 
     def forward(self, embedding: Tensor, dropout: SeededDropout = NO_DROPOUT) -> Tensor:
@@ -52,6 +53,14 @@ class Head(nn.Module):
         for index, layer in enumerate(self.layers[:-1]):
             hidden = dropout.at(index).drop_units(self.gelu(layer(hidden)), self.dropout)
         return self.layers[-1](hidden)
+
+
+class SelfDroppingHead(Head):
+    """This MLP head draws its own dropout while it trains, as torch's layers do."""
+
+    def __init__(self, width: int, outputs: int, dropout: float) -> None:
+        super().__init__("mlp", width, outputs, 0)
+        self.gelu = nn.Sequential(nn.GELU(), nn.Dropout(dropout))
 
 
 class TaskHeads(nn.Module):

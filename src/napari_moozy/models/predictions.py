@@ -51,6 +51,8 @@ class CasePredictions:
             for slide, outputs in zip(slides, logits.detach(), strict=True):
                 if task.kind == "survival":
                     predictions.append(Prediction(task.name, slide, {}, float(risk(outputs))))
+                elif task.kind == "regression":
+                    predictions.append(Prediction(task.name, slide, {}, value=float(outputs)))
                 else:
                     chances = dict(zip(task.classes, outputs.softmax(0).tolist(), strict=True))
                     predictions.append(Prediction(task.name, slide, chances))
@@ -61,20 +63,22 @@ class CasePredictions:
         return {EVIDENCE + target: self.direction(self._score(target)) for target in targets}
 
     def _score(self, target: str) -> Tensor:
-        """Give a class's log-odds, or the risk. Slides' scores are independent, and add up."""
+        """Give a class's log-odds, the risk or the value. Those of single slides add up."""
         task = next(task for task in self._logits if target in targets_of(task))
         logits = self._logits[task]
         if task.kind == "survival":
             return risk(logits).sum()
+        if task.kind == "regression":
+            return logits.sum()
         chosen = targets_of(task).index(target)
         others = torch.cat([logits[:, :chosen], logits[:, chosen + 1 :]], dim=1)
         return (logits[:, chosen] - others.logsumexp(1)).sum()
 
 
-def only_head(task: str, classes: tuple[str, ...], head: Head) -> TaskHeads:
-    """Wrap one case-level head, such as a probe's. With no classes, it predicts survival."""
+def only_head(task: Task, head: Head) -> TaskHeads:
+    """Wrap one head, such as a probe's."""
     heads = TaskHeads((), "linear", 0)
-    heads.tasks = (Task(task, "classification" if classes else "survival", "case", classes),)
+    heads.tasks = (task,)
     heads.heads.append(head)
     return heads
 
@@ -90,5 +94,5 @@ def as_array(tensor: Tensor) -> Floats:
 
 
 def targets_of(task: Task) -> list[str]:
-    """List what an evidence map can explain of a task: each class, or the risk."""
+    """List what an evidence map can explain of a task: each class, or its one number."""
     return [evidence_target(task.name, name) for name in task.classes or [None]]

@@ -132,11 +132,11 @@ def _movement_from(whole: CaseEncoding, target: str) -> Callable[[CaseEncoding],
 
 
 def _score(encoding: CaseEncoding, target: str) -> float:
-    """Give what an evidence map explains: a class's log-odds or a risk, summed over any slides."""
+    """Give what an evidence map explains: a log-odds, risk or value, summed over any slides."""
     total = 0.0
     for prediction in encoding.predictions:
-        if prediction.risk is not None and prediction.task == target:
-            total += prediction.risk
+        if prediction.task == target:
+            total += prediction.risk or prediction.value or 0
         chances = prediction.probabilities
         for name in (name for name in chances if evidence_target(prediction.task, name) == target):
             others = sum(chance for other, chance in chances.items() if other != name)

@@ -208,6 +208,20 @@ class Cohort:
             by_case.setdefault(case_id, []).append(row)
         return [by_case.get(case_id, []) for case_id in self.case_ids]
 
+    @cached_property
+    def slide_rows(self) -> list[list[int]]:
+        """These are the rows of the labels that name each slide, or else all of its case's."""
+        names = self.labels.texts(SLIDE_COLUMN)
+        return [
+            [row for row in self.rows[case] if names[row] == name] or self.rows[case]
+            for case, name in zip(self.slide_case.tolist(), self.slide_names, strict=True)
+        ]
+
+    def case_warnings(self) -> list[str]:
+        """Read each case's warnings, which are those in ``status.csv``."""
+        with reading_hdf5(self.folder / EMBEDDINGS, _RUN_AGAIN) as file:
+            return read_texts(file["warnings"], len(self.case_ids))
+
     def array(self, name: str) -> Floats:
         """Read ``patch_mean`` or ``slides/features``, which few callers need."""
         with reading_hdf5(self.folder / EMBEDDINGS, _RUN_AGAIN) as file:

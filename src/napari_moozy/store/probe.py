@@ -29,15 +29,34 @@ class Probe:
     """A probe predicts a task from a case's embedding, having been fitted to so many ``cases``."""
 
     task: str
-    kind: str  # linear, mlp, knn or survival
+    kind: str  # linear, mlp, knn, survival or ridge
     classes: tuple[str, ...]
     cases: int
-    score: str  # in cross-validation
+    score: str
     method: Method
     slides: tuple[str, ...]  # the fingerprints of those that it has seen
     arrays: dict[str, Any]
     patch_method: int = 0  # the newest of its cohort's; 0 if that is another tool's, or not known
     is_sampled: bool = False  # Cases of its cohort rested on a sample of their patches.
+    of_slides: bool = False  # It takes a slide's embedding, and ``cases`` counts slides.
+    tested: int = 0  # on so many others; with 0, the score is that of cross-validation
+    positive: int = 1  # of two classes
+    threshold: float | None = None  # that its sensitivity was scored at, or its median risk
+
+    @property
+    def width(self) -> int:
+        """This is the width of the embeddings that it takes."""
+        return self.arrays["points" if self.kind == "knn" else "layers.0.weight"].shape[1]
+
+    @property
+    def basis(self) -> str:
+        """This says what it was fitted to, and how it scored."""
+        noun = "slides" if self.of_slides else "cases"
+        where = f"on {self.tested:,} others" if self.tested else "in cross-validation"
+        basis = f"Fitted ({self.kind}) to {self.cases:,} {noun}; {self.score} {where}."
+        if self.kind == "survival":
+            basis += " A risk only ranks cases: higher means an earlier event."
+        return basis + " Cases of its cohort were SAMPLED." * self.is_sampled
 
 
 def require_probe_destination(path: Path) -> None:
@@ -50,8 +69,10 @@ def save_probe(probe: Probe, path: Path) -> None:
     require_probe_destination(path)
     arrays = {f"arrays/{name}": array for name, array in probe.arrays.items()}
     about = json.dumps(asdict(replace(probe, arrays={})))
-    # The first release would apply a probe of sampled cases to full ones, with no word.
-    version = {VERSION_KEY: 2} if probe.is_sampled or probe.method.budget else {}
+    # With no word, the first release would apply a probe of sampled cases to full ones, or one of
+    # slides to cases, and it would take a value for a chance.
+    is_new = probe.is_sampled or probe.method.budget or probe.of_slides or probe.kind == "ridge"
+    version = {VERSION_KEY: 2} if is_new else {}
     write_file(path, hdf5_bytes({"about": about, **arrays}, {"/": version}))
 
 

@@ -17,7 +17,7 @@ from moozy_trainer.objectives.distillation import losses
 from moozy_trainer.objectives.distillation.masks import block_mask, ratio_ladder
 from moozy_trainer.objectives.supervised.loss import Weighting, label_loss
 from moozy_trainer.objectives.supervised.targets import FittedTask, Target, fit_task
-from napari_moozy.cohort.evaluation.metrics import survival_scores
+from napari_moozy.cohort.evaluation.scoring.metrics import survival_scores
 from napari_moozy.models import head_losses
 from napari_moozy.models.heads import Task, hidden_widths
 from napari_moozy.models.tokens import choose_tokens

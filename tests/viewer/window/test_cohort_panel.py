@@ -88,7 +88,20 @@ def test_from_a_table_to_a_probes_heatmap(window, qtbot, tmp_path, monkeypatch, 
     window.pick(window.case.header.save)
     assert "proves nothing" in load_case(state.folder).predictions[-1].basis
 
-    form = panel.evaluate.form
+    window.pick(panel.evaluate.table, tmp_path / "tested")
+    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_, **__: (str(next(saved)), ""))
+    saved = iter([tmp_path / "all", tmp_path / "cases"])
+    window.pick(panel.evaluate.predict, tmp_path / "lesion.probe")
+    window.pick(tab.export)
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path))
+    for button in (panel.evaluate.figures, tab.save):
+        window.pick(button)
+    for name in ("tested", "all", "cases", "map"):
+        assert len((tmp_path / f"{name}.csv").read_text().splitlines()) == 13
+    assert (tmp_path / "roc.svg").exists()
+    assert "TOO FEW" in panel.evaluate.warnings.text()
+
+    form = panel.evaluate.form.main
     form["column"].value, form["event"].value = "survival_days", "lesion"
     form["event_is"].value = "absent"
     panel.evaluate.run.click()

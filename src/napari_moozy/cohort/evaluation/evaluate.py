@@ -1,189 +1,220 @@
-"""Test a probe on a cohort, and fit one to keep. Only some probes import torch."""
+"""Test a probe on one task, beside other models and the baselines."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from importlib.metadata import version
+from typing import Any
 
 import numpy as np
-from cachetools import LRUCache, cached
 
-from napari_moozy.cohort.evaluation import geometry, probes, scores
-from napari_moozy.cohort.evaluation.leaks import seen_cases
-from napari_moozy.cohort.evaluation.probes import Arrays
-from napari_moozy.cohort.evaluation.scores import BASELINE_WORDS, Evaluation, Predict, Trial
-from napari_moozy.cohort.evaluation.splits import Fold, with_inner_split
-from napari_moozy.cohort.evaluation.task import EvaluationSettings, LabelledTask, labelled_task
+from napari_moozy.cohort.evaluation import geometry
+from napari_moozy.cohort.evaluation.cautions import warn_of_few
+from napari_moozy.cohort.evaluation.predictors import covariates
+from napari_moozy.cohort.evaluation.predictors.fitting import Fitter, probe_kind
+from napari_moozy.cohort.evaluation.predictors.probes import Arrays
+from napari_moozy.cohort.evaluation.result import EMBEDDING, Evaluation, Trial
+from napari_moozy.cohort.evaluation.risk_groups import risk_groups
+from napari_moozy.cohort.evaluation.scoring.scores import HeldOut, Scorer, Scores
+from napari_moozy.cohort.evaluation.settings import MIL_NAMES, EvaluationSettings
+from napari_moozy.cohort.evaluation.sites import study_sites, warn_of_sites
+from napari_moozy.cohort.evaluation.tasks.protocols import choose_protocol
+from napari_moozy.cohort.evaluation.tasks.samples import Samples
+from napari_moozy.cohort.evaluation.tasks.splits import Fold
+from napari_moozy.cohort.evaluation.tasks.task import Cohorts, LabelledTask, labelled_task
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Floats, Progress
-from napari_moozy.store.case import load_case
 from napari_moozy.store.cohort import Cohort
-from napari_moozy.store.cohort_tissue import LEVEL, SHARE
-from napari_moozy.store.probe import Probe
+from napari_moozy.store.cohort_tissue import LEVEL, MM2, SHARE
 from napari_moozy.tables.wording import Say, listed
 
-_FEATURE_BYTES_HELD = 4 * 2**30
+_FEWEST_GROUPS_TO_RESAMPLE = 10
+_LIBRARIES = ("napari-moozy", "numpy", "scipy", "scikit-learn", "lifelines", "torch", "torchmil")
 
 
-def evaluate(
-    cohort: Cohort,
-    settings: EvaluationSettings,
-    say: Say,
-    progress: Progress,
-    compared: Cohort | None = None,
-) -> tuple[Evaluation, Callable[[], Probe]]:
-    """Cross-validate a probe. Give the scores, and a function that fits it to every case.
+class TaskEvaluator:
+    """Making one checks a task's labels and folds, so that a mistake is refused before any work."""
 
-    A ``compared`` cohort holds the same cases under another model, and gets the same folds.
-    """
-    warnings: list[str] = []
-    say = partial(_said_and_kept, say, warnings)
-    if cohort.mixture:
-        say(f"{cohort.mixture} A probe can learn that difference.")
-    sampled = [each for each in (cohort, compared) if each and each.sampling]
-    for each in sampled:
-        say(f"{each.folder}: {each.sampling}")
-    seen = seen_cases(cohort, say, progress)
-    seen |= seen_cases(compared, say, progress) if compared else set()
-    task = labelled_task(cohort, settings, say, compared, seen)
-    tester = _Tester(task, settings, progress)
-    x = cohort.embeddings[task.cases]
-    trial = tester.on_vectors(x, f"Testing the {tester.kind} probe")
-    if not trial.metrics:
-        raise MoozyError(
-            f"No test fold has an event before another's time in {task.name}. Add cases."
+    def __init__(
+        self,
+        cohorts: Cohorts,
+        column: str,
+        settings: EvaluationSettings,
+        seen: set[str],
+        warnings: list[str],
+        say: Say,
+    ) -> None:
+        self._cohorts, self._settings = cohorts, settings
+        self._warnings, self._tell = dict.fromkeys(warnings), say
+        self._task = task = labelled_task(cohorts, column, settings, seen, self._say)
+        self._protocol = choose_protocol(task, settings, self._say)
+        self._covariates = None
+        if settings.covariates:
+            self._covariates = covariates.read_covariates(task, settings, self._say)
+        if not (task.groups or task.is_outside):
+            warn_of_sites(task, self._say)
+
+    def run(self, progress: Progress) -> Evaluation:
+        """Fit and score every predictor."""
+        task, settings, folds = self._task, self._settings, self._protocol.folds
+        tested = np.unique(np.concatenate([fold.test for fold in folds]))
+        clusters, resampled = self._clusters(tested)
+        scorer = Scorer(task.targets, clusters, settings.resamples, settings.seed)
+        tester = _Tester(task, folds, settings, scorer, progress)
+        x = task.joined(Samples.embeddings)
+        model = self._cohorts.own.manifest.method.model
+        name = f"A: {model.name}" if self._cohorts.compared else f"{task.own.noun} embedding"
+        main, arrays = tester.on_vectors(f"{name[0].upper()}{name[1:]}, {tester.kind}", x)
+        if task.targets.headline not in main.scores.metrics:
+            raise MoozyError(
+                f"No test fold has an event before another's time in {task.name}. Add cases."
+            )
+        warn_of_few(task, tested, main.scores, self._say)
+        trials = {EMBEDDING: main, **dict(self._other_trials(tester, x))}
+        sites = groups = None
+        if task.groups:
+            progress(f"Predicting {task.group_column}", 0, 0)
+            sites = study_sites(task, x, main.held_out, settings.seed)
+        if task.targets.kind == "survival":
+            groups = risk_groups(task.targets, task.patients, main.held_out)
+        embeddings = Samples.of(self._cohorts.own, settings.per_slide).embeddings()
+        return Evaluation(
+            task,
+            settings,
+            tester.kind,
+            self._protocol,
+            trials,
+            arrays,
+            resampled,
+            tuple(self._warnings),
+            geometry.compactness(embeddings),
+            geometry.stability(embeddings),
+            _provenance(self._cohorts.own, settings),
+            sites,
+            groups,
         )
-    if undefined := sum(not {"auc", "c_index"} & fold.keys() for fold in trial.by_fold):
-        say(f"{undefined} fold(s) lack a class or an event, and so are not in the AUC or C.")
-    baselines = {}
-    if settings.baselines:
-        sums = np.zeros_like(cohort.embeddings)
-        np.add.at(sums, cohort.slide_case, cohort.array("slides/features"))
-        slide_mean = (sums / np.bincount(cohort.slide_case)[:, None]).astype(np.float32)
-        means = {"slide_mean": slide_mean, "patch_mean": cohort.array("patch_mean")}
-        # A label that was made from the shares is no test of them.
-        if not task.name.endswith(LEVEL) and (shares := _tissue_shares(cohort, say)) is not None:
-            means["tissue"] = shares
-        for name, vectors in means.items():
-            baselines[name] = tester.on_vectors(vectors[task.cases], BASELINE_WORDS[name])
-        baselines["abmil"] = tester.on_patches(cohort)
-    comparison = None
-    if compared is not None:
-        by_id = dict(zip(compared.case_ids, compared.embeddings, strict=True))
-        vectors = np.stack([by_id[cohort.case_ids[case]] for case in task.cases])
-        other_trial = tester.on_vectors(vectors, "Testing the other model")
-        comparison = scores.ComparedModel(compared.manifest.method.model, other_trial)
-    evaluation = Evaluation(
-        task.name,
-        tester.kind,
-        task.protocol,
-        cohort.manifest.method.model,
-        task.targets,
-        len(set(task.patients)),
-        task.unlabelled,
-        trial,
-        baselines,
-        geometry.compactness(cohort.embeddings),
-        geometry.stability(cohort.embeddings),
-        comparison,
-        task.event,
-        is_sampled=bool(sampled),
-        scores_seen=task.scores_seen,
-        warnings=tuple(warnings),
-    )
 
-    def fit_to_all() -> Probe:
-        every = np.arange(len(x))
-        fold = Fold(every, every[:0], every[:0])
-        fold = with_inner_split(fold, task.targets.values, task.patients, settings.seed)
-        arrays = tester.fit(x, fold, lambda: progress("Fitting the probe", 0, 0))
-        score = evaluation.headline + (", tuned on the test folds" if settings.tune_on_test else "")
-        score += "" if cohort.manifest.has_patients else ", with patients unknown"
-        score += ", NOT HELD OUT from the model's training" if task.scores_seen else ""
-        used = np.flatnonzero(np.isin(cohort.slide_case, task.cases))
-        slides = tuple(cohort.slide_fingerprints[slide] for slide in used)
-        classes, method = task.targets.classes, cohort.manifest.method
-        made = method, slides, arrays, max(cohort.patch_methods)
-        return Probe(task.name, tester.kind, classes, len(x), score, *made, any(cohort.is_sampled))
+    def _say(self, text: str) -> None:
+        self._warnings[text] = None
+        self._tell(text)
 
-    return evaluation, fit_to_all
+    def _clusters(self, tested: np.ndarray) -> tuple[np.ndarray, str]:
+        """Give what the bootstrap draws. A site's patients share its errors, so whole sites."""
+        task = self._task
+        count = len(set(task.units[tested]))
+        if task.groups and count >= _FEWEST_GROUPS_TO_RESAMPLE:
+            return task.units, f"the patients, a whole {task.group_column} at a time"
+        if task.groups:
+            self._say(
+                f"Only {count} value(s) of {task.group_column} were tested, so the intervals hold "
+                "for more patients of those. A new one may score far outside them."
+            )
+        return task.patients, "the patients"
 
+    def _other_trials(self, tester: "_Tester", x: Floats) -> Iterator[tuple[str, Trial]]:
+        task = self._task
+        for number, compared in enumerate(self._cohorts.compared, 1):
+            theirs = Samples.of(compared, task.own.of_slides)
+            by_name = dict(zip(theirs.names, theirs.embeddings(), strict=True))
+            vectors = np.stack([by_name[name] for name in task.own.names])
+            model, letter = compared.manifest.method.model, chr(ord("A") + number)
+            words = f"{letter}: {model.name} in {compared.folder.name}, {tester.kind}"
+            yield letter, tester.on_vectors(words, vectors)[0]._replace(model=model)
+        for key, words, vectors in self._plain_vectors() if self._settings.baselines else ():
+            yield key, tester.on_vectors(words, vectors)[0]
+        if self._covariates:
+            yield from tester.on_covariates(*self._covariates, x)
+        if self._settings.mil_baselines:
+            yield from tester.on_patches()
 
-def _said_and_kept(say: Say, warnings: list[str], text: str) -> None:
-    if text not in warnings:
-        warnings.append(text)
-        say(text)
+    def _plain_vectors(self) -> Iterator[tuple[str, str, Floats]]:
+        """Yield the key, the name and the vectors of each baseline that needs no network."""
+        task = self._task
+        if not task.own.of_slides:
+            yield "slide_mean", "Mean of slide embeddings", task.joined(Samples.slide_means)
+        yield "patch_mean", "Mean of patch features", task.joined(Samples.patch_means)
+        # A label that was made from the areas is no test of them.
+        is_fair = not task.name.removesuffix(" (taught)").endswith((LEVEL, SHARE, MM2))
+        tissue, names = task.own.cohort.tissue, task.own.identifiers["case_id"]
+        if not (tissue and is_fair) or task.is_outside or task.own.of_slides:
+            return
+        if lacking := [name for name in names if name not in tissue]:
+            self._say(
+                f"The tissue classes were not tested, as these lack areas: {listed(lacking)}."
+            )
+            return
+        rows = (tissue[name].numbers for name in names)
+        shares = [[row[title] for title in row if title.endswith(SHARE)] for row in rows]
+        yield "tissue", "Shares of taught tissue classes", np.array(shares, np.float32)
 
 
-def predictions(kind: str, arrays: Arrays, x: Floats) -> Floats:
-    """Apply a probe to embeddings [cases, width].
-
-    Give chances [cases, classes] or risks [cases].
-    """
-    if kind in ("linear", "knn"):
-        return {"linear": probes.linear_chances, "knn": probes.knn_chances}[kind](arrays, x)
-    from napari_moozy.cohort.evaluation.torch_probes import head_predictions
-
-    return head_predictions(arrays, x, kind == "survival")
-
-
-def _tissue_shares(cohort: Cohort, say: Say) -> Floats | None:
-    """Give the shares [cases, classes] of taught tissue classes, if every case has them."""
-    if lacking := [name for name in cohort.case_ids if name not in cohort.tissue]:
-        if cohort.tissue:
-            say(f"The tissue classes were not tested, as these lack areas: {listed(lacking)}.")
-        return None
-    rows = (cohort.tissue[name].numbers for name in cohort.case_ids)
-    shares = [[row[title] for title in row if title.endswith(SHARE)] for row in rows]
-    return np.array(shares, np.float32)
-
-
-def _bytes_of(slides: list[Floats]) -> int:
-    return sum(slide.nbytes for slide in slides)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Tester:
-    """This fits and scores one kind of probe on a task's folds."""
+    """This makes trials of predictors on one task's folds."""
 
     task: LabelledTask
+    folds: list[Fold]
     settings: EvaluationSettings
+    scorer: Scorer
     progress: Progress
 
     @property
     def kind(self) -> str:
-        return self.settings.probe if self.settings.label else "survival"
+        return probe_kind(self.task.targets, self.settings.probe)
 
-    def fit(self, x: Floats, fold: Fold, beat: Callable[[], None]) -> Arrays:
-        beat()
-        if self.kind in ("linear", "knn"):
-            fit = {"linear": probes.fit_linear, "knn": probes.fit_knn}[self.kind]
-            return fit(x, self.task.targets.values, fold)
-        from napari_moozy.cohort.evaluation.torch_probes import fit_mlp, fit_survival
+    def on_vectors(self, words: str, x: Floats) -> tuple[Trial, Arrays]:
+        """Give the probe's trial on some vectors, and the last fold's probe."""
+        tests = self._each_fold(words, lambda fitter, fold: fitter.test(x, fold))
+        return self._trial(words, [predicted for predicted, _ in tests]), tests[-1][1]
 
-        train = fit_mlp if self.kind == "mlp" else fit_survival
-        return train(x, self.task.targets, fold, self.settings.seed, beat)
+    def on_covariates(
+        self, known: np.ndarray, names: str, x: Floats
+    ) -> Iterator[tuple[str, Trial]]:
+        def alone(fitter: Fitter, fold: Fold) -> HeldOut:
+            return covariates.from_covariates(fitter, known, fold)
 
-    def on_vectors(self, x: Floats, what: str) -> Trial:
-        def fit(fold: Fold) -> Predict:
-            arrays = self.fit(x, fold, self._beat(what, fold))
-            return lambda rows: predictions(self.kind, arrays, x[rows])
+        def together(fitter: Fitter, fold: Fold) -> HeldOut:
+            scores = covariates.embedding_scores(fitter, x, fold, self.task.units)
+            return covariates.from_covariates(fitter, np.hstack([known, scores]), fold)
 
-        return scores.run_trial(fit, self.task.targets, self.task.folds)
+        words = f"Covariates: {names}"
+        yield "covariates", self._trial(words, self._each_fold(words, alone))
+        words = "Covariates with the embedding"
+        trial = self._trial(words, self._each_fold(words, together))
+        yield "covariates_and_embedding", trial._replace(against="covariates")
 
-    def on_patches(self, cohort: Cohort) -> Trial:
-        from napari_moozy.cohort.evaluation.torch_probes import fit_abmil
+    def on_patches(self) -> Iterator[tuple[str, Trial]]:
+        from napari_moozy.cohort.evaluation.predictors.mil_baselines import train_baselines
 
-        @cached(LRUCache(_FEATURE_BYTES_HELD, _bytes_of))
-        def bags(case: int) -> list[Floats]:
-            slides = load_case(cohort.case_folder(self.task.cases[case])).slides
-            features = (slide.features.values for slide in slides)
-            return [values[values.any(axis=1)] for values in features]
+        trained = train_baselines(self.task, self.folds, self.settings, self.progress)
+        trials = {name: self._trial(MIL_NAMES[name], folds) for name, folds in trained.items()}
+        yield from trials.items()
+        if len(trials) > 1:
+            mean = Scores.mean_of([trial.scores for trial in trials.values()])
+            yield "mil_average", Trial(f"Mean of the {len(trials)} MIL baselines", mean, [])
 
-        def fit(fold: Fold) -> Predict:
-            beat = self._beat(BASELINE_WORDS["abmil"], fold)
-            return fit_abmil(bags, self.task.targets, fold, self.settings.seed, beat)
+    def _each_fold(self, words: str, test: Callable[[Fitter, Fold], Any]) -> list[Any]:
+        results = []
+        for done, fold in enumerate(self.folds):
+            beat = partial(self.progress, f"{words}, in folds", done, len(self.folds))
+            results.append(
+                test(Fitter(self.kind, self.task.targets, self.settings.seed, beat), fold)
+            )
+        return results
 
-        return scores.run_trial(fit, self.task.targets, self.task.folds)
+    def _trial(self, words: str, folds: list[HeldOut]) -> Trial:
+        report = partial(self.progress, f"{words}, in resamples")
+        return Trial(words, self.scorer.score(folds, report), folds)
 
-    def _beat(self, what: str, fold: Fold) -> Callable[[], None]:
-        return partial(self.progress, what, self.task.folds.index(fold), len(self.task.folds))
+
+def _provenance(cohort: Cohort, settings: EvaluationSettings) -> dict[str, Any]:
+    method = cohort.manifest.method
+    return {
+        "seed": settings.seed,
+        "resamples": settings.resamples,
+        "mil_epochs": settings.epochs if settings.mil_baselines else None,
+        "model_sha256": method.model.sha256,
+        "patch_encoder": method.patch_encoder,
+        "magnification": method.magnification,
+        "versions": {name: version(name) for name in _LIBRARIES},
+    }

@@ -15,7 +15,7 @@ from napari_moozy.cohort.seen_labels import (
     key_of_name,
     seen_by,
 )
-from napari_moozy.cohort.similar_cases import patient_numbers
+from napari_moozy.cohort.similar_cases import named_patients, patient_numbers
 from napari_moozy.errors import MoozyError
 from napari_moozy.pipeline.registry import MODELS
 from napari_moozy.records import Mask, Progress
@@ -53,6 +53,8 @@ def seen_cases(cohort: Cohort, say: Say, progress: Progress) -> set[str]:
     for case in range(len(is_seen)):
         progress("Looking for patients that the model has seen", case, len(is_seen))
         is_seen[case] = not seen.keys.isdisjoint(_keys_of(cohort, case))
+    for case, patient in named_patients(cohort):
+        is_seen[case] |= key_of_name("patient", patient) in seen.keys
     patients = patient_numbers(cohort)
     return {cohort.case_ids[case] for case in np.flatnonzero(np.isin(patients, patients[is_seen]))}
 
@@ -74,11 +76,6 @@ def _keys_of(cohort: Cohort, case: int) -> Iterator[str]:
     """Yield every key that a model may know one of a case's slides by."""
     folder, encoder = cohort.case_folder(case), cohort.manifest.method.patch_encoder
     yield key_of_name("patient", cohort.case_ids[case])
-    if column := cohort.labels.patient_column:
-        at = cohort.labels.header.index(column)
-        yield from (
-            key_of_name("patient", cohort.labels.rows[row][at]) for row in cohort.rows[case]
-        )
     try:
         slides = read_manifest(folder).slides
     except MoozyError as error:

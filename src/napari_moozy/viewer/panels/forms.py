@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from magicgui.widgets import CheckBox, ComboBox, Container, FileEdit, LineEdit, Slider
-from qtpy.QtWidgets import QLabel
+from magicgui.widgets import CheckBox, ComboBox, Container, FileEdit, LineEdit, Select, Slider
+from qtpy.QtWidgets import QAbstractItemView, QLabel
 
 from napari_moozy.viewer.panels.widgets import allow, narrow
 
+_LIST_LINES = 6
 _LABEL_PADDING = 14  # in pixels; napari adds about so much to a label's text
 
 
@@ -57,7 +58,9 @@ class Form:
             with field.changed.blocked():
                 field.choices = ()  # magicgui would keep the order of those that stay.
                 field.choices = lambda _: offered  # It resets a plain list when it is moved.
-                if chosen in field.choices:
+                if isinstance(field, Select):
+                    field.value = [value for value in chosen if value in field.choices]
+                elif chosen in field.choices:
                     field.value = chosen
 
     def allow(self, *names: str, unless: str | None) -> None:
@@ -77,6 +80,14 @@ def text_field(label: str, hint: str) -> LineEdit:
     """Make a line of text, which shows a hint while it is empty."""
     field = LineEdit(label=label)
     field.native.setPlaceholderText(hint)
+    return field
+
+
+def ticked_list(label: str, tip: str = "") -> Select:
+    """Make a short list, in which a click chooses a line or lets it go."""
+    field = Select(label=label, tooltip=tip)
+    field.native.setSelectionMode(QAbstractItemView.SelectionMode.MultiSelection)
+    field.native.setFixedHeight(_LIST_LINES * field.native.fontMetrics().lineSpacing())
     return field
 
 

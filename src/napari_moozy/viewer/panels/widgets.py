@@ -23,6 +23,7 @@ from qtpy.QtWidgets import (
     QVBoxLayout,
     QWidget,
 )
+from superqt import QCollapsible
 
 from napari_moozy.records import Pixels
 from napari_moozy.viewer.app import PANEL_WIDTH
@@ -222,6 +223,16 @@ def column(owner: QWidget, *parts: Any, stretch: QWidget | None = None) -> QVBox
         add = layout.addWidget if isinstance(part, QWidget) else layout.addLayout
         add(part, int(part is stretch))
     return layout
+
+
+def folded(title: str, content: QWidget) -> QWidget:
+    """Put a widget under a heading, which shows it when it is clicked."""
+    box = QCollapsible(title, collapsedIcon="▸", expandedIcon="▾")
+    box.setDuration(0)
+    box.addWidget(content)
+    for layout in (box.layout(), box.content().layout()):
+        layout.setContentsMargins(0, 0, 0, 0)
+    return box
 
 
 def png_picture(png: bytes, width: int) -> QPixmap:

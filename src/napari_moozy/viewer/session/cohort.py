@@ -1,9 +1,10 @@
 """The open cohort: its map, where the open case stands in it, and the evaluation of a probe."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from psygnal import Signal
 
@@ -18,16 +19,13 @@ from napari_moozy.store.case import CaseResult
 from napari_moozy.store.classifier import load_classifier
 from napari_moozy.store.cohort import load_cohort
 from napari_moozy.store.files.user_folders import cache_folder
-from napari_moozy.store.probe import Probe, save_probe
 from napari_moozy.viewer.background.threads import Jobs
 from napari_moozy.viewer.background.worker.call import WorkerCall
 from napari_moozy.viewer.background.worker.standby import FOR_MODELS, FOR_UMAP
 from napari_moozy.viewer.session.case import OpenCase
-from napari_moozy.viewer.session.events import BUSY, EXPORT, OPENING, RUN, Evented, Status
+from napari_moozy.viewer.session.events import BUSY, OPENING, RUN, Evented, Status
 
-if TYPE_CHECKING:  # It imports scikit-learn, which would slow the window's start.
-    from napari_moozy.cohort.evaluation.scores import Evaluation
-
+_USE_CASES = "napari_moozy.viewer.background.worker.use_cases"
 MAP, _PLACING = "map", "placing"
 _MOST_REMARKS = 8
 _UNLIKE = "This case cannot be compared with the cohort's."
@@ -45,9 +43,11 @@ class PlaceInCohort:
 class Evaluated(NamedTuple):
     """This is all that an evaluation gave."""
 
-    evaluation: "Evaluation"
-    probe: Probe  # fitted to every labelled case
-    remarks: list[str]
+    pickled: bytes  # The study itself would have the window import pandas and scikit-learn.
+    task: str
+    headline: str
+    warnings: list[str]
+    text: str
     plots_png: bytes
 
 
@@ -149,30 +149,37 @@ class OpenCohort(Evented):
         self.status.drop_error()
         self.jobs.start(MAP, work, self._mapped)
 
-    def evaluate(self, compared: Path | None, **settings: Any) -> None:
-        """Test a probe, with fields of ``EvaluationSettings``, perhaps on another cohort too."""
-        assert self.index is not None
+    def evaluate(self, **keywords: Any) -> None:
+        """Test a probe, with the keywords of ``evaluate``. Merges are as they were typed."""
         self.evaluated = None
-        function = "napari_moozy.viewer.background.worker.use_cases:evaluate_cohort"
-        call = WorkerCall(function, self.index.cohort.folder, compared, **settings)
-        self.jobs.start(RUN, call, self._take_evaluation, self.status.begin_run())
+        self._on_cohort("evaluate_cohort", self._take_evaluation, **keywords)
 
-    def save_probe(self, path: Path) -> None:
-        """Write the probe that was evaluated."""
+    def write_evaluation(self, what: str, path: Path) -> None:
+        """Write the evaluation's "report", "predictions", "figures" or "probe"."""
         assert self.evaluated is not None
-        work = partial(save_probe, self.evaluated.probe, path)
-        self.jobs.start(path, lambda _: work(), lambda _: self.status.say(f"Wrote {path}"))
+        call = WorkerCall(f"{_USE_CASES}:write_evaluation", self.evaluated.pickled, what, path)
+        self.jobs.start(RUN, call, self.status.say, self.status.begin_run())
 
-    def write_report(self, path: Path) -> None:
-        """Write the evaluation's report, as HTML or as a PDF."""
-        assert self.evaluated is not None
-        function = "napari_moozy.cohort.evaluation.report:write_evaluation_report"
-        call = WorkerCall(function, self.evaluated.evaluation, path)
-        self.jobs.start(EXPORT, call, lambda _: self.status.say(f"Wrote {path}"))
+    def predict(self, probe: Path, path: Path) -> None:
+        """Apply a saved probe to every case, and write the predictions."""
+        self._on_cohort("predict_cohort", self.status.say, probe=probe, path=path)
+
+    def export(self, path: Path) -> None:
+        """Write a row for each case, as CSV or as AnnData by the file's ending."""
+        self._on_cohort("export_cohort", self.status.say, path=path)
+
+    def write_map(self, folder: Path) -> None:
+        """Write the map that is shown as vector figures, with its points."""
+        shown = {"method": self.method, "label": self.column, "of_slides": self.of_slides}
+        self._on_cohort("write_cohort_map", self.status.say, figures=folder, **shown)
+
+    def _on_cohort(self, use_case: str, done: Callable[[Any], object], **keywords: Any) -> None:
+        assert self.index is not None
+        call = WorkerCall(f"{_USE_CASES}:{use_case}", self.index.cohort.folder, **keywords)
+        self.jobs.start(RUN, call, done, self.status.begin_run())
 
     def _make(self, table: Path | None, slides: Path, folder: Path, how: AnalysisOptions) -> None:
-        function = "napari_moozy.viewer.background.worker.use_cases:make_cohort"
-        call = WorkerCall(function, table, slides, folder, how)
+        call = WorkerCall(f"{_USE_CASES}:make_cohort", table, slides, folder, how)
         self.jobs.start(RUN, call, partial(self._made, folder), self.status.begin_run())
 
     def _made(self, folder: Path, remarks: list[str]) -> None:
@@ -192,7 +199,7 @@ class OpenCohort(Evented):
         self.map, self.colouring = mapped
         self._place()
 
-    def _take_evaluation(self, outcome: tuple["Evaluation", Probe, list[str], bytes]) -> None:
+    def _take_evaluation(self, outcome: tuple[bytes, str, str, list[str], str, bytes]) -> None:
         self.evaluated = Evaluated(*outcome)
 
     def _place(self) -> None:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -16,9 +17,10 @@ from moozy_trainer.engine.stage import Stage
 from moozy_trainer.objectives.supervised.data import CaseSample, LabelledData
 from moozy_trainer.objectives.supervised.loss import Weighting, label_loss
 from moozy_trainer.objectives.supervised.targets import Target
-from napari_moozy.cohort.evaluation.metrics import classification_scores, survival_scores
+from napari_moozy.cohort.evaluation.scoring.metrics import scores_of, survival_scores
+from napari_moozy.cohort.evaluation.tasks.targets import Targets, positive_class
 from napari_moozy.models.head_losses import risk
-from napari_moozy.models.heads import TaskHeads
+from napari_moozy.models.heads import Task, TaskHeads
 from napari_moozy.models.layers.dropout import SeededDropout
 
 _KINDS = ("classification", "survival")
@@ -110,7 +112,10 @@ class Supervised(Stage):
         by_task = defaultdict(list)
         for label in scored:
             by_task[label.task].append(label)
-        tasks = {self.heads.tasks[task].name: _scores(by_task[task]) for task in sorted(by_task)}
+        tasks = {
+            self.heads.tasks[at].name: _scores(self.heads.tasks[at], by_task[at])
+            for at in sorted(by_task)
+        }
         return {"loss": sum(label.loss * label.factor for label in scored), "tasks": tasks}
 
     def _logits(self, case: CaseSample, embedding: Tensor, seed: int | None) -> dict[int, Tensor]:
@@ -123,7 +128,7 @@ class Supervised(Stage):
         return label_loss(logits, case.targets[task], weights, self._recipe.loss.label_smoothing)
 
 
-def _scores(scored: Sequence[_Scored]) -> dict[str, float]:
+def _scores(task: Task, scored: Sequence[_Scored]) -> dict[str, float]:
     """Score one task's held-out labels."""
     logits = torch.stack([label.logits for label in scored])
     targets = [label.target for label in scored]
@@ -134,6 +139,7 @@ def _scores(scored: Sequence[_Scored]) -> dict[str, float]:
         times, events = zip(*outcomes, strict=True)
         scores = survival_scores(times, events, risk(logits).numpy())
     else:
-        classes = [target.column for target in targets]
-        scores = classification_scores(classes, logits.softmax(1).numpy())
+        classes = np.array([target.column for target in targets])
+        truth = Targets("classes", classes, task.classes, positive=positive_class(task.classes))
+        scores = scores_of(truth, np.arange(len(classes)), logits.double().softmax(1).numpy())
     return {"samples": len(scored), "loss": loss, **scores}

@@ -1,27 +1,31 @@
 """Work for the worker process that takes several calls. The window never imports this module."""
 
+import pickle
+from collections.abc import Iterator
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from napari_moozy.cohort.evaluation.evaluate import evaluate
-from napari_moozy.cohort.evaluation.report import evaluation_figure
-from napari_moozy.cohort.evaluation.saved_probes import probe_for, with_probe
-from napari_moozy.cohort.evaluation.scores import Evaluation
-from napari_moozy.cohort.evaluation.task import EvaluationSettings
+from napari_moozy.cohort import api, exports, frames
+from napari_moozy.cohort.evaluation.outputs import wording
+from napari_moozy.cohort.evaluation.outputs.plots import evaluation_plots
+from napari_moozy.cohort.evaluation.saved_probes import probe_for, with_probe, write_predictions
+from napari_moozy.cohort.evaluation.settings import parse_merges
+from napari_moozy.cohort.evaluation.study import Study
 from napari_moozy.cohort.listing import find_cases, patches_to_use, table_options_to_use
 from napari_moozy.cohort.run import choices_to_carry_on, run_cohort
 from napari_moozy.cohort.workers import Workers
 from napari_moozy.errors import MoozyError
+from napari_moozy.export.data.plots import sheet_of
 from napari_moozy.export.pictures import png_bytes
+from napari_moozy.export.report.parts import Section
 from napari_moozy.options import USUAL_TABLE, AnalysisOptions
 from napari_moozy.pipeline.recompute import own_model
 from napari_moozy.records import Progress
 from napari_moozy.samples.cohort import write_sample_cohort
 from napari_moozy.store.case import CaseResult
 from napari_moozy.store.cohort import Method, is_cohort_folder, load_cohort
-from napari_moozy.store.probe import Probe
 
 
 def warm_up() -> None:
@@ -62,11 +66,62 @@ def make_cohort(
 
 
 def evaluate_cohort(
-    folder: Path, compared: Path | None, progress: Progress, **settings: Any
-) -> tuple[Evaluation, Probe, list[str], bytes]:
-    """Give the scores, the probe fitted to all cases, what to tell the user, and a PNG of plots."""
-    remarks: list[str] = []
-    cohort, other = load_cohort(folder), load_cohort(compared) if compared else None
-    chosen = EvaluationSettings(**settings)
-    evaluation, fit_to_all = evaluate(cohort, chosen, remarks.append, progress, other)
-    return evaluation, fit_to_all(), remarks, png_bytes(evaluation_figure(evaluation, upright=True))
+    folder: Path, progress: Progress, **keywords: Any
+) -> tuple[bytes, str, str, list[str], str, bytes]:
+    """Give the pickled study, its task, main scores, warnings and text, and a PNG of plots."""
+    keywords["merge"] = parse_merges(keywords.get("merge", []))
+    study = api.evaluate(folder, progress=progress, **keywords)
+    first = study.evaluations[0]
+    scores = "\n".join(f"{it.task.name}: {wording.headline(it)}" for it in study.evaluations)
+    text = "\n\n".join("\n".join(_narrow_lines(section)) for section in study.sections())
+    caution = " ".join(wording.flags(first))
+    if len(study.evaluations) > 1:
+        caution = f"The plots are of {first.task.name}. {caution}"
+    sheet = sheet_of(list(evaluation_plots(first)), 1, caution, side=3.4)
+    return pickle.dumps(study), first.task.name, scores, study.warnings, text, png_bytes(sheet)
+
+
+def write_evaluation(pickled: bytes, what: str, path: Path, progress: Progress) -> str:
+    """Write one part of a study that ``evaluate_cohort`` gave, and say so."""
+    study: Study = pickle.loads(pickled)
+    if what == "probe":
+        return study.save_probe(path, progress=progress)
+    writers = {
+        "report": study.write_report,
+        "predictions": study.write_predictions,
+        "figures": study.write_figures,
+    }
+    writers[what](path)
+    return f"Wrote {path}"
+
+
+def predict_cohort(folder: Path, probe: Path, path: Path) -> str:
+    """Write a probe's predictions for a cohort, and give what to tell the user."""
+    warnings: list[str] = []
+    done = write_predictions(load_cohort(folder), probe, path, warnings.append)
+    return " ".join([done, *warnings])
+
+
+def export_cohort(folder: Path, path: Path) -> str:
+    """Write a cohort's table, and give what to tell the user."""
+    cohort = frames.load_cohort(folder)
+    table, warnings = exports.case_table(cohort, [])
+    write = exports.write_h5ad if path.suffix.lower() == ".h5ad" else exports.write_csv
+    write(cohort, table, warnings, path)
+    return " ".join([f"Wrote {path}.", *warnings])
+
+
+def write_cohort_map(folder: Path, figures: Path, **shown: Any) -> str:
+    """Write a cohort's map, and say so."""
+    exports.write_map(frames.load_cohort(folder), figures, **shown)
+    return f"Wrote map.pdf, map.svg and map.csv in {figures}"
+
+
+def _narrow_lines(section: Section) -> Iterator[str]:
+    """Lay a section out for a narrow panel, with a line or a few for each row of its table."""
+    yield from (section.heading, *section.paragraphs)
+    for name, *cells in section.table[1:]:
+        pairs = zip(section.table[0][1:], cells, strict=True)
+        filled = (f"{title} {cell}" for title, cell in pairs if cell not in ("", "-"))
+        is_metric = section.table[0][1] == wording.SCORE_HEADING
+        yield f"  {name} {cells[0]}" if is_metric else f"  {name}: {'; '.join(filled)}"

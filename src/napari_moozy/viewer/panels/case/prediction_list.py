@@ -44,7 +44,7 @@ class PredictionList(QWidget):
             lines = ["By the model." if case.blinds.model else f"By {model.label}."]
             if any(prediction.risk is not None for prediction in predictions):
                 lines[0] += " A higher risk means an earlier event."
-            lines += [f"{probe.task}: {probe.basis}" for probe in predictions if probe.basis]
+            lines += dict.fromkeys(f"{it.task}: {it.basis}" for it in predictions if it.basis)
             self.note.say("\n".join(lines), WARNING_COLOUR if model.caveat else None)
         if predictions != self._listed:
             self._listed = predictions

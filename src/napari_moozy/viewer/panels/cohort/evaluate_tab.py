@@ -1,14 +1,14 @@
-"""The Evaluate tab: test a probe on the open cohort, keep it, and apply one to the open case."""
+"""The Evaluate tab: test a probe on the open cohort, hand the results on, and apply a probe."""
 
 from pathlib import Path
 
-from magicgui.widgets import CheckBox, ComboBox
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QLabel, QWidget
 
 from napari_moozy.store.probe import PROBE_SUFFIX
-from napari_moozy.viewer.panels.forms import Form, path_field, text_field, typed_path
+from napari_moozy.viewer.panels.cohort.evaluate_form import EvaluateForm
 from napari_moozy.viewer.panels.widgets import (
+    WARNING_COLOUR,
     Note,
     allow,
     ask_new_file,
@@ -20,16 +20,6 @@ from napari_moozy.viewer.panels.widgets import (
 from napari_moozy.viewer.session.analysis import Analysis
 from napari_moozy.viewer.session.cohort import Evaluated, OpenCohort
 
-_PROBES = [("Linear", "linear"), ("MLP", "mlp"), ("Nearest neighbours", "knn")]
-_SPLITS = [
-    ("The table's folds, or five", "auto"),
-    ("Five stratified folds", "stratified"),
-    ("50 random splits", "monte-carlo"),
-]
-_EVENT_TIP = "For survival: predict the times, and choose their events here"
-_TUNING_TIP = "As the MOOZY paper does. It flatters the score."
-_SEEN_TIP = "The model has seen their labels, so that flatters the score."
-_SWITCHES = ("baselines", "tune_on_test", "allow_seen")
 _PLOT_WIDTH = 260
 
 
@@ -40,81 +30,73 @@ class EvaluateTab(QWidget):
         super().__init__()
         self._cohort, self._analysis = cohort, analysis
         self._shown: Evaluated | None = None
-        self.form = Form(
-            lambda **_: self.refresh(),
-            column=ComboBox(label="Predict"),
-            event=ComboBox(label="Events", tooltip=_EVENT_TIP),
-            event_is=text_field("Event is", "as usual, or values with , between"),
-            classes=text_field("Classes", "all, or some with ; between"),
-            probe=ComboBox(label="Probe", choices=_PROBES),
-            splits=ComboBox(label="Splits", choices=_SPLITS),
-            compared=path_field("Compare", "another model's cohort; optional"),
-            baselines=CheckBox(text="Also the three baselines (slow)"),
-            tune_on_test=CheckBox(text="Tune on the test fold", tooltip=_TUNING_TIP),
-            allow_seen=CheckBox(text="Also score patients it trained on", tooltip=_SEEN_TIP),
-        )
-        self.run = button("Evaluate", self._evaluate)
-        self.outcome, self.plots = Note(), QLabel(alignment=Qt.AlignmentFlag.AlignHCenter)
+        self.form = EvaluateForm()
+        self.run = button("Evaluate", lambda: cohort.evaluate(**self.form.keywords()))
+        self.headline, self.warnings, self.outcome = Note(), Note(), Note()
+        self.headline.setStyleSheet("font-weight: bold")
+        self.plots = QLabel(alignment=Qt.AlignmentFlag.AlignHCenter)
         self.report = button("Report…", self._ask_report)
-        self.keep = button("Save probe…", self._ask_probe_file, "Fitted to every labelled case")
-        self.apply = button("Apply a probe…", self._ask_probe, "To the open case")
-        buttons = row(self.report, self.keep, self.apply)
-        column(self, self.form.widget, self.run, buttons, self.outcome, self.plots).addStretch()
+        self.table = button("Table…", self._ask_table, "Each tested case's fold and prediction")
+        self.figures = button("Figures…", self._ask_figures, "As PDF and SVG, with their data")
+        tip = "The one that a given split scored, or else one fitted to every labelled case"
+        self.keep = button("Save probe…", self._ask_probe_file, tip)
+        self.apply = button("To this case…", self._apply_to_case, "Apply a saved probe to it")
+        self.predict = button("To all…", self._apply_to_all, "Apply a saved probe to the cohort")
+        buttons = (
+            row(self.report, self.table, self.figures),
+            row(self.keep, self.apply, self.predict),
+        )
+        results = self.headline, self.warnings, self.plots, self.outcome
+        column(self, self.form, self.run, *buttons, *results).addStretch()
 
     def refresh(self) -> None:
         """Show the session as it is now."""
-        cohort, form, absence = self._cohort, self.form, self._cohort.no_labels
-        columns = [(name, name) for name in cohort.columns]
-        form.offer("column", columns)
-        form.offer("event", [("None: it holds classes", ""), *columns])
-        form.allow("column", "event", "splits", *_SWITCHES, unless=absence)
-        survival = "Survival has one probe, and no classes." if form["event"].value else None
-        form.allow("probe", "classes", unless=absence or survival)
-        form.allow("event_is", unless=None if survival else "Choose a column of events first.")
-        allow(self.run, unless=absence or cohort.busy)
-        allow(self.report, self.keep, unless=None if cohort.evaluated else "Press Evaluate first.")
+        cohort, evaluated = self._cohort, self._cohort.evaluated
+        self.form.offer(cohort.columns)
+        allow(self.form, unless=cohort.no_labels)
+        allow(self.run, unless=cohort.no_labels or cohort.busy)
+        absence = cohort.busy if evaluated else "Press Evaluate first."
+        allow(self.report, self.table, self.figures, self.keep, unless=absence)
         allow(self.apply, unless=cohort.case.no_result or self._analysis.busy)
-        if cohort.evaluated is not self._shown:
-            self._shown = cohort.evaluated
-            self.outcome.say("")
-            self.plots.clear()
-            if cohort.evaluated:
-                self._show(cohort.evaluated)
-
-    def _evaluate(self) -> None:
-        chosen, compared = self.form.values(), typed_path(self.form["compared"])
-        settings = {name: chosen[name] for name in ("splits", *_SWITCHES)}
-        if chosen["event"]:
-            event = "=".join(filter(None, (chosen["event"], chosen["event_is"].strip())))
-            settings |= {"time": chosen["column"], "event": event}
-        else:
-            classes = tuple(filter(None, map(str.strip, chosen["classes"].split(";"))))
-            settings |= {"label": chosen["column"], "classes": classes, "probe": chosen["probe"]}
-        self._cohort.evaluate(Path(compared).expanduser() if compared else None, **settings)
-
-    def _show(self, evaluated: Evaluated) -> None:
-        evaluation, lines = evaluated.evaluation, []
-        (_, *metrics), *rows = evaluation.table()
-        for name, *scores in rows:
-            lines.append(name)
-            lines += [
-                f"    {metric} {score}" for metric, score in zip(metrics, scores, strict=True)
-            ]
-        lines.append(f"{evaluation.task}: {evaluation.counts} Tested on {evaluation.protocol}.")
-        self.outcome.say("\n".join([*lines, *evaluated.remarks, *evaluation.geometry()]))
-        self.plots.setPixmap(png_picture(evaluated.plots_png, _PLOT_WIDTH))
+        allow(self.predict, unless=cohort.busy if cohort.index else cohort.no_labels)
+        if evaluated is self._shown:
+            return
+        self._shown = evaluated
+        self.headline.setText(evaluated.headline if evaluated else "")
+        self.headline.setVisible(evaluated is not None)
+        self.warnings.say("\n".join(evaluated.warnings) if evaluated else "", WARNING_COLOUR)
+        self.outcome.say(evaluated.text if evaluated else "")
+        self.plots.clear()
+        if evaluated:
+            self.plots.setPixmap(png_picture(evaluated.plots_png, _PLOT_WIDTH))
 
     def _ask_report(self) -> None:
         if path := ask_new_file(self, "Save the report", "evaluation", ".html", ".pdf"):
-            self._cohort.write_report(path)
+            self._cohort.write_evaluation("report", path)
+
+    def _ask_table(self) -> None:
+        if path := ask_new_file(self, "Save the predictions", "predictions", ".csv"):
+            self._cohort.write_evaluation("predictions", path)
+
+    def _ask_figures(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self, "A folder for the figures"):
+            self._cohort.write_evaluation("figures", Path(folder))
 
     def _ask_probe_file(self) -> None:
         assert self._shown is not None
-        if path := ask_new_file(self, "Save the probe", self._shown.probe.task, PROBE_SUFFIX):
-            self._cohort.save_probe(path)
+        if path := ask_new_file(self, "Save the probe", self._shown.task, PROBE_SUFFIX):
+            self._cohort.write_evaluation("probe", path)
 
-    def _ask_probe(self) -> None:
+    def _apply_to_case(self) -> None:
+        if probe := self._ask_probe("Apply a probe to the open case"):
+            self._analysis.apply_probe(probe)
+
+    def _apply_to_all(self) -> None:
+        probe = self._ask_probe("Apply a probe to every case of the cohort")
+        if probe and (path := ask_new_file(self, "Save the predictions", probe.stem, ".csv")):
+            self._cohort.predict(probe, path)
+
+    def _ask_probe(self, title: str) -> Path | None:
         kinds = f"Probes (*{PROBE_SUFFIX});;All files (*)"
-        file, _ = QFileDialog.getOpenFileName(self, "Apply a probe to the open case", filter=kinds)
-        if file:
-            self._analysis.apply_probe(Path(file))
+        file, _ = QFileDialog.getOpenFileName(self, title, filter=kinds)
+        return Path(file) if file else None

@@ -1,12 +1,13 @@
 """The Map tab: the cohort's map, and the cases that are most like the open one."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from magicgui.widgets import ComboBox
 from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QIcon, QPixmap
-from qtpy.QtWidgets import QListWidget, QListWidgetItem, QWidget
+from qtpy.QtWidgets import QFileDialog, QListWidget, QListWidgetItem, QWidget
 
 from napari_moozy.cohort.map import METHODS
 from napari_moozy.export.scatter import draw_groups, draw_numbers
@@ -14,7 +15,15 @@ from napari_moozy.store.cohort import Cohort
 from napari_moozy.store.manifest import picture_file, thumbnail_name
 from napari_moozy.viewer.panels.embedding_plot import EmbeddingPlot
 from napari_moozy.viewer.panels.forms import Form
-from napari_moozy.viewer.panels.widgets import Note, column, heading
+from napari_moozy.viewer.panels.widgets import (
+    Note,
+    allow,
+    ask_new_file,
+    button,
+    column,
+    heading,
+    row,
+)
 from napari_moozy.viewer.session.beside import Beside
 from napari_moozy.viewer.session.cohort import MAP, OpenCohort
 from napari_moozy.viewer.session.files import CaseFiles
@@ -54,7 +63,11 @@ class MapTab(QWidget):
         self.similar.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.similar.itemClicked.connect(lambda item: self._show_beside(item.data(_CASE)))
         self.similar.itemDoubleClicked.connect(lambda item: self._open(item.data(_CASE)))
-        similar = heading("Similar cases"), self.similar_note, self.similar
+        self.save = button("Save map…", self._ask_figures, "As PDF and SVG, with its points")
+        tip = "Each case's labels, embedding and predictions, as CSV or AnnData"
+        self.export = button("Export cases…", self._ask_export, tip)
+        saving = row(self.save, self.export)
+        similar = saving, heading("Similar cases"), self.similar_note, self.similar
         layout = column(self, self.form.widget, self.plot, self.about, *similar)
         layout.setContentsMargins(4, 6, 4, 4)
         layout.setStretchFactor(self.plot, 3)
@@ -69,9 +82,18 @@ class MapTab(QWidget):
             self.form.show_values(column=cohort.column)
         self.form.allow("of_slides", "method", unless=None if cohort.index else cohort.no_labels)
         self.form.allow("column", unless=cohort.no_labels)
+        allow(self.save, self.export, unless=cohort.busy if cohort.index else cohort.no_labels)
         self._redraw()
         self._hover(-1)
         self._list_similar()
+
+    def _ask_figures(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self, "A folder for the map"):
+            self._cohort.write_map(Path(folder))
+
+    def _ask_export(self) -> None:
+        if path := ask_new_file(self, "Export the cases", "cases", ".csv", ".h5ad"):
+            self._cohort.export(path)
 
     def _try_again(self) -> None:
         """Choosing the same method again is no edit, but should repeat a layout that failed."""

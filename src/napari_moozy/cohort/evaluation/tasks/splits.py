@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
@@ -23,6 +23,7 @@ class Fold:
     validation: Ints
     test: Ints
     refits: bool = False  # whether the chosen setting is then fitted to both train and validation
+    number: int = 0
 
     @property
     def fitted(self) -> Ints:
@@ -36,13 +37,17 @@ def stratified_folds(strata: Ints, groups: Ints, count: int, seed: int) -> list[
     shuffled = np.random.default_rng(seed).permutation(groups.max() + 1)[groups]
     with warnings.catch_warnings(action="ignore"):  # of strata under the count; callers check
         splits = list(StratifiedGroupKFold(count).split(strata, strata, shuffled))
-    return [Fold(train, test[:0], test) for train, test in splits if len(test)]
+    sides = enumerate((train, test) for train, test in splits if len(test))
+    return [Fold(train, test[:0], test, number=number) for number, (train, test) in sides]
 
 
 def monte_carlo_folds(strata: Ints, groups: Ints, repeats: int, seed: int) -> list[Fold]:
     """Make ``repeats`` random splits, each of which tests a fifth of the groups."""
     drawn = (_random_fifth(strata, groups, [seed, repeat]) for repeat in range(repeats))
-    return [Fold(np.flatnonzero(~test), groups[:0], np.flatnonzero(test)) for test in drawn]
+    return [
+        Fold(np.flatnonzero(~test), groups[:0], np.flatnonzero(test), number=number)
+        for number, test in enumerate(drawn)
+    ]
 
 
 def with_inner_split(fold: Fold, strata: Ints, groups: Ints, seed: int) -> Fold:
@@ -53,7 +58,7 @@ def with_inner_split(fold: Fold, strata: Ints, groups: Ints, seed: int) -> Fold:
     held = _random_fifth(labels, groups[fold.train], [seed, len(fold.train), int(fold.train.sum())])
     if set(labels[held]) != set(labels[~held]):
         return fold
-    return Fold(fold.train[~held], fold.train[held], fold.test, refits=True)
+    return replace(fold, train=fold.train[~held], validation=fold.train[held], refits=True)
 
 
 def _random_fifth(strata: Ints, groups: Ints, seed: Sequence[int]) -> Mask:

@@ -1,0 +1,1 @@
+"""These commands work on a cohort that has been made."""

@@ -1,0 +1,1 @@
+"""An evaluation is handed on as sentences, tables, plots and a report."""

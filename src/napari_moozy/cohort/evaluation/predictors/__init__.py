@@ -1,0 +1,1 @@
+"""These are the probes and the baselines that an evaluation fits to each fold."""

@@ -1,0 +1,1 @@
+"""Held-out predictions become metrics, with bootstrap intervals."""

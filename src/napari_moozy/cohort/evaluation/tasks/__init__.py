@@ -1,0 +1,1 @@
+"""A task is what to predict: its samples, their labels, and the folds that part them."""

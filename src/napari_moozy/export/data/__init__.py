@@ -1,0 +1,1 @@
+"""Tables and plots of results are written with their warnings, and never over a user's file."""
