@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from napari_moozy import analyze_case, load_model
-from napari_moozy.cohort.evaluation.metrics import survival_scores
+from napari_moozy.cohort.evaluation.scoring.metrics import survival_scores
 from napari_moozy.heatmaps.scaling import display_levels
 from napari_moozy.map_kinds import EVIDENCE
 from napari_moozy.samples.cohort import synthetic_patient
