@@ -33,7 +33,7 @@ def write_features(folder: Path, slides: dict[str, SyntheticSlide]) -> None:
             continue
         path = folder / f"{name}.tif"
         write_slide(slide, path, quality=50 + slide.seed % 41)
-        (outcome,) = extract_slides([path], folder, options, None, Workers(), no_progress)
+        ((_, outcome),) = extract_slides([path], folder, options, None, Workers(), no_progress)
         path.unlink()
         if isinstance(outcome, MoozyError):
             raise outcome

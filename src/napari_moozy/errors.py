@@ -41,7 +41,7 @@ class Remark(str):
 
 def at_a_terminal(warning: str) -> str:
     """Give a warning with any hint that it has."""
-    return f"{warning} {warning.hint}" if isinstance(warning, Remark) else warning
+    return f"{warning} {warning.hint}".strip() if isinstance(warning, Remark) else warning
 
 
 class UnexpectedError(MoozyError):

@@ -15,6 +15,14 @@ from napari_moozy.options import TableOptions
 
 Command = Callable[..., None]
 
+MppOption = Annotated[
+    list[str] | None,
+    Option(
+        metavar="X|SLIDE=X|TABLE",
+        help="Microns per pixel. X fills in unknown sizes; SLIDE=X sets one slide's; a "
+        "wsi,mpp table sets those that it lists. Repeats.",
+    ),
+]
 TABLE_FLAGS = {
     "encoding": Annotated[
         str | None,
@@ -84,3 +92,12 @@ class WarnsOfRepeats(TyperCommand):
 def warn_of_repeat(flag: str, used: str) -> None:
     """Say on standard error which of a flag's several values counts."""
     print(f"Warning: {flag} is given more than once. Only {used} is used.", file=sys.stderr)
+
+
+def print_section(section: Any) -> None:
+    """Print a report's section: its heading, its sentences and its table."""
+    print(section.heading, *section.paragraphs, sep="\n")
+    widths = [max(map(len, column)) for column in zip(*section.table, strict=True)]
+    for row in section.table:
+        print("  " + "   ".join(map(str.ljust, row, widths)).rstrip())
+    print()

@@ -1,5 +1,6 @@
 """Refuse inputs that are too large, before anything of that size is made."""
 
+import os
 from pathlib import Path
 
 from napari_moozy.errors import MoozyError
@@ -46,3 +47,10 @@ def require_slide_count(slides: int) -> None:
             f"A case of {slides:,} slides is over the limit of {MAX_SLIDES}. Give only one "
             "patient's slides."
         )
+
+
+def usable_cores() -> int:
+    """Count the cores that this process may use, which under Slurm are fewer than its node has."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    given = (os.environ.get(name, "") for name in ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"))
+    return min([allowed or 1, *(int(count) for count in given if count.isdigit() and int(count))])

@@ -344,10 +344,14 @@ def test_the_slurm_example_with_a_stand_in_for_sbatch(study, cohort_folder, tmp_
         (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
         (tmp_path / name).chmod(0o755)
     (table := tmp_path / "table.csv").write_text("patient,slide\n000,000.a\n000,000.b\n")
-    example = [Path(__file__).parents[2] / "examples/slurm_cohort.py", "--jobs=1", "--cpus=1", "--"]
+    example = [Path(__file__).parents[2] / "examples/slurm_cohort.py", "--jobs=1", "--cpus=1"]
+    example += ["--interface=lo", "--"]
     cohort = [table, "--slides", study / "features", "--model", SMALL, "-o", tmp_path / "cohort"]
     environment = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
-    subprocess.run([sys.executable, *example, *cohort], env=environment, check=True, timeout=120)
+    subprocess.run(
+        [sys.executable, *example, *cohort], env=environment, cwd=tmp_path, check=True, timeout=120
+    )
+    assert "tls://" in (tmp_path / "job").read_text()
     assert "#SBATCH --gres=gpu:1" in (tmp_path / "job").read_text()
     embeddings = (load_cohort(it).embeddings[0] for it in (tmp_path / "cohort", cohort_folder))
     np.testing.assert_allclose(*embeddings, atol=1e-5)

@@ -10,6 +10,9 @@ from sklearn.metrics import roc_auc_score
 
 import napari_moozy as moozy
 from napari_moozy import MoozyError
+from napari_moozy.cohort.evaluation.cautions import warn_of_interval
+from napari_moozy.cohort.evaluation.scoring.scores import Scores
+from napari_moozy.cohort.evaluation.tasks.splits import Fold, with_inner_split
 from napari_moozy.store.probe import load_probe
 
 KIND = np.arange(80) % 2
@@ -79,6 +82,8 @@ def test_a_group_overrules_a_split_that_divides_it(tmp_path):
         ({}, {"covariates": "Kind"}, "kind is what is predicted"),
         ({}, {"merge": {"a": "maybe"}}, "kind has no class maybe"),
         ({}, {"merge": {"a": "yes", "b": "YES"}}, "yes is merged into both a and b"),
+        ({}, {"group": ["site"]}, r"group is \['site'\]"),
+        ({"age": np.arange(80) / 2}, {"label": "age"}, "age holds numbers, not classes"),
         ({}, {"baseline": "dtfd"}, "dtfd is no baseline"),
         (
             {"split": ["test", "train"] * 5 + ["train"] * 70},
@@ -179,3 +184,62 @@ def test_classes_are_merged_before_they_are_kept(cli, tmp_path):
     cli("evaluate", cohort, "--label=grade", *merges, *kept, "--resamples=100")
     labels = pd.read_csv(tmp_path / "p.csv", index_col="case_id").label
     assert (len(labels), [*labels[["p0", "p1", "p2", "p3"]]]) == (64, ["low", "high"] * 2)
+
+
+@pytest.mark.slow
+def test_few_sites_and_another_grouping_are_flagged_in_the_figures(tmp_path):
+    cohort = site_cohort(tmp_path / "sites", 10)
+    assert "TOO FEW values of Hospital" in evaluate(cohort, "kind", group="Hospital").warnings[0]
+    sites = np.arange(80) // 8
+    cohort = plant_cohort(tmp_path / "c", X, kind=sites % 2, site=sites, year=np.arange(80) % 5)
+    evaluate(cohort, "kind", group="year").write_figures(tmp_path)
+    assert "recognising the site" in (tmp_path / "roc.svg").read_text()
+
+
+@pytest.mark.slow
+def test_survival_that_depends_only_on_the_site_has_no_ratio_within_one(tmp_path):
+    random, sites = np.random.default_rng(1), np.arange(200) // 20
+    x = shifted(sites, 0.7)
+    days = 1 + random.exponential(1000 * np.exp(-0.4 * sites)).round()
+    cohort = plant_cohort(tmp_path / "c", x, days=days, dead=random.random(200) < 0.8, site=sites)
+    tests = evaluate(cohort, time="days", event="dead", group="site").summary["risk_groups"]
+    low, high = tests["within_groups"]["ci"]
+    assert low < 1 < high
+    assert tests["hazard_ratio"]["ci"][0] > 2
+
+
+@pytest.mark.slow
+def test_a_class_of_only_the_outside_cohort_can_be_merged(tmp_path):
+    own = plant_cohort(tmp_path / "own", X, grade=1 + KIND)
+    other = plant_cohort(tmp_path / "other", X[:40] + 0.1, "q", grade=[1, 2, 1, 3] * 10)
+    study = evaluate(own, "grade", test_on=other, merge={2: 3}, positive=1)
+    assert ([*study.predictions.label], study.summary["positive"]) == (["1", "2"] * 20, "1")
+
+
+def test_few_sites_do_not_lose_half_of_the_training_side_to_validation():
+    sites = np.arange(120) // 30
+    strata = (np.arange(120) + sites) % 3
+    fold = with_inner_split(Fold(np.arange(120), sites[:0], sites[:0]), strata, sites, 0)
+    assert len(fold.validation) == 30
+
+
+@pytest.mark.parametrize(("low", "is_flagged"), [(0.49, False), (0.51, True), (0.55, False)])
+def test_a_cross_validated_score_that_only_just_clears_chance_is_flagged(low, is_flagged):
+    said = []
+    scores = Scores(pd.DataFrame({"auc": [0.6] * 5}), pd.DataFrame({"auc": [low, 0.7] * 50}))
+    warn_of_interval(scores, "auc", said.append)
+    assert len(said) == is_flagged
+
+
+def test_a_covariate_that_the_outside_cohort_spells_otherwise_is_refused(tmp_path):
+    own = plant_cohort(tmp_path / "own", X, kind=NAMES, stage=["I", "I", "II", "II"] * 20)
+    other = plant_cohort(tmp_path / "other", X[:40] + 1, "q", kind=NAMES[:40], stage="Stage I")
+    with pytest.raises(MoozyError, match=r"other.csv, rows 2, 3.*stage is Stage I, which own"):
+        evaluate(own, "kind", test_on=other, covariates="stage")
+
+
+@pytest.mark.slow
+def test_the_interval_of_a_value_with_no_signal_holds_its_score(tmp_path):
+    cohort = plant_cohort(tmp_path / "c", X[:50, 1:], size=X[30:, 0].round(2))
+    r2 = evaluate(cohort, value="size").summary["metrics"]["r2"]
+    assert r2["ci"][0] < r2["mean"] < r2["ci"][1]

@@ -55,8 +55,9 @@ class Train(Section):
     warmup_epochs: NonNegative = 0
     weight_decay: tuple[NonNegative, NonNegative]  # first and last
     clip: Positive = 0.3
-    patience: NonNegativeInt = 0  # epochs with no lower validation loss before the end; 0 is never
+    patience: NonNegativeInt = 0  # epochs with no better validation before the end; 0 is never
     least_epochs: NonNegative = 0  # before it may
+    best_by: str = "loss"  # or a metric, such as auc, or TASK:METRIC
     precision: Literal["auto", "fp32", "bf16"] = "auto"
 
 
@@ -64,6 +65,7 @@ class Runtime(Section):
     """This section divides and reports the work. It never changes the result, so it may change."""
 
     micro_batch: PositiveInt = 1
+    packed_patches: NonNegativeInt = 2048  # With labels, small cases share a pass of so many.
     device: Literal["auto", "cpu", "cuda"] = "auto"
     activation_checkpointing: bool = False
     workers: NonNegativeInt = 0

@@ -1,14 +1,13 @@
 """Train in this process, and record in the run's folder how that starts and fails."""
 
 from contextlib import ExitStack, suppress
-from pathlib import Path
 from typing import Literal
 
 import torch
 
 from moozy_trainer import terminal
 from moozy_trainer.engine.loop import Loop
-from moozy_trainer.engine.ranks import joined_ranks
+from moozy_trainer.engine.ranks import Ranks
 from moozy_trainer.engine.stopping import listening_for_stop
 from moozy_trainer.plan import Plan
 from moozy_trainer.run_folder import claimed
@@ -23,19 +22,16 @@ _USE_LESS_MEMORY = (
 
 
 def train(
-    plan: Plan, run: RunFolder, job: str | None = None, meeting_file: Path | None = None
+    plan: Plan, run: RunFolder, ranks: Ranks, job: str | None = None, has_parent: bool = False
 ) -> Status:
     """Train as one rank of the run, which may be the only one.
 
-    ``job`` is Slurm's ID. ``meeting_file`` comes from a parent process that started all ranks, and
-    that holds the folder's lock.
+    ``job`` is Slurm's ID. A parent process that started all the ranks holds the folder's lock.
     """
     recipe = plan.recipe
     with ExitStack() as held:
         stop = held.enter_context(listening_for_stop(run.stop_request))
-        joining = joined_ranks(recipe.runtime.device, recipe.train.precision, meeting_file)
-        ranks = held.enter_context(joining)
-        if ranks.leads and meeting_file is None:
+        if ranks.leads and not has_parent:
             held.enter_context(claimed(run, plan))
             if job is None:  # A queued job may have been asked to stop while it waited.
                 restarted(run, "running")
@@ -46,7 +42,7 @@ def train(
                 torch.manual_seed(recipe.seed)
                 loop = Loop(plan.new_stage(), plan.data, recipe, run, ranks, plan.seen)
                 loop.resume(terminal.say)
-                return loop.train(Status(state="running", slurm_job=job), stop, terminal.progress())
+                return loop.train(Status(state="running", slurm_job=job), stop, terminal.say)
         except Exception as error:
             record_failure(run, error)
             raise

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
@@ -23,7 +23,7 @@ from napari_moozy.errors import MoozyError
 from napari_moozy.records import Progress
 from napari_moozy.store.encoder_names import LUNIT, stored_encoder_name
 from napari_moozy.store.training_run import RunFolder
-from napari_moozy.tables.wording import Say
+from napari_moozy.tables.wording import Say, listed
 
 OLD_SPLIT_KEY = "splits_as_first_release"  # in split.json; that release wrote no such key
 
@@ -46,10 +46,12 @@ def make_plan(
     say: Say,
     progress: Progress,
     run: RunFolder,
+    fits_batch: bool = False,
 ) -> Plan:
     """Read and check a recipe's inputs, and write nothing.
 
-    ``set_by_hand`` has the dotted keys that the starting weights may not overrule.
+    ``set_by_hand`` has the dotted keys that the starting weights may not overrule. With
+    ``fits_batch``, a batch that is not among those shrinks to the number of samples.
     """
     if missing := recipe.missing_input():
         raise MoozyError(f"This recipe needs {missing}.")
@@ -58,8 +60,7 @@ def make_plan(
     init = None
     encoder = recipe.data.patch_encoder
     if recipe.data.init and not _resumes(run, recipe):
-        init, fixed = resolve_name(f"{package}.networks:read_init")(recipe, progress)
-        recipe = _fitted_to(fixed, recipe, set_by_hand, say)
+        init, recipe = starting_networks(recipe, set_by_hand, say, progress)
         encoder = encoder or init.patch_encoder or LUNIT
     check_values = recipe.runtime.check_values and not (run.has_weights() or "RANK" in os.environ)
     corpus = read_corpus(
@@ -80,6 +81,9 @@ def make_plan(
     common_names = frozenset() if is_old else common_slide_names(labelled)
     inputs = Inputs(corpus, tables, labelled, say, progress, common_names)
     data = resolve_name(f"{package}.{kind.data}")(recipe, inputs)
+    if fits_batch and "train.batch" not in set_by_hand and 0 < len(data) < recipe.train.batch:
+        recipe = with_settings(recipe.model_dump(), {"train.batch": len(data)}, "")
+        data = resolve_name(f"{package}.{kind.data}")(recipe, replace(inputs, say=lambda _: None))
     _check_batch(recipe, len(data), processes)
     held_out = len(data.validation)
     say(f"Training on {len(data):,} samples, with {held_out:,} held out for validation.")
@@ -90,6 +94,15 @@ def make_plan(
     if recipe.data.init and run.has_weights():  # Its starting weights may be gone, or be others.
         seen |= seen_in_run(run)
     return Plan(recipe, data, new_stage, seen, is_old)
+
+
+def starting_networks(
+    recipe: Recipe, set_by_hand: Collection[str], say: Say, progress: Progress
+) -> tuple[Any, Recipe]:
+    """Load the weights that a recipe starts from, and give it with their architecture."""
+    read_init = resolve_name(f"moozy_trainer.{STAGES[recipe.stage].folder}.networks:read_init")
+    init, fixed = read_init(recipe, progress)
+    return init, _fitted_to(fixed, recipe, set_by_hand, say)
 
 
 def _was_split_by_first_release(run: RunFolder) -> bool:
@@ -124,7 +137,7 @@ def _check_batch(recipe: Recipe, samples: int, processes: int) -> None:
     batch = recipe.train.batch
     if samples < batch:
         raise MoozyError(
-            f"{', '.join(recipe.data.features)} gives {samples:,} training samples, too few "
+            f"{listed(recipe.data.features)} gives {samples:,} training samples, too few "
             f"for a batch of {batch:,}. Add samples, or add --set train.batch={max(1, samples)}."
         )
     if batch < processes:

@@ -22,11 +22,13 @@ from torch.multiprocessing.spawn import (
 )
 
 from moozy_trainer import launch
+from moozy_trainer.engine.ranks import require_distributed
 from moozy_trainer.engine.stopping import StopRequest, end_with_parent, listening_for_stop
 from moozy_trainer.plan import Plan
 from moozy_trainer.rank import train_rank
 from moozy_trainer.run_folder import claimed
 from napari_moozy.errors import MoozyError
+from napari_moozy.limits import usable_cores
 from napari_moozy.store.files.lease import Hold, LostLockError
 from napari_moozy.store.training_run import RunFolder, Status
 
@@ -37,7 +39,9 @@ _GRACE_S = 5  # When one rank fails, the others get so long to end by themselves
 
 def train_in_processes(plan: Plan, run: RunFolder, processes: int) -> Status:
     """Start the ranks and wait until they end. If any fails, the error says why."""
-    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, torch.get_num_threads() // processes)))
+    require_distributed()
+    threads = min(torch.get_num_threads(), usable_cores())
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, threads // processes)))
     if loopback := _loopback_interface():
         os.environ.setdefault("GLOO_SOCKET_IFNAME", loopback)
     logging.getLogger("torch.multiprocessing.spawn").setLevel(logging.ERROR)

@@ -5,7 +5,6 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,12 @@ from napari_moozy.store.encoder_names import stored_encoder_name
 
 _BUNDLED = Path(__file__).with_name("recipes")
 _SEE_THE_LIST = "'moozy-train recipes NAME' lists them."
+_NOT_IN_VERSION_1 = {
+    "data": ("encoding", "case_column", "slide_column"),
+    "train": ("best_by",),
+    "runtime": ("packed_patches",),
+    "start": ("standardise", "as_mean"),
+}
 _ENCODER = "data.patch_encoder"
 # The data may move, since a checksum guards it.
 _MAY_CHANGE = (
@@ -103,11 +108,16 @@ def parse_assignments(assignments: Sequence[str]) -> dict[str, object]:
 
 
 def stored_recipe(recipe: Recipe) -> str:
-    """Give a run's ``config.toml``. It is version 1 unless it says how to read the tables."""
-    options = asdict(recipe.data.table_options)
-    unset = {name for name, value in options.items() if value is None}
-    tree = recipe.model_dump(mode="json", exclude={"data": unset})
-    return tomli_w.dumps(tree | {"format_version": 2 if any(options.values()) else 1})
+    """Give a run's ``config.toml``. It is version 1 unless it sets what that release lacked."""
+    tree, version = recipe.model_dump(mode="json"), 1
+    for section, names in _NOT_IN_VERSION_1.items():
+        for name in names if section in tree else ():
+            if tree[section][name] == type(getattr(recipe, section)).model_fields[name].default:
+                del tree[section][name]
+            else:
+                version = 2
+    kept = {name: section for name, section in tree.items() if section != {}}
+    return tomli_w.dumps(kept | {"format_version": version})
 
 
 def flattened(recipe: Recipe) -> dict[str, object]:

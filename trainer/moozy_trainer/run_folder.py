@@ -19,7 +19,7 @@ from napari_moozy.store.files.locks import locked
 from napari_moozy.store.files.writable import require_writable
 from napari_moozy.store.training_run import RunFolder
 
-_LOCK_WAIT_S = 10  # The processes of a run that was just killed take a moment to go.
+LOCK_WAIT_S = 10  # The processes of a run that was just killed take a moment to go.
 
 
 def check_folder(run: RunFolder, plan: Plan) -> None:
@@ -46,7 +46,7 @@ def claimed(run: RunFolder, plan: Plan) -> Iterator[None]:
     """Hold the run's lock, and record what it trains."""
     check_folder(run, plan)
     if_held = f"{run.path} is being trained now. Stop it with 'moozy-train stop {run.path}'."
-    with locked(run.lock, _LOCK_WAIT_S, if_held) as hold:
+    with locked(run.lock, LOCK_WAIT_S, if_held) as hold:
         check_folder(run, plan)
         hold.renew()
         remove_drafts(run.path, is_sole_writer=True)

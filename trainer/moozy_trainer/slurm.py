@@ -1,46 +1,34 @@
 """Queue a run on Slurm, through submitit, with one task for each GPU."""
 
+import os
 import shutil
 import signal
 import subprocess
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import submitit
 from submitit.core.utils import FailedJobError
 
 from moozy_trainer import launch
-from moozy_trainer.plan import Plan
-from moozy_trainer.rank import train_rank
-from moozy_trainer.run_folder import claimed
+from moozy_trainer.resources import Resources
 from napari_moozy.errors import MoozyError
 from napari_moozy.store.training_run import RunFolder, Status
+
+RankWork = Callable[[Path, str], Status]
+"""This is given the run's folder and the job's ID."""
 
 _SECONDS_TO_SAVE = 120
 _MAX_REQUEUES_AT_TIME_LIMIT = 1000
 
 
-@dataclass(frozen=True)
-class Resources:
-    """A job asks Slurm for these. ``sbatch`` holds any further options."""
-
-    nodes: int
-    gpus_per_node: int
-    processes_per_node: int | None
-    cpus_per_task: int
-    minutes: int
-    sbatch: dict[str, object]
-
-    @property
-    def tasks_per_node(self) -> int:
-        """Each node runs this many ranks: by default, one for each GPU."""
-        return self.processes_per_node or max(1, self.gpus_per_node)
-
-
 class _Job(submitit.helpers.Checkpointable):
-    def __call__(self, folder: str) -> None:
+    def __call__(self, work: RankWork, folder: str, gpus_per_node: int) -> None:
         submitit.helpers.TorchDistributedEnvironment().export(False, overwrite=True)
-        status = train_rank(Path(folder), submitit.JobEnvironment().job_id)
+        if gpus_per_node:  # Not every Slurm sets this, and with it a rank refuses the CPU.
+            os.environ.setdefault("SLURM_GPUS_PER_NODE", str(gpus_per_node))
+        status = work(Path(folder), submitit.JobEnvironment().job_id)
         if status.state == "queued":
             # The run is saved, so submitit may now have the signal, and requeue the job.
             signal.raise_signal(signal.SIGUSR2)
@@ -60,16 +48,19 @@ def job_script(run: RunFolder, resources: Resources) -> str:
     return _executor(run, resources).script()
 
 
-def submit(plan: Plan, run: RunFolder, resources: Resources) -> Status:
-    """Write the run's folder, and queue a job that trains it."""
+def submit(
+    work: RankWork, claim: AbstractContextManager[object], run: RunFolder, resources: Resources
+) -> Status:
+    """Write the run's folder under a ``claim``, and queue a job whose ranks each do the work."""
     if not shutil.which("sbatch"):
         raise MoozyError(
-            "This machine has no sbatch. Submit from a Slurm login node, or use 'moozy-train run'."
+            "This machine has no sbatch. Submit from a Slurm login node, or train on this machine."
         )
-    with claimed(run, plan):
+    with claim:
         status = launch.restarted(run, "queued")
     try:
-        job = _executor(run, resources).submit(_Job(), str(run.path.absolute()))
+        arguments = work, str(run.path.absolute()), resources.gpus_per_node
+        job = _executor(run, resources).submit(_Job(), *arguments)
     except (FailedJobError, subprocess.CalledProcessError) as error:
         refusal = MoozyError(f"Slurm refused the job ({str(error).strip()}). Check its options.")
         launch.record_failure(run, refusal)
@@ -82,7 +73,6 @@ def submit(plan: Plan, run: RunFolder, resources: Resources) -> Status:
 
 def _executor(run: RunFolder, resources: Resources) -> _Executor:
     executor = _Executor(run.path / "slurm", max_num_timeout=_MAX_REQUEUES_AT_TIME_LIMIT)
-    gpus = {"gpus_per_node": resources.gpus_per_node} if resources.gpus_per_node else {}
     executor.update_parameters(
         job_name="moozy-train",
         nodes=resources.nodes,
@@ -93,6 +83,6 @@ def _executor(run: RunFolder, resources: Resources) -> _Executor:
         stderr_to_stdout=True,
         srun_args=["--kill-on-bad-exit=1"],  # or the other ranks would wait, holding their GPUs
         additional_parameters={"requeue": True, **resources.sbatch},
-        **gpus,
+        **resources.gpu_options,
     )
     return executor

@@ -8,12 +8,16 @@ from napari_moozy.flags import TABLE_FLAGS, flag_of
 from napari_moozy.progress import ProgressLines
 from napari_moozy.records import Progress, no_progress
 from napari_moozy.store.training_run import RunFolder, Status
+from napari_moozy.store.training_scores import best_of
 
+_SHOWN_METRICS = ("samples", "loss", "accuracy", "balanced_accuracy", "auc", "c_index", "r2", "mae")
 # What to type for the settings that errors can name.
 _FLAGS = {name: flag_of(name) for name in TABLE_FLAGS} | {
     "device": "--set runtime.device=VALUE",
     "precision": "--set train.precision=VALUE",
     "fold": "--set data.fold=N",
+    "best_by": "--set train.best_by=VALUE",
+    **{name: flag_of(name) for name in ("mpp", "upsample", "magnification", "patch_encoder")},
 }
 
 
@@ -40,22 +44,30 @@ def progress() -> Progress:
 
 
 def describe(run: RunFolder, status: Status) -> str:
-    """Describe a run's state and latest scores, and what to do next."""
-    lines = [f"{run.path}: {status.summary}"]
+    """Describe a run's state and its best or else latest scores, and what to do next."""
+    lines = [f"{run.path}: {status.summary}", *(f"  {line}" for line in status.rank_lines)]
     rows = run.metrics()
+    best = best_of(run, rows)
     if rows:
         lines.append(f"  loss {rows[-1]['loss']:.4f}")
+    if best:
+        lines.append(f"  {best.words}")
     if validations := [row["validation"] for row in rows if "validation" in row]:
-        validation = validations[-1]
+        validation = best.validation if best else validations[-1]
         lines.append(f"  validation loss {validation['loss']:.4f}")
+        if "effective_rank" in validation:
+            lines[-1] += f"; the embeddings' effective rank is {validation['effective_rank']:.1f}"
         if "retrieval" in validation:
             found, patients = validation["retrieval"], validation["patients"]
             lines.append(f"    {found:.0%} of slides find their own profile among {patients:,}")
         for task, scores in validation.get("tasks", {}).items():
-            described = ", ".join(f"{metric} {score:.4g}" for metric, score in scores.items())
+            shown = (metric for metric in scores if metric in _SHOWN_METRICS)
+            described = ", ".join(f"{metric} {scores[metric]:.4g}" for metric in shown)
             lines.append(f"    {task}: {described}")
     if status.state == "stopped":
         lines.append("  The same command resumes it.")
     if status.state == "finished":
-        lines.append(f"  Use it with: napari-moozy analyze ... --model {run.model}")
+        lines.append(f"  Use it with: napari-moozy analyze ... --model {run.model_to_use}")
+        if run.report.exists():
+            lines.append(f"  Its test: {run.report}")
     return "\n".join(lines)

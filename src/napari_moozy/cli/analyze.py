@@ -7,14 +7,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from napari_moozy.cli.options import (
-    ClassifierOption,
-    MppOption,
-    WaitOption,
-    parse_mpp,
-    parse_slide_files,
-)
+from napari_moozy.cli.options import ClassifierOption, WaitOption, parse_slide_files
 from napari_moozy.cli.terminal import showing_progress, warn
+from napari_moozy.flags import MppOption
 from napari_moozy.options import AnalysisOptions, TableOptions
 
 
@@ -66,6 +61,7 @@ def analyze(
     from napari_moozy.pipeline.loading import load_model
     from napari_moozy.store.case import load_case
     from napari_moozy.store.reviews.file import saved_edits
+    from napari_moozy.tables.mpp import parse_mpp
     from napari_moozy.tissue_classes.class_map import classify_tissue
 
     if edits := saved_edits(output):
@@ -84,7 +80,7 @@ def analyze(
         result = analyze_case(
             inputs,
             case_id=case_id,
-            mpp=parse_mpp(mpp, distinct_slides(inputs), table_options),
+            mpp=parse_mpp(mpp, distinct_slides(inputs), table_options, warn),
             region=parse_slide_files(region),
             exclude=parse_slide_files(exclude),
             patches=paired,

@@ -5,15 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from napari_moozy.cli.options import (
-    ClassifierOption,
-    MppOption,
-    SchedulerOption,
-    WorkersOption,
-    parse_mpp,
-)
+from napari_moozy.cli.options import ClassifierOption, SchedulerOption, WorkersOption
 from napari_moozy.cli.terminal import explained, showing_progress, warn
 from napari_moozy.errors import MoozyError
+from napari_moozy.flags import MppOption
 from napari_moozy.options import AnalysisOptions, TableOptions
 
 
@@ -37,12 +32,13 @@ def cohort(
     """Analyse every case of a table of patients and slides. Run it again to carry on."""
     from napari_moozy.cohort.listing import find_cases, patches_to_use, table_options_to_use
     from napari_moozy.cohort.workers import Workers
+    from napari_moozy.tables.mpp import parse_mpp
 
-    pool = Workers(workers, scheduler)
+    pool = Workers(workers, scheduler, options.on_cpu_if_int8().device)
     patches = patches_to_use(output, patches, warn)
     table_options = table_options_to_use(output, table, table_options, warn)
     listing = find_cases(table, slides, warn, patches, table_options)
-    sizes = parse_mpp(mpp, listing.files, table_options)
+    sizes = parse_mpp(mpp, listing.files, table_options, warn)
 
     from napari_moozy.cohort.run import run_cohort
     from napari_moozy.store.cohort import STATUS

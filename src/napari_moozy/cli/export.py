@@ -52,7 +52,9 @@ def export(
 
         tables = [path for exporter, path in wanted if exporter is EXPORT_FORMATS["csv"]]
         is_of_case = len(tables) < len(wanted) or kind or cohort or neutral_names or keep_notes
-        if is_of_case or not (tables or h5ad or figures):
+        if not (is_of_case or tables or h5ad or figures):
+            raise MoozyError("Say what to export of the cohort: --csv, --h5ad or --figures.")
+        if is_of_case:
             raise MoozyError(
                 f"{case} is a cohort, which takes --csv, --h5ad and --figures, and keeps its "
                 "names. For the other options, give one of the folders in its cases."

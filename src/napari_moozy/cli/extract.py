@@ -6,9 +6,10 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from napari_moozy.cli.options import MppOption, SchedulerOption, WorkersOption, parse_mpp
+from napari_moozy.cli.options import SchedulerOption, WorkersOption
 from napari_moozy.cli.terminal import explained, showing_progress, warn
 from napari_moozy.errors import MoozyError
+from napari_moozy.flags import MppOption
 from napari_moozy.options import AnalysisOptions, TableOptions
 
 
@@ -26,13 +27,14 @@ def extract(
     """Write the patch features of slides, or of folders of slides."""
     from napari_moozy.cohort.extract import extract_slides, slides_in
     from napari_moozy.cohort.workers import Workers
+    from napari_moozy.tables.mpp import parse_mpp
 
     slides = slides_in(inputs)
-    sizes = parse_mpp(mpp, slides, table_options)
-    pool = Workers(workers, scheduler)
+    sizes = parse_mpp(mpp, slides, table_options, warn)
+    pool = Workers(workers, scheduler, options.on_cpu_if_int8().device)
     failures = 0
     with showing_progress() as progress:
-        for outcome in extract_slides(slides, output, options, sizes, pool, progress):
+        for _, outcome in extract_slides(slides, output, options, sizes, pool, progress):
             if isinstance(outcome, MoozyError):
                 failures += 1
                 print(f"Error: {explained(outcome)}", file=sys.stderr)

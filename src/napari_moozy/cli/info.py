@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from napari_moozy.cli.options import MppOption, parse_mpp
-from napari_moozy.cli.terminal import explained, showing_progress
+from napari_moozy.cli.terminal import explained, showing_progress, warn
+from napari_moozy.flags import MppOption
 from napari_moozy.options import AnalysisOptions, TableOptions
 
 if TYPE_CHECKING:
@@ -26,9 +26,9 @@ def info(
     from napari_moozy.pipeline.plan import open_with_mpp
     from napari_moozy.records import Cutting
     from napari_moozy.slides.checks import check_slide
-    from napari_moozy.tables.mpp import MppChoices
+    from napari_moozy.tables.mpp import MppChoices, parse_mpp
 
-    slide = open_with_mpp(path, MppChoices(parse_mpp(mpp, [path], table_options), [path]))
+    slide = open_with_mpp(path, MppChoices(parse_mpp(mpp, [path], table_options, warn), [path]))
     cutting = Cutting.of(options)
     with showing_progress() as progress:
         checked = check_slide(slide, cutting, progress)

@@ -1,28 +1,15 @@
 """Several commands share these options, and the ways to parse them."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
-from napari_moozy.cli.terminal import warn
-from napari_moozy.errors import MoozyError
 from napari_moozy.flags import Command, with_flags
-from napari_moozy.options import AnalysisOptions, Device, Precision, TableOptions
+from napari_moozy.options import AnalysisOptions, Device, Precision
 from napari_moozy.pipeline.registry import MODELS
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
-
-MppOption = Annotated[
-    list[str] | None,
-    Option(
-        metavar="X|SLIDE=X|TABLE",
-        help="Microns per pixel. X fills in unknown sizes; SLIDE=X sets one slide's; a "
-        "wsi,mpp table sets those that it lists. Repeats.",
-    ),
-]
 WorkersOption = Annotated[
     int | None, Option(metavar="N", help="Processes on this machine, with one GPU each.")
 ]
@@ -106,36 +93,6 @@ def with_analysis_options(command: Command, *names: str) -> Command:
 
     flags = {name: _ANALYSIS_OPTIONS[name] for name in names or _ANALYSIS_OPTIONS}
     return with_flags(command, "options", flags, _DEFAULTS, gather)
-
-
-def parse_mpp(
-    values: list[str] | None, paths: Sequence[Path], table_options: TableOptions
-) -> dict[str, float]:
-    """Turn the values of ``--mpp`` into sizes by slide. One typed out overrides a table's."""
-    from napari_moozy.tables.mpp import ANY_UNKNOWN, sizes_in_table
-
-    sizes: dict[str, float] = {}
-    listed: dict[str, float] = {}
-    for value in values or []:
-        if value.lower().endswith(_TABLE_SUFFIXES):
-            listed |= sizes_in_table(Path(value), paths, table_options, warn)
-            continue
-        slide, _, number = value.rpartition("=")
-        try:
-            mpp = float(number.replace(",", "."))
-        except ValueError:
-            raise MoozyError(
-                f"--mpp {value} is not a pixel size. Write it as --mpp 0.5, --mpp slide.svs=0.5 "
-                "or --mpp sizes.csv."
-            ) from None
-        key = slide or ANY_UNKNOWN
-        if key in sizes:
-            raise MoozyError(
-                f"--mpp is given twice for {slide or 'unknown sizes'}. Give each slide its own, as "
-                "in --mpp slide.svs=0.5."
-            )
-        sizes[key] = mpp
-    return {key: mpp for key, mpp in listed.items() if key not in sizes} | sizes
 
 
 def parse_slide_files(values: list[str] | None) -> dict[str, list[Path]]:

@@ -10,7 +10,6 @@ from napari_moozy.flags import flag_of
 from napari_moozy.progress import ProgressLines
 
 if TYPE_CHECKING:
-    from napari_moozy.export.report.parts import Section
     from napari_moozy.records import Progress
 
 # These settings are not simply their names after two dashes.
@@ -34,15 +33,6 @@ def explained(error: MoozyError) -> str:
 def warn(text: str) -> None:
     """Print a warning to standard error, where it does not mix with a command's results."""
     print(f"Warning: {at_a_terminal(text)}", file=sys.stderr)
-
-
-def print_section(section: "Section") -> None:
-    """Print a heading, its sentences and its table."""
-    print(section.heading, *section.paragraphs, sep="\n")
-    widths = [max(map(len, column)) for column in zip(*section.table, strict=True)]
-    for row in section.table:
-        print("  " + "   ".join(map(str.ljust, row, widths)).rstrip())
-    print()
 
 
 @contextmanager

@@ -2,17 +2,20 @@
 
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from napari_moozy.cohort.evaluation.settings import EvaluationSettings
+from pydantic import TypeAdapter, ValidationError
+
+from napari_moozy.cohort.evaluation.settings import EvaluationSettings, parse_merges
 from napari_moozy.cohort.evaluation.study import Study, run_study
 from napari_moozy.cohort.evaluation.tasks.task import Cohorts
 from napari_moozy.cohort.frames import CohortData, load_cohort
 from napari_moozy.cohort.listing import find_cases, patches_to_use, table_options_to_use
 from napari_moozy.cohort.workers import Workers
+from napari_moozy.errors import MoozyError
 from napari_moozy.options import AnalysisOptions, TableOptions
 from napari_moozy.records import Progress, no_progress
 from napari_moozy.store.cohort import Cohort
@@ -49,7 +52,7 @@ def analyze_cohort(
 
     encoder = None if patch_encoder is None else os.fspath(patch_encoder)
     chosen = AnalysisOptions(os.fspath(model), encoder, **options)
-    pool, folder = Workers(workers, scheduler), Path(output)
+    pool, folder = Workers(workers, scheduler, chosen.on_cpu_if_int8().device), Path(output)
     paired = patches_to_use(folder, None if patches is None else Path(patches), _warn)
     reading = TableOptions(encoding, case_column, slide_column)
     reading = table_options_to_use(folder, Path(table), reading, _warn)
@@ -75,20 +78,33 @@ def evaluate(
     ``settings`` are the ``evaluate`` command's options, such as ``time``, ``event``, ``value``,
     ``group``, ``covariates`` and ``baseline``. One that repeats there takes a text or several.
     """
+    if unknown := settings.keys() - {field.name for field in fields(EvaluationSettings)}:
+        problem = f"evaluate has no keyword {min(unknown)}."
+        raise MoozyError(f"{problem} To write files, use the methods of its result.")
     settings["label"] = label
+    if settings.get("positive") is not None:
+        settings["positive"] = str(settings["positive"])
     for field in fields(EvaluationSettings):
         if field.default == ():
             settings[field.name] = _several(settings.get(field.name))
     merges = settings.get("merge") or {}
+    merges = merges if isinstance(merges, Mapping) else parse_merges([*_several(merges)])
     settings["merge"] = {str(new): _several(old) for new, old in merges.items()}
+    try:
+        checked = TypeAdapter(EvaluationSettings).validate_python(settings)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise MoozyError(f"{first['loc'][0]} is {first['input']!r}. {first['msg']}.") from None
     others = [compare] if isinstance(compare, Cohort | str | os.PathLike) else compare
     outside = None if test_on is None else _opened(test_on)
     cohorts = Cohorts(_opened(cohort), list(map(_opened, others)), outside)
-    return run_study(cohorts, EvaluationSettings(**settings), _warn, progress)
+    return run_study(cohorts, checked, _warn, progress)
 
 
-def _several(given: str | Iterable[object] | None) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(map(str, () if given is None else given))
+def _several(given: object) -> tuple[str, ...]:
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return tuple(map(str, given))
+    return () if given is None else (str(given),)
 
 
 def _opened(cohort: Cohort | _StrPath) -> Cohort:

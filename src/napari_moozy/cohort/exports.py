@@ -29,6 +29,8 @@ _OURS = "napari_moozy"  # in the file's unstructured annotation
 def case_table(cohort: CohortData, probes: Sequence[Path]) -> tuple[pd.DataFrame, list[str]]:
     """Give a row for each case, with the predictions of any probes, and the warnings for it."""
     table, warnings = cohort.to_pandas(), cohort_warnings(cohort)
+    if len({path.stem for path in probes}) < len(set(probes)):
+        raise MoozyError("Two probes have one name, which their columns bear. Rename one.")
     for path in probes:
         probe = probe_for(path, cohort.manifest.method)
         if probe.of_slides:
@@ -55,6 +57,9 @@ def check_h5ad_file(path: Path) -> None:
             worked_on = any(len(opened.get(name, ())) for name in ("obsm", "obsp", "layers"))
             if worked_on or list(opened.get("uns", ())) != [_OURS]:
                 raise MoozyError(f"{file} is another's.")
+            written, held = opened[f"uns/{_OURS}"].get("obs_count"), len(opened.get("obs", ()))
+            if written is None or written[()] != held:
+                raise MoozyError(f"{file} has gained or lost columns.")
 
     if path.suffix.lower() != ".h5ad":
         raise MoozyError(f"{path} cannot hold AnnData. Give a file that ends in .h5ad.")
@@ -68,6 +73,7 @@ def write_h5ad(cohort: CohortData, table: pd.DataFrame, warnings: list[str], pat
     check_h5ad_file(path)
     data, buffer = cohort.annotated(table), io.BytesIO()
     data.uns[_OURS]["notice"] = " ".join([NOTICE, *warnings])
+    data.uns[_OURS]["obs_count"] = 1 + len(data.obs.columns)  # with the index
     with h5py.File(buffer, "w") as file:
         write_elem(file, "/", data)
     write_export(path, buffer.getvalue())

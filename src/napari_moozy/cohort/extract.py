@@ -36,6 +36,7 @@ from napari_moozy.store.fingerprint import fingerprint
 from napari_moozy.tables.mpp import MppChoices, PixelSizes
 
 _WAIT_FOR_NAME_S = 60
+_ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -79,8 +80,12 @@ def extract_slides(
     mpp: PixelSizes,
     workers: Workers,
     progress: Progress,
-) -> Iterator[Extracted | MoozyError]:
-    """Yield each slide's outcome. What would fail them all is raised."""
+    share: slice = _ALL,
+) -> Iterator[tuple[Path, Extracted | MoozyError]]:
+    """Yield each slide with its outcome. What would fail them all is raised.
+
+    ``share`` picks this process's part, where several divide the same slides.
+    """
     require_writable(folder)
     if is_case_folder(folder):
         raise MoozyError(f"{folder} holds a saved case. Choose another folder for the features.")
@@ -103,9 +108,10 @@ def extract_slides(
         if str(path) in given:
             given[str(slide)] = given.pop(str(path))
         jobs.append(_Job(slide, name, twins[stem_of(path).casefold()], given, folder, options))
-    for done, (_, outcome) in enumerate(workers.run(_extract, jobs, progress), start=1):
-        progress("Slides", done, len(jobs))
-        yield outcome
+    as_given = {job.slide: path for job, path in zip(jobs, slides, strict=True)}
+    for done, (job, outcome) in enumerate(workers.run(_extract, jobs[share], progress), start=1):
+        progress("Slides", done, len(jobs[share]))
+        yield as_given[job.slide], outcome
 
 
 _encoder = lru_cache(maxsize=1)(encoder_and_cutting)  # once a process, not once a slide

@@ -15,6 +15,7 @@ from napari_moozy.records import Prediction
 from napari_moozy.store import cohort as stored
 from napari_moozy.store.manifest import read_manifest
 from napari_moozy.tables.classes import commonest_spellings
+from napari_moozy.tables.columns import is_site_column
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -63,10 +64,13 @@ class CohortData(stored.Cohort):
         texts = self.labels.texts(column)
         spellings = commonest_spellings(texts)
         cells: list[object] = [text and spellings[text] for text in texts]
-        if not any(_CODE.match(text) for text in texts if text):
+        if not (is_site_column(column) or any(_CODE.match(text) for text in texts if text)):
             with suppress(MoozyError):  # The column is not of numbers.
                 numbers = self.labels.numbers(column)
-                if all(len({numbers[row] for row in rows} - {None}) < 2 for rows in self.rows):
+                is_one_each = all(
+                    len({numbers[row] for row in rows} - {None}) < 2 for rows in self.rows
+                )
+                if is_one_each and len(set(numbers)) == len(set(cells)):  # 1.1 is not 1.10.
                     cells = [int(it) if it is not None and it % 1 == 0 else it for it in numbers]
         values: list[object] = []
         for rows in self.rows:

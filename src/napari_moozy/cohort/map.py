@@ -16,6 +16,7 @@ from napari_moozy.store.cohort import Cohort
 from napari_moozy.store.files.atomic import write_atomically
 from napari_moozy.store.files.user_folders import cache_folder
 from napari_moozy.tables.classes import commonest_spellings
+from napari_moozy.tables.columns import is_site_column
 
 METHODS = ("PCA", "UMAP", "t-SNE")
 _MOST_GROUPS = 9
@@ -81,7 +82,7 @@ def colouring(cohort: Cohort, of_slides: bool, column: str | None) -> Colouring:
         labels = {spellings[cell] for cell in filter(None, (cells[row] for row in rows))}
         texts.append("(several)" if len(labels) > 1 else next(iter(labels), "(none)"))
     counts = Counter(texts)
-    if column and len(counts) >= _FEWEST_NUMBERS:
+    if column and len(counts) >= _FEWEST_NUMBERS and not is_site_column(column):
         with suppress(MoozyError):  # The column is not of numbers.
             numbers = np.array(table.numbers(column), float)
             known = (numbers[rows][~np.isnan(numbers[rows])] for rows in rows_of_points)

@@ -5,12 +5,13 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from logging.handlers import BufferingHandler
 from typing import Any, TypeVar
 
 from napari_moozy.errors import MoozyError, UnexpectedError
+from napari_moozy.limits import usable_cores
 from napari_moozy.records import Progress, no_progress
 
 Job = TypeVar("Job")
@@ -30,6 +31,7 @@ class Workers:
 
     count: int | None = None
     scheduler: str | None = None
+    device: str = field(default="auto", compare=False)  # On the CPU, GPUs set no limit.
 
     def __post_init__(self) -> None:
         if self.count is not None and self.scheduler is not None:
@@ -62,7 +64,9 @@ class Workers:
                 "Workers need dask: install napari-moozy with its [cluster] extra."
             ) from None
         with ExitStack() as stack:
-            place = self.scheduler or stack.enter_context(_local_cluster(self.count or 1))
+            place = self.scheduler or stack.enter_context(
+                _local_cluster(self.count or 1, self.device)
+            )
             try:
                 client = distributed.Client(place, timeout=_CONNECT_S, set_as_default=False)
             except (OSError, TypeError, ValueError) as error:
@@ -80,18 +84,18 @@ def worker_environments(count: int, gpus: Sequence[str]) -> list[dict[str, str]]
             f"{count} workers are more than the {len(gpus)} GPU(s) here. Give one a GPU.",
             settings=["workers"],
         )
-    threads = str(max(1, (os.cpu_count() or 1) // count))
+    threads = str(max(1, usable_cores() // count))
     cores = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
     return [cores | {"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus[:count]] or [cores] * count
 
 
-def _local_cluster(count: int) -> Any:
+def _local_cluster(count: int, device: str = "auto") -> Any:
     import distributed
     import torch
 
     from napari_moozy.models.gpus import find_gpu
 
-    devices = torch.cuda.device_count()
+    devices = 0 if device == "cpu" else torch.cuda.device_count()
     if count > devices > 0 and find_gpu().device != "cuda":
         devices = 0  # Cards that cannot be used set no limit to the workers.
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")

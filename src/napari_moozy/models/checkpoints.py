@@ -22,6 +22,7 @@ from napari_moozy.records import PATCH_SIZE, USUAL_MAGNIFICATION, TrainedScale
 Parsed = TypeVar("Parsed")
 Config = TypeVar("Config")
 Network = TypeVar("Network", bound=nn.Module)
+MODEL_IN_CHECKPOINT = "model"  # Under this key, a run's checkpoint holds what a model's file does.
 _MAX_LAYERS = 256
 _MAX_PATCH_SIZE = 8192
 _LFS_POINTER = b"version https://git-lfs"
@@ -45,6 +46,13 @@ def read_model(path: Path, parse: Callable[[Mapping[str, Any]], Parsed]) -> Pars
     """Load a file's tensors, check its version, and build what ``parse`` makes of them."""
     contents = read_tensors(path)
     contents = contents if isinstance(contents, Mapping) else {}
+    if "optimiser" in contents and "stage" in contents:  # It is one of a run's checkpoints.
+        if MODEL_IN_CHECKPOINT not in contents:
+            raise MoozyError(
+                f"{path} is a checkpoint of the first release, which can only be resumed. Resume "
+                "its run: the checkpoints that follow can be used as models."
+            )
+        contents = contents[MODEL_IN_CHECKPOINT]
     require_known_version(path, "model", contents.get(VERSION_KEY, 1))
     try:
         return parse(contents)
@@ -65,7 +73,8 @@ def additions(
         # The first release would cut slides at its own scale, whatever the file said.
         power = next(iter(scale.magnifications), USUAL_MAGNIFICATION)
         is_usual = scale.patch_size in (None, PATCH_SIZE) and power == USUAL_MAGNIFICATION
-        contents[VERSION_KEY] = 1 if is_usual else 2
+        has_values = heads is not None and any(task.kind == "regression" for task in heads.tasks)
+        contents[VERSION_KEY] = 1 if is_usual and not has_values else 2
     return contents
 
 

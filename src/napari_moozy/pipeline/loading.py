@@ -30,7 +30,7 @@ from napari_moozy.store.cohort import Method
 from napari_moozy.store.encoder_names import LUNIT, stored_encoder_name
 from napari_moozy.store.encoder_presets import FREE_ENCODER
 from napari_moozy.store.fingerprint import fingerprint
-from napari_moozy.store.training_run import MODEL_FILE, RunFolder
+from napari_moozy.store.training_run import BEST_MODEL_FILE, CHECKPOINTS, MODEL_FILE, RunFolder
 
 _PUBLISHED_SCALE = TrainedScale(magnifications=(20, 40))  # Its checkpoint does not say.
 
@@ -116,7 +116,10 @@ def load_model(name_or_path: str | os.PathLike[str], *, progress: Progress = no_
     if not path.is_dir():
         return _from_file(path)
     if RunFolder(path).config.exists() and not (path / MODEL_FILE).exists():
-        raise MoozyError(f"The run {path} has not finished, so it has no {MODEL_FILE}. Resume it.")
+        raise MoozyError(
+            f"The run {path} has not finished, so it has no {MODEL_FILE}. Resume it, "
+            f"or give one of the files in its {CHECKPOINTS}."
+        )
     if not (path / downloads.CHECKPOINT_FILE).exists():
         return _from_file(path / MODEL_FILE)
     encoder = path / downloads.ENCODER_FOLDER
@@ -162,5 +165,8 @@ def _slide_model(contents: Mapping[str, Any]) -> SlideModel:
 
 def _name(file: Path) -> str:
     """Name a model by its file, and by its folder too if the file's name is every model's."""
-    is_common = file.name in (MODEL_FILE, downloads.CHECKPOINT_FILE)
-    return f"{file.absolute().parent.name}/{file.name}" if is_common else file.name
+    folder = file.absolute().parent
+    if folder.name == CHECKPOINTS:
+        return f"{folder.parent.name}/{file.name}"
+    is_common = file.name in (MODEL_FILE, BEST_MODEL_FILE, downloads.CHECKPOINT_FILE)
+    return f"{folder.name}/{file.name}" if is_common else file.name

@@ -39,7 +39,7 @@ class Probe:
     patch_method: int = 0  # the newest of its cohort's; 0 if that is another tool's, or not known
     is_sampled: bool = False  # Cases of its cohort rested on a sample of their patches.
     of_slides: bool = False  # It takes a slide's embedding, and ``cases`` counts slides.
-    tested: int = 0  # on so many others; with 0, the score is that of cross-validation
+    tested: int = 0  # on so many others; with 0, the score is that of probes like it
     positive: int = 1  # of two classes
     threshold: float | None = None  # that its sensitivity was scored at, or its median risk
 
@@ -52,7 +52,7 @@ class Probe:
     def basis(self) -> str:
         """This says what it was fitted to, and how it scored."""
         noun = "slides" if self.of_slides else "cases"
-        where = f"on {self.tested:,} others" if self.tested else "in cross-validation"
+        where = f"on {self.tested:,} others" if self.tested else "in its evaluation"
         basis = f"Fitted ({self.kind}) to {self.cases:,} {noun}; {self.score} {where}."
         if self.kind == "survival":
             basis += " A risk only ranks cases: higher means an earlier event."

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from napari_moozy.errors import MoozyError
+from napari_moozy.progress import roughly
 from napari_moozy.store.files.atomic import (
     HeldOpenError,
     once_released,
@@ -21,9 +22,25 @@ from napari_moozy.store.files.lease import Hold
 from napari_moozy.store.files.litter import is_litter
 from napari_moozy.store.files.locks import is_locked
 
-MODEL_FILE = "model.pt"
+MODEL_FILE, BEST_MODEL_FILE, CHECKPOINTS = "model.pt", "model-best.pt", "checkpoints"
 STOPPED_EXIT_STATUS = 130  # as for Ctrl+C, so that a script does not carry on
+_FIT_FILE, _PRETRAINING = "fit.json", "pretraining"
 _WAIT_FOR_READERS_S = 0.5
+
+
+class RankStatus(BaseModel):
+    """This says where one of a run's processes trains, how fast, and in how much memory."""
+
+    device: str
+    host: str
+    samples_per_second: float
+    peak_memory_gb: float
+
+    @property
+    def summary(self) -> str:
+        """This says it all in one line."""
+        speed = f"{self.samples_per_second:.3g} samples a second"
+        return f"{self.device} on {self.host}, {speed}, peak memory {self.peak_memory_gb:.1f} GB"
 
 
 class Status(BaseModel):
@@ -36,6 +53,8 @@ class Status(BaseModel):
     resumed_from: int = 0
     message: str = ""
     slurm_job: str | None = None
+    seconds_left: float | None = None
+    ranks: list[RankStatus] = []
 
     @property
     def is_active(self) -> bool:
@@ -47,7 +66,14 @@ class Status(BaseModel):
         """This says the state, the step and any message in one line."""
         job = f" as Slurm job {self.slurm_job}" if self.slurm_job and self.is_active else ""
         steps = f", at update {self.step:,} of {self.total_steps:,}" if self.total_steps else ""
+        if self.state == "running" and self.seconds_left:
+            steps += f"; {roughly(self.seconds_left)} left"
         return f"{self.state}{job}{steps}. {self.message}".strip()
+
+    @property
+    def rank_lines(self) -> list[str]:
+        """These describe each process, as it was last seen."""
+        return [f"Rank {number}: {rank.summary}" for number, rank in enumerate(self.ranks)]
 
 
 @dataclass(unsafe_hash=True)
@@ -61,9 +87,24 @@ class RunFolder:
         self.split = self.path / "split.json"
         self.model = self.path / MODEL_FILE
         self.log = self.path / "train.log"  # what a job that the viewer started printed
-        self.stop_request = self.path / "STOP"
+        self.best_model = self.path / BEST_MODEL_FILE
+        self.fit_request = self.path / _FIT_FILE  # of a run that goes from slides to its test
+        self.fit_lock = self.path / ".fit-lock"  # held through all the steps of such a run
+        self.report = self.path / "test-report.html"
+        is_part = self.path.name == _PRETRAINING and (self.path.parent / _FIT_FILE).exists()
+        self.stop_request = (self.path.parent if is_part else self.path) / "STOP"
         self.lock = self.path / ".lock"  # held while the run trains
         self.hold: Hold | None = None  # on that lock, in the processes that train
+
+    @property
+    def pretraining(self) -> "RunFolder":
+        """This is the run within this one that trains Stage 1 first, if it was asked to."""
+        return RunFolder(self.path / _PRETRAINING)
+
+    @property
+    def model_to_use(self) -> Path:
+        """This is the model that validated best, or else the last one."""
+        return self.best_model if self.best_model.exists() else self.model
 
     def renew_hold(self) -> None:
         """Refuse to go on in a process that trained the run, and has lost it to another."""
@@ -77,7 +118,7 @@ class RunFolder:
 
     def is_training(self) -> bool:
         """Tell whether a process holds the run's lock."""
-        return is_locked(self.lock)
+        return is_locked(self.lock) or is_locked(self.fit_lock)
 
     def request_stop(self) -> None:
         """Ask the run to stop, and cancel its Slurm job if that is still waiting."""
@@ -103,7 +144,12 @@ class RunFolder:
             # Slurm requeues a job that it preempted with SIGTERM, which the job cannot know.
             is_requeued = status.slurm_job and _is_queued(status.slurm_job)
             return status.model_copy(update={"state": "queued"}) if is_requeued else status
-        if status is None or not status.is_active or self._is_alive(status):
+        if status is None or not status.is_active:
+            return status
+        if self._is_alive(status):
+            inner = self.pretraining.recorded_status()
+            if inner and inner.state == "running" and not status.total_steps:
+                return inner.model_copy(update={"message": "This is the pretraining."})
             return status
         if (latest := self.recorded_status()) != status:  # It ended properly just now.
             return latest
@@ -122,7 +168,8 @@ class RunFolder:
         ours = {self.log.name, self.stop_request.name, self.split.name}
         names = {path.name for path in self.path.glob("[!.]*")}
         others = sorted(name for name in names - ours if not is_litter(name))
-        if others and not (self.config.exists() and self.split.exists()):
+        is_run = self.fit_request.exists() or (self.config.exists() and self.split.exists())
+        if others and not is_run:
             raise MoozyError(
                 f"{self.path} holds other files, such as {others[0]}. Choose a new or empty folder."
             )

@@ -18,6 +18,11 @@ CASE_COLUMNS = (
 # GDC's own case_id is a UUID. Its slides are named after these.
 GDC_BARCODE_COLUMNS = ("case_submitter_id", "cases.submitter_id")
 SLIDE_COLUMNS = ("filename", "slide_id", "slide", "wsi", "slide_name")
+_NAMED_AS_A_SITE = re.compile(
+    r"(tissue|source|study|collection|submitting|originating)*"
+    r"(site|cent(er|re)|hospital|institut(e|ion)|clinic|lab(oratory)?|scanner|batch|tss|source)"
+    r"(id|code|name|no|number)?"
+)
 
 
 def column_key(name: str) -> str:
@@ -26,3 +31,8 @@ def column_key(name: str) -> str:
     ``Patient.ID`` is ``patient_id``, but ``ER-`` is not ``ER``.
     """
     return re.sub(r"[\s_]+|(?<=\w)[.-]+(?=\w)|\.+$", "", name).casefold()
+
+
+def is_site_column(name: str) -> bool:
+    """Tell a column that is named as one of hospitals, scanners or batches is."""
+    return bool(_NAMED_AS_A_SITE.fullmatch(column_key(name)))

@@ -14,6 +14,7 @@ from napari_moozy.tables.patient_slides import slides_of_patients
 from napari_moozy.tables.read import read_case_table
 from napari_moozy.tables.wording import Say
 
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 ANY_UNKNOWN = "*"
 PixelSizes = float | Mapping[str, float] | None
 
@@ -117,3 +118,31 @@ def _slides_of_rows(
             depth_of[slides[0]] = depth
             told_apart.update(name.keys[:depth])
             yield row, slides
+
+
+def parse_mpp(
+    values: Sequence[str] | None, paths: Sequence[Path], table_options: TableOptions, say: Say
+) -> dict[str, float]:
+    """Turn the values of ``--mpp`` into sizes by slide. One typed out overrides a table's."""
+    sizes: dict[str, float] = {}
+    listed: dict[str, float] = {}
+    for value in values or []:
+        if value.lower().endswith(_TABLE_SUFFIXES):
+            listed |= sizes_in_table(Path(value), paths, table_options, say)
+            continue
+        slide, _, number = value.rpartition("=")
+        try:
+            mpp = float(number.replace(",", "."))
+        except ValueError:
+            raise MoozyError(
+                f"--mpp {value} is not a pixel size. Write it as --mpp 0.5, --mpp slide.svs=0.5 "
+                "or --mpp sizes.csv."
+            ) from None
+        key = slide or ANY_UNKNOWN
+        if key in sizes:
+            raise MoozyError(
+                f"--mpp is given twice for {slide or 'unknown sizes'}. Give each slide its own, as "
+                "in --mpp slide.svs=0.5."
+            )
+        sizes[key] = mpp
+    return {key: mpp for key, mpp in listed.items() if key not in sizes} | sizes

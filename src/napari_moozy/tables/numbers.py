@@ -8,6 +8,26 @@ from napari_moozy.errors import MoozyError
 
 _WIDE_POINT = "\N{FULLWIDTH FULL STOP}"  # as East Asian keyboards type it; float reads their digits
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_STARTS_AS_NUMBER = re.compile(r"[-+\N{MINUS SIGN}<>≤≥~]?\s*[.,]?\d")
+_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[\d.,\s']+(e[-+]?\d+)?", re.IGNORECASE)
+_MOST_NUMBERED_CLASSES = 10
+
+
+def is_meant_as_numbers(cells: Iterable[str | None]) -> bool:
+    """Tell a column of numbers, even with a stray text in it, which reading it will refuse."""
+    texts = list(filter(None, cells))
+    plain = sum(bool(_NUMBER.fullmatch(text)) for text in texts)
+    with_digits = set(filter(_STARTS_AS_NUMBER.match, texts))
+    return plain > len(texts) / 2 or (plain > 0 and len(with_digits) > _MOST_NUMBERED_CLASSES)
+
+
+def is_continuous(cells: Iterable[str | None]) -> bool:
+    """Tell a column of measurements from one of classes, which may be numbered from 0 or 1."""
+    texts = list(filter(None, cells))
+    distinct = {re.sub(r"[.,]0+$", "", text) for text in texts}
+    numberings = (set(map(str, range(first, first + len(distinct)))) for first in (0, 1))
+    is_many = len(distinct) > _MOST_NUMBERED_CLASSES
+    return is_many and distinct not in numberings and is_meant_as_numbers(texts)
 
 
 def unambiguous(number: float) -> str:

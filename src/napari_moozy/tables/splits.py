@@ -8,7 +8,7 @@ from enum import IntEnum
 from functools import cached_property, lru_cache
 
 from napari_moozy.errors import MoozyError
-from napari_moozy.tables.columns import column_key
+from napari_moozy.tables.columns import CASE_COLUMNS, SLIDE_COLUMNS, column_key
 from napari_moozy.tables.table import Table
 from napari_moozy.tables.wording import Say, listed
 
@@ -60,6 +60,13 @@ def split_columns(table: Table) -> list[str]:
     if numbered or plain:
         return [*numbered, *filter(None, [plain])]
     return [name for name in table.header if name and _holds_a_split(table, name)]
+
+
+def label_columns(table: Table) -> list[str]:
+    """Give the columns that name no case, slide or split, and so may hold labels."""
+    used = {table.case_column, table.slide_column, "", *split_columns(table)}
+    used |= {table.find(name) for name in (*CASE_COLUMNS, *SLIDE_COLUMNS)}
+    return [table.require(column) for column in table.header if column not in used]
 
 
 def read_splits(table: Table, say: Say) -> dict[int, Split]:

@@ -3,8 +3,8 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -98,6 +98,15 @@ class Table:
             f"{', '.join(filter(None, self.header[:12]))}{'…' if len(self.header) > 12 else ''}.",
             settings=settings,
         )
+
+    def with_columns(self, columns: Mapping[str, Sequence[str]], source: str) -> "Table":
+        """Add columns that were made from ``source``, and refuse a name that is taken."""
+        if taken := next(filter(None, map(self.find, columns)), None):
+            raise MoozyError(f"{source} adds a column {taken}, which {self.path} has. Rename one.")
+        rows = [
+            [*row, *(cells[at] for cells in columns.values())] for at, row in enumerate(self.rows)
+        ]
+        return replace(self, header=[*self.header, *columns], rows=rows)
 
     def cells(self, column: str) -> list[str]:
         """Give a column's cells as they are written."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import cycle, islice
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from moozy_trainer.care.config import FinetuneRecipe
@@ -48,11 +49,13 @@ class Finetuning(Supervised):
         super().__init__(recipe, data, recipe.encoder.d_model, heads, encoder=encoder)
         self._structuring_weight = recipe.encoder.structuring_weight
 
-    def embed(self, case: CaseSample, seed: int | None) -> tuple[Tensor, Tensor]:
-        """Give the mean of the slides' embeddings, and their weighted region structuring loss."""
-        embeddings, structuring = embed_slides(self.encoder, case.slides, seed)
-        return embeddings.mean(0, keepdim=True), self._structuring_weight * structuring.mean()
+    def embed(self, cases: Sequence[CaseSample], seed: int | None) -> tuple[Tensor, Tensor]:
+        """Give the mean of each case's slide embeddings, and the region structuring loss."""
+        pairs = [embed_slides(self.encoder, case.slides, seed) for case in cases]
+        structuring = torch.stack([losses.mean() for _, losses in pairs]).sum()
+        embeddings = torch.stack([of_slides.mean(0) for of_slides, _ in pairs])
+        return embeddings, self._structuring_weight * structuring
 
     def export(self) -> dict[str, Any]:
         """Give the checkpoint of the encoder with its task heads."""
-        return exported(self.encoder, self._data.corpus, self.heads)
+        return exported(self.encoder, self._data.corpus, self.heads_in_units())

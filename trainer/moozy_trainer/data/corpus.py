@@ -52,7 +52,7 @@ class Corpus:
 def read_corpus(
     folders: Sequence[str], encoder: str, check_values: bool, say: Say, progress: Progress
 ) -> Corpus:
-    """Check the files below some folders. An empty ``encoder`` means the one that they name.
+    """Check some files, or those below folders. An empty ``encoder`` is the one that they name.
 
     ``check_values`` reads every feature, and not only each file's first row.
     """
@@ -122,11 +122,17 @@ def _find(folders: Sequence[str]) -> list[Path]:
         raise MoozyError("No features were given. Add --features DIR, from 'napari-moozy extract'.")
     paths: dict[Path, Path] = {}
     for folder in map(Path, folders):
+        if folder.is_file() and folder.suffix.lower() in FEATURE_SUFFIXES:
+            paths.setdefault(folder.resolve(), folder)
+            continue
         if not folder.is_dir():
             raise MoozyError(f"{folder} is not a folder. Give --features a folder of .h5 files.")
         found = [path for path in folder.rglob("[!.]*") if path.suffix.lower() in FEATURE_SUFFIXES]
         if not found:
-            raise MoozyError(f"{folder} holds no .h5 files. Make them with 'napari-moozy extract'.")
+            raise MoozyError(
+                f"{folder} holds no .h5 files. To train from slides and a spreadsheet, "
+                "use 'moozy-train fit', or the Train panel's first tab."
+            )
         for path in sorted(found):
             paths.setdefault(path.resolve(), path)
     return sorted(paths.values())

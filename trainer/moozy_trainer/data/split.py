@@ -18,18 +18,21 @@ class Member(NamedTuple):
     strata: Collection[Hashable] = ()
 
 
-def split_by_patient(
-    members: Sequence[Member], recipe: Recipe, say: Say
-) -> tuple[list[int], list[int]]:
-    """Give the indices of the samples to train on and to validate on. Test ones are in neither.
-
-    Samples that are linked go together, to the furthest from training of their sides.
-    """
+def groups_by_side(members: Sequence[Member]) -> dict[Side | None, list[list[int]]]:
+    """Group the samples that are linked, on the furthest from training of their sides."""
     groups: dict[Side | None, list[list[int]]] = {side: [] for side in (*Side, None)}
     for group in connected_groups([member.links for member in members]):
         sides = (side for index in group if (side := members[index].side) is not None)
         if samples := [index for index in group if members[index].is_sample]:
             groups[max(sides, default=None)].append(samples)
+    return groups
+
+
+def split_by_patient(
+    members: Sequence[Member], recipe: Recipe, say: Say
+) -> tuple[list[int], list[int]]:
+    """Give the indices of the samples to train on and to validate on. Test ones are in neither."""
+    groups = groups_by_side(members)
     on = {side: {index for group in its for index in group} for side, its in groups.items()}
     fold = recipe.data.fold
     for side, fate in ((Side.TEST, "are left out"), (Side.VAL, "are only validated on")):

@@ -41,6 +41,8 @@ def choose_for_rank(device: str, precision: str, ranks: int) -> Compute:
 
 def _take_own_card() -> None:
     gpus, local_rank = torch.cuda.device_count(), int(os.environ.get("LOCAL_RANK", 0))
+    if gpus == 1 and os.environ.get("SLURM_GPUS_PER_TASK", "").split(":")[-1] == "1":
+        return  # Slurm shows each task only the card that is its own.
     if local_rank >= gpus:
         raise MoozyError(f"This machine has {gpus} GPUs. Use at most that many processes on it.")
     if local_rank:  # The first is torch's own choice, and its trial words any failure.

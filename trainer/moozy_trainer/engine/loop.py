@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from itertools import islice, takewhile
 from typing import Any
 
@@ -12,19 +12,21 @@ import torch
 from moozy_trainer.config import Recipe
 from moozy_trainer.engine.checkpoints import Checkpoints, write_tensors
 from moozy_trainer.engine.loading import Request, load_samples
+from moozy_trainer.engine.pace import Pace
 from moozy_trainer.engine.randomness import samples_of_update
 from moozy_trainer.engine.ranks import Ranks
 from moozy_trainer.engine.schedules import Timeline
 from moozy_trainer.engine.stage import Stage, TrainingData
 from moozy_trainer.engine.stopping import StopRequest
+from moozy_trainer.engine.tensorboard import writing_events
 from moozy_trainer.engine.update import Updater
 from napari_moozy.cohort.seen_labels import SEEN_KEY, SeenLabels
 from napari_moozy.errors import MoozyError
-from napari_moozy.models.checkpoints import read_tensors
-from napari_moozy.records import Progress
+from napari_moozy.models.checkpoints import MODEL_IN_CHECKPOINT, read_tensors
 from napari_moozy.store.training_run import RunFolder, Status
+from napari_moozy.store.training_scores import Merit, Row, merit_of, merits
 
-BEST_MODEL_FILE = "model-best.pt"
+_STATUS_EVERY_S, _LOG_EVERY_S = 0.5, 60
 
 
 class Loop:
@@ -45,7 +47,10 @@ class Loop:
         self.updater = Updater(stage.to(ranks.device), recipe, self.timeline, ranks)
         self.checkpoints = Checkpoints(run)
         self.step = self.saved_step = 0
-        self.best_loss = math.inf
+        self.best: Merit = (math.inf, math.inf)
+        self.pace = Pace(ranks)
+        self._add_event: Callable[[Row], None] = lambda row: None
+        self._reported_at = self._logged_at = -math.inf
         self.owes_validation = self.ended_early = False
 
     def resume(self, say: Callable[[str], None]) -> None:
@@ -57,34 +62,37 @@ class Loop:
             say(f"Resuming after update {self.step:,} of {self.timeline.total_steps:,}.")
         if self.ranks.leads:
             self.run.write_metrics([row for row in self.run.metrics() if row["step"] <= self.step])
-        losses = self._validation_losses()
-        self.best_loss = min(losses.values(), default=math.inf)
-        is_scored = self.ranks.any(self.step in losses)
+        rated = self._merits()
+        self.best = min(rated.values(), default=self.best)
+        is_scored = self.ranks.any(self.step in rated)
         self.owes_validation = self.step > 0 and self._validation_is_due() and not is_scored
         self.ended_early = self._is_out_of_patience()
 
-    def train(self, status: Status, stop: StopRequest, progress: Progress) -> Status:
+    def train(self, status: Status, stop: StopRequest, say: Callable[[str], None]) -> Status:
         """Train until the end, or until asked to stop, and give the status that was recorded."""
         total, runtime = self.timeline.total_steps, self.recipe.runtime
         status = status.model_copy(update={"total_steps": total, "resumed_from": self.step})
         self._report(status)
         share = len(self.ranks.share(range(self.recipe.train.batch)))
         ahead = share if self.stage.loads_whole_update else runtime.micro_batch
-        with closing(load_samples(self.data, self._requests(), runtime.workers, ahead)) as samples:
+        with ExitStack() as held:
+            loading = load_samples(self.data, self._requests(), runtime.workers, ahead)
+            samples = held.enter_context(closing(loading))
+            if self.ranks.leads:
+                self._add_event = held.enter_context(writing_events(self.run))
             while not self._is_done() and not self.ranks.any(stop):
-                progress("Training", self.step, total)
                 if self.owes_validation:
                     self._validate(stop)
                     self.ended_early = self._is_out_of_patience()
                 else:
-                    self._update(islice(samples, share), stop)
-                self._report(status)
+                    self._update(islice(samples, share), share, stop)
+                self._report_now_and_then(status, say)
         self._save()
         if self._is_done() and self.ranks.leads:
-            best = self.run.path / BEST_MODEL_FILE
+            best = self.run.best_model
             keeps_best = self.recipe.train.patience and best.exists()
-            model = read_tensors(best) if keeps_best else self._export()
-            write_tensors(self.run, self.run.model, model | {SEEN_KEY: self.seen.as_json()})
+            weights = read_tensors(best) if keeps_best else self.stage.export()
+            write_tensors(self.run, self.run.model, self._model_file(weights))
         if self.ended_early:
             status = status.model_copy(update={"total_steps": self.step})
         unfinished = "queued" if status.slurm_job and stop.is_preemption else "stopped"
@@ -99,19 +107,21 @@ class Loop:
         train = self.recipe.train
         if not train.patience or self.step < self.timeline.steps_in(train.least_epochs):
             return False
-        losses = self._validation_losses()
-        since_best = max(losses) - min(losses, key=losses.__getitem__) if losses else 0
+        rated = self._merits()
+        since_best = max(rated) - min(rated, key=rated.__getitem__) if rated else 0
         return self.ranks.any(since_best >= max(1, self.timeline.steps_in(train.patience)))
 
-    def _update(self, samples: Iterator[Any], stop: StopRequest) -> None:
+    def _update(self, samples: Iterator[Any], count: int, stop: StopRequest) -> None:
         started = time.perf_counter()
         logged = self.updater.update(self.step, self._indices(self.step), samples, stop)
         if logged is None:
             return
         self.step += 1
+        row = {"step": self.step, **logged, "seconds": time.perf_counter() - started}
+        self.pace.note(count, row["seconds"])
         if self.ranks.leads:
-            seconds = time.perf_counter() - started
-            self.run.add_metrics({"step": self.step, **logged, "seconds": seconds})
+            self.run.add_metrics(row)
+            self._add_event(row)
         if self._is_due(self.recipe.runtime.save_every):
             self._save()
         self.owes_validation = self._validation_is_due()
@@ -124,16 +134,17 @@ class Loop:
         self.owes_validation = self.ranks.any(stop)
         if self.owes_validation or not self.ranks.leads:
             return
-        if self.stage.selects_by_validation and scores["loss"] < self.best_loss:
-            self.best_loss = scores["loss"]
-            write_tensors(self.run, self.run.path / BEST_MODEL_FILE, self._export())
+        merit = merit_of(scores, self.recipe.train.best_by)
+        if self.stage.selects_by_validation and merit < self.best:
+            self.best = merit
+            write_tensors(self.run, self.run.best_model, self._model_file(self.stage.export()))
+        self._add_event({"step": self.step, "validation": scores})
         rows = self.run.metrics() or [{"step": self.step}]
         self.run.write_metrics([*rows[:-1], rows[-1] | {"validation": scores}])
 
-    def _validation_losses(self) -> dict[int, float]:
-        """Give the recorded losses by update. Only the leading rank reads any."""
-        rows = self.run.metrics() if self.ranks.leads else []
-        return {row["step"]: row["validation"]["loss"] for row in rows if "validation" in row}
+    def _merits(self) -> dict[int, Merit]:
+        """Rate the recorded validations, by update. Only the leading rank reads any."""
+        return merits(self.run.metrics() if self.ranks.leads else [], self.recipe.train.best_by)
 
     def _validation_is_due(self) -> bool:
         return bool(self.data.validation) and self._is_due(self.recipe.runtime.validate_every)
@@ -150,15 +161,28 @@ class Loop:
         if self.ranks.leads:
             optimiser = self.updater.optimiser.state_dict()
             state = {"stage": self.stage.state_dict(), "optimiser": optimiser, "step": self.step}
+            # On the CPU the model shares its tensors with the state, so it takes no more room.
+            state[MODEL_IN_CHECKPOINT] = self._model_file(self.stage.export())
             self.checkpoints.save(state, self.recipe.runtime.keep_checkpoints)
 
-    def _export(self) -> dict[str, Any]:
-        """Give the model's contents on the CPU, so that it loads on any machine."""
-        contents = {key: _on_cpu(value) for key, value in self.stage.export().items()}
+    def _model_file(self, weights: dict[str, Any]) -> dict[str, Any]:
+        """Give a model's contents on the CPU, so that it loads on any machine."""
+        contents = {key: _on_cpu(value) for key, value in weights.items()}
         return contents | {SEEN_KEY: self.seen.as_json()}
 
+    def _report_now_and_then(self, status: Status, say: Callable[[str], None]) -> None:
+        """Small updates take less time than writing the status does."""
+        if (now := time.monotonic()) - self._reported_at < _STATUS_EVERY_S:
+            return
+        self._reported_at, status = now, self._report(status)
+        if now - self._logged_at >= _LOG_EVERY_S:
+            self._logged_at = now
+            say("\n  ".join([f"Training: {status.summary}", *status.rank_lines]))
+
     def _report(self, status: Status) -> Status:
-        status = status.model_copy(update={"step": self.step})
+        left = self.pace.seconds_for(status.total_steps - self.step)
+        now = {"step": self.step, "seconds_left": left, "ranks": self.pace.ranks}
+        status = status.model_copy(update=now)
         if self.ranks.leads:
             self.run.write_status(status)
         return status

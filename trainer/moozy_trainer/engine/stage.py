@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from torch import Tensor, nn
@@ -80,6 +81,11 @@ class Stage(nn.Module, ABC):
     @abstractmethod
     def forward(self, samples: Sequence[Any]) -> Tensor:
         """Give these samples' part of the update's loss. The parts of all ranks add up to it."""
+
+    def micro_batches(self, samples: Iterator[Any], size: int) -> Iterator[Sequence[Any]]:
+        """Divide this rank's samples of an update into those that go through together."""
+        while batch := tuple(islice(samples, size)):
+            yield batch
 
     def before_step(self) -> None:
         """Adjust the gradients, before they are clipped and the optimiser steps."""

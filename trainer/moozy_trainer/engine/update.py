@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from itertools import islice
 from typing import Any
 
 import torch
@@ -31,7 +30,9 @@ class Updater:
         self._model: nn.Module = stage
         if ranks.count > 1:
             unused = stage.leaves_parameters_unused
-            self._model = DistributedDataParallel(stage, find_unused_parameters=unused)
+            self._model = DistributedDataParallel(
+                stage, process_group=ranks.group, find_unused_parameters=unused
+            )
 
     def update(
         self, step: int, indices: Sequence[int], samples: Iterable[Any], stop: StopRequest
@@ -76,14 +77,16 @@ class Updater:
         """Add up the micro-batches' gradients. Give the loss, and whether a stop cut it short."""
         size = self.recipe.runtime.micro_batch
         total = torch.zeros((), dtype=torch.float64, device=self.ranks.device)
-        for start in range(0, count, size):
-            cut_short = start + size < count and bool(stop)
-            is_last = cut_short or start + size >= count
+        done = 0
+        for batch in self.stage.micro_batches(samples, size):
+            cut_short = done + size < count and bool(stop)
+            done += len(batch)
+            is_last = cut_short or done == count
             model = self._model
             alone = not is_last and isinstance(model, DistributedDataParallel)
             with model.no_sync() if alone else nullcontext():  # type: ignore[operator]
                 with self.ranks.compute.autocast():
-                    loss = model(tuple(islice(samples, size)))
+                    loss = model(batch)
                 (loss * self.ranks.count).backward()  # DDP takes the mean, and we want the sum.
             total += loss.detach()
             if is_last:

@@ -52,10 +52,18 @@ class Case(config.Section):
     layer_drop: Rate = 0.0
 
 
+class Start(config.Section):
+    """This section helps a network learn from few patients. The paper uses none of it."""
+
+    standardise: bool = False  # The first layer is trained on standardised features.
+    as_mean: bool = False  # A new network starts out as the mean of its embedded patches.
+
+
 class MoozyRecipe(config.Recipe):
     """Both of MOOZY's stages train the same slide encoder."""
 
     encoder: Encoder = Encoder()
+    start: Start = Start()
 
 
 class Stage1Recipe(MoozyRecipe, config.DistillationRecipe):

@@ -1,12 +1,14 @@
 """These are the MOOZY networks that a run starts from: fresh ones, or those of ``--init``."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torch import nn
 
 from moozy_trainer import networks
+from moozy_trainer.data.corpus import Corpus, FeatureFile
 from moozy_trainer.moozy.config import Case, Encoder, MoozyRecipe, Stage2Recipe
+from moozy_trainer.moozy.small_cohorts import standardise, start_as_mean
 from napari_moozy.models.care.checkpoint import CARE_KEY
 from napari_moozy.models.checkpoints import LayoutError, read_model
 from napari_moozy.models.layers.pooling import MeanPooling
@@ -36,15 +38,21 @@ def _only_moozy(contents: Mapping[str, Any]) -> Networks:
     return moozy_networks(contents)
 
 
-def new_encoder(recipe: MoozyRecipe, width: int, init: Networks | None) -> SlideEncoder:
-    """Make the slide encoder for features of this width, ready to train."""
-    encoder = SlideEncoder(SlideEncoderConfig(feat_dim=width, **recipe.encoder.model_dump()))
+def new_encoder(
+    recipe: MoozyRecipe, corpus: Corpus, training: Sequence[FeatureFile], init: Networks | None
+) -> SlideEncoder:
+    """Make the slide encoder for a corpus, ready to train on some of its files."""
+    encoder = SlideEncoder(SlideEncoderConfig(feat_dim=corpus.width, **recipe.encoder.model_dump()))
     if init is not None:
         encoder.load_state_dict(init.slide_encoder.state_dict())
     else:
         networks.start_linear_layers(encoder)
         _start_token(encoder.cls_token, 1e-6)
         _start_token(encoder.register_tokens, 0.02)
+        if recipe.start.as_mean:
+            start_as_mean(encoder.blocks)
+    if recipe.start.standardise:
+        standardise(encoder, training, corpus.encoder, is_new=init is None)
     networks.ready_for_training(encoder, recipe)
     return encoder
 
@@ -60,6 +68,8 @@ def new_pooling(recipe: Stage2Recipe, init: Networks | None) -> CaseTransformer 
     else:
         _start_token(transformer.case_token, 0.02)
         _start_token(transformer.register_tokens, 0.02)
+        if recipe.start.as_mean:
+            start_as_mean(transformer.blocks)
     networks.ready_for_training(transformer, recipe)
     return transformer
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from moozy_trainer.moozy.config import Stage1Recipe
 from moozy_trainer.moozy.networks import new_encoder
+from moozy_trainer.moozy.small_cohorts import in_authors_layout
 from moozy_trainer.moozy.stage1_data import Stage1Data
 from moozy_trainer.objectives.distillation.stage import Distillation, Encoded
 from napari_moozy.models.layers.dropout import Draw
@@ -20,7 +21,7 @@ class Stage1(Distillation[SlideEncoder]):
     """The student and the teacher are MOOZY slide encoders, and the teacher becomes the model."""
 
     def __init__(self, recipe: Stage1Recipe, data: Stage1Data, init: Networks | None) -> None:
-        encoder = new_encoder(recipe, data.corpus.width, init)
+        encoder = new_encoder(recipe, data.corpus, data.training, init)
         super().__init__(recipe, data, encoder, recipe.encoder.d_model)
         self._corpus = data.corpus
 
@@ -34,7 +35,8 @@ class Stage1(Distillation[SlideEncoder]):
     def export(self) -> dict[str, Any]:
         """Give the teacher's slide encoder, in the authors' Stage 1 layout."""
         corpus = self._corpus
-        networks = Networks(self.teacher.encoder, MeanPooling(), corpus.encoder, scale=corpus.scale)
+        encoder = in_authors_layout(self.teacher.encoder)
+        networks = Networks(encoder, MeanPooling(), corpus.encoder, scale=corpus.scale)
         contents = checkpoint_contents(networks)
         contents["meta"] |= {"patch_size_dynamic": True, "output_dim": len(self.cls_centre)}
         return contents

@@ -9,7 +9,7 @@ from typing import Annotated, Any, get_args
 from typer import Argument, Option
 
 from napari_moozy.cli.options import SchedulerOption, WorkersOption
-from napari_moozy.cli.terminal import print_section, showing_progress, warn
+from napari_moozy.cli.terminal import showing_progress, warn
 from napari_moozy.cohort.evaluation.settings import (
     MIL_NAMES,
     EvaluationSettings,
@@ -19,7 +19,7 @@ from napari_moozy.cohort.evaluation.settings import (
 )
 from napari_moozy.errors import MoozyError
 from napari_moozy.export.formats import EXPORT_FORMATS
-from napari_moozy.flags import Command, with_flags
+from napari_moozy.flags import Command, print_section, with_flags
 from napari_moozy.options import Device
 
 _Texts = list[str] | None

@@ -1,30 +1,30 @@
 """Test a probe on one task, beside other models and the baselines."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
 from napari_moozy.cohort.evaluation import geometry
-from napari_moozy.cohort.evaluation.cautions import warn_of_few
+from napari_moozy.cohort.evaluation.cautions import (
+    warn_of_few,
+    warn_of_few_groups,
+    warn_of_interval,
+)
+from napari_moozy.cohort.evaluation.flagged import flagged
 from napari_moozy.cohort.evaluation.predictors import covariates
-from napari_moozy.cohort.evaluation.predictors.fitting import Fitter, probe_kind
-from napari_moozy.cohort.evaluation.predictors.probes import Arrays
 from napari_moozy.cohort.evaluation.result import EMBEDDING, Evaluation, Trial
 from napari_moozy.cohort.evaluation.risk_groups import risk_groups
-from napari_moozy.cohort.evaluation.scoring.scores import HeldOut, Scorer, Scores
-from napari_moozy.cohort.evaluation.settings import MIL_NAMES, EvaluationSettings
+from napari_moozy.cohort.evaluation.scoring.scores import Scorer
+from napari_moozy.cohort.evaluation.settings import EvaluationSettings
 from napari_moozy.cohort.evaluation.sites import study_sites, warn_of_sites
 from napari_moozy.cohort.evaluation.tasks.protocols import choose_protocol
 from napari_moozy.cohort.evaluation.tasks.samples import Samples
-from napari_moozy.cohort.evaluation.tasks.splits import Fold
-from napari_moozy.cohort.evaluation.tasks.task import Cohorts, LabelledTask, labelled_task
+from napari_moozy.cohort.evaluation.tasks.task import Cohorts, labelled_task
+from napari_moozy.cohort.evaluation.trials import Tester
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Floats, Progress
-from napari_moozy.store.cohort import Cohort
 from napari_moozy.store.cohort_tissue import LEVEL, MM2, SHARE
 from napari_moozy.tables.wording import Say, listed
 
@@ -51,8 +51,8 @@ class TaskEvaluator:
         self._covariates = None
         if settings.covariates:
             self._covariates = covariates.read_covariates(task, settings, self._say)
-        if not (task.groups or task.is_outside):
-            warn_of_sites(task, self._say)
+        if not task.is_outside:
+            warn_of_sites(task, self._protocol.folds, self._say)
 
     def run(self, progress: Progress) -> Evaluation:
         """Fit and score every predictor."""
@@ -60,7 +60,7 @@ class TaskEvaluator:
         tested = np.unique(np.concatenate([fold.test for fold in folds]))
         clusters, resampled = self._clusters(tested)
         scorer = Scorer(task.targets, clusters, settings.resamples, settings.seed)
-        tester = _Tester(task, folds, settings, scorer, progress)
+        tester = Tester(task, folds, settings, scorer, progress)
         x = task.joined(Samples.embeddings)
         model = self._cohorts.own.manifest.method.model
         name = f"A: {model.name}" if self._cohorts.compared else f"{task.own.noun} embedding"
@@ -69,29 +69,37 @@ class TaskEvaluator:
             raise MoozyError(
                 f"No test fold has an event before another's time in {task.name}. Add cases."
             )
-        warn_of_few(task, tested, main.scores, self._say)
+        warn_of_few(task.targets, task.patients, tested, self._say)
+        warn_of_interval(main.scores, task.targets.headline, self._say)
         trials = {EMBEDDING: main, **dict(self._other_trials(tester, x))}
         sites = groups = None
         if task.groups:
+            warn_of_few_groups(task.targets, task.units, tested, str(task.group_column), self._say)
             progress(f"Predicting {task.group_column}", 0, 0)
             sites = study_sites(task, x, main.held_out, settings.seed)
         if task.targets.kind == "survival":
-            groups = risk_groups(task.targets, task.patients, main.held_out)
+            groups = risk_groups(task.targets, task.patients, main.held_out, task.groups)
+            if task.groups:
+                caution = (
+                    "The log-rank test and the first hazard ratio also count differences in "
+                    f"survival by {task.group_column}. Only the ratio within a site does not."
+                )
+                self._say(flagged("The log-rank test also counts differences by site.", caution))
         embeddings = Samples.of(self._cohorts.own, settings.per_slide).embeddings()
         return Evaluation(
-            task,
-            settings,
-            tester.kind,
-            self._protocol,
-            trials,
-            arrays,
-            resampled,
-            tuple(self._warnings),
-            geometry.compactness(embeddings),
-            geometry.stability(embeddings),
-            _provenance(self._cohorts.own, settings),
-            sites,
-            groups,
+            task=task,
+            settings=settings,
+            probe=tester.kind,
+            protocol=self._protocol,
+            trials=trials,
+            scored_probe=arrays,
+            resampled=resampled,
+            warnings=tuple(self._warnings),
+            compactness=geometry.compactness(embeddings),
+            stability=geometry.stability(embeddings),
+            provenance=_provenance(self._cohorts, settings),
+            sites=sites,
+            risk_groups=groups,
         )
 
     def _say(self, text: str) -> None:
@@ -111,7 +119,7 @@ class TaskEvaluator:
             )
         return task.patients, "the patients"
 
-    def _other_trials(self, tester: "_Tester", x: Floats) -> Iterator[tuple[str, Trial]]:
+    def _other_trials(self, tester: Tester, x: Floats) -> Iterator[tuple[str, Trial]]:
         task = self._task
         for number, compared in enumerate(self._cohorts.compared, 1):
             theirs = Samples.of(compared, task.own.of_slides)
@@ -148,73 +156,20 @@ class TaskEvaluator:
         yield "tissue", "Shares of taught tissue classes", np.array(shares, np.float32)
 
 
-@dataclass(frozen=True, eq=False)
-class _Tester:
-    """This makes trials of predictors on one task's folds."""
-
-    task: LabelledTask
-    folds: list[Fold]
-    settings: EvaluationSettings
-    scorer: Scorer
-    progress: Progress
-
-    @property
-    def kind(self) -> str:
-        return probe_kind(self.task.targets, self.settings.probe)
-
-    def on_vectors(self, words: str, x: Floats) -> tuple[Trial, Arrays]:
-        """Give the probe's trial on some vectors, and the last fold's probe."""
-        tests = self._each_fold(words, lambda fitter, fold: fitter.test(x, fold))
-        return self._trial(words, [predicted for predicted, _ in tests]), tests[-1][1]
-
-    def on_covariates(
-        self, known: np.ndarray, names: str, x: Floats
-    ) -> Iterator[tuple[str, Trial]]:
-        def alone(fitter: Fitter, fold: Fold) -> HeldOut:
-            return covariates.from_covariates(fitter, known, fold)
-
-        def together(fitter: Fitter, fold: Fold) -> HeldOut:
-            scores = covariates.embedding_scores(fitter, x, fold, self.task.units)
-            return covariates.from_covariates(fitter, np.hstack([known, scores]), fold)
-
-        words = f"Covariates: {names}"
-        yield "covariates", self._trial(words, self._each_fold(words, alone))
-        words = "Covariates with the embedding"
-        trial = self._trial(words, self._each_fold(words, together))
-        yield "covariates_and_embedding", trial._replace(against="covariates")
-
-    def on_patches(self) -> Iterator[tuple[str, Trial]]:
-        from napari_moozy.cohort.evaluation.predictors.mil_baselines import train_baselines
-
-        trained = train_baselines(self.task, self.folds, self.settings, self.progress)
-        trials = {name: self._trial(MIL_NAMES[name], folds) for name, folds in trained.items()}
-        yield from trials.items()
-        if len(trials) > 1:
-            mean = Scores.mean_of([trial.scores for trial in trials.values()])
-            yield "mil_average", Trial(f"Mean of the {len(trials)} MIL baselines", mean, [])
-
-    def _each_fold(self, words: str, test: Callable[[Fitter, Fold], Any]) -> list[Any]:
-        results = []
-        for done, fold in enumerate(self.folds):
-            beat = partial(self.progress, f"{words}, in folds", done, len(self.folds))
-            results.append(
-                test(Fitter(self.kind, self.task.targets, self.settings.seed, beat), fold)
-            )
-        return results
-
-    def _trial(self, words: str, folds: list[HeldOut]) -> Trial:
-        report = partial(self.progress, f"{words}, in resamples")
-        return Trial(words, self.scorer.score(folds, report), folds)
-
-
-def _provenance(cohort: Cohort, settings: EvaluationSettings) -> dict[str, Any]:
-    method = cohort.manifest.method
-    return {
+def _provenance(cohorts: Cohorts, settings: EvaluationSettings) -> dict[str, Any]:
+    own, *compared = (
+        {
+            "model": method.model.label,
+            "model_sha256": method.model.sha256,
+            "patch_encoder": method.patch_encoder,
+            "magnification": method.magnification,
+        }
+        for method in (cohort.manifest.method for cohort in (cohorts.own, *cohorts.compared))
+    )
+    return own | {
+        "compared": compared,
         "seed": settings.seed,
         "resamples": settings.resamples,
         "mil_epochs": settings.epochs if settings.mil_baselines else None,
-        "model_sha256": method.model.sha256,
-        "patch_encoder": method.patch_encoder,
-        "magnification": method.magnification,
         "versions": {name: version(name) for name in _LIBRARIES},
     }

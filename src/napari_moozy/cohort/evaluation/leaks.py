@@ -1,12 +1,13 @@
 """Find the patients of a cohort whose labels its model was trained on."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
+from napari_moozy.cohort.evaluation.flagged import flagged
 from napari_moozy.cohort.seen_labels import (
     UNKNOWN,
     SeenLabels,
@@ -35,18 +36,15 @@ def seen_cases(cohort: Cohort, say: Say, progress: Progress) -> set[str]:
     """Name the cases whose patient's labels trained the model, and warn where that is not known."""
     seen, model = _seen_by_model_of(cohort), cohort.manifest.method.model.name
     if not seen.is_complete:
-        say(
+        caution = (
             f"The model {model} has no full record of the patients whose labels trained it. If "
             "any are in this cohort, its scores are too high."
             + " Some are known only by name, which may fit another patient."
             * bool(seen.keys)
         )
+        say(flagged("It is not known whose labels trained the model.", caution))
     names = [*cohort.case_ids, *cohort.slide_names]
-    if seen.is_from_published and any(map(_TCGA_OR_CPTAC.search, names)):
-        say(
-            "The published MOOZY model was trained on labels of TCGA and CPTAC, and this cohort "
-            "has IDs of those. Scores on them may be too high."
-        )
+    warn_of_published(seen, names, say)
     if not seen.keys:
         return set()
     is_seen: Mask = np.zeros(len(cohort.case_ids), bool)
@@ -57,6 +55,16 @@ def seen_cases(cohort: Cohort, say: Say, progress: Progress) -> set[str]:
         is_seen[case] |= key_of_name("patient", patient) in seen.keys
     patients = patient_numbers(cohort)
     return {cohort.case_ids[case] for case in np.flatnonzero(np.isin(patients, patients[is_seen]))}
+
+
+def warn_of_published(seen: SeenLabels, names: Iterable[str], say: Say) -> None:
+    """Warn if a model that comes from the published one is tested on its training sets."""
+    if seen.is_from_published and any(map(_TCGA_OR_CPTAC.search, names)):
+        caution = (
+            "The published MOOZY model was trained on labels of TCGA and CPTAC, and this cohort "
+            "has IDs of those. Scores on them may be too high."
+        )
+        say(flagged("The model was trained on labels of TCGA and CPTAC.", caution))
 
 
 def _seen_by_model_of(cohort: Cohort) -> SeenLabels:

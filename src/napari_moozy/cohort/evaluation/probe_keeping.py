@@ -28,20 +28,19 @@ def probe_to_keep(evaluation: Evaluation, fit_to_all: bool, progress: Progress) 
         arrays = fitter.fit(x, fold, fitter.setting(x, fold))
     cohort, used = task.own.cohort, task.own.only(np.union1d(fold.train, fold.validation))
     slides = np.flatnonzero(np.isin(cohort.slide_case, used.cases))
-    flags = " ".join(wording.flags(evaluation))
     return Probe(
-        task.name,
-        evaluation.probe,
-        task.targets.classes,
-        len(used),
-        wording.headline(evaluation) + f" [{flags}]" * bool(flags),
-        cohort.manifest.method,
-        tuple(cohort.slide_fingerprints[slide] for slide in slides),
-        arrays,
-        max(cohort.patch_methods),
-        any(cohort.is_sampled),
-        task.own.of_slides,
-        len(evaluation.tested) if is_frozen else 0,
-        task.targets.positive,
-        evaluation.main.held_out[0].threshold if is_frozen else None,
+        task=task.name,
+        kind=evaluation.probe,
+        classes=task.targets.classes,
+        cases=len(used),
+        score=wording.headline(evaluation) + f" [{evaluation.flags}]" * bool(evaluation.flags),
+        method=cohort.manifest.method,
+        slides=tuple(cohort.slide_fingerprints[slide] for slide in slides),
+        arrays=arrays,
+        patch_method=max(cohort.patch_methods),
+        is_sampled=any(cohort.is_sampled),
+        of_slides=task.own.of_slides,
+        tested=len(evaluation.tested) if is_frozen else 0,
+        positive=task.targets.positive,
+        threshold=evaluation.main.held_out[0].threshold if is_frozen else None,
     )

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from napari_moozy.cohort.evaluation.flagged import flags_of
 from napari_moozy.cohort.evaluation.predictors.probes import Arrays
 from napari_moozy.cohort.evaluation.risk_groups import RiskGroups
 from napari_moozy.cohort.evaluation.scoring.scores import HeldOut, Scores
@@ -61,6 +62,11 @@ class Evaluation:
         """This is the model that made the cohort's embeddings."""
         return self.task.own.cohort.manifest.method.model
 
+    @property
+    def flags(self) -> str:
+        """These are the gravest warnings, in a few words each."""
+        return flags_of(self.warnings)
+
     @cached_property
     def tested(self) -> Ints:
         """These are the samples that were scored, which a given split may make few."""
@@ -91,7 +97,7 @@ class Evaluation:
             "model": self.model.label,
             "cases": len(targets.strata),
             "tested": len(self.tested),
-            "warnings": list(self.warnings),
+            "warnings": list(map(str, self.warnings)),
             "patients": len(set(task.patients)),
             "tested_patients": len(set(task.patients[self.tested])),
             "unlabelled": task.unlabelled,

@@ -25,6 +25,7 @@ class RiskGroups:
     patients: pd.DataFrame  # indexed by the sample's row in its task
     log_rank_p: float | None = None
     hazard_ratio: tuple[float, float, float] | None = None  # with its 95% interval
+    within_groups: tuple[float, float, float] | None = None  # that of a model stratified by site
 
     @property
     def words(self) -> str:
@@ -34,25 +35,27 @@ class RiskGroups:
         ratio = "No hazard ratio, since the groups' events do not overlap"
         if self.hazard_ratio:
             ratio = "Hazard ratio {:.2f} ({:.2f} to {:.2f})".format(*self.hazard_ratio)
-        return f"{ratio}; log-rank p = {self.log_rank_p:.2g}."
+        words = f"{ratio}; log-rank p = {self.log_rank_p:.2g}"
+        if self.within_groups:
+            words += "; within a site, {:.2f} ({:.2f} to {:.2f})".format(*self.within_groups)
+        return f"{words}."
 
     def as_json(self) -> dict[str, Any]:
         """Give the tests as plain values."""
-        ratio = self.hazard_ratio and {
-            "value": self.hazard_ratio[0],
-            "ci": [*self.hazard_ratio[1:]],
-        }
-        return {"hazard_ratio": ratio, "log_rank_p": self.log_rank_p}
+        ratios = {"hazard_ratio": self.hazard_ratio, "within_groups": self.within_groups}
+        plain = {name: it and {"value": it[0], "ci": [*it[1:]]} for name, it in ratios.items()}
+        return {**plain, "log_rank_p": self.log_rank_p}
 
 
-def risk_groups(targets: Targets, patients: Ints, folds: Sequence[HeldOut]) -> RiskGroups:
+def risk_groups(
+    targets: Targets, patients: Ints, folds: Sequence[HeldOut], sites: Sequence[str] = ()
+) -> RiskGroups:
     """Put a patient at higher risk if most of their predictions pass the training median.
 
-    Both tests take patients to be independent, so only a patient's first case counts.
+    Both tests take patients to be independent, so only a patient's first case counts. They also
+    count differences between ``sites``, so with those a ratio within a site is added.
     """
-    from lifelines import CoxPHFitter  # It takes a second to import.
-    from lifelines.exceptions import ConvergenceError, ConvergenceWarning
-    from lifelines.statistics import multivariate_logrank_test
+    from lifelines.statistics import multivariate_logrank_test  # It takes a second to import.
 
     above = pd.concat(pd.Series(fold.predicted, fold.rows) > fold.threshold for fold in folds)
     is_higher = above.groupby(level=0).mean() > 0.5
@@ -63,10 +66,21 @@ def risk_groups(targets: Targets, patients: Ints, folds: Sequence[HeldOut]) -> R
     if is_higher.nunique() < 2:
         return RiskGroups(table)
     p = float(multivariate_logrank_test(table.time, table.risk_group, table.event).p_value)
+    outcomes["higher"] = is_higher
+    within = _hazard_ratio(outcomes.assign(site=np.array(sites)[rows])) if sites else None
+    return RiskGroups(table, p, _hazard_ratio(outcomes), within)
+
+
+def _hazard_ratio(outcomes: pd.DataFrame) -> tuple[float, float, float] | None:
+    """Fit a Cox model, stratified by any site. One that does not converge has no ratio."""
+    from lifelines import CoxPHFitter
+    from lifelines.exceptions import ConvergenceError, ConvergenceWarning
+
+    strata = ["site"] if "site" in outcomes else None
     try:
         with warnings.catch_warnings(action="error", category=ConvergenceWarning):
-            fitted = CoxPHFitter().fit(outcomes.assign(higher=is_higher), "time", "event")
+            fitted = CoxPHFitter().fit(outcomes, "time", "event", strata=strata)
     except (ConvergenceError, ConvergenceWarning):
-        return RiskGroups(table, p)
+        return None
     low, high = np.exp(fitted.confidence_intervals_.iloc[0]).tolist()
-    return RiskGroups(table, p, (float(fitted.hazard_ratios_.iloc[0]), low, high))
+    return float(fitted.hazard_ratios_.iloc[0]), low, high

@@ -8,7 +8,10 @@ import numpy as np
 import pandas as pd
 
 from napari_moozy.cohort.evaluation.cautions import cohort_warnings
-from napari_moozy.cohort.evaluation.outputs.prediction_table import predicted_columns
+from napari_moozy.cohort.evaluation.outputs.prediction_table import (
+    predicted_columns,
+    threshold_columns,
+)
 from napari_moozy.cohort.evaluation.predictors.fitting import predictions
 from napari_moozy.cohort.evaluation.tasks.samples import Samples
 from napari_moozy.errors import MoozyError
@@ -43,12 +46,9 @@ def predict_cohort(cohort: Cohort, probe: Probe) -> tuple[pd.DataFrame, list[str
     table = pd.DataFrame(
         samples.identifiers | predicted_columns(probe.kind, probe.classes, predicted)
     )
-    if probe.threshold is not None:
-        table["threshold"] = probe.threshold
-        if probe.classes:
-            is_positive = predicted[:, probe.positive] >= probe.threshold
-            called = np.where(is_positive, probe.positive, 1 - probe.positive)
-            table["at_threshold"] = np.array(probe.classes)[called]
+    table = table.assign(
+        **threshold_columns(probe.classes, probe.positive, predicted, probe.threshold)
+    )
     known = cohort.slide_case[np.isin(cohort.slide_fingerprints, probe.slides)]
     table["fitted_to_it"] = np.isin(samples.cases, known)
     warnings = cohort_warnings(cohort)

@@ -1,6 +1,5 @@
 """Tell how far a score could come from recognising the site, and give the scores by site."""
 
-import re
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -16,21 +15,16 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from napari_moozy.cohort.evaluation.flagged import flagged
 from napari_moozy.cohort.evaluation.scoring.metrics import scores_of
 from napari_moozy.cohort.evaluation.scoring.scores import HeldOut
-from napari_moozy.cohort.evaluation.tasks.splits import stratified_folds
+from napari_moozy.cohort.evaluation.tasks.splits import Fold, stratified_folds
 from napari_moozy.cohort.evaluation.tasks.targets import Targets
 from napari_moozy.cohort.evaluation.tasks.task import LabelledTask
-from napari_moozy.errors import Remark
 from napari_moozy.records import Floats, Ints
-from napari_moozy.tables.columns import column_key
+from napari_moozy.tables.columns import is_site_column
 from napari_moozy.tables.wording import Say
 
-_NAMED_AS_A_SITE = re.compile(
-    r"(tissue|source|study|collection|submitting|originating)*"
-    r"(site|cent(er|re)|hospital|institut(e|ion)|clinic|lab(oratory)?|scanner|batch|tss|source)"
-    r"(id|code|name|no|number)?"
-)
 _FOLDS = 5
 _CLEARLY_DIFFERENT = 0.01  # a p-value
 
@@ -94,25 +88,26 @@ def study_sites(task: LabelledTask, x: Floats, folds: Sequence[HeldOut], seed: i
     return Sites(str(task.group_column), table, len(large), predicted_by)
 
 
-def warn_of_sites(task: LabelledTask, say: Say) -> None:
-    """Warn if the label differs between the values of a column that is named as a site is."""
+def warn_of_sites(task: LabelledTask, folds: Sequence[Fold], say: Say) -> None:
+    """Warn if the label differs by a column that is named as a site is, and crosses a fold."""
     table = task.own.table
-    _, firsts = np.unique(task.patients[: len(task.own)], return_index=True)
+    _, firsts = np.unique(task.patients, return_index=True)
     for column in task.own.cohort.columns:
-        if column == task.name or not _NAMED_AS_A_SITE.fullmatch(column_key(column)):
+        if column == task.name or not is_site_column(column):
             continue
         cells = table.texts(column)
-        sites = np.array([(cells[task.own.rows[row][0]] or "").casefold() for row in firsts])
-        known = sites != ""
-        if len(set(sites[known])) < 2:
+        sites = np.array([(cells[rows[0]] or "").casefold() for rows in task.own.rows])
+        known = firsts[sites[firsts] != ""]
+        crosses = any(set(sites[fold.train]) & set(sites[fold.test]) - {""} for fold in folds)
+        if not crosses or len(set(sites[known])) < 2:
             continue
-        if _p_of_no_difference(task.targets, firsts[known], sites[known]) < _CLEARLY_DIFFERENT:
+        if _p_of_no_difference(task.targets, known, sites[known]) < _CLEARLY_DIFFERENT:
             caution = (
                 f"{task.name} differs by {column}, and the same {column} lies on both sides of a "
                 f"fold. The score may come from recognising the {column}, not the tissue: keep "
                 "each to one side."
             )
-            say(Remark.of(caution, "See --group."))
+            say(flagged("The score may come from recognising the site.", caution, "See --group."))
 
 
 def _p_of_no_difference(targets: Targets, rows: Ints, sites: np.ndarray) -> float:

@@ -47,7 +47,7 @@ class Study:
     @property
     def warnings(self) -> list[str]:
         """These are the warnings of all the tasks, each once."""
-        return list(dict.fromkeys(text for it in self.evaluations for text in it.warnings))
+        return list(dict.fromkeys(str(text) for it in self.evaluations for text in it.warnings))
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -104,7 +104,7 @@ class Study:
                 check_plot_files(files[-1][-1])
         check_table_file(scores := Path(folder, "fold-scores.csv"))
         for evaluation, plot, stem in files:
-            write_plot(plot, stem, " ".join(wording.flags(evaluation)), evaluation.warnings)
+            write_plot(plot, stem, evaluation.flags, evaluation.warnings)
         write_table(self.fold_scores, scores, self.warnings)
 
     def save_probe(

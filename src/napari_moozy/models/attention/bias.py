@@ -16,7 +16,9 @@ class Packing:
         places = torch.arange(max(lengths))
         real = places < sizes[:, None]
         self.real = real.to(device)  # [sequences, longest]
-        self._padded = ((sizes.cumsum(0) - sizes)[:, None] + places * real).flatten().to(device)
+        starts = sizes.cumsum(0) - sizes
+        self.starts = starts.to(device)  # [sequences]
+        self._padded = (starts[:, None] + places * real).flatten().to(device)
         self._packed = real.flatten().nonzero()[:, 0].to(device)
 
     def pad(self, packed: Tensor) -> Tensor:

@@ -7,9 +7,11 @@ from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 
 from napari_moozy.models.attention import DistanceBias, attend
+from napari_moozy.models.attention.bias import Packing
 from napari_moozy.models.attention.groups import Groups
 from napari_moozy.models.layers.dropout import Draw, SeededDropout
 from napari_moozy.models.layers.recomputing import not_keeping
@@ -103,6 +105,15 @@ class Block(nn.Module):
         attended, weights = self._plain_attention(*self._project(tokens, slice(1)), dropout)
         return self._update(tokens[:, :1], attended, dropout)[:, 0], weights.mean(1)[:, 0]
 
+    def first_tokens(self, tokens: Tensor, packing: Packing, dropout: SeededDropout) -> Tensor:
+        """Give the output [sequences, width] of the first token of each packed sequence."""
+        query, key, value = self._project(tokens, packing.starts)
+        padded = packing.pad(key).to(value.dtype), packing.pad(value)
+        queries = query.transpose(0, 2).to(value.dtype)
+        attended = scaled_dot_product_attention(queries, *padded, packing.real[:, None, None])
+        first, dropout = tokens[:, packing.starts], dropout.rows(packing.starts)
+        return self._update(first, attended.transpose(0, 2), dropout)[0]
+
     def scores_from(self, tokens: Tensor, queries: slice, asker: Tensor) -> Tensor:
         """Give each token's score [tokens, heads] under the query that ``asker`` names for it."""
         query, key, _ = self._project(tokens, queries)
@@ -145,7 +156,7 @@ class Block(nn.Module):
         kept = dropout.at(0).drop_units(by_query, self.settings.attention_dropout)
         return self._split_heads(kept).to(value.dtype) @ value, weights
 
-    def _project(self, tokens: Tensor, queries: slice) -> tuple[Tensor, Tensor, Tensor]:
+    def _project(self, tokens: Tensor, queries: slice | Tensor) -> tuple[Tensor, Tensor, Tensor]:
         normed = self.norm1(tokens)
         query = self.q_norm(self._split_heads(self.q_proj(normed[:, queries])))
         key = self.k_norm(self._split_heads(self.k_proj(normed)))
@@ -196,7 +207,8 @@ def summarise(
 ) -> Summary:
     """Put the ``leading`` tokens [1, n, width] before ``inputs``, and read the first one out."""
     tokens = torch.cat([leading.expand(len(inputs), -1, -1), inputs], dim=1)
-    dropout = SeededDropout.of(draw, [tokens.shape[1]], tokens.device)
+    lengths = [tokens.shape[1]] * len(tokens)
+    dropout = SeededDropout.of(draw, lengths, tokens.device).in_batch(len(tokens))
     *earlier, last = blocks
     for index, block in enumerate(earlier):
         tokens = block(tokens, bias, dropout.at(index))

@@ -41,6 +41,13 @@ class SeededDropout:
         offsets = (keys + places * _STRIDE) % _OFFSETS
         return cls(draw.seed, offsets.to(device), (keys % _OFFSETS).to(device))
 
+    def in_batch(self, sequences: int) -> "SeededDropout":
+        """Give the same masks for sequences of one length, as [sequences, tokens, width]."""
+        if self.token_offsets is None or self.sequence_offsets is None:
+            return self
+        offsets = self.token_offsets.view(sequences, -1), self.sequence_offsets.view(sequences, -1)
+        return SeededDropout(self.seed, *offsets)
+
     def at(self, place: int) -> "SeededDropout":
         """Give an independent dropout, for one layer or one place in a layer."""
         return replace(self, seed=(self.seed * 1_000_003 + place + 1) % (2**32 - 5))
@@ -49,7 +56,9 @@ class SeededDropout:
         """Give the dropout of some of the tokens, with the masks that they have in the whole."""
         if self.token_offsets is None or self.sequence_offsets is None:
             return self
-        return SeededDropout(self.seed, self.token_offsets[rows], self.sequence_offsets[rows])
+        return SeededDropout(
+            self.seed, self.token_offsets[..., rows], self.sequence_offsets[..., rows]
+        )
 
     def drop_units(self, tokens: Tensor, rate: float) -> Tensor:
         """Zero single values at this rate, and scale up the rest."""

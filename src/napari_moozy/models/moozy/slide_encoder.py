@@ -105,17 +105,11 @@ class SlideEncoder(nn.Module):
         """
         assert self.mask_token is not None
         device = masked.device
-        leading = blocks.joined(self.cls_token, self.register_tokens)[0]
-        lengths = [len(leading) + length for length in crops.lengths]
         patches = torch.where(masked[:, None], self.mask_token[0], self.input_proj(crops.features))
-        parts = [part for crop in patches.split(crops.lengths) for part in (leading, crop)]
-        tokens = torch.cat(parts)[None]
-
-        positions = pad_sequence(list(crops.positions.split(crops.lengths)), batch_first=True)
-        bias = DistanceBias(self.pos_bias.slopes[:, 0], positions, Packing(lengths, device))
+        tokens, bias, lengths = self._packed(patches, crops)
         places = torch.cat([torch.arange(length) for length in lengths]).to(device)
         cls_rows = (places == 0).nonzero()[:, 0]
-        patch_rows = (places >= len(leading)).nonzero()[:, 0]
+        patch_rows = (places > self.config.num_registers).nonzero()[:, 0]
         rows = torch.cat([cls_rows, patch_rows[wanted]])
 
         dropout = SeededDropout.of(draw, lengths, device)
@@ -124,6 +118,26 @@ class SlideEncoder(nn.Module):
             tokens = block(tokens, bias, dropout.at(index), kept)
         output = self.norm(tokens[0])
         return output[: len(lengths)], output[len(lengths) :]
+
+    def encode_packed(self, slides: Crops, draw: Draw | None = None) -> Tensor:
+        """Give the embeddings [slides, d_model] that ``forward`` would, in one pass over all."""
+        tokens, bias, lengths = self._packed(self.input_proj(slides.features), slides)
+        dropout = SeededDropout.of(draw, lengths, tokens.device)
+        *earlier, last = self.blocks
+        for index, block in enumerate(earlier):
+            tokens = block(tokens, bias, dropout.at(index))
+        assert isinstance(last, blocks.Block)
+        assert bias.packing is not None
+        return self.norm(last.first_tokens(tokens, bias.packing, dropout.at(len(earlier))))
+
+    def _packed(self, patches: Tensor, crops: Crops) -> tuple[Tensor, DistanceBias, list[int]]:
+        """Put the leading tokens before each crop. Give all the tokens, their bias and lengths."""
+        leading = blocks.joined(self.cls_token, self.register_tokens)[0]
+        lengths = [len(leading) + length for length in crops.lengths]
+        parts = [part for crop in patches.split(crops.lengths) for part in (leading, crop)]
+        positions = pad_sequence(list(crops.positions.split(crops.lengths)), batch_first=True)
+        bias = DistanceBias(self.pos_bias.slopes[:, 0], positions, Packing(lengths, patches.device))
+        return torch.cat(parts)[None], bias, lengths
 
     def queries_per_pass(self, patches: int) -> int:
         """Count what ``on_chunk`` is told in all, over one forward or one backward pass."""

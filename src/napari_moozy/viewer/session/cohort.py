@@ -150,7 +150,7 @@ class OpenCohort(Evented):
         self.jobs.start(MAP, work, self._mapped)
 
     def evaluate(self, **keywords: Any) -> None:
-        """Test a probe, with the keywords of ``evaluate``. Merges are as they were typed."""
+        """Test a probe, with the keywords of ``evaluate``."""
         self.evaluated = None
         self._on_cohort("evaluate_cohort", self._take_evaluation, **keywords)
 

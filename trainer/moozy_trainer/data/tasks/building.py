@@ -4,53 +4,58 @@ import csv
 import io
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import yaml
 
-from moozy_trainer.data.tasks.folders import CONFIG_FILE, TASK_FILE
-from moozy_trainer.data.tasks.wanted import Wanted, named_tasks, usual_tasks
+from moozy_trainer.data.tasks.folders import CONFIG_FILE, TASK_FILE, TaskKind, TaskLabel, stratum_of
+from moozy_trainer.data.tasks.wanted import Wanted
 from napari_moozy.errors import MoozyError
 from napari_moozy.format_versions import VERSION_KEY
 from napari_moozy.store.files.atomic import write_atomically, writing_to
 from napari_moozy.tables.cases import case_names, patient_names, say_how_cases_are_named
 from napari_moozy.tables.classes import class_labels
-from napari_moozy.tables.splits import Side, Split, read_splits, sides_counted
-from napari_moozy.tables.survival import Label, Outcome, SurvivalColumns, read_outcomes
+from napari_moozy.tables.numbers import unambiguous
+from napari_moozy.tables.splits import Side, Split, sides_counted
+from napari_moozy.tables.survival import Outcome, SurvivalColumns, read_outcomes
 from napari_moozy.tables.table import Table
 from napari_moozy.tables.wording import Say, counted, listed
 
 
-def build_tasks(
+class MadeTask(NamedTuple):
+    """This is a task that a table has enough labels for, with the files of its folder."""
+
+    name: str
+    kind: TaskKind
+    labels: dict[int, TaskLabel]  # by the table's row
+    files: dict[str, str]
+
+
+def make_tasks(
     table: Table,
-    folder: Path,
-    labels: Sequence[str],
-    slide_labels: Sequence[str],
-    survival: Sequence[str],
+    wanted: Sequence[Wanted],
+    splits: Mapping[int, Split],
     min_class_count: int,
     say: Say,
-) -> None:
-    """Write a task folder for each column named, or else for each that will do.
-
-    ``labels`` are columns of cases' classes, and ``slide_labels`` of slides'. Each of ``survival``
-    is "TIME,EVENT" or "TIME,EVENT=VALUE".
-    """
-    named = named_tasks(table, labels, slide_labels, survival)
+) -> list[MadeTask]:
+    """Make each task that will do, and write nothing. Refuse a table that makes none."""
     report: list[str] = []
-    builder = _TaskBuilder(table, min_class_count, report.append)
-    files = dict(builder.files(named or usual_tasks(table), strict=bool(named)))
-    _write(folder, files)
-    for line in report:
+    tasks = list(_TaskBuilder(table, splits, min_class_count, report.append).tasks(wanted))
+    for line in dict.fromkeys(report):
         say(line)
-    if not files:
+    if not tasks:
         raise MoozyError(
             f"No column of {table.path} makes a task. Name some with --label or --survival."
         )
+    return tasks
 
 
 class _TaskBuilder:
-    def __init__(self, table: Table, min_class_count: int, say: Say) -> None:
+    def __init__(
+        self, table: Table, splits: Mapping[int, Split], min_class_count: int, say: Say
+    ) -> None:
         self._table, self._minimum, self._say = table, min_class_count, say
         blank: list[str | None] = [None] * len(table.rows)
         say_how_cases_are_named(table, say)
@@ -71,7 +76,7 @@ class _TaskBuilder:
             say(
                 f"{table.case_column} is blank in {table.rows_listed(alone)}: each is its own case."
             )
-        self._splits = read_splits(table, say)
+        self._splits = splits
         for fold, split in self._splits.items():
             self._say_sides(fold, split)
 
@@ -92,14 +97,14 @@ class _TaskBuilder:
         if torn := [str(who) for who, its in sides_of.items() if len(its) > 1]:
             self._say(f"{split.column} puts {listed(torn)} on two sides. Each is wholly held out.")
 
-    def files(self, wanted: Sequence[Wanted], strict: bool) -> Iterator[tuple[str, str]]:
-        """Yield each file's name and text. Unless ``strict``, drop a column that makes no task."""
+    def tasks(self, wanted: Sequence[Wanted]) -> Iterator[MadeTask]:
+        """Yield each task. One that the user did not name is dropped if it will not do."""
         taken: set[str] = set()
         for task in wanted:
             try:
                 labels = self._labels(task)
             except MoozyError as error:
-                if strict:
+                if task.is_named:
                     raise
                 self._say(f"Dropped {task.name}. {error}")
                 continue
@@ -107,27 +112,40 @@ class _TaskBuilder:
             while name.casefold() in taken:
                 name += "_"
             taken.add(name.casefold())
-            yield f"{name}/{CONFIG_FILE}", _config(name, self._table, task)
-            yield f"{name}/{TASK_FILE}", self._table_text(task, labels)
+            config, rows = _config(name, self._table, task), self._table_text(task, labels)
+            files = {f"{name}/{CONFIG_FILE}": config, f"{name}/{TASK_FILE}": rows}
+            yield MadeTask(name, task.kind, labels, files)
 
-    def _labels(self, task: Wanted) -> dict[int, Label]:
+    def _labels(self, task: Wanted) -> dict[int, TaskLabel]:
         """Give the label of each row that stays, by its number."""
         table = self._table
-        cells: Sequence[Label | None]
+        cells: Sequence[TaskLabel | None]
         if isinstance(task.source, SurvivalColumns):
             cells, _ = read_outcomes(table, task.source, self._say)
+        elif task.is_value:
+            table.report_missing(task.source, self._say)
+            cells = table.numbers(task.source)
         else:
             cells = class_labels(table, task.source, self._say)
         rows = self._rows
+        if task.within:
+            cohorts = class_labels(table, task.within[0], lambda _: None)
+            rows = [row for row in rows if cohorts[row] == task.within[1]]
         labels = {row: label for row in rows if (label := cells[row]) is not None}
         first_rows = self._first_rows(task, labels)
         unlabelled = len({self._sample(task, row) for row in rows}) - len(first_rows)
         notes = [f"{unlabelled:,} without a label"] if unlabelled else []
-        counts = Counter(_stratum(labels[row]) for row in first_rows)
+        counts = Counter(stratum_of(labels[row]) for row in first_rows)
         if isinstance(task.source, SurvivalColumns):
             if counts["events"] < 2:
                 raise MoozyError(
                     f"{table.path}: {task.source.event} has under two events. Leave it out."
+                )
+        elif task.is_value:
+            if counts.total() < self._minimum or len(set(labels.values())) < 2:
+                raise MoozyError(
+                    f"{table.path}: {task.source} has under {self._minimum} values, or all are "
+                    "the same. Lower --min-class-count, or leave it out."
                 )
         else:
             rare = {name: count for name, count in counts.items() if count < self._minimum}
@@ -146,7 +164,7 @@ class _TaskBuilder:
         )
         return labels
 
-    def _first_rows(self, task: Wanted, labels: dict[int, Label]) -> list[int]:
+    def _first_rows(self, task: Wanted, labels: dict[int, TaskLabel]) -> list[int]:
         """Give each sample's first row, and refuse a sample whose rows disagree."""
         firsts: dict[object, int] = {}
         for row, label in labels.items():
@@ -163,12 +181,12 @@ class _TaskBuilder:
         """Name the sample that a row labels: its patient, or else its slide."""
         return (task.level == "case" and self._patients[row]) or self._slides[row]
 
-    def _table_text(self, task: Wanted, labels: dict[int, Label]) -> str:
+    def _table_text(self, task: Wanted, labels: dict[int, TaskLabel]) -> str:
         table, text = self._table, io.StringIO()
         names = {"case_id": self._patients}
         names |= {"filename": self._slides} if table.slide_column else {}
         names |= {"patient": self._persons} if table.patient_column else {}
-        label_columns = ("time", "event") if task.is_survival else ("label",)
+        label_columns = ("time", "event") if task.kind == "survival" else ("label",)
         writer = csv.writer(text, lineterminator="\n")
         writer.writerow([*names, *label_columns, *(f"fold_{fold}" for fold in self._splits)])
         # A labelled case keeps its slides whose own rows are blank.
@@ -185,8 +203,9 @@ class _TaskBuilder:
         return text.getvalue()
 
 
-def _write(folder: Path, files: dict[str, str]) -> None:
-    """Write the files beside any other tasks there, but never over a different one."""
+def write_tasks(folder: Path, tasks: Sequence[MadeTask]) -> None:
+    """Write the tasks beside any others there, but never over a different one."""
+    files = {name: text for task in tasks for name, text in task.files.items()}
     with writing_to(folder):
         for name, text in files.items():
             path = folder / name
@@ -198,22 +217,18 @@ def _write(folder: Path, files: dict[str, str]) -> None:
 
 def _config(name: str, table: Table, task: Wanted) -> str:
     config = {
-        # The first release reads only tasks that name their slides.
-        VERSION_KEY: 1 if table.slide_column else 2,
+        # The first release reads only tasks that name their slides, and none of values.
+        VERSION_KEY: 1 if table.slide_column and not task.is_value else 2,
         "title": name,
         "dataset": table.path.stem,
-        "task_type": "survival" if task.is_survival else "classification",
+        "task_type": task.kind,
         "sample_col": f"{task.level}_id",
     }
-    survival = {"time_col": "time", "event_col": "event"} if task.is_survival else {}
+    survival = {"time_col": "time", "event_col": "event"} if task.kind == "survival" else {}
     return yaml.safe_dump(config | survival, sort_keys=False, allow_unicode=True)
 
 
-def _cells(label: Label) -> list[object]:
-    return [f"{label.time:.4f}", int(label.event)] if isinstance(label, Outcome) else [label]
-
-
-def _stratum(label: Label) -> str:
+def _cells(label: TaskLabel) -> list[object]:
     if isinstance(label, Outcome):
-        return "events" if label.event else "censored"
-    return label
+        return [f"{label.time:.4f}", int(label.event)]
+    return [label if isinstance(label, str) else unambiguous(label)]

@@ -17,11 +17,20 @@ from napari_moozy.tables.classes import class_labels
 from napari_moozy.tables.columns import CASE_COLUMNS, SLIDE_COLUMNS, column_key
 from napari_moozy.tables.read import read_case_table
 from napari_moozy.tables.splits import Side, split_columns
-from napari_moozy.tables.survival import Label, read_outcomes, survival_columns
+from napari_moozy.tables.survival import Outcome, read_outcomes, survival_columns
 from napari_moozy.tables.table import Table
 from napari_moozy.tables.wording import Say
 
 TASK_FILE, CONFIG_FILE, PATHO_BENCH_FILE = "task.csv", "config.yaml", "k=all.tsv"
+TaskLabel = str | Outcome | float
+TaskKind = Literal["classification", "survival", "regression"]
+
+
+def stratum_of(label: TaskLabel) -> str:
+    """Name the kind of a label, whose share a split should keep."""
+    if isinstance(label, Outcome):
+        return "events" if label.event else "censored"
+    return label if isinstance(label, str) else "values"
 
 
 @dataclass(frozen=True)
@@ -31,7 +40,7 @@ class TaskRow:
     where: str
     patient: str  # empty where the table names none
     slide: str  # empty where it names none
-    label: Label | None
+    label: TaskLabel | None
     side: Side | None
     aliases: tuple[str, ...] = ()  # other names, under which other rows may have this patient
 
@@ -42,7 +51,7 @@ class TaskTable:
 
     name: str
     path: Path
-    kind: Literal["classification", "survival"]
+    kind: TaskKind
     level: Literal["case", "slide"]
     rows: list[TaskRow]
     dataset: Path = Path()  # Patients' IDs count only within it.
@@ -150,7 +159,9 @@ def _aliases(table: Table, cases: Sequence[str], say: Say) -> Sequence[tuple[str
     return aliases
 
 
-def _labels(table: Table, kind: str, config: Mapping[str, Any], say: Say) -> Sequence[Label | None]:
+def _labels(
+    table: Table, kind: str, config: Mapping[str, Any], say: Say
+) -> Sequence[TaskLabel | None]:
     column = str(config.get("task_col", ""))
     if kind == "survival":
         if "time_col" in config and "event_col" in config:
@@ -159,23 +170,29 @@ def _labels(table: Table, kind: str, config: Mapping[str, Any], say: Say) -> Seq
             time, event = f"{column}_days", f"{column}_event"
         return read_outcomes(table, survival_columns(table, time, event), say)[0]
     choices = ("label", column) if table.path.name == TASK_FILE else (column, "label")
-    labels = class_labels(table, table.require(*filter(None, choices)), say)
+    column = table.require(*filter(None, choices))
+    if kind == "regression":
+        table.report_missing(column, say)
+        return table.numbers(column)
+    labels = class_labels(table, column, say)
     if not isinstance(names := config.get("label_dict"), dict):
         return labels
     return [None if label is None else str(names.get(label, label)) for label in labels]
 
 
-def _kind(table: Table, config: Mapping[str, Any]) -> Literal["classification", "survival"]:
+def _kind(table: Table, config: Mapping[str, Any]) -> TaskKind:
     stated = str(config.get("task_type", "")).casefold()
     if not stated and table.path.name == PATHO_BENCH_FILE:
         return "survival" if table.find(f"{config.get('task_col')}_event") else "classification"
     if stated == "survival":
         return "survival"
+    if stated == "regression":
+        return "regression"
     if "classification" in stated or stated in ("binary", "multiclass"):
         return "classification"
     raise MoozyError(
         f"{table.path.with_name(CONFIG_FILE)} gives the task_type {stated or 'nothing'}. Write "
-        "classification or survival."
+        "classification, survival or regression."
     )
 
 

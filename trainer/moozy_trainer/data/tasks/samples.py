@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from moozy_trainer.data.corpus import Corpus
-from moozy_trainer.data.tasks.folders import TaskRow, TaskTable
+from moozy_trainer.data.tasks.folders import TaskLabel, TaskRow, TaskTable
 from moozy_trainer.data.tasks.matching import Alternatives, SlideFinder
 from napari_moozy.errors import MoozyError
 from napari_moozy.tables.cases import say_patients_slides
 from napari_moozy.tables.splits import Side
-from napari_moozy.tables.survival import Label
 from napari_moozy.tables.wording import Say
 
 Match = tuple[int, TaskRow, Alternatives]
@@ -23,7 +22,7 @@ class Labelled:
 
     patient: str
     slides: tuple[Alternatives, ...]
-    labels: dict[int, Label] = field(default_factory=dict)
+    labels: dict[int, TaskLabel] = field(default_factory=dict)
     side: Side | None = None
     aliases: tuple[str, ...] = ()  # of the patient
     dataset: Path | None = None
@@ -40,10 +39,17 @@ class Labelled:
 
 
 def labelled_samples(
-    tasks: Sequence[TaskTable], corpus: Corpus, skip_missing: bool, say: Say
+    tasks: Sequence[TaskTable],
+    corpus: Corpus,
+    skip_missing: bool,
+    say: Say,
+    needs_test: bool = False,
 ) -> list[Labelled]:
-    """Make the samples of all tasks. A case has the slides that any task of its dataset lists."""
-    matched = list(_matched(tasks, corpus, skip_missing, say))
+    """Make the samples of all tasks. A case has the slides that any task of its dataset lists.
+
+    Test patients may lack their files with no word, unless the caller ``needs_test``.
+    """
+    matched = list(_matched(tasks, corpus, skip_missing, say, needs_test))
     slides_of: dict[Hashable, set[Alternatives]] = defaultdict(set)
     first_listed: dict[Hashable, TaskRow] = {}
     for number, row, slide in matched:
@@ -102,7 +108,7 @@ def common_slide_names(samples: Iterable[Labelled]) -> frozenset[str]:
 
 
 def _matched(
-    tasks: Sequence[TaskTable], corpus: Corpus, skip_missing: bool, say: Say
+    tasks: Sequence[TaskTable], corpus: Corpus, skip_missing: bool, say: Say, needs_test: bool
 ) -> Iterator[Match]:
     """Yield each row that has feature files, between its task's number and those files."""
     finder = SlideFinder(corpus.files)
@@ -121,7 +127,8 @@ def _matched(
                 slides = of_patients.get(row.patient, [])
             yield from ((number, row, slide) for slide in slides)
             is_named = row.slide if task.names_slides else row.patient
-            if is_named and not slides and row.label is not None and row.side != Side.TEST:
+            is_needed = row.label is not None and (needs_test or row.side != Side.TEST)
+            if is_named and is_needed and not slides:
                 missing.append(row)
         if not missing:
             continue

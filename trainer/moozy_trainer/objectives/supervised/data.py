@@ -4,26 +4,30 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
+from cachetools import LRUCache
 
 from moozy_trainer.config import SupervisedRecipe
 from moozy_trainer.data.augment import orientation
 from moozy_trainer.data.corpus import FeatureFile
 from moozy_trainer.data.inputs import Inputs
 from moozy_trainer.data.split import Member, split_by_patient
+from moozy_trainer.data.tasks.folders import stratum_of
 from moozy_trainer.data.tasks.samples import Labelled
 from moozy_trainer.data.tokens import SlideTokens, after_dropout, stratified_cap
 from moozy_trainer.engine.randomness import Purpose, generator
 from moozy_trainer.engine.stage import TrainingData
+from moozy_trainer.objectives.supervised.scores import require_choosable
 from moozy_trainer.objectives.supervised.targets import FittedTask, Target, fit_task
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.tokens import choose_tokens
 from napari_moozy.store.features import read_features
-from napari_moozy.tables.survival import Outcome
 from napari_moozy.tables.wording import listed
 
 Targets = dict[int, Target]
+_BYTES_HELD, _MOST_PATCHES_HELD = 2**28, 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +38,11 @@ class CaseSample:
     targets: Targets
     noise_key: int = 0
 
+    @property
+    def patches(self) -> int:
+        """This counts the patches of all its slides."""
+        return sum(len(slide.features) for slide in self.slides)
+
 
 class LabelledData(TrainingData[Labelled]):
     """These are the cases and single slides that have labels, and the tasks fitted to them."""
@@ -43,6 +52,7 @@ class LabelledData(TrainingData[Labelled]):
     def __init__(self, recipe: SupervisedRecipe, inputs: Inputs) -> None:
         self._recipe = recipe
         self.corpus = inputs.corpus
+        self._held: LRUCache[Path, SlideTokens] = LRUCache(_BYTES_HELD, _bytes_of)
         training, self.validation = _split(inputs, recipe)
         self.training = self.resampled(training)
         self.tasks: list[FittedTask] = []
@@ -58,7 +68,10 @@ class LabelledData(TrainingData[Labelled]):
                 )
             counts = Counter(labels)
             classes = listed(f"{name} ({counts[name]:,})" for name in task.classes)
-            inputs.say(f"Task {task.name}: {classes or f'{task.outputs} time bins'}.")
+            other = f"{task.outputs} time bins" if task.edges else f"{len(labels):,} values"
+            inputs.say(f"Task {task.name}: {classes or other}.")
+        validated = (inputs.tasks[number] for held in self.validation for number in held.labels)
+        require_choosable(recipe.train.best_by, {task.name: task.kind for task in validated})
         self.training_targets = [self._targets(sample) for sample in self.training]
         self.validation_targets = [self._targets(sample) for sample in self.validation]
 
@@ -99,9 +112,16 @@ class LabelledData(TrainingData[Labelled]):
         return {task: self.tasks[task].target(label) for task, label in sample.labels.items()}
 
     def _tokens(self, file: FeatureFile, cap: int | None) -> SlideTokens:
+        """Read a slide. A small one is kept, since opening its file takes longer than its pass."""
+        is_small = file.patches <= min(_MOST_PATCHES_HELD, cap or _MOST_PATCHES_HELD)
+        if is_small and file.path in self._held:
+            return self._held[file.path]
         features = read_features(file.path, self.corpus.encoder)
         tokens = self.choose(features, cap)
-        return SlideTokens(features.values[tokens.rows], tokens.positions)
+        slide = SlideTokens(features.values[tokens.rows], tokens.positions)
+        if is_small:
+            self._held[file.path] = slide
+        return slide
 
     def _augmented(self, file: FeatureFile, random: np.random.Generator) -> SlideTokens:
         """Load a slide, turn it, drop some of its patches and cap the rest."""
@@ -113,26 +133,29 @@ class LabelledData(TrainingData[Labelled]):
         return SlideTokens(slide.features[rows], positions[rows], int(random.integers(2**31)))
 
 
+def _bytes_of(slide: SlideTokens) -> int:
+    return slide.features.nbytes
+
+
 def _described(sample: Labelled) -> object:
     return [[file.description for file in slide] for slide in sample.slides], sample.labels
 
 
 def _split(inputs: Inputs, recipe: SupervisedRecipe) -> tuple[list[Labelled], list[Labelled]]:
     """Give the samples to train on and to hold out, by patient, and stratified by label."""
-    samples, pattern = inputs.labelled, recipe.data.patient_pattern
-    members = [
-        Member(
-            inputs.links_of(it.patient_names, it.slides, pattern),
-            it.side,
-            bool(it.labels),
-            _strata(it),
-        )
-        for it in samples
-    ]
-    training, validation = split_by_patient(members, recipe, inputs.say)
+    samples = inputs.labelled
+    training, validation = split_by_patient(members_of(inputs, recipe), recipe, inputs.say)
     return [samples[index] for index in training], [samples[index] for index in validation]
 
 
-def _strata(sample: Labelled) -> list[tuple[int, object]]:
-    labels = sample.labels.items()
-    return [(task, label.event if isinstance(label, Outcome) else label) for task, label in labels]
+def members_of(inputs: Inputs, recipe: SupervisedRecipe) -> list[Member]:
+    """Give each labelled sample with what ties it to others, its side and its strata."""
+    return [
+        Member(
+            inputs.links_of(sample.patient_names, sample.slides, recipe.data.patient_pattern),
+            sample.side,
+            bool(sample.labels),
+            [(task, stratum_of(label)) for task, label in sample.labels.items()],
+        )
+        for sample in inputs.labelled
+    ]

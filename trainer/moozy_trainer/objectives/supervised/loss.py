@@ -2,14 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal
 
 import torch
 from torch import Tensor
+from torch.nn.functional import huber_loss
 
 from moozy_trainer.objectives.supervised.data import Targets
-from moozy_trainer.objectives.supervised.targets import Target
+from moozy_trainer.objectives.supervised.targets import FittedTask, Target
 from napari_moozy.models.head_losses import classification_loss, hazard_loss
+from napari_moozy.tables.survival import Outcome
 
 
 class Weighting:
@@ -34,15 +37,19 @@ class Weighting:
         return 1 / (len(self.task_weights) * self.task_weights[task])
 
 
-def label_loss(
-    logits: Tensor, target: Target, weights: Sequence[float], smoothing: float
+def label_losses(
+    outputs: Tensor, targets: Sequence[Target], fitted: FittedTask, smoothing: float
 ) -> Tensor:
-    """Give one label's loss, from its case's logits [1, outputs], before ``Weighting``.
+    """Give each label's loss in one task, from outputs [cases, outputs], before ``Weighting``.
 
-    For a class that is a term of Equation 7 of the MOOZY paper, and for survival, Equation 17.
+    For a class that is a term of Equation 7 of the MOOZY paper, and for survival, Equation 17. A
+    value gets Huber's loss, so that one mistyped number cannot steer the encoder.
     """
-    column = torch.tensor([target.column], device=logits.device)
-    if target.outcome is not None:
-        return hazard_loss(logits, column, torch.full_like(column, target.outcome.event))[0]
-    by_class = torch.tensor(weights, device=logits.device)
-    return classification_loss(logits, column, by_class, smoothing)[0]
+    on_device = partial(torch.tensor, device=outputs.device)
+    if fitted.task.kind == "regression":
+        values = on_device([target.standardised for target in targets], dtype=torch.float32)
+        return huber_loss(outputs[:, 0].float(), values, reduction="none")
+    columns = on_device([target.column for target in targets])
+    if outcomes := [target.label for target in targets if isinstance(target.label, Outcome)]:
+        return hazard_loss(outputs, columns, on_device([int(it.event) for it in outcomes]))
+    return classification_loss(outputs, columns, on_device(fitted.weights), smoothing)

@@ -1,11 +1,11 @@
 """Task heads, and whatever embeds a case for them, learn from labels together."""
 
+import copy
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,21 +15,19 @@ from moozy_trainer.engine.randomness import noise_seed
 from moozy_trainer.engine.ranks import Ranks
 from moozy_trainer.engine.stage import Stage
 from moozy_trainer.objectives.supervised.data import CaseSample, LabelledData
-from moozy_trainer.objectives.supervised.loss import Weighting, label_loss
-from moozy_trainer.objectives.supervised.targets import Target
-from napari_moozy.cohort.evaluation.scoring.metrics import scores_of, survival_scores
-from napari_moozy.cohort.evaluation.tasks.targets import Targets, positive_class
-from napari_moozy.models.head_losses import risk
-from napari_moozy.models.heads import Task, TaskHeads
+from moozy_trainer.objectives.supervised.loss import Weighting, label_losses
+from moozy_trainer.objectives.supervised.scores import spread_of, task_scores
+from moozy_trainer.objectives.supervised.targets import FittedTask, Target
+from napari_moozy.models.heads import TaskHeads
 from napari_moozy.models.layers.dropout import SeededDropout
 
-_KINDS = ("classification", "survival")
+_KINDS = ("classification", "survival", "regression")
 
 
 class _Scored(NamedTuple):
     task: int
     target: Target
-    logits: Tensor
+    outputs: Tensor
     loss: float
     factor: float
 
@@ -60,16 +58,33 @@ class Supervised(Stage):
         self.heads = TaskHeads(tasks, recipe.heads.kind, width, recipe.heads.dropout)
         if init is not None and init.kind == recipe.heads.kind:
             earlier = dict(zip(init.tasks, init.heads, strict=True))
-            for task, head in zip(tasks, self.heads.heads, strict=True):
-                if task in earlier:
-                    head.load_state_dict(earlier[task].state_dict())
+            for fitted, head in zip(data.tasks, self.heads.heads, strict=True):
+                if fitted.task in earlier:
+                    head.load_state_dict(earlier[fitted.task].state_dict())
+                    _rescale(head, -fitted.mean / fitted.spread, 1 / fitted.spread)
         self._seed = 0
         self._weighting = Weighting(recipe.loss.weighting, [])
         self._parts = torch.zeros(len(_KINDS))
 
     @abstractmethod
-    def embed(self, case: CaseSample, seed: int | None) -> tuple[Tensor, Tensor]:
-        """Give a case's embedding [1, width], and the encoder's own loss. No seed, no dropout."""
+    def embed(self, cases: Sequence[CaseSample], seed: int | None) -> tuple[Tensor, Tensor]:
+        """Give the embeddings [cases, width], and the sum of the encoder's own losses.
+
+        With no seed there is no dropout.
+        """
+
+    def micro_batches(self, samples: Iterator[CaseSample], size: int) -> Iterator[list[CaseSample]]:
+        """Add cases to a micro-batch for as long as all their patches fit in one pass."""
+        batch: list[CaseSample] = []
+        patches = 0
+        for case in samples:
+            if len(batch) >= size and patches + case.patches > self._recipe.runtime.packed_patches:
+                yield batch
+                batch, patches = [], 0
+            batch.append(case)
+            patches += case.patches
+        if batch:
+            yield batch
 
     def begin_update(
         self, step: int, indices: Sequence[int], samples: Iterable[CaseSample], ranks: Ranks
@@ -83,63 +98,85 @@ class Supervised(Stage):
 
     def forward(self, samples: Sequence[CaseSample]) -> Tensor:
         """Add up the weighted losses of each case's labelled tasks, and the encoder's penalty."""
-        losses = []
-        for case in samples:
-            embedding, penalty = self.embed(case, self._seed)
-            losses.append(penalty / self._recipe.train.batch)
-            for task, logits in self._logits(case, embedding, self._seed).items():
-                loss = self._loss(case, task, logits) * self._weighting.factor(case.targets, task)
-                self._parts[_KINDS.index(self.heads.tasks[task].kind)] += loss.detach()
-                losses.append(loss)
-        return torch.stack(losses).sum()
+        embeddings, total = self.embed(samples, self._seed)
+        total = total / self._recipe.train.batch
+        for task, cases, _, losses in self._through_heads(samples, embeddings, self._seed):
+            factors = [self._weighting.factor(case.targets, task) for case in cases]
+            loss = (losses * losses.new_tensor(factors)).sum()
+            self._parts[_KINDS.index(self.heads.tasks[task].kind)] += loss.detach()
+            total = total + loss
+        return total
 
     def end_update(self, ranks: Ranks) -> dict[str, float]:
-        """Give the update's classification loss and its survival loss."""
+        """Give the update's classification loss, and those of survival and of values."""
         parts = ranks.sum(self._parts).tolist()
         return {f"{kind}_loss": part for kind, part in zip(_KINDS, parts, strict=True)}
 
     def validate(self, step: int, indices: Iterator[int], ranks: Ranks) -> dict[str, Any]:
-        """Give the held-out loss, and each task's scores."""
+        """Give the held-out loss, each task's scores, and the embeddings' effective rank."""
         weighting = Weighting(self._recipe.loss.weighting, self._data.validation_targets)
-        scored = []
-        for case in map(self._data.load_validation, indices):
-            for task, logits in self._logits(case, self.embed(case, None)[0], None).items():
-                loss = float(self._loss(case, task, logits))
-                factor = weighting.factor(case.targets, task)
-                target = case.targets[task]
-                scored.append(_Scored(task, target, logits[0].float().cpu(), loss, factor))
-        scored = ranks.gather(scored)
+        scored, embedded = [], []
+        for batch in self.micro_batches(map(self._data.load_validation, indices), 1):
+            embeddings = self.embed(batch, None)[0]
+            embedded.append(embeddings.float().cpu())
+            for task, cases, outputs, losses in self._through_heads(batch, embeddings, None):
+                for case, row, loss in zip(
+                    cases, outputs.float().cpu(), losses.tolist(), strict=True
+                ):
+                    factor = weighting.factor(case.targets, task)
+                    scored.append(_Scored(task, case.targets[task], row, loss, factor))
+        scored, embedded = ranks.gather(scored), ranks.gather(embedded)
         by_task = defaultdict(list)
         for label in scored:
             by_task[label.task].append(label)
-        tasks = {
-            self.heads.tasks[at].name: _scores(self.heads.tasks[at], by_task[at])
-            for at in sorted(by_task)
+        return {
+            "loss": sum(label.loss * label.factor for label in scored),
+            **(spread_of(torch.cat(embedded)) if embedded else {}),
+            "tasks": {
+                self.heads.tasks[task].name: _scores(self._data.tasks[task], by_task[task])
+                for task in sorted(by_task)
+            },
         }
-        return {"loss": sum(label.loss * label.factor for label in scored), "tasks": tasks}
 
-    def _logits(self, case: CaseSample, embedding: Tensor, seed: int | None) -> dict[int, Tensor]:
-        """Run only the heads that the case has a label for."""
-        dropout = SeededDropout.of(dropout_of(seed, [case], network=2), [1], embedding.device)
-        return {task: self.heads.heads[task](embedding, dropout.at(task)) for task in case.targets}
+    def heads_in_units(self) -> TaskHeads:
+        """Give the heads to export, whose values are in their own units and not standardised."""
+        if all(task.kind != "regression" for task in self.heads.tasks):
+            return self.heads
+        heads = copy.deepcopy(self.heads)
+        for fitted, head in zip(self._data.tasks, heads.heads, strict=True):
+            _rescale(head, fitted.mean, fitted.spread)
+        return heads
 
-    def _loss(self, case: CaseSample, task: int, logits: Tensor) -> Tensor:
-        weights = self._data.tasks[task].weights
-        return label_loss(logits, case.targets[task], weights, self._recipe.loss.label_smoothing)
+    def _through_heads(
+        self, cases: Sequence[CaseSample], embeddings: Tensor, seed: int | None
+    ) -> Iterator[tuple[int, list[CaseSample], Tensor, Tensor]]:
+        """Yield each task with its labelled cases, their outputs and their losses."""
+        for task in sorted({task for case in cases for task in case.targets}):
+            rows = [at for at, case in enumerate(cases) if task in case.targets]
+            labelled = [cases[at] for at in rows]
+            draw = dropout_of(seed, labelled, network=2)
+            dropout = SeededDropout.of(draw, [1] * len(rows), embeddings.device)
+            outputs = self.heads.heads[task](embeddings[rows], dropout.at(task))
+            targets = [case.targets[task] for case in labelled]
+            smoothing = self._recipe.loss.label_smoothing
+            yield (
+                task,
+                labelled,
+                outputs,
+                label_losses(outputs, targets, self._data.tasks[task], smoothing),
+            )
 
 
-def _scores(task: Task, scored: Sequence[_Scored]) -> dict[str, float]:
+def _scores(fitted: FittedTask, scored: Sequence[_Scored]) -> dict[str, float]:
     """Score one task's held-out labels."""
-    logits = torch.stack([label.logits for label in scored])
-    targets = [label.target for label in scored]
-    loss = sum(label.loss for label in scored) / sum(target.weight for target in targets)
-    if not logits.isfinite().all():
-        scores = {}
-    elif outcomes := [target.outcome for target in targets if target.outcome is not None]:
-        times, events = zip(*outcomes, strict=True)
-        scores = survival_scores(times, events, risk(logits).numpy())
-    else:
-        classes = np.array([target.column for target in targets])
-        truth = Targets("classes", classes, task.classes, positive=positive_class(task.classes))
-        scores = scores_of(truth, np.arange(len(classes)), logits.double().softmax(1).numpy())
-    return {"samples": len(scored), "loss": loss, **scores}
+    outputs = torch.stack([label.outputs for label in scored])
+    loss = sum(label.loss for label in scored) / sum(label.target.weight for label in scored)
+    labels = [label.target.label for label in scored]
+    return {"samples": len(scored), "loss": loss, **task_scores(fitted, labels, outputs)}
+
+
+@torch.no_grad()
+def _rescale(head: Any, shift: float, scale: float) -> None:
+    """Have a head give ``shift + scale * x`` where it gave x."""
+    head.layers[-1].weight.mul_(scale)
+    head.layers[-1].bias.mul_(scale).add_(shift)

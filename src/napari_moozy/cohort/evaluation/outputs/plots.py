@@ -11,9 +11,11 @@ from sklearn.metrics import confusion_matrix, precision_recall_curve, roc_curve
 
 from napari_moozy.cohort.evaluation.outputs.prediction_table import prediction_table
 from napari_moozy.cohort.evaluation.outputs.survival_plot import kaplan_meier_plot
-from napari_moozy.cohort.evaluation.outputs.wording import headline
 from napari_moozy.cohort.evaluation.result import Evaluation
+from napari_moozy.cohort.evaluation.risk_groups import RiskGroups
 from napari_moozy.cohort.evaluation.scoring.metrics import CLASS_AUC, metric_words
+from napari_moozy.cohort.evaluation.scoring.scores import Scores
+from napari_moozy.cohort.evaluation.tasks.targets import Targets
 from napari_moozy.export.data.plots import Plot, add_key
 from napari_moozy.heatmaps.legend import shortened
 
@@ -23,15 +25,10 @@ _MOST_COUNTS_SHOWN = 12
 
 
 def evaluation_plots(evaluation: Evaluation) -> Iterator[Plot]:
-    """Yield the plots that suit the task."""
-    targets, table = evaluation.task.targets, prediction_table(evaluation)
-    if evaluation.risk_groups:
-        yield kaplan_meier_plot(evaluation.risk_groups, evaluation.task.name, headline(evaluation))
-    elif targets.kind == "value":
-        draw = partial(_draw_values, task=evaluation.task.name, title=headline(evaluation))
-        yield Plot("values", table[["label", "value"]], draw)
-    else:
-        yield from _class_plots(evaluation, table)
+    """Yield the plots that suit the task, and that of any comparisons."""
+    task, table = evaluation.task, prediction_table(evaluation)
+    targets = task.targets
+    yield from task_plots(task.name, targets, table, evaluation.main.scores, evaluation.risk_groups)
     if evaluation.others:
         rows = []
         for trial in evaluation.trials.values():
@@ -41,10 +38,24 @@ def evaluation_plots(evaluation: Evaluation) -> Iterator[Plot]:
         yield Plot("comparison", data, partial(_draw_scores, metric=metric_words(targets.headline)))
 
 
-def _class_plots(evaluation: Evaluation, table: pd.DataFrame) -> Iterator[Plot]:
-    targets, scores = evaluation.task.targets, evaluation.main.scores
+def task_plots(
+    name: str, targets: Targets, table: pd.DataFrame, scores: Scores, groups: RiskGroups | None
+) -> Iterator[Plot]:
+    """Yield the plots of one predictor's table of predictions."""
+    title = f"{metric_words(targets.headline)} {scores.worded(targets.headline)}"
+    if groups:
+        yield kaplan_meier_plot(groups, name, title)
+    elif targets.kind == "value":
+        draw = partial(_draw_values, task=name, title=title)
+        yield Plot("values", table[["label", "value"]], draw)
+    else:
+        yield from _class_plots(targets, table, scores)
+
+
+def _class_plots(targets: Targets, table: pd.DataFrame, scores: Scores) -> Iterator[Plot]:
     is_two = len(targets.classes) == 2
     shown = [targets.classes[targets.positive]] if is_two else targets.classes
+    shown = [name for name in shown if name in set(table.label)]
     folds = [fold for _, fold in table.groupby("fold")]
     mean = f", mean of {len(folds)} folds" * (len(folds) > 1)
     keys = {

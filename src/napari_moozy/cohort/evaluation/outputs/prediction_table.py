@@ -20,12 +20,26 @@ def predicted_columns(kind: str, classes: Sequence[str], values: Doubles) -> dic
     return {**chances, "predicted": np.array(classes)[values.argmax(axis=1)]}
 
 
+def threshold_columns(
+    classes: Sequence[str], positive: int, values: Doubles, threshold: float | None
+) -> dict[str, ArrayLike]:
+    """Give any threshold, and of two classes the one that it calls, as sensitivity counts them."""
+    if threshold is None:
+        return {}
+    if not classes:
+        return {"threshold": threshold}
+    called = np.where(values[:, positive] >= threshold, classes[positive], classes[1 - positive])
+    return {"threshold": threshold, "at_threshold": called}
+
+
 def held_out_columns(targets: Targets, folds: Sequence[HeldOut]) -> pd.DataFrame:
     """Give the folds' predictions and thresholds, indexed by their samples' rows."""
     tables = []
     for fold in folds:
         columns = predicted_columns(targets.kind, targets.classes, fold.predicted)
-        threshold = {} if fold.threshold is None else {"threshold": fold.threshold}
+        threshold = threshold_columns(
+            targets.classes, targets.positive, fold.predicted, fold.threshold
+        )
         tables.append(pd.DataFrame(columns | threshold, fold.rows))
     return pd.concat(tables)
 

@@ -5,35 +5,21 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from napari_moozy.cohort.evaluation.cautions import TOO_FEW
 from napari_moozy.cohort.evaluation.geometry import STABILITY_NOTE
 from napari_moozy.cohort.evaluation.result import EMBEDDING, Evaluation
 from napari_moozy.cohort.evaluation.scoring.metrics import metric_words
+from napari_moozy.cohort.evaluation.scoring.scores import Scores
 from napari_moozy.export.report.parts import Section
 
 Table = tuple[tuple[str, ...], ...]
-NOT_HELD_OUT = "NOT HELD OUT: the model was trained on these labels."
 SCORE_HEADING = "Score (95% interval)"
 _SITE_METRICS = ("auc", "accuracy", "c_index", "r2", "mae")
 
 
-def headline(evaluation: Evaluation, key: str = EMBEDDING) -> str:
-    """Word a trial's main score, as in "AUC 0.912 (0.884 to 0.936)"."""
+def headline(evaluation: Evaluation) -> str:
+    """Word the main score, as in "AUC 0.912 (0.884 to 0.936)"."""
     name = evaluation.task.targets.headline
-    return f"{metric_words(name)} {evaluation.trials[key].scores.worded(name)}"
-
-
-def flags(evaluation: Evaluation) -> list[str]:
-    """Give the gravest warnings in a few words each, for a banner or a figure. They name nobody."""
-    parts = evaluation.task.parts
-    raised = {
-        NOT_HELD_OUT: evaluation.protocol.scores_seen,
-        f"{TOO_FEW} patients or events.": any(TOO_FEW in text for text in evaluation.warnings),
-        "Cases are SAMPLED.": any(part.cohort.sampling for part in parts),
-        "Tuned on the test folds.": evaluation.settings.tune_on_test,
-        "Patients are unknown.": not all(part.cohort.manifest.has_patients for part in parts),
-    }
-    return [text for text, is_raised in raised.items() if is_raised]
+    return f"{metric_words(name)} {evaluation.main.scores.worded(name)}"
 
 
 def counts(evaluation: Evaluation) -> str:
@@ -48,12 +34,24 @@ def counts(evaluation: Evaluation) -> str:
     patients = len(set(task.patients[tested]))
     sentences = [f"{len(tested):,} {noun}s ({parts}) of {patients:,} patients were tested."]
     if untested := len(targets.strata) - len(tested):
-        sentences.append(f"{untested:,} more have a label, and were not.")
+        sentences.append(
+            f"{untested:,} more have a label, and served only to fit or were not used."
+        )
     if task.unlabelled:
         sentences.append(f"{task.unlabelled:,} without a label were left out.")
     if task.event:
         sentences.append(f"{task.event[0].upper()}{task.event[1:]}.")
     return " ".join(sentences)
+
+
+def score_table(predictor: str, scores: Scores) -> Table:
+    """Give a row for each metric, with its interval, and its spread if there are several folds."""
+    has_folds = len(scores.by_fold) > 1
+    rows = (
+        (metric_words(name), scores.worded(name), *[f"{metric['std']:.3f}"] * has_folds)
+        for name, metric in scores.metrics.items()
+    )
+    return ((predictor, SCORE_HEADING, *["SD over folds"] * has_folds), *rows)
 
 
 def main_sections(evaluation: Evaluation) -> Iterator[Section]:
@@ -63,17 +61,13 @@ def main_sections(evaluation: Evaluation) -> Iterator[Section]:
     if len(targets.classes) == 2:
         about.append(
             f"AUPRC and sensitivity are for {targets.classes[targets.positive]}. The threshold of "
-            "sensitivity and specificity is chosen on the training side."
+            "sensitivity and specificity is chosen on the training side; the confusion matrix and "
+            "the other scores take the likeliest class."
         )
     if evaluation.risk_groups:
         about.append(f"Higher against lower risk: {evaluation.risk_groups.words}")
-    has_folds = len(scores.by_fold) > 1
-    rows = [
-        (metric_words(name), scores.worded(name), *[f"{metric['std']:.3f}"] * has_folds)
-        for name, metric in scores.metrics.items()
-    ]
-    header = (evaluation.main.words, SCORE_HEADING, *["SD over folds"] * has_folds)
-    yield Section(f"Scores for {evaluation.task.name}", tuple(about), table=(header, *rows))
+    table = score_table(evaluation.main.words, scores)
+    yield Section(f"Scores for {evaluation.task.name}", tuple(about), table=table)
     if evaluation.others:
         yield _comparisons(evaluation)
     if sites := evaluation.sites:
@@ -105,14 +99,17 @@ def closing_section(evaluation: Evaluation) -> Section:
     made = evaluation.provenance
     components = ", ".join(f"{n} for {share}%" for share, n in evaluation.compactness.items())
     versions = ", ".join(f"{name} {number}" for name, number in made["versions"].items())
-    others = (trial.model for trial in evaluation.others.values() if trial.model)
     epochs = f" MIL baselines: {made['mil_epochs']} epochs." if made["mil_epochs"] else ""
     lines = (
         f"Principal components that explain the variance: {components}.",
         f"Neighbour stability: {evaluation.stability:.2f}. {STABILITY_NOTE}",
         f"Model: {evaluation.model.label}; SHA-256 {evaluation.model.sha256}",
-        *(f"Compared with: {model.label}; SHA-256 {model.sha256}" for model in others),
         f"Patch encoder: {made['patch_encoder']}, at {made['magnification']}x.",
+        *(
+            "Compared with: {model}, SHA-256 {model_sha256}, on {patch_encoder} at "
+            "{magnification}x.".format(**other)
+            for other in made["compared"]
+        ),
         f"Seed: {made['seed']}.{epochs} Versions: {versions}.",
     )
     return Section("Geometry and provenance", lines)
@@ -149,7 +146,8 @@ def _comparisons(evaluation: Evaluation) -> Section:
     ]
     for trial in evaluation.others.values():
         difference = evaluation.difference(trial)
-        p = f"{difference.p_value(name):.3f}"
+        is_least = difference.p_value(name) <= 2 / len(difference.resampled)
+        p = f"{'≤' * is_least}{difference.p_value(name):.3f}"
         rows.append((trial.words, trial.scores.worded(name), difference.worded(name), p))
         if trial.against != EMBEDDING:
             notes.append(f"That of “{trial.words}” is from the covariates alone.")

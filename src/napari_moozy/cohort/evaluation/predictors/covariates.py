@@ -1,6 +1,5 @@
 """Predict from clinical covariates, alone and together with the embedding."""
 
-import re
 import warnings
 from dataclasses import replace
 
@@ -19,15 +18,13 @@ from napari_moozy.cohort.evaluation.tasks.task import LabelledTask
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Floats, Ints
 from napari_moozy.tables.classes import class_labels, commonest_spellings
+from napari_moozy.tables.numbers import is_meant_as_numbers
 from napari_moozy.tables.survival import survival_columns
 from napari_moozy.tables.wording import Say, listed
 
 _INNER_FOLDS = 5
 _COX_PENALTY = 0.02
 _LEAST_CHANCE = 1e-3  # A class that no neighbour has would otherwise get a score of minus infinity.
-_STARTS_AS_NUMBER = re.compile(r"[-+−<>≤≥~]?\s*[.,]?\d")  # noqa: RUF001
-_MOST_CATEGORIES = 12  # A column of more values that start with digits is meant as numbers.
-_NUMBER = re.compile(r"[-+−]?[\d.,\s']+(e[-+]?\d+)?", re.IGNORECASE)  # noqa: RUF001
 
 
 def read_covariates(
@@ -42,7 +39,7 @@ def read_covariates(
         if name in outcome:
             problem = f"{name} is what is predicted, so it is no covariate. Leave it out."
             raise MoozyError(problem, settings=["covariates"])
-        is_numeric = _is_numeric(task.own.table.texts(name))
+        is_numeric = is_meant_as_numbers(task.own.table.texts(name))
         values = [value for part in task.parts for value in _read(part, name, is_numeric, say)]
         if len(set(values[: len(task.own)]) - {None}) < 2:
             problem = f"{task.own.table.path}: {name} does not vary among these cases."
@@ -56,8 +53,7 @@ def read_covariates(
             continue
         spellings = commonest_spellings([str(value or "") for value in values])
         texts = [spellings[str(value or "")] for value in values]
-        if unknown := set(texts) - set(texts[: len(task.own)]) - {""}:
-            say(f"Only the outside cohort has {name} {listed(sorted(unknown))}: it has no effect.")
+        _check_outside_categories(task, name, texts, say)
         columns.append(OneHotEncoder(sparse_output=False).fit_transform(np.array(texts)[:, None]))
         words.append(f"{name} ({len(set(texts))} categories)")
     return np.hstack(columns), ", ".join(words)
@@ -99,6 +95,20 @@ def embedding_scores(fitter: Fitter, x: Floats, fold: Fold, units: Ints) -> Doub
     return joined
 
 
+def _check_outside_categories(task: LabelledTask, name: str, texts: list[str], say: Say) -> None:
+    """Warn of categories that the training side lacks, and refuse if they are the usual ones."""
+    known = {"", *texts[: len(task.own)]}
+    if not len(odd := np.flatnonzero([text not in known for text in texts])):
+        return
+    problem = (
+        f"{task.rows_listed(odd)}: {name} is {listed(sorted(set(texts) - known))}, which "
+        f"{task.own.table.path} does not have."
+    )
+    if len(odd) > len(task.parts[-1]) / 2:
+        raise MoozyError(f"{problem} Spell the categories alike.", settings=["covariates"])
+    say(f"{problem} For those, {name} cannot count.")
+
+
 def _cox(x: Floats, targets: Targets, fold: Fold) -> HeldOut:
     """Fit to convergence. The survival probe's short descent would understate a few strong ones."""
     from lifelines import CoxPHFitter  # It takes a second to import.
@@ -108,16 +118,8 @@ def _cox(x: Floats, targets: Targets, fold: Fold) -> HeldOut:
     known = table.iloc[rows].assign(time=targets.numbers[rows], event=targets.strata[rows])
     with warnings.catch_warnings(action="ignore"):  # of rare categories, which the penalty tames
         model = CoxPHFitter(penalizer=_COX_PENALTY).fit(known, "time", "event")
-    risks = model.predict_log_partial_hazard(table).to_numpy()
+    risks = model.predict_log_partial_hazard(table).to_numpy().round(12)  # Ties stay ties.
     return held_out(risks.__getitem__, targets, fold)
-
-
-def _is_numeric(cells: list[str | None]) -> bool:
-    """Tell a column that is meant as numbers, so that a stray text in it is refused."""
-    texts = list(filter(None, cells))
-    with_digits = set(filter(_STARTS_AS_NUMBER.match, texts))
-    plain = sum(bool(_NUMBER.fullmatch(text)) for text in texts)
-    return plain > len(texts) / 2 or (plain > 0 and len(with_digits) > _MOST_CATEGORIES)
 
 
 def _read(samples: Samples, name: str, is_numeric: bool, say: Say) -> list[float | str | None]:

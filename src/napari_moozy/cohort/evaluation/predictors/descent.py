@@ -121,8 +121,8 @@ def descend(
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed torch's generator for a while, and leave the caller's random numbers as they were."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
+def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
+    """Seed torch's generators for a while, and leave the caller's random numbers as they were."""
+    with torch.random.fork_rng([] if device == "cpu" else None, device_type=device):
+        (torch.default_generator.manual_seed if device == "cpu" else torch.manual_seed)(seed)
         yield

@@ -51,7 +51,7 @@ def train_baselines(
         for name in settings.mil_baselines
         for at, fold in enumerate(folds)
     ]
-    workers = Workers(settings.workers, settings.scheduler)
+    workers = Workers(settings.workers, settings.scheduler, settings.device)
     done: dict[_Job, HeldOut] = {}
     for job, outcome in workers.run(_train, jobs, progress):
         if isinstance(outcome, MoozyError):
@@ -104,7 +104,11 @@ def _train(job: _Job, progress: Progress) -> HeldOut:
     measured = fold.train[:: max(1, len(fold.train) // _BAGS_MEASURED)].tolist()
     _, patches, width = np.median([bags(row)[0].shape for row in measured], axis=0).astype(int)
     seed = job.settings.seed
-    with compute.running("leave this baseline out"), seeded(seed), _threads_for(patches):
+    with (
+        compute.running("leave this baseline out"),
+        seeded(seed, compute.device),
+        _threads_for(patches),
+    ):
         network = MIL_NETWORKS[job.architecture](int(width), objective.outputs, int(patches))
         network.to(compute.device)
         descend(network, forward, objective, job.settings.epochs, 1, seed, report)

@@ -24,6 +24,7 @@ from napari_moozy.records import Ints
 Predict = Callable[[Ints], Doubles]
 """This gives the chances [samples, classes], or the risks or values [samples], of some rows."""
 
+_SHIFTED_BY_RESAMPLING = ["auprc", "r2"]
 _TAILS = (0.025, 0.975)
 _RESAMPLES_A_REPORT = 20
 
@@ -139,7 +140,9 @@ class Scorer:
                 method="percentile",
                 rng=self.seed,
             ).bootstrap_distribution
-        return Scores(by_fold, pd.DataFrame(resampled.T, columns=by_fold.columns))
+        return Scores(
+            by_fold, _centred(pd.DataFrame(resampled.T, columns=by_fold.columns), by_fold)
+        )
 
     def _in_resample(self, folds: Sequence[HeldOut], times_drawn: Ints) -> list[dict[str, float]]:
         """Score the folds in which every class was drawn, or all of them if there is none.
@@ -156,3 +159,11 @@ class Scorer:
 
     def _of_fold(self, fold: HeldOut) -> dict[str, float]:
         return scores_of(self.targets, fold.rows, fold.predicted, fold.threshold)
+
+
+def _centred(resampled: pd.DataFrame, by_fold: pd.DataFrame) -> pd.DataFrame:
+    """Take out the bootstrap's bias. In small folds, repeated samples raise AUPRC and lower R²."""
+    for name in resampled.columns.intersection(_SHIFTED_BY_RESAMPLING):
+        bias = resampled[name].median() - by_fold[name].mean()
+        resampled[name] = (resampled[name] - bias).clip(upper=1)
+    return resampled

@@ -27,10 +27,20 @@ class Labels(NamedTuple):
         return self._replace(samples=self.samples.only(kept), values=values)
 
 
-def read_labels(samples: Samples, name: str, settings: EvaluationSettings, say: Say) -> Labels:
-    """Read a column as classes, values or survival, and leave out the samples that have none."""
+def read_labels(
+    samples: Samples,
+    name: str,
+    settings: EvaluationSettings,
+    say: Say,
+    beside: Samples | None = None,
+) -> Labels:
+    """Read a column as classes, values or survival, and leave out the samples that have none.
+
+    A class that is merged or kept need only be in these samples' table, or in that ``beside`` it.
+    """
     table, column, event = samples.table, samples.column(name), ""
     of_rows: Sequence[object]
+    known: list[str | None] = []
     if settings.event:
         of_rows, event = read_outcomes(table, survival_columns(table, column, settings.event), say)
     elif settings.value:
@@ -40,12 +50,15 @@ def read_labels(samples: Samples, name: str, settings: EvaluationSettings, say: 
         problem = f"{column} is a number, not a class. Predict it as a value."
         raise MoozyError(problem, settings=["value"])
     else:
-        of_rows = _merged(class_labels(table, column, say), settings.merge, column)
+        known = class_labels(table, column, say)
+        known += class_labels(beside.table, beside.column(name), lambda _: None) if beside else []
+        known = _merged(known, settings.merge, f"{table.path}: {column}")
+        of_rows = known[: len(table.rows)]
     given = samples.gathered(of_rows, column)
     labels = Labels(column, samples, given, given.count(None), event)
     labels = labels.only([label is not None for label in given])
     if settings.classes:
-        wanted = _classes_named(settings.classes, labels.values, column, "classes")
+        wanted = _classes_named(settings.classes, known, f"{table.path}: {column}", "classes")
         if others := sum(label not in wanted for label in labels.values):
             say(f"{others:,} {samples.noun}s of other classes were left out.")
         labels = labels.only([label in wanted for label in labels.values])
@@ -95,10 +108,10 @@ def _classes_named(
     names: Sequence[str], labels: Sequence[object], column: str, setting: str
 ) -> set[str]:
     """Find classes whatever their letter case, and refuse a name that is none."""
-    known = {str(label).casefold(): str(label) for label in labels if label is not None}
-    if unknown := [name for name in names if name.casefold() not in known]:
+    known = {str(label) for label in labels if label is not None}
+    if unknown := [name for name in names if name.casefold() not in map(str.casefold, known)]:
         raise MoozyError(
-            f"{column} has no class {listed(unknown)}. It has {listed(sorted(known.values()))}.",
+            f"{column} has no class {listed(unknown)}. It has {listed(sorted(known))}.",
             settings=[setting],
         )
-    return {known[name.casefold()] for name in names}
+    return {label for label in known if label.casefold() in map(str.casefold, names)}

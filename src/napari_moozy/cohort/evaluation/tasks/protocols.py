@@ -6,16 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_moozy.cohort.evaluation.flagged import flagged
 from napari_moozy.cohort.evaluation.settings import EvaluationSettings
 from napari_moozy.cohort.evaluation.tasks import splits
 from napari_moozy.cohort.evaluation.tasks.splits import Fold
 from napari_moozy.cohort.evaluation.tasks.task import LabelledTask
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Ints
+from napari_moozy.tables.numbers import is_continuous
 from napari_moozy.tables.splits import Side, Split, read_splits, sides_counted, split_columns
 from napari_moozy.tables.table import first_conflict
 from napari_moozy.tables.wording import Say, listed
 
+_NOT_HELD_OUT = "NOT HELD OUT: the model was trained on these labels."
 _FEWEST_OF_A_KIND = 5  # in what is left of a fold without the cases that the model has seen
 _FEWEST_VALUES = 3  # on a test side; any two values correlate perfectly
 
@@ -26,7 +29,6 @@ class Protocol(NamedTuple):
     folds: list[Fold]
     words: str
     is_given: bool = False  # by the table, or by an outside cohort
-    scores_seen: bool = False  # The model was trained on the labels of some that are tested.
 
 
 def choose_protocol(task: LabelledTask, settings: EvaluationSettings, say: Say) -> Protocol:
@@ -42,24 +44,32 @@ def choose_protocol(task: LabelledTask, settings: EvaluationSettings, say: Say) 
     else:
         protocol = _drawn_around_barred(task, settings, is_barred, say)
     folds, words = protocol.folds, protocol.words
-    leaked = task.is_seen[np.unique(np.concatenate([fold.test for fold in folds]))].sum()
-    if leaked:
+    tested = np.unique(np.concatenate([fold.test for fold in folds]))
+    if leaked := task.is_seen[tested].sum():
         leak = f"the model was trained on the labels of {leaked:,} of these {task.own.noun}s"
-        say(f"NOT HELD OUT: {leak}, so the scores are too high.")
+        say(flagged(_NOT_HELD_OUT, f"NOT HELD OUT: {leak}, so the scores are too high."))
         words += f"; NOT HELD OUT, since {leak}, which flatters"
+    elif np.isin(task.units[tested], task.units[task.is_seen]).any():
+        caution = (
+            f"The model was trained on the labels of other patients of a tested {task.group_column}"
+            ", so that is not new to it, and the scores may be too high."
+        )
+        say(flagged("The model was trained on patients of the tested groups.", caution))
     if not all(part.cohort.manifest.has_patients for part in task.parts):
         words = words.replace("by patient", "by slide")
         words += "; the table names no patients, so one may lie on both sides, which flatters"
-        say("The table names no patients. If one has several slides, the scores are too high.")
+        caution = "The table names no patients. If one has several slides, the scores are too high."
+        say(flagged("Patients are unknown.", caution))
     if settings.tune_on_test:
         folds = [replace(fold, validation=fold.test) for fold in folds]
         words += "; settings chosen on the test fold, as in the MOOZY paper, which flatters"
-        say("Settings were chosen on the test fold, so the scores are too high.")
+        caution = "Settings were chosen on the test fold, so the scores are too high."
+        say(flagged("Tuned on the test folds.", caution))
     else:
         strata, seed = task.targets.strata, settings.seed
         folds = [splits.with_inner_split(fold, strata, task.units, seed) for fold in folds]
         words += "; settings chosen within the training side"
-    return Protocol(folds, words, protocol.is_given, bool(leaked))
+    return Protocol(folds, words, protocol.is_given)
 
 
 def _outside(task: LabelledTask) -> Protocol:
@@ -73,7 +83,7 @@ def _outside(task: LabelledTask) -> Protocol:
         )
     fold = Fold(train, train[:0], test)
     _require_complete(fold, task, f"the split with {folder}", "Add cases", ["test_on"])
-    words = f"the {len(test):,} {task.own.noun}s of {folder.name}, fitted to {len(train):,} others"
+    words = f"the {len(test):,} {task.own.noun}s of {folder.name}, after {len(train):,} others"
     return Protocol([fold], words, is_given=True)
 
 
@@ -220,8 +230,12 @@ def _require_enough(task: LabelledTask, among: Ints, count: int, is_repeated: bo
             small.append(f"{name} ({task.own.rows_listed(members)})" if len(members) else name)
     if small:
         fix = "merge the classes or name those to keep" if targets.classes else "add cases"
-        if len(targets.classes) > len(among) / 2:
-            fix = "if these are numbers, give them as values, or as survival times with events"
+        if is_continuous(targets.classes):
+            raise MoozyError(
+                f"{path}: {task.name} holds numbers, not classes. Predict it as a value, or if "
+                "these are survival times, give them as times, with their events.",
+                settings=["value", "time"],
+            )
         raise MoozyError(
             f"{path}: in {task.name}, {count} folds need {count} {unit} each kind, and there are "
             f"too few with {listed(small)}. {fewer}, or {fix}.",

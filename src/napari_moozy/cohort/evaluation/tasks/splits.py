@@ -33,6 +33,8 @@ class Fold:
 
 def stratified_folds(strata: Ints, groups: Ints, count: int, seed: int) -> list[Fold]:
     """Make ``count`` folds that keep each stratum's share, and test every row once."""
+    if np.bincount(strata).max() < count:  # No stratum could reach every fold.
+        strata = np.zeros_like(strata)
     # Renumbered at random, since scikit-learn's own shuffling can spoil the stratification.
     shuffled = np.random.default_rng(seed).permutation(groups.max() + 1)[groups]
     with warnings.catch_warnings(action="ignore"):  # of strata under the count; callers check
@@ -69,4 +71,6 @@ def _random_fifth(strata: Ints, groups: Ints, seed: Sequence[int]) -> Mask:
     for stratum in np.unique(strata[firsts]):
         members = names[strata[firsts] == stratum]
         chosen.extend(random.choice(members, max(1, round(len(members) / _FIFTH)), replace=False))
+    if len(chosen) > len(names) / 3:  # Among a few sites, one for each stratum is far too many.
+        chosen = [*random.choice(names, max(1, round(len(names) / _FIFTH)), replace=False)]
     return np.isin(groups, chosen)

@@ -15,7 +15,7 @@ _QUANTILES = 4
 _FEWEST_IN_QUANTILE = 10
 _POSITIVE_WORDS = frozenset(
     "+ pos positive yes true present high mut mutant mutated altered amplified tumor tumour "  # noqa: SIM905
-    "cancer malignant invasive metastasis".split()
+    "cancer malignant invasive metastasis msi msi-h dmmr".split()
 )
 
 

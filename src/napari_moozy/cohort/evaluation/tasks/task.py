@@ -84,17 +84,19 @@ def labelled_task(
 
     ``seen`` names the cases whose labels trained a model.
     """
-    own = read_labels(Samples.of(cohorts.own, settings.per_slide), column, settings, say)
+    inside = Samples.of(cohorts.own, settings.per_slide)
+    outside = None if cohorts.outside is None else Samples.of(cohorts.outside, settings.per_slide)
+    own = read_labels(inside, column, settings, say, outside)
     for compared in cohorts.compared:
         own = _shared(own, compared, say)
     require_variety(own, settings)
     labels = [own]
     patients = patient_numbers(cohorts.own)[own.samples.cases]
-    if cohorts.outside:
-        tested = read_labels(Samples.of(cohorts.outside, settings.per_slide), column, settings, say)
+    if outside:
+        tested = read_labels(outside, column, settings, say, inside)
         labels.append(with_same_classes(own, tested) if settings.label else tested)
         require_variety(tested, settings)
-        others = patient_numbers(cohorts.outside)[tested.samples.cases]
+        others = patient_numbers(outside.cohort)[tested.samples.cases]
         patients = np.r_[patients, patients.max() + 1 + others]
     parts = tuple(each.samples for each in labels)
     is_seen = [case in seen for part in parts for case in part.identifiers["case_id"]]

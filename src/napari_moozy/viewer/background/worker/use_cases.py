@@ -11,7 +11,6 @@ from napari_moozy.cohort import api, exports, frames
 from napari_moozy.cohort.evaluation.outputs import wording
 from napari_moozy.cohort.evaluation.outputs.plots import evaluation_plots
 from napari_moozy.cohort.evaluation.saved_probes import probe_for, with_probe, write_predictions
-from napari_moozy.cohort.evaluation.settings import parse_merges
 from napari_moozy.cohort.evaluation.study import Study
 from napari_moozy.cohort.listing import find_cases, patches_to_use, table_options_to_use
 from napari_moozy.cohort.run import choices_to_carry_on, run_cohort
@@ -69,12 +68,11 @@ def evaluate_cohort(
     folder: Path, progress: Progress, **keywords: Any
 ) -> tuple[bytes, str, str, list[str], str, bytes]:
     """Give the pickled study, its task, main scores, warnings and text, and a PNG of plots."""
-    keywords["merge"] = parse_merges(keywords.get("merge", []))
     study = api.evaluate(folder, progress=progress, **keywords)
     first = study.evaluations[0]
     scores = "\n".join(f"{it.task.name}: {wording.headline(it)}" for it in study.evaluations)
     text = "\n\n".join("\n".join(_narrow_lines(section)) for section in study.sections())
-    caution = " ".join(wording.flags(first))
+    caution = first.flags
     if len(study.evaluations) > 1:
         caution = f"The plots are of {first.task.name}. {caution}"
     sheet = sheet_of(list(evaluation_plots(first)), 1, caution, side=3.4)

@@ -3,19 +3,23 @@
 from pathlib import Path
 from typing import Any
 
-from magicgui.widgets import CheckBox, ComboBox
+from magicgui.widgets import CheckBox, ComboBox, SpinBox
 from qtpy.QtWidgets import QWidget
 
-from napari_moozy.cohort.evaluation.settings import MIL_NAMES
+from napari_moozy.cohort.evaluation.settings import MIL_NAMES, EvaluationSettings
 from napari_moozy.viewer.panels.forms import Form, path_field, text_field, ticked_list, typed_path
 from napari_moozy.viewer.panels.widgets import column, folded
 
 _PROBES = [("Linear", "linear"), ("MLP", "mlp"), ("Nearest neighbours", "knn")]
 _SPLITS = [
-    ("The table's folds, or five", "auto"),
-    ("Five stratified folds", "stratified"),
+    ("The table's folds, or stratified", "auto"),
+    ("Stratified folds", "stratified"),
     ("50 random splits", "monte-carlo"),
 ]
+_AS_THEY_ARE = (
+    *("per_slide", "splits", "folds", "seed", "covariates", "baseline", "epochs", "baselines"),
+    *("tune_on_test", "allow_seen"),
+)
 _TIPS = {
     "event": "For survival: predict the times, and choose their events here",
     "group": "Such as the hospital. A score then cannot come from recognising it.",
@@ -50,9 +54,12 @@ class EvaluateForm(QWidget):
             positive=text_field("Positive", "the class to find, of two"),
             probe=ComboBox(label="Probe", choices=_PROBES),
             splits=ComboBox(label="Splits", choices=_SPLITS),
+            folds=SpinBox(label="Folds", min=2, value=EvaluationSettings.folds),
+            seed=SpinBox(label="Seed", value=EvaluationSettings.seed),
             compared=path_field("Compare", "other models' cohorts, with ; between"),
             covariates=ticked_list("Clinical data", _TIPS["covariates"]),
             baseline=ticked_list("Baselines", _TIPS["baseline"]),
+            epochs=SpinBox(label="Their epochs", min=1, value=EvaluationSettings.epochs),
             baselines=CheckBox(text="Also the plain baselines (slow)", tooltip=_TIPS["baselines"]),
             tune_on_test=CheckBox(text="Tune on the test fold", tooltip=_TIPS["tune_on_test"]),
             allow_seen=CheckBox(
@@ -73,10 +80,9 @@ class EvaluateForm(QWidget):
         self._allow()
 
     def keywords(self) -> dict[str, Any]:
-        """Give the choices as keywords of ``evaluate``, with the merges still as typed."""
+        """Give the choices as keywords of ``evaluate``."""
         chosen = self.main.values() | self.more.values()
-        as_they_are = ("per_slide", "splits", "covariates", "baseline", "baselines")
-        keywords = {name: chosen[name] for name in (*as_they_are, "tune_on_test", "allow_seen")}
+        keywords = {name: chosen[name] for name in _AS_THEY_ARE}
         outside = typed_path(self.main["test_on"])
         keywords |= {
             "group": chosen["group"] or None,
