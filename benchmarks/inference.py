@@ -4,10 +4,7 @@ The CPU works in float32 and a GPU in bfloat16. Loading the model is not timed.
 """
 
 import argparse
-import io
-import subprocess
 import sys
-import tarfile
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -15,11 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from harness import Measured, Rates, install_peer, machine, verdict
+from harness import Measured, Rates, install_peer, machine, unpack_release, verdict
 from workloads import write_checkpoint, write_features
 
 PEER = "moozy==0.1.1"
-ROOT, RELEASE = Path(__file__).absolute().parents[1], "9a7fa34"
 
 
 def operations(patches: int, backward_passes: int = 0) -> float:
@@ -190,9 +186,7 @@ class Table:
 
     def heatmaps_beside_release(self, patches: int) -> None:
         """Compare all our heatmaps on a CPU with the first release's, which is taken from git."""
-        archive = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=ROOT)
-        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-            files.extractall(self.folder, filter="data")
+        unpack_release(self.folder)
         given = self._given(patches)[:2]
         sources = {"release": self.folder / "src", "ours": None}
         both = {name: partial(analysis, *given, source) for name, source in sources.items()}

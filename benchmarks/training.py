@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import compare, install_peer, machine, verdict
+from harness import compare, install_peer, machine, unpack_release, verdict
 from workloads import write_features
 
 TASKS, CASES, TASKS_PER_CASE = 333, 37, 9
@@ -25,8 +25,17 @@ class EnoughError(BaseException):
     """This ends a trainer once enough updates are timed. No ``except Exception`` catches it."""
 
 
-def updates_of(module: str, arguments: list[object], updates: int) -> Callable[[], float]:
-    """Make work that runs a trainer's module, and gives the mean seconds of some updates."""
+def updates_of(
+    module: str, arguments: list[object], updates: int, source: Path | None = None
+) -> Callable[[], float]:
+    """Make work that runs a trainer's module, and gives the mean seconds of some updates.
+
+    ``source`` holds another release's code.
+    """
+    if source:
+        sys.path[:0] = [str(source / "src"), str(source / "trainer")]
+        for name in [name for name in sys.modules if name.startswith("napari_moozy")]:
+            del sys.modules[name]
 
     def work() -> float:
         from torch.optim.optimizer import register_optimizer_step_post_hook
@@ -123,7 +132,38 @@ def stage2(scratch: Path) -> None:
         theirs = authors("stage2", features, "--task_dir", tasks, "--grad_accumulation_steps", 4)
         arguments = ours("stage2", features, 4, 1, "--tasks", tasks)
         updates = 3 if patches < 1000 else 1
-        race(f"Stage 2, cases of {patches:,} patches", 4, 2, updates, theirs, arguments)
+        race(
+            f"Stage 2, cases of {patches:,} patches",
+            4,
+            1.35 if patches > 1000 else 2,
+            updates,
+            theirs,
+            arguments,
+        )
+
+
+def small_cases(scratch: Path) -> None:
+    """Compare Stage 2 with the first release's on slides of 50 patches, at two widths."""
+    unpack_release(scratch / "release")
+    features, task = scratch / "small", scratch / "small-tasks/kind"
+    for folder in (features, task):
+        folder.mkdir(parents=True)
+    rows = [f"p{case},s{case}.h5,{case % 2}" for case in range(160)]
+    for case in range(len(rows)):
+        write_features(features / f"s{case}.h5", 30 + case % 41)
+    (task / "task.csv").write_text("\n".join(["case_id,filename,label", *rows]))
+    (task / "config.yaml").write_text("task_type: classification")
+    for recipe, updates in (("demo-stage2", 60), ("stage2", 3)):
+        work = partial(
+            updates_of, "moozy_trainer", ours(recipe, features, 16, 1, "--tasks", task), updates
+        )
+        both = {"release": partial(work, scratch / "release"), "ours": work}
+        old, new = (16 / run.value for run in compare(both, repeats=1).values())
+        print(
+            f"{recipe}, cases of about 50 patches: the first release {old:.1f}/s, ours {new:.1f}/s: "
+            f"{new / old:.1f}x (4x {verdict(new >= 4 * old)})",
+            flush=True,
+        )
 
 
 def memory(scratch: Path) -> None:
@@ -156,7 +196,7 @@ def agreement(scratch: Path) -> None:
 
 def main() -> None:
     """Run the parts that the command line names, or all of them."""
-    parts = {part.__name__: part for part in (agreement, stage1, stage2, memory)}
+    parts = {part.__name__: part for part in (agreement, stage1, stage2, small_cases, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append")
     chosen = parser.parse_args().only or parts

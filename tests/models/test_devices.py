@@ -133,6 +133,16 @@ def test_an_unusable_card_does_not_limit_the_workers(machine, monkeypatch):
     machine(RTX, is_reported=True, failure=None)
     with pytest.raises(MoozyError, match="more than the 1 GPU"):
         _local_cluster(3)
+    assert len(_local_cluster(4, "cpu")) == 4
+
+
+def test_a_task_that_slurm_shows_only_its_own_card_takes_that_one(machine, monkeypatch):
+    machine(RTX, is_reported=True, failure=None)
+    monkeypatch.setenv("LOCAL_RANK", "3")
+    with pytest.raises(MoozyError, match="has 1 GPUs"):
+        choose_for_rank("auto", "fp32", 4)
+    monkeypatch.setenv("SLURM_GPUS_PER_TASK", "1")
+    assert choose_for_rank("auto", "fp32", 4).device == "cuda"
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ import pytest
 import torch.distributed as dist
 
 from moozy_trainer import processes
-from moozy_trainer.engine.ranks import joined_ranks
+from moozy_trainer.engine.ranks import Ranks, joined_ranks
 from moozy_trainer.rank import train_rank
 from napari_moozy import MoozyError
 from napari_moozy.store.files import atomic
@@ -91,6 +91,8 @@ def test_cards_talk_through_gloo_where_there_is_no_nccl(machine, monkeypatch, ha
     monkeypatch.setenv("WORLD_SIZE", "2")
     monkeypatch.setattr(dist, "is_nccl_available", lambda: has_nccl)
     monkeypatch.setattr(dist, "init_process_group", lambda name, **_: backends.append(name))
+    monkeypatch.setattr(Ranks, "any", lambda *_: True)
+    monkeypatch.setattr(dist, "new_group", lambda **_: None)
     monkeypatch.setattr(dist, "destroy_process_group", lambda: None)
     with joined_ranks("auto", "auto") as ranks:
         assert (ranks.compute.device, backends) == ("cuda", [backend])

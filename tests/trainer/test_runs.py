@@ -72,8 +72,12 @@ def test_the_division_of_a_batch_changes_nothing(trainer, command, tmp_path, sta
     """With dropout on, and with ranks that hold different tasks and numbers of samples."""
     divisions = {
         "whole": ["runtime.micro_batch=5"],
-        "pieces": ["runtime.micro_batch=2", "runtime.activation_checkpointing=true"],
-        "loaders": ["runtime.micro_batch=1", "runtime.workers=1"],
+        "pieces": [
+            "runtime.micro_batch=2",
+            "runtime.activation_checkpointing=true",
+            "runtime.packed_patches=70",
+        ],
+        "loaders": ["runtime.micro_batch=1", "runtime.workers=1", "runtime.packed_patches=0"],
     }
     for name, settings in divisions.items():
         assert trainer(*command(stage, tmp_path / name, "train.batch=5", *settings)).status == 0

@@ -91,6 +91,7 @@ class RunFolder:
         self.fit_request = self.path / _FIT_FILE  # of a run that goes from slides to its test
         self.fit_lock = self.path / ".fit-lock"  # held through all the steps of such a run
         self.report = self.path / "test-report.html"
+        self.test_summary = self.path / "test-summary.txt"
         is_part = self.path.name == _PRETRAINING and (self.path.parent / _FIT_FILE).exists()
         self.stop_request = (self.path.parent if is_part else self.path) / "STOP"
         self.lock = self.path / ".lock"  # held while the run trains

@@ -62,7 +62,7 @@ def test_labels_are_tidied_and_blanks_are_missing(plan, tmp_path, capsys):
             "row 3: there is no feature file for gone",
         ),
         ("case_id,filename,grade", [(1, "s1", "a")], None, "no column label"),
-        (HEADER, [(1, "s1", "a")], "task_type: regression", "classification or survival"),
+        (HEADER, [(1, "s1", "a")], "task_type: ranking", "classification, survival or regression"),
         ("case_id,filename,t,e", [(1, "s1", -4, 1)], SURVIVAL, "row 2: t is negative"),
         ("case_id,filename,t,e", [(1, "s1", 4, 2)], SURVIVAL, "row 2: e is 2"),
         ("case_id,filename,t,e", [(1, "s1", "soon", 1)], SURVIVAL, "row 2: t is soon"),

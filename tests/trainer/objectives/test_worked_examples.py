@@ -15,7 +15,7 @@ from moozy_trainer.engine import schedules
 from moozy_trainer.engine.optimiser import clip_each
 from moozy_trainer.objectives.distillation import losses
 from moozy_trainer.objectives.distillation.masks import block_mask, ratio_ladder
-from moozy_trainer.objectives.supervised.loss import Weighting, label_loss
+from moozy_trainer.objectives.supervised.loss import Weighting, label_losses
 from moozy_trainer.objectives.supervised.targets import FittedTask, Target, fit_task
 from napari_moozy.cohort.evaluation.scoring.metrics import survival_scores
 from napari_moozy.models import head_losses
@@ -112,7 +112,7 @@ def update_loss(weighting, tasks, smoothing):
     weights = Weighting(weighting, cases)
     return [
         sum(
-            label_loss(tensor(tasks[task][0])[None, case], target, tasks[task][2], smoothing)
+            label_losses(tensor(tasks[task][0])[None, case], [target], tasks[task][2], smoothing)[0]
             * weights.factor(targets, task)
             for task, target in targets.items()
         )
@@ -124,12 +124,16 @@ def as_task(logits, labels=None, class_weights=(), events=None, times=None, edge
     if labels:
         return (
             logits,
-            [Target(y, class_weights[y]) if y >= 0 else None for y in labels],
-            class_weights,
+            [Target(y, class_weights[y], str(y)) if y >= 0 else None for y in labels],
+            FittedTask(Task("t", "classification", "case"), class_weights),
         )
     fitted = FittedTask(Task("t", "survival", "case", edges=edges), ())
     pairs = zip(times, events, strict=True)
-    return logits, [fitted.target(Outcome(t, bool(e))) if e >= 0 else None for t, e in pairs], ()
+    return (
+        logits,
+        [fitted.target(Outcome(t, bool(e))) if e >= 0 else None for t, e in pairs],
+        fitted,
+    )
 
 
 def weighted_cross_entropy(label_smoothing, **task):

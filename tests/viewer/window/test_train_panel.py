@@ -1,8 +1,13 @@
 import os
 
+import numpy as np
+import pandas as pd
 import pytest
 from cohorts import write_cohort
+from qtpy.QtCore import Qt
 
+from napari_moozy.records import no_progress
+from napari_moozy.samples.cohort import write_sample_cohort
 from napari_moozy.store.training_run import RunFolder
 from napari_moozy.viewer.session import training
 
@@ -11,9 +16,55 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def open_panel(window):
-    yield lambda: window.viewer.window.add_plugin_dock_widget("napari-moozy", "Train")[1]
+    def opened(tab=1):
+        panel = window.viewer.window.add_plugin_dock_widget("napari-moozy", "Train")[1]
+        panel.tabs.setCurrentIndex(tab)
+        return panel
+
+    yield opened
     for run in training.remembered():  # A run outlives its window, also if the test fails.
         run.stop_request.touch()
+
+
+def key_of(panel):
+    return [text.get_text() for text in panel.curves.axes.get_legend().get_texts()]
+
+
+def test_from_the_sample_cohorts_slides_to_a_heatmap_of_the_new_model(window, open_panel, tmp_path):
+    table, slides = write_sample_cohort(tmp_path / "sample", no_progress)
+    (slides / "synthetic-9003-A.tif").write_bytes(b"not a slide")
+    panel, wait_until = open_panel(0), window.wait_until
+    fit = panel.fit
+    for name, path in (("slides", slides), ("table", table), ("output", tmp_path / "run")):
+        fit.fields[name].line_edit.value = str(path)
+    fit.settings["patch_encoder"].value, fit.settings["min_class_count"].value = "demo", 5
+    wait_until(lambda: "Tick the columns" in fit.plan.text())
+    items = {item.text(): item for item in map(fit.labels.item, range(fit.labels.count()))}
+    assert [text.partition(":")[0] for text in items] == [
+        *("survival_days with survival_event", "lesion", "spread", "lesion_on_slide")
+    ]
+    counts = pd.read_csv(table).groupby("case_id").lesion.first().value_counts()
+    lesion = items[f"lesion: absent ({counts.absent}), present ({counts.present})"]
+    lesion.setCheckState(Qt.CheckState.Checked)
+    wait_until(lambda: "GB of memory" in fit.plan.text())
+    assert "6 of 30 were drawn" in fit.plan.text()
+
+    panel.start.click()
+    wait_until(lambda: panel.report.isEnabled() and "Finished" in panel.status.text())
+    assert "lesion: AUC" in panel.test.text()
+    assert "left out: synthetic-9003" in panel.test.text()
+    assert "The best model" in panel.best.text()
+    assert not panel.resume.isEnabled()
+
+    panel.use.click()
+    window.pick(window.case.slides.add, slides / "synthetic-9004-A.tif")
+    window.case.slides.analyse.click()
+    wait_until(lambda: window.state.result is not None)
+    window.settle()
+    result = window.state.result
+    assert result.provenance.model.name == "run/model-best.pt"
+    assert result.predictions[0].probabilities["present"] > 0.5
+    assert np.ptp(result.slides[0].maps[window.session.heatmap.style.kind]) > 0
 
 
 def test_a_run_from_start_to_its_evidence(window, open_panel, tmp_path):
@@ -59,7 +110,11 @@ def test_a_run_from_start_to_its_evidence(window, open_panel, tmp_path):
     panel.start.click()
     wait_until(panel.use.isEnabled)
     panel.curves.form["shown"].value = "toy_lesion: auc"
-    assert [line.get_label() for line in panel.curves.axes.lines] == ["validation"]
+    assert key_of(panel) == ["validation"]
+    panel.others["runs"].value = [str(run.path)]
+    panel.curves.form["shown"].value = "loss"
+    wait_until(lambda: "my run; $x, training" in key_of(panel))
+    assert key_of(panel)[:2] == ["short, training", "short, validation"]
 
     panel.use.click()
     window.pick(window.case.slides.add, root / "features/p0-a.h5")

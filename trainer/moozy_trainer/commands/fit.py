@@ -144,8 +144,8 @@ def _sketch(request: "FitRequest", is_on_slurm: bool) -> tuple[list[str], dict[s
     lines: list[str] = []
     device = "auto" if is_on_slurm else recipe_of(request).runtime.device
     try:
-        preparation = Preparation(request, lines.append, terminal.progress())
-        estimate = preparation.sketch(Ranks(0, 1, choose_compute(device)))
+        preparation = Preparation(request, lines.append)
+        estimate = preparation.sketch(Ranks(0, 1, choose_compute(device)), terminal.progress())
     except MoozyError:
         terminal.say("\n".join(dict.fromkeys(lines)))  # They may say why a task was dropped.
         raise

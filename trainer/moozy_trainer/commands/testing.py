@@ -38,6 +38,8 @@ def score(
     check_table_file(predictions)
     check_file(EXPORT_FORMATS["report"], report)
     tested = run_test(run, model, resamples, terminal.say, terminal.progress())
+    if report == run.report:
+        tested.write_summary(run)
     tested.write(predictions, report)
     if as_json:
         print(json.dumps(tested.as_json()))

@@ -20,7 +20,7 @@ from napari_moozy.cohort.workers import Workers
 from napari_moozy.errors import MoozyError
 from napari_moozy.format_versions import newest_version
 from napari_moozy.pipeline.registry import is_published
-from napari_moozy.records import Progress
+from napari_moozy.records import Progress, no_progress
 from napari_moozy.slide_files import is_feature_file
 from napari_moozy.store.files.atomic import write_file, writing_to
 from napari_moozy.store.files.json_files import read_json
@@ -60,28 +60,30 @@ def recipe_of(request: FitRequest) -> SupervisedRecipe:
 class Preparation:
     """Making one checks all that needs no slide to be opened, and no download."""
 
-    def __init__(self, request: FitRequest, say: Say, progress: Progress) -> None:
-        self._request, self._say, self._progress = request, say, progress
+    def __init__(self, request: FitRequest, say: Say) -> None:
+        self._request, self._say = request, say
         self._recipe = recipe = recipe_of(request)
         self._labels = Labels(request, recipe.data.fold, recipe.seed, say)
         self._files = list(dict.fromkeys(self._labels.listing.files))
         if recipe.data.init and not is_published(recipe.data.init):
-            self._read_init()
+            self._read_init(no_progress)
         self._features = Features.of(request, recipe, self._files, say)
 
-    def sketch(self, ranks: Ranks) -> Estimate:
+    def sketch(self, ranks: Ranks, progress: Progress) -> Estimate:
         """Say what the tasks would be, and estimate the run from a few of its files."""
         self._say_left_out({})
         self._tasks({file: file for file in self._files}, self._say)
         sample = self._files[:: 1 + len(self._files) // _SAMPLED_FILES]
-        return self._estimate(self._features.check(sample, ranks, Workers(), self._progress), ranks)
+        return self._estimate(self._features.check(sample, ranks, Workers(), progress), ranks)
 
-    def prepare(self, run: RunFolder, ranks: Ranks, workers: Workers) -> Prepared:
+    def prepare(
+        self, run: RunFolder, ranks: Ranks, workers: Workers, progress: Progress
+    ) -> Prepared:
         """Check every file, then extract the features, and write the tasks."""
         self._tasks({file: file for file in self._files}, lambda _: None)
         if is_published(self._recipe.data.init):
-            self._read_init()
-        checked = self._features.check(self._files, ranks, workers, self._progress)
+            self._read_init(progress)
+        checked = self._features.check(self._files, ranks, workers, progress)
         estimated = self._estimate(checked, ranks)
         files: dict[Path, Path | MoozyError] = {
             file: it if isinstance(it, MoozyError) else file for file, it in checked.items()
@@ -92,7 +94,7 @@ class Preparation:
         usable = (case for case in self._labels.listing.cases if case.case_id not in left_out)
         slides = [file for case in usable for file in case.files if not is_feature_file(file)]
         folder = run.path.absolute() / "features"
-        files |= self._features.extract(slides, folder, ranks, workers, self._say, self._progress)
+        files |= self._features.extract(slides, folder, ranks, workers, self._say, progress)
         left_out = self._say_left_out(files, left_out)
         tasks = self._tasks(files, lambda _: None)
         prepared = Prepared(self._settings(run, files, left_out), left_out)
@@ -101,9 +103,9 @@ class Preparation:
         ranks.sum([0])  # The others wait for the tasks.
         return prepared
 
-    def _read_init(self) -> None:
+    def _read_init(self, progress: Progress) -> None:
         given = self._request.settings
-        _, fitted = starting_networks(self._recipe, given, lambda _: None, self._progress)
+        _, fitted = starting_networks(self._recipe, given, lambda _: None, progress)
         assert isinstance(fitted, SupervisedRecipe)
         self._recipe = fitted
 

@@ -79,7 +79,7 @@ def fit(
         if not ranks.any(
             has_begun_training(run)
         ):  # A mistake is refused before anything is written.
-            preparation = preparing.Preparation(request, terminal.say, terminal.progress())
+            preparation = preparing.Preparation(request, terminal.say)
         if ranks.leads:
             held.enter_context(claimed_for(run, request))
             if job is None:  # A queued job may have been asked to stop while it waited.
@@ -88,7 +88,8 @@ def fit(
         try:
             steps.progress("Starting", 0, 0)
             if preparation:
-                preparation.prepare(run, ranks, Workers(workers, device=recipe.runtime.device))
+                pool = Workers(workers, device=recipe.runtime.device)
+                preparation.prepare(run, ranks, pool, steps.progress)
             return steps.train_and_test(preparing.read_prepared(run))
         except (_Stopped, KeyboardInterrupt):
             return Outcome(steps.record(Status(state="stopped")))
@@ -165,6 +166,7 @@ class _Steps:
             test = run_test(
                 run, None, RESAMPLES, terminal.say, self.progress, [absence] * bool(left_out)
             )
+            test.write_summary(run)
             test.write(run.path / PREDICTIONS_FILE, run.report)
         finally:
             self.record(status)

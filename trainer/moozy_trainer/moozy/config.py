@@ -56,7 +56,7 @@ class Start(config.Section):
     """This section helps a network learn from few patients. The paper uses none of it."""
 
     standardise: bool = False  # The first layer is trained on standardised features.
-    as_mean: bool = False  # A new network starts out as the mean of its embedded patches.
+    as_mean: bool = False  # A new network starts as the mean of its patches, and a head at zero.
 
 
 class MoozyRecipe(config.Recipe):

@@ -88,3 +88,10 @@ def start_as_mean(blocks: nn.ModuleList) -> None:
         if block is blocks[-1]:
             nn.init.eye_(block.v_proj.weight)
             nn.init.eye_(block.out_proj.weight)
+
+
+def start_undecided(head: nn.Module) -> None:
+    """Zero a new head's last layer. A short run would not unlearn its random weights."""
+    *_, last = (layer for layer in head.modules() if isinstance(layer, nn.Linear))
+    nn.init.zeros_(last.weight)
+    nn.init.zeros_(last.bias)

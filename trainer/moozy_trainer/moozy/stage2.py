@@ -11,7 +11,7 @@ from torch import Tensor
 from moozy_trainer.data.tokens import SlideTokens, dropout_of, end_to_end
 from moozy_trainer.moozy.config import Stage2Recipe
 from moozy_trainer.moozy.networks import new_encoder, new_pooling
-from moozy_trainer.moozy.small_cohorts import in_authors_layout
+from moozy_trainer.moozy.small_cohorts import in_authors_layout, start_undecided
 from moozy_trainer.objectives.supervised.data import CaseSample, LabelledData
 from moozy_trainer.objectives.supervised.stage import Supervised
 from napari_moozy.models.layers.packing import Crops
@@ -34,6 +34,10 @@ class Stage2(Supervised):
         heads = init.heads if init else None
         width = recipe.encoder.d_model
         super().__init__(recipe, data, width, heads, encoder=encoder, pooling=pooling)
+        if recipe.start.as_mean:
+            for task, head in zip(self.heads.tasks, self.heads.heads, strict=True):
+                if not (heads and heads.kind == self.heads.kind and task in heads.tasks):
+                    start_undecided(head)
         assert encoder.mask_token is not None
         encoder.mask_token.requires_grad_(False)
 

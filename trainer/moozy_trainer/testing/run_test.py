@@ -17,12 +17,14 @@ from napari_moozy.cohort.evaluation.flagged import flags_of
 from napari_moozy.cohort.evaluation.outputs.plots import task_plots
 from napari_moozy.cohort.evaluation.outputs.report import pictures_of, write_document
 from napari_moozy.cohort.evaluation.outputs.wording import score_table
+from napari_moozy.cohort.evaluation.scoring.metrics import metric_words
 from napari_moozy.errors import MoozyError
 from napari_moozy.export.data.tables import write_table
 from napari_moozy.export.report.contents import RESEARCH_USE
 from napari_moozy.export.report.parts import Report, Section
 from napari_moozy.pipeline.loading import load_model
 from napari_moozy.records import ModelIdentity, Progress
+from napari_moozy.store.files.atomic import write_file
 from napari_moozy.store.training_run import RunFolder
 from napari_moozy.store.training_scores import best_of
 from napari_moozy.tables.wording import Say, counted
@@ -73,6 +75,15 @@ class RunTest:
                 table=score_table("The model's own head", task.scores),
                 pictures=pictures_of(list(plots), caution) if with_plots else (),
             )
+
+    def write_summary(self, run: RunFolder) -> None:
+        """Keep each task's main score and the warnings in the run, where the Train panel looks."""
+        lines = []
+        for task in self.tasks:
+            name = task.targets.headline
+            score = f"{metric_words(name)} {task.scores.worded(name)}"
+            lines.append(f"{task.name}: {score}, on {len(task.table):,} held out for testing.")
+        write_file(run.test_summary, "\n".join([*lines, *self.warnings]).encode(errors="replace"))
 
     def write(self, predictions: Path, report: Path) -> None:
         """Write the predictions, and then the report, which marks a run as tested."""

@@ -1,17 +1,14 @@
-"""The form that starts a training run, and the trainer's arguments that it stands for."""
+"""This form starts any recipe on features and tasks that have already been made."""
 
-import shlex
-from pathlib import Path
-
-from magicgui.widgets import ComboBox, SpinBox
+from magicgui.widgets import ComboBox
 from qtpy.QtWidgets import QWidget
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.viewer.panels.forms import Form, path_field, text_field, typed_path
+from napari_moozy.viewer.panels.train.place import PlaceForm, words_of
 from napari_moozy.viewer.panels.widgets import Note, column
 
 _DATA = ("features", "tasks", "init", "expression")
-_SLURM_COUNTS = ("nodes", "gpus_per_node", "cpus_per_task")
 _FROM_A_FILE = "From a file…"
 
 
@@ -32,16 +29,8 @@ class TrainForm(QWidget):
             init=path_field("Start from", "a run, a file or moozy; optional"),
             output=path_field("Run folder", "a new or empty folder"),
             settings=text_field("Settings", "train.batch=16 train.epochs=5"),
-            on_slurm=ComboBox(
-                label="Train", choices=[("On this machine", False), ("On Slurm", True)]
-            ),
-            processes=SpinBox(label="Processes", min=1, max=99, value=1),
-            nodes=SpinBox(label="Nodes", min=1, value=1),
-            gpus_per_node=SpinBox(label="GPUs a node", max=99, value=1),
-            cpus_per_task=SpinBox(label="CPUs a task", min=1, value=8),
-            sbatch=text_field("sbatch options", "partition=gpu account=lab"),
         )
-        column(self, self.fields.widget, self.about)
+        column(self, self.fields.widget, self.about).addStretch()
         self._refresh()
 
     def offer(self, recipes: dict[str, str]) -> None:
@@ -50,13 +39,7 @@ class TrainForm(QWidget):
         self.fields.offer("recipe", [(name, name) for name in (*recipes, _FROM_A_FILE)])
         self.fields["recipe"].value = "finetune"
 
-    def run_folder(self) -> Path:
-        """Give the folder that a new run should go into."""
-        if not (folder := typed_path(self.fields["output"])):
-            raise MoozyError("Choose a run folder.")
-        return Path(folder).expanduser().resolve()
-
-    def start_arguments(self) -> list[str]:
+    def arguments(self, place: PlaceForm) -> list[str]:
         """Give the trainer's arguments for a new run, except its folder."""
         recipe = self.fields["recipe"].value
         if recipe == _FROM_A_FILE:
@@ -65,33 +48,10 @@ class TrainForm(QWidget):
             raise MoozyError("Choose a recipe.")
         paths = {name: typed_path(self.fields[name]) for name in _DATA}
         data = [f"--{name}={path}" for name, path in paths.items() if path]
-        settings = [f"--set={word}" for word in _words(self.fields["settings"].value)]
-        return [*self.resume_arguments(recipe), *data, *settings]
-
-    def resume_arguments(self, recipe: str) -> list[str]:
-        """Give the arguments that run a recipe where the form says: here, or on Slurm."""
-        chosen = self.fields.values()
-        if not chosen["on_slurm"]:
-            return ["run", recipe, f"--processes={chosen['processes']}"]
-        counts = [f"--{name.replace('_', '-')}={chosen[name]}" for name in _SLURM_COUNTS]
-        return [
-            "submit",
-            recipe,
-            *counts,
-            *(f"--sbatch={word}" for word in _words(chosen["sbatch"])),
-        ]
+        settings = [f"--set={word}" for word in words_of(self.fields["settings"].value)]
+        return [*place.recipe_arguments(recipe), *data, *settings]
 
     def _refresh(self) -> None:
-        recipe, on_slurm = self.fields["recipe"].value, self.fields["on_slurm"].value
+        recipe = self.fields["recipe"].value
         self.about.say(self._summaries.get(recipe, ""))
         self.fields["recipe_file"].visible = recipe == _FROM_A_FILE
-        self.fields["processes"].visible = not on_slurm
-        for name in (*_SLURM_COUNTS, "sbatch"):
-            self.fields[name].visible = on_slurm
-
-
-def _words(text: str) -> list[str]:
-    try:
-        return shlex.split(text)
-    except ValueError as error:
-        raise MoozyError(f"{text} has a quote that is not closed. Close it.") from error

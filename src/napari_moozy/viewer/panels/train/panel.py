@@ -5,8 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 import napari
-from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QComboBox, QFileDialog, QProgressBar, QWidget
+from qtpy.QtCore import QTimer, QUrl
+from qtpy.QtGui import QDesktopServices
+from qtpy.QtWidgets import QComboBox, QFileDialog, QProgressBar, QTabWidget, QWidget
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Progress
@@ -14,10 +15,14 @@ from napari_moozy.store.training_run import STOPPED_EXIT_STATUS, RunFolder
 from napari_moozy.viewer.app import show_panels
 from napari_moozy.viewer.background.main_thread import jobs_of
 from napari_moozy.viewer.napari_compat import unwrapped
+from napari_moozy.viewer.panels.forms import Form, ticked_list, typed_path
 from napari_moozy.viewer.panels.train.curves import Curves, TrainCurves, curves_of
+from napari_moozy.viewer.panels.train.fit_form import FitForm
 from napari_moozy.viewer.panels.train.form import TrainForm
+from napari_moozy.viewer.panels.train.place import PlaceForm
 from napari_moozy.viewer.panels.widgets import (
     ERROR_COLOUR,
+    WARNING_COLOUR,
     Note,
     Panel,
     button,
@@ -43,23 +48,32 @@ class TrainPanel(Panel):
         self._seen_active: set[RunFolder | None] = set()
         self.jobs = jobs_of(self)
 
-        self.form = TrainForm()
+        self.fit, self.form, self.place = FitForm(), TrainForm(), PlaceForm()
+        self.tabs = QTabWidget()
+        self.tabs.addTab(self.fit, "From slides")
+        self.tabs.addTab(self.form, "From features and tasks")
+        self._resume_from: Path | None = None
         self.start = button("Start training", self._start)
         self.start.setStyleSheet("font-weight: bold; padding: 6px")
-        self.message, self.status = Note(), Note()
+        self.message, self.status, self.best, self.test = Note(), Note(), Note(), Note()
         self.runs = narrow(QComboBox())
         self.open = button("Open…", self._ask_run, "Watch a run by its folder")
         self.bar = QProgressBar(textVisible=False)
         self.stop = button("Stop", self._stop, "Save, and stop")
         self.resume = button("Resume", self._resume, "Carry on, where the form above says")
-        self.use = button("Use model", self._use_model, "Choose it in the case panel")
+        self.use = button("Use this model", self._use_model, "Choose its best in the Case panel")
+        self.report = button("Open the report", self._open_report, "Of its test")
+        self.others = Form(lambda **_: self._poll(), runs=ticked_list("Lay over", "Other runs"))
         self.curves = TrainCurves()
-        body, buttons = QWidget(), row(self.stop, self.resume, self.use)
+        body, buttons = QWidget(), (row(self.stop, self.resume), row(self.report, self.use))
         runs = heading("Runs"), row(self.runs, self.open, stretch=self.runs), self.bar, self.status
-        layout = column(body, self.form, self.start, self.message, *runs, buttons)
+        starting = self.tabs, self.place.widget, self.start, self.message
+        layout = column(body, *starting, *runs, self.best, self.test, *buttons)
         layout.addWidget(self.curves, 10)
+        layout.addWidget(self.others.widget)
         layout.addStretch(1)
-        column(self, scrolling(body))
+        self._scroll = scrolling(body)
+        column(self, self._scroll)
 
         self._timer = QTimer(self, interval=_POLL_MS, timeout=self._poll)
         self._timer.start()
@@ -77,11 +91,23 @@ class TrainPanel(Panel):
         return RunFolder(Path(path)) if path else None
 
     def _start(self) -> None:
-        self._launch(lambda: (RunFolder(self.form.run_folder()), self.form.start_arguments()))
+        def choices() -> tuple[RunFolder, list[str]]:
+            if self.tabs.currentWidget() is self.fit:
+                fields, arguments = (
+                    self.fit.fields,
+                    self.fit.arguments() + self.place.fit_arguments(),
+                )
+            else:
+                fields, arguments = self.form.fields, self.form.arguments(self.place)
+            if not (folder := typed_path(fields["output"])):
+                raise MoozyError("Choose a run folder.")
+            return RunFolder(Path(folder).expanduser().resolve()), arguments
+
+        self._launch(choices)
 
     def _resume(self) -> None:
         if run := self.run:
-            self._launch(lambda: (run, self.form.resume_arguments(str(run.config))))
+            self._launch(lambda: (run, self.place.recipe_arguments(str(self._resume_from))))
 
     def _launch(self, choices: Callable[[], tuple[RunFolder, list[str]]]) -> None:
         try:
@@ -95,6 +121,7 @@ class TrainPanel(Panel):
             self._seen_active.discard(run)
             self._select(run)
             self._watch()
+            self._scroll.ensureWidgetVisible(self.stop)
 
     def _stop(self) -> None:
         if run := self.run:
@@ -103,8 +130,12 @@ class TrainPanel(Panel):
 
     def _use_model(self) -> None:
         if run := self.run:
-            show_panels(self._viewer).session.slides.choose(model=str(run.path))
-            self.message.say(f"The Case panel's next analysis uses {run.path.name}.")
+            show_panels(self._viewer).session.slides.choose(model=str(run.model_to_use))
+            self.message.say(f"The Case panel's next analysis uses the best of {run.path.name}.")
+
+    def _open_report(self) -> None:
+        if run := self.run:
+            QDesktopServices.openUrl(QUrl.fromLocalFile(str(run.report)))
 
     def _ask_run(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "A run's folder"):
@@ -125,7 +156,15 @@ class TrainPanel(Panel):
         self.status.say("" if self.run else "No runs yet.")
         self.bar.hide()
         self.curves.show_curves({})
-        for control in (self.stop, self.resume, self.use):
+        self.best.say("")
+        self.test.say("")
+        listed = (
+            (self.runs.itemText(at), self.runs.itemData(at)) for at in range(self.runs.count())
+        )
+        others = [pair for pair in listed if pair[1] != self.runs.currentData()]
+        self.others.offer("runs", others)
+        self.others.widget.setVisible(bool(others))
+        for control in (self.stop, self.resume, self.use, self.report):
             control.setEnabled(False)
         self.jobs.stop(_WATCHING)
         self._poll()
@@ -138,32 +177,54 @@ class TrainPanel(Panel):
         process = self._started.get(run)
         exit_status = process.poll() if process else 0
 
-        def look(progress: Progress) -> tuple[training.Snapshot, Curves]:
+        others = [RunFolder(Path(path)) for path in self.others["runs"].value]
+
+        def look(progress: Progress) -> tuple[training.Snapshot, dict[str, Curves]]:
             seen = training.snapshot(run)
-            return seen, curves_of(seen.metrics)
+            curves = {run.path.name: curves_of(seen.metrics)}
+            for other in others:
+                name = str(other.path) if other.path.name in curves else other.path.name
+                curves[name] = curves_of(other.metrics())
+            return seen, curves
 
         self.jobs.start(_WATCHING, look, lambda seen: self._show(*seen, exit_status))
 
-    def _show(self, seen: training.Snapshot, curves: Curves, exit_status: int | None) -> None:
+    def _show(
+        self, seen: training.Snapshot, curves: dict[str, Curves], exit_status: int | None
+    ) -> None:
         status = seen.status
         is_active = bool(status and status.is_active)
         if is_active:
             self._seen_active.add(self.run)
         is_starting = exit_status is None and not is_active
+        # A run that left some cases out ends with 1, and with its test.
+        was_refused = exit_status not in (0, STOPPED_EXIT_STATUS) and not (
+            exit_status == 1 and seen.test
+        )
         if is_starting:
             self.status.say("Ending…" if self.run in self._seen_active else "Checking the data…")
-        elif status is None or (exit_status not in (0, STOPPED_EXIT_STATUS) and not is_active):
+        elif status is None or (was_refused and not is_active):
             self.status.say(seen.last_line or "It has not started.", ERROR_COLOUR)
         else:
             colour = ERROR_COLOUR if status.state == "failed" else None
-            self.status.say(status.summary[0].upper() + status.summary[1:], colour)
+            lines = [status.summary[0].upper() + status.summary[1:], *status.rank_lines * is_active]
+            self.status.say("\n".join(lines), colour)
+        is_overfitted = seen.best and seen.best.is_overfitted
+        self.best.say(
+            seen.best.words if seen.best else "", WARNING_COLOUR if is_overfitted else None
+        )
+        if seen.test and not self.report.isEnabled():  # The end of a run may lie below the form.
+            QTimer.singleShot(0, self, lambda: self._scroll.ensureWidgetVisible(self.use))
+        self.test.say(seen.test)
+        self.report.setEnabled(bool(seen.test))
+        self._resume_from = seen.resume_from
         if not is_active and self.stop.isEnabled():
             self.message.say("")
         self.bar.setVisible(is_starting or is_active)
         self.bar.setRange(0, status.total_steps if status and is_active else 0)
         self.bar.setValue(status.step if status else 0)
         self.stop.setEnabled(is_active)
-        self.resume.setEnabled(seen.can_resume and not (is_active or is_starting or seen.has_model))
+        self.resume.setEnabled(bool(seen.resume_from) and not (is_active or is_starting))
         self.use.setEnabled(seen.has_model)
         self.curves.show_curves(curves)
         self._timer.setInterval(_SLURM_POLL_MS if status and status.slurm_job else _POLL_MS)
