@@ -1,11 +1,13 @@
 """Run each contender in a fresh process, in turns, and report time and peak memory."""
 
+import io
 import os
 import platform
 import resource
 import statistics
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from collections.abc import Callable, Mapping
@@ -40,6 +42,14 @@ def install_peer(requirement: str) -> None:
         subprocess.run([*pip, "--target", PEERS, requirement], check=True)
     if str(PEERS) not in sys.path:
         sys.path.append(str(PEERS))
+
+
+def unpack_release(folder: Path) -> None:
+    """Take the first release's ``src`` and ``trainer`` from git, into a folder."""
+    command = ["git", "archive", "9a7fa34", "src", "trainer"]
+    archive = subprocess.check_output(command, cwd=Path(__file__).absolute().parents[1])
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
 
 
 def compare(contenders: Mapping[str, Contender], repeats: int) -> dict[str, Measured]:

@@ -160,7 +160,7 @@ def small_cases(scratch: Path) -> None:
         both = {"release": partial(work, scratch / "release"), "ours": work}
         old, new = (16 / run.value for run in compare(both, repeats=1).values())
         print(
-            f"{recipe}, cases of about 50 patches: the first release {old:.1f}/s, ours {new:.1f}/s: "
+            f"{recipe}, about 50 patches: the first release {old:.1f}/s, ours {new:.1f}/s: "
             f"{new / old:.1f}x (4x {verdict(new >= 4 * old)})",
             flush=True,
         )

@@ -1,9 +1,11 @@
 """``moozy-train fit`` and ``test``, the best model, and the recipes for small cohorts."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,7 +19,7 @@ from tensorboardX.proto.event_pb2 import Event
 
 from moozy_trainer.engine.update import Updater
 from moozy_trainer.fit import features, running
-from moozy_trainer.testing import run_test
+from moozy_trainer.testing import report
 from napari_moozy import analyze_case
 from napari_moozy.models.checkpoints import read_tensors
 from napari_moozy.samples.synthetic import SyntheticSlide, write_slide
@@ -137,13 +139,15 @@ def test_it_resumes_at_any_point_to_the_same_model(fit, trainer, tmp_path, monke
 
     with monkeypatch.context() as patch:
         if place == "test":
-            patch.setattr(run_test.RunTest, "write", lambda *_: open("/"))  # noqa: PTH123, SIM115
+            patch.setattr(report.RunTest, "write", lambda *_: open("/"))  # noqa: PTH123, SIM115
         else:
             patch.setattr(Updater, "update", failing)
         with pytest.raises(OSError, match=r"went down|directory"):
             fit(*options)
     assert "other options: tasks was" in fit(*options, "--label=coin").err
-    assert trainer("run", tmp_path / "run/fit.json", "-o", tmp_path / "run").status == 0
+    moved = (tmp_path / "run").rename(tmp_path / "moved")
+    assert trainer("run", moved / "fit.json", "-o", moved).status == 0
+    moved.rename(tmp_path / "run")
     assert fit(*options, output="whole").status == 0
     resumed, whole = (read_tensors(tmp_path / it / "model.pt") for it in ("run", "whole"))
     torch.testing.assert_close(resumed["task_heads"], whole["task_heads"], atol=0, rtol=0)
@@ -164,7 +168,9 @@ def scans(tmp_path):
     return {"root": tmp_path}
 
 
-def test_a_bad_slide_costs_its_case_and_a_stop_loses_no_features(fit, scans, tmp_path, monkeypatch):
+def test_a_bad_slide_costs_its_case_and_a_stop_loses_no_features(
+    fit, trainer, scans, tmp_path, monkeypatch
+):
     (tmp_path / "slides/P3-B.tif").write_bytes(b"II*\0 and no more")
     options, run = ("--patch-encoder=demo", "--min-class-count=3"), RunFolder(tmp_path / "run")
     extract = features.extract_slides
@@ -179,13 +185,14 @@ def test_a_bad_slide_costs_its_case_and_a_stop_loses_no_features(fit, scans, tmp
         patch.setattr(features, "extract_slides", stopping)
         patch.setattr(running, "_STATUS_EVERY_S", 0)
         assert (fit(*options, **scans).status, run.status().state) == (130, "stopped")
-    kept = {path: path.stat().st_mtime_ns for path in run.path.glob("features/*.h5")}
+    kept = {path: path.stat().st_mtime_ns for path in run.path.glob("features/*/*.h5")}
     assert len(kept) == 4
     done = fit(*options, **scans)
     assert (done.status, run.report.exists()) == (1, True)
     assert kept == {path: path.stat().st_mtime_ns for path in kept}
     assert [*pd.read_csv(run.path / "left-out.csv").case_id] == ["P3"]
-    assert len(list(run.path.glob("features/*.h5"))) == 9
+    assert len(list(run.path.glob("features/*/*.h5"))) == 9
+    assert "were left out: P3" in trainer("test", run.path, "--json", "--resamples=100").out
 
 
 @pytest.mark.parametrize(
@@ -200,6 +207,9 @@ def test_a_bad_slide_costs_its_case_and_a_stop_loses_no_features(fit, scans, tmp
         (["--init=nowhere"], "nowhere does not exist"),
         (["--mpp=P77=0.5"], "P77"),
         (["--magnification=40"], "None of the 10 files"),
+        (["--set=train.batch=9"], "too few for a batch of 9"),
+        (["--processes=9"], "cannot feed 9"),
+        (["--test-share=0.1"], "there can be no score"),
         (["--nodes=2"], "Add --slurm"),
     ],
 )
@@ -217,6 +227,24 @@ def test_patients_whose_labels_trained_the_starting_model_are_not_scored(fit, tm
     assert "are not scored, as the model was trained on their labels" in done.err
     assert set(pd.read_csv(tmp_path / "run/test-predictions.csv").case_id) < first
     assert folder_bytes(tmp_path / "first") == before
+
+
+def test_two_ranks_pretrain_without_any_slide_of_a_test_patient(study, tmp_path):
+    """Each of the first patients has a second slide, with no label and no side."""
+    rows = ["patient,slide,lesion,split"]
+    for number in range(20):
+        rows.append(f"P{number},P{number}/HE,{number % 2},{'test' if number < 6 else 'train'}")
+    rows += (f"P{number},P{50 + number}/HE,," for number in range(7))
+    (tmp_path / "t.csv").write_text("\n".join(rows))
+    torchrun = sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"
+    fit = "fit", tmp_path / "t.csv", "--slides", study / "slides", "-o", tmp_path / "run"
+    options = "--slide-label=lesion", "--min-class-count=3", "--pretrain", "--set=train.batch=4"
+    command = [*torchrun, "--local-addr=127.0.0.1", "-m", "moozy_trainer", *fit, *options]
+    subprocess.run(command, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}, check=True)
+    split = json.loads((tmp_path / "run/pretraining/split.json").read_text())
+    seen = {Path(file).parent.name for file in split["training"] + split["validation"]}
+    assert seen == {f"P{number}" for number in (*range(6, 20), 56)}
+    assert "on 6 held out" in (tmp_path / "run/test-summary.txt").read_text()
 
 
 def test_test_says_why_a_run_cannot_be_tested(trainer, command, tmp_path):

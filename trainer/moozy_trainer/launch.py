@@ -13,6 +13,7 @@ from moozy_trainer.plan import Plan
 from moozy_trainer.run_folder import claimed
 from napari_moozy.errors import MoozyError
 from napari_moozy.store.files.lease import LostLockError
+from napari_moozy.store.files.locks import is_locked
 from napari_moozy.store.training_run import RunFolder, Status
 
 _USE_LESS_MEMORY = (
@@ -68,7 +69,9 @@ def record_failure(run: RunFolder, error: Exception) -> None:
 
 def restarted(run: RunFolder, state: Literal["queued", "running"]) -> Status:
     """Record a new start. Hold the run's lock meanwhile."""
-    run.stop_request.unlink(missing_ok=True)
+    whole = RunFolder(run.stop_request.parent)
+    if state == "queued" or not is_locked(whole.fit_lock):  # A fit's later steps are no new start.
+        run.stop_request.unlink(missing_ok=True)
     earlier = run.recorded_status() or Status(state=state)
     status = earlier.model_copy(update={"state": state, "message": "", "slurm_job": None})
     run.write_status(status)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-_WAYS_TO_ASK_FOR_GPUS = ("gpus-per-task", "gpus-per-node", "gpus", "gres")
+_WAYS_TO_ASK_FOR_GPUS = ("gpus-per-task", "gpus-per-node", "gpus")
 
 
 @dataclass(frozen=True)
@@ -25,4 +25,5 @@ class Resources:
     def gpu_options(self) -> dict[str, int]:
         """These ask for GPUs by the node, unless the further options ask in another way."""
         is_asked = any(key.replace("_", "-") in _WAYS_TO_ASK_FOR_GPUS for key in self.sbatch)
+        is_asked |= "gpu" in str(self.sbatch.get("gres"))
         return {"gpus_per_node": self.gpus_per_node} if self.gpus_per_node and not is_asked else {}

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from moozy_trainer.plan import OLD_SPLIT_KEY, Plan
@@ -14,12 +14,13 @@ from napari_moozy.models.checkpoints import read_model
 from napari_moozy.store.files.atomic import write_atomically, writing_to
 from napari_moozy.store.files.hdf5 import skipping_bad_file
 from napari_moozy.store.files.json_files import read_json
+from napari_moozy.store.files.lease import Hold
 from napari_moozy.store.files.litter import remove_drafts
 from napari_moozy.store.files.locks import locked
 from napari_moozy.store.files.writable import require_writable
 from napari_moozy.store.training_run import RunFolder
 
-LOCK_WAIT_S = 10  # The processes of a run that was just killed take a moment to go.
+_LOCK_WAIT_S = 10  # The processes of a run that was just killed take a moment to go.
 
 
 def check_folder(run: RunFolder, plan: Plan) -> None:
@@ -41,12 +42,17 @@ def check_folder(run: RunFolder, plan: Plan) -> None:
         )
 
 
+def holding(run: RunFolder, lock: Path) -> AbstractContextManager[Hold]:
+    """Take one of a run's locks, or refuse because it is being trained."""
+    if_held = f"{run.path} is being trained now. Stop it with 'moozy-train stop {run.path}'."
+    return locked(lock, _LOCK_WAIT_S, if_held)
+
+
 @contextmanager
 def claimed(run: RunFolder, plan: Plan) -> Iterator[None]:
     """Hold the run's lock, and record what it trains."""
     check_folder(run, plan)
-    if_held = f"{run.path} is being trained now. Stop it with 'moozy-train stop {run.path}'."
-    with locked(run.lock, LOCK_WAIT_S, if_held) as hold:
+    with holding(run, run.lock) as hold:
         check_folder(run, plan)
         hold.renew()
         remove_drafts(run.path, is_sole_writer=True)

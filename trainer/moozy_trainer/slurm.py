@@ -12,6 +12,7 @@ import submitit
 from submitit.core.utils import FailedJobError
 
 from moozy_trainer import launch
+from moozy_trainer.rank import train_rank
 from moozy_trainer.resources import Resources
 from napari_moozy.errors import MoozyError
 from napari_moozy.store.training_run import RunFolder, Status
@@ -24,7 +25,8 @@ _MAX_REQUEUES_AT_TIME_LIMIT = 1000
 
 
 class _Job(submitit.helpers.Checkpointable):
-    def __call__(self, work: RankWork, folder: str, gpus_per_node: int) -> None:
+    # The defaults are for a job that the first release queued.
+    def __call__(self, folder: str, work: RankWork = train_rank, gpus_per_node: int = 0) -> None:
         submitit.helpers.TorchDistributedEnvironment().export(False, overwrite=True)
         if gpus_per_node:  # Not every Slurm sets this, and with it a rank refuses the CPU.
             os.environ.setdefault("SLURM_GPUS_PER_NODE", str(gpus_per_node))
@@ -59,7 +61,7 @@ def submit(
     with claim:
         status = launch.restarted(run, "queued")
     try:
-        arguments = work, str(run.path.absolute()), resources.gpus_per_node
+        arguments = str(run.path.absolute()), work, resources.gpus_per_node
         job = _executor(run, resources).submit(_Job(), *arguments)
     except (FailedJobError, subprocess.CalledProcessError) as error:
         refusal = MoozyError(f"Slurm refused the job ({str(error).strip()}). Check its options.")

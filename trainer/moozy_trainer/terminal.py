@@ -17,7 +17,10 @@ _FLAGS = {name: flag_of(name) for name in TABLE_FLAGS} | {
     "precision": "--set train.precision=VALUE",
     "fold": "--set data.fold=N",
     "best_by": "--set train.best_by=VALUE",
-    **{name: flag_of(name) for name in ("mpp", "upsample", "magnification", "patch_encoder")},
+    **{
+        name: flag_of(name)
+        for name in ("mpp", "upsample", "magnification", "patch_encoder", "test_share")
+    },
 }
 
 

@@ -28,7 +28,9 @@ class CasePredictions:
         alone = pooling(slides.transpose(0, 1)).embedding
         for task, head in zip(heads.tasks, heads.heads, strict=True):
             embedding = self.case.embedding if task.level == "case" else alone
-            self._logits[task] = head(embedding).float()
+            # In bfloat16, a value of 170 could only move in steps of 1.
+            with torch.autocast(embedding.device.type, enabled=False):
+                self._logits[task] = head(embedding.float())
 
     def encoding(self, slide_names: Sequence[str]) -> CaseEncoding:
         """Give the embeddings and predictions as arrays, with no maps yet; or refuse NaN."""

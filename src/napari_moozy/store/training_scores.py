@@ -66,6 +66,7 @@ def best_of(run: RunFolder, metrics: Sequence[Row]) -> Best | None:
     has_risen = validations[last]["loss"] > _CLEARLY_HIGHER * validations[lowest]["loss"]
     has_fallen = training_loss_before(last) < training_loss_before(lowest)
     step = min(rated, key=rated.__getitem__)
+    by = by if math.isfinite(rated[step][0]) else f"loss, as its patients define no {by},"
     return Best(step, by, validations[step], has_risen and has_fallen and step < last)
 
 

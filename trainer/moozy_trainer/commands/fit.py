@@ -56,6 +56,8 @@ def fit(
 
     if not slurm and replace(resources, processes=None) != Resources():
         raise MoozyError("Those are options of a Slurm job. Add --slurm, or leave them out.")
+    if slurm and workers:
+        raise MoozyError("On Slurm the job's ranks extract the features. Leave --workers out.")
     changes = parse_assignments(settings or [])
     if init := init or str(changes.get("data.init", "")):
         changes["data.init"] = init if is_published(init) else str(Path(init).absolute())
@@ -77,7 +79,7 @@ def fit(
         test_share=test_share,
     )
     if dry_run:
-        lines, estimate = _sketch(request, is_on_slurm=slurm)
+        lines, estimate = _sketch(request, output, resources, slurm)
         print(json.dumps({"notes": lines, **estimate}) if as_json else "\n".join(lines))
     if slurm:
         submit_request(request, output, resources, dry_run, as_json)
@@ -94,22 +96,23 @@ def run_request(
 ) -> None:
     """Carry a request out here, and end with the exit status of its outcome."""
     from moozy_trainer import terminal
-    from moozy_trainer.fit import preparing, running
+    from moozy_trainer.data.prepared import LEFT_OUT_FILE
+    from moozy_trainer.fit import running
     from napari_moozy.store.training_run import STOPPED_EXIT_STATUS, RunFolder
 
     run = RunFolder(output)
     run.require_idle()
     outcome = running.fit(request, run, processes, workers)
-    if as_json and outcome.test:
-        print(json.dumps(outcome.test.as_json()))
-    elif terminal.leads() and not as_json:
+    if as_json and terminal.leads():
+        print(json.dumps(outcome.test.as_json() if outcome.test else outcome.status.model_dump()))
+    elif terminal.leads():
         for section in outcome.test.sections() if outcome.test else ():
             print_section(section)
         print(terminal.describe(run, outcome.status))
     if outcome.status.state != "finished":
         raise Exit(STOPPED_EXIT_STATUS)
     if outcome.left_out:
-        listing = run.path / preparing.LEFT_OUT_FILE
+        listing = run.path / LEFT_OUT_FILE
         terminal.say(f"{outcome.left_out:,} case(s) were left out; {listing} says why.")
         raise Exit(1)
 
@@ -129,22 +132,26 @@ def submit_request(
         print("" if as_json else slurm.job_script(run, resources), end="")
         return
     if not has_begun_training(run):
-        terminal.say("\n".join(_sketch(request, is_on_slurm=True)[0]))
+        terminal.say("\n".join(_sketch(request, output, resources, True)[0]))
     status = slurm.submit(running.fit_rank, running.claimed_for(run, request), run, resources)
     print(status.model_dump_json() if as_json else terminal.describe(run, status))
 
 
-def _sketch(request: "FitRequest", is_on_slurm: bool) -> tuple[list[str], dict[str, object]]:
+def _sketch(
+    request: "FitRequest", output: Path, resources: Resources, is_on_slurm: bool
+) -> tuple[list[str], dict[str, object]]:
     """Give what a run would say of its table, and its estimate in words and in numbers."""
     from moozy_trainer import terminal
     from moozy_trainer.engine.ranks import Ranks
     from moozy_trainer.fit.preparing import Preparation, recipe_of
     from napari_moozy.models.device import choose_compute
+    from napari_moozy.store.training_run import RunFolder
 
     lines: list[str] = []
+    count = resources.nodes * resources.tasks_per_node
     device = "auto" if is_on_slurm else recipe_of(request).runtime.device
     try:
-        preparation = Preparation(request, lines.append)
+        preparation = Preparation(request, RunFolder(output), count, lines.append)
         estimate = preparation.sketch(Ranks(0, 1, choose_compute(device)), terminal.progress())
     except MoozyError:
         terminal.say("\n".join(dict.fromkeys(lines)))  # They may say why a task was dropped.

@@ -24,7 +24,7 @@ def score(
 ) -> None:
     """Score a finished run on the patients that it held out for testing."""
     from moozy_trainer import terminal
-    from moozy_trainer.testing.run_test import PREDICTIONS_FILE, run_test
+    from moozy_trainer.testing.report import PREDICTIONS_FILE, run_test
     from napari_moozy.export.data.tables import check_table_file
     from napari_moozy.export.formats import EXPORT_FORMATS
     from napari_moozy.export.writing import check_file

@@ -12,13 +12,13 @@ import torch
 from moozy_trainer.config import Recipe
 from moozy_trainer.engine.checkpoints import Checkpoints, write_tensors
 from moozy_trainer.engine.loading import Request, load_samples
-from moozy_trainer.engine.pace import Pace
 from moozy_trainer.engine.randomness import samples_of_update
 from moozy_trainer.engine.ranks import Ranks
 from moozy_trainer.engine.schedules import Timeline
 from moozy_trainer.engine.stage import Stage, TrainingData
 from moozy_trainer.engine.stopping import StopRequest
 from moozy_trainer.engine.tensorboard import writing_events
+from moozy_trainer.engine.throughput import Throughput
 from moozy_trainer.engine.update import Updater
 from napari_moozy.cohort.seen_labels import SEEN_KEY, SeenLabels
 from napari_moozy.errors import MoozyError
@@ -48,7 +48,7 @@ class Loop:
         self.checkpoints = Checkpoints(run)
         self.step = self.saved_step = 0
         self.best: Merit = (math.inf, math.inf)
-        self.pace = Pace(ranks)
+        self.throughput = Throughput(ranks)
         self._add_event: Callable[[Row], None] = lambda row: None
         self._reported_at = self._logged_at = -math.inf
         self.owes_validation = self.ended_early = False
@@ -118,7 +118,7 @@ class Loop:
             return
         self.step += 1
         row = {"step": self.step, **logged, "seconds": time.perf_counter() - started}
-        self.pace.note(count, row["seconds"])
+        self.throughput.note(count, row["seconds"])
         if self.ranks.leads:
             self.run.add_metrics(row)
             self._add_event(row)
@@ -180,8 +180,8 @@ class Loop:
             say("\n  ".join([f"Training: {status.summary}", *status.rank_lines]))
 
     def _report(self, status: Status) -> Status:
-        left = self.pace.seconds_for(status.total_steps - self.step)
-        now = {"step": self.step, "seconds_left": left, "ranks": self.pace.ranks}
+        left = self.throughput.seconds_for(status.total_steps - self.step)
+        now = {"step": self.step, "seconds_left": left, "ranks": self.throughput.ranks}
         status = status.model_copy(update=now)
         if self.ranks.leads:
             self.run.write_status(status)

@@ -1,5 +1,6 @@
 """Check a request's slides and feature files, and extract the features that are lacking."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from napari_moozy.records import Cutting, Progress, no_progress
 from napari_moozy.slide_files import is_feature_file
 from napari_moozy.store.bags import is_bag
 from napari_moozy.store.coordinates import no_coordinates
+from napari_moozy.store.training_run import RunFolder
 from napari_moozy.tables.mpp import MppChoices, parse_mpp
 from napari_moozy.tables.wording import Say
 
@@ -91,15 +93,18 @@ class Features:
     def extract(
         self,
         slides: Sequence[Path],
-        folder: Path,
+        run: RunFolder,
         ranks: Ranks,
         workers: Workers,
         say: Say,
         progress: Progress,
     ) -> dict[Path, Path | MoozyError]:
         """Give each slide's feature file, or why it has none. Those that are done are kept."""
-        if not slides:
+        if not (slides and self.cutting):
             return {}
+        # A first try may be corrected, and its features must not stand in the way of the next.
+        kind = re.sub(r"[^\w.-]+", "_", f"{self.encoder}-{self.cutting.magnification}x")
+        folder = run.path.absolute() / "features" / kind
         sizes, share = (
             MppChoices(self.mpp, self.files).of(slides),
             slice(ranks.rank, None, ranks.count),

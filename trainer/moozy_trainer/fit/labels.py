@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from moozy_trainer.data.tasks.building import MadeTask, make_tasks
@@ -12,8 +13,10 @@ from moozy_trainer.fit.request import FitRequest
 from napari_moozy.cohort.listing import find_cases
 from napari_moozy.cohort.patient_groups import connected_groups, hold_out
 from napari_moozy.errors import MoozyError
+from napari_moozy.store.training_run import RunFolder
 from napari_moozy.tables.cases import ListedCase, patient_names
 from napari_moozy.tables.splits import Side, Split, read_splits
+from napari_moozy.tables.survival import Outcome
 from napari_moozy.tables.wording import Say, listed
 
 _FILE_COLUMN = "feature file of the run"
@@ -22,13 +25,14 @@ _FILE_COLUMN = "feature file of the run"
 class Labels:
     """This holds a request's table, its cases and its split.
 
-    The test patients follow from the table and the seed alone, whichever slides turn out bad.
+    The same table, tasks and seed give the same test patients, whichever slides turn out bad.
     """
 
-    def __init__(self, request: FitRequest, fold: int, seed: int, say: Say) -> None:
+    def __init__(self, request: FitRequest, run: RunFolder, fold: int, seed: int, say: Say) -> None:
         self._request, self._fold = request, fold
         slides = Path(request.slides)
-        self.listing = find_cases(Path(request.table), slides, say, None, request.table_options)
+        own = run.path if run.fit_request.exists() else None  # It may lie among the slides.
+        self.listing = find_cases(Path(request.table), slides, say, own, request.table_options)
         self._table, self._wanted = wanted_tasks(self.listing.table, request.tasks, say)
         self._splits = read_splits(self._table, say)
         if fold not in (self._splits or [0]):
@@ -38,6 +42,7 @@ class Labels:
             )
         if fold not in self._splits or Side.TEST not in self._splits[fold].sides:
             self._splits[fold] = self._with_test_patients(seed, say)
+        self._splits[fold] = self._by_whole_patients(self._splits[fold], say)
 
     def tasks(self, files: Mapping[Path, str], say: Say) -> list[MadeTask]:
         """Make the tasks of the cases that have all their files among ``files``, by those names."""
@@ -64,6 +69,17 @@ class Labels:
         tasks = make_tasks(of_files, self._wanted, {self._fold: split}, self._minimum, say)
         for task in tasks:
             self._require_learnable(task, split)
+        untestable = [task.name for task in tasks if not _can_be_tested(task, split)]
+        problem = (
+            f"In {split.column}, the test patients of {listed(untestable)} lack a second class, an "
+            "event or any variety, so there can be no score."
+        )
+        if len(untestable) == len(tasks):
+            raise MoozyError(
+                f"{table.path}: {problem} Hold out more, or add patients.", settings=["test_share"]
+            )
+        if untestable:
+            say(problem)
         return tasks
 
     @property
@@ -77,18 +93,34 @@ class Labels:
     def _minimum(self) -> int:
         return self._request.tasks.min_class_count
 
+    @cached_property
+    def _patients(self) -> list[list[int]]:
+        """These are each patient's rows."""
+        persons = (name or "" for name in patient_names(self._table, lambda _: None))
+        pairs = zip(self.listing.case_of_row, persons, strict=True)
+        return connected_groups(
+            [[("case", case), *[("patient", name.casefold())] * bool(name)] for case, name in pairs]
+        )
+
+    def _by_whole_patients(self, split: Split, say: Say) -> Split:
+        """Hold out every row of a held-out patient, or pretraining would take the unlabelled."""
+        words, torn = list(split.words), []
+        for rows in self._patients:
+            sides = {side for row in rows if (side := split.sides[row]) is not None}
+            torn += [self.listing.case_of_row[rows[0]]] * (len(sides) > 1)
+            for row in rows if sides else ():
+                words[row] = max(sides).word
+        if torn:
+            say(f"{split.column} puts {listed(torn)} on two sides. Each is wholly held out.")
+        return Split(split.column, words)
+
     def _with_test_patients(self, seed: int, say: Say) -> Split:
         """Draw the test patients, evenly over the labels, among any that the table trains on."""
         table, cases = self._table, self.listing.case_of_row
         given = self._splits.get(self._fold) or Split("the drawn split", [None] * len(cases))
         tasks = make_tasks(table, self._wanted, {}, self._minimum, lambda _: None)
-        persons = patient_names(table, lambda _: None)
-        links = [
-            [("case", case), *[("patient", name.casefold())] * bool(name)]
-            for case, name in zip(cases, (name or "" for name in persons), strict=True)
-        ]
         patients, strata = [], []
-        for rows in connected_groups(links):
+        for rows in self._patients:
             kinds = {
                 (task.name, stratum_of(task.labels[row]))
                 for task in tasks
@@ -121,3 +153,8 @@ class Labels:
         if task.kind == "classification" and (odd := by_side[Side.VAL] - by_side[Side.TRAIN]):
             names = listed(sorted(map(str, odd)))
             raise MoozyError(f"{where} {names} only among val patients. Mark some of them train.")
+
+
+def _can_be_tested(task: MadeTask, split: Split) -> bool:
+    labels = {label for row, label in task.labels.items() if split.sides[row] == Side.TEST}
+    return len(labels) > 1 and any(not isinstance(it, Outcome) or it.event for it in labels)

@@ -1,12 +1,11 @@
 """Check a request, and turn it into the features and tasks that its run trains on."""
 
-import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from moozy_trainer.config import SupervisedRecipe
+from moozy_trainer.data.prepared import TASKS_FOLDER, Prepared, names_from, write_prepared
 from moozy_trainer.data.tasks.building import MadeTask, write_tasks
 from moozy_trainer.engine.ranks import Ranks
 from moozy_trainer.fit.estimate import Estimate, Workload, estimate
@@ -18,26 +17,16 @@ from moozy_trainer.plan import starting_networks
 from moozy_trainer.recipe_files import read_recipe
 from napari_moozy.cohort.workers import Workers
 from napari_moozy.errors import MoozyError
-from napari_moozy.format_versions import newest_version
+from napari_moozy.models.moozy.case_transformer import CaseTransformer
 from napari_moozy.pipeline.registry import is_published
 from napari_moozy.records import Progress, no_progress
 from napari_moozy.slide_files import is_feature_file
-from napari_moozy.store.files.atomic import write_file, writing_to
-from napari_moozy.store.files.json_files import read_json
+from napari_moozy.store.files.atomic import writing_to
 from napari_moozy.store.training_run import RunFolder
 from napari_moozy.tables.wording import Say
-from napari_moozy.tables.write import csv_bytes
 
-LEFT_OUT_FILE = "left-out.csv"
-_PREPARED_FILE = "prepared.json"
 _SAMPLED_FILES = 6
-
-
-class Prepared(NamedTuple):
-    """This is what preparing a run settled."""
-
-    settings: dict[str, Any]  # of its recipe: the files, their encoder and the patience
-    left_out: dict[str, str]  # why, by case
+_FEW_FAILURES, _SHARE_OF_FAILURES = 2, 0.1
 
 
 def recipe_of(request: FitRequest) -> SupervisedRecipe:
@@ -60,11 +49,13 @@ def recipe_of(request: FitRequest) -> SupervisedRecipe:
 class Preparation:
     """Making one checks all that needs no slide to be opened, and no download."""
 
-    def __init__(self, request: FitRequest, say: Say) -> None:
-        self._request, self._say = request, say
+    def __init__(self, request: FitRequest, run: RunFolder, processes: int, say: Say) -> None:
+        self._request, self._run, self._say = request, run, say
+        self._kept_from_init: dict[str, object] = {}
         self._recipe = recipe = recipe_of(request)
-        self._labels = Labels(request, recipe.data.fold, recipe.seed, say)
+        self._labels = Labels(request, run, recipe.data.fold, recipe.seed, say)
         self._files = list(dict.fromkeys(self._labels.listing.files))
+        self._require_batch(processes)
         if recipe.data.init and not is_published(recipe.data.init):
             self._read_init(no_progress)
         self._features = Features.of(request, recipe, self._files, say)
@@ -76,9 +67,7 @@ class Preparation:
         sample = self._files[:: 1 + len(self._files) // _SAMPLED_FILES]
         return self._estimate(self._features.check(sample, ranks, Workers(), progress), ranks)
 
-    def prepare(
-        self, run: RunFolder, ranks: Ranks, workers: Workers, progress: Progress
-    ) -> Prepared:
+    def prepare(self, ranks: Ranks, workers: Workers, progress: Progress) -> None:
         """Check every file, then extract the features, and write the tasks."""
         self._tasks({file: file for file in self._files}, lambda _: None)
         if is_published(self._recipe.data.init):
@@ -91,26 +80,48 @@ class Preparation:
         left_out = self._say_left_out(files)
         self._tasks(files, self._say)
         self._say(estimated.words)
-        usable = (case for case in self._labels.listing.cases if case.case_id not in left_out)
-        slides = [file for case in usable for file in case.files if not is_feature_file(file)]
-        folder = run.path.absolute() / "features"
-        files |= self._features.extract(slides, folder, ranks, workers, self._say, progress)
+        slides = [file for file in self._usable_files(left_out) if not is_feature_file(file)]
+        extracted = self._features.extract(slides, self._run, ranks, workers, self._say, progress)
+        _require_few_failures(extracted)
+        files |= extracted
         left_out = self._say_left_out(files, left_out)
         tasks = self._tasks(files, lambda _: None)
-        prepared = Prepared(self._settings(run, files, left_out), left_out)
         if ranks.leads:
-            _write(run, tasks, prepared)
+            self._write(
+                tasks, [extracted.get(it, it) for it in self._usable_files(left_out)], left_out
+            )
         ranks.sum([0])  # The others wait for the tasks.
-        return prepared
+
+    def _write(
+        self, tasks: list[MadeTask], files: Iterable[object], left_out: dict[str, str]
+    ) -> None:
+        folder, train = self._run.path / TASKS_FOLDER, self._recipe.train
+        with writing_to(folder):
+            if folder.exists():  # Nothing has been trained on them yet.
+                shutil.rmtree(folder)
+        write_tasks(folder, tasks)
+        settings = self._kept_from_init | {
+            "data.patch_encoder": self._features.encoder,
+            # With patience, the run's model is its best one.
+            "train.patience": train.patience or 1 + int(train.epochs),
+        }
+        features = names_from(self._run, (file for file in files if isinstance(file, Path)))
+        write_prepared(self._run, Prepared(features, settings, left_out))
 
     def _read_init(self, progress: Progress) -> None:
         given = self._request.settings
-        _, fitted = starting_networks(self._recipe, given, lambda _: None, progress)
+        init, fitted = starting_networks(self._recipe, given, lambda _: None, progress)
         assert isinstance(fitted, SupervisedRecipe)
         self._recipe = fitted
+        # The recipe's own choice would drop these trained parts with no word.
+        kept = {"heads.kind": init.heads.kind} if init.heads else {}
+        if isinstance(getattr(init, "case_pooling", None), CaseTransformer):
+            kept["case.pooling"] = "transformer"
+        self._kept_from_init = {key: value for key, value in kept.items() if key not in given}
 
     def _tasks(self, files: Mapping[Path, Path | MoozyError], say: Say) -> list[MadeTask]:
-        names = {file: it.as_posix() for file, it in files.items() if isinstance(it, Path)}
+        made = {file: it for file, it in files.items() if isinstance(it, Path)}
+        names = dict(zip(made, names_from(self._run, made.values()), strict=True))
         tasks = self._labels.tasks(names, say)
         require_choosable(self._recipe.train.best_by, {task.name: task.kind for task in tasks})
         return tasks
@@ -147,36 +158,29 @@ class Preparation:
         )
         return estimate(self._recipe, work, ranks.compute)
 
-    def _settings(
-        self, run: RunFolder, files: Mapping[Path, Path | MoozyError], left_out: Mapping[str, str]
-    ) -> dict[str, Any]:
-        usable = (case for case in self._labels.listing.cases if case.case_id not in left_out)
-        return {
-            "data.features": [str(files[file]) for case in usable for file in case.files],
-            "data.tasks": [str(run.path.absolute() / "tasks")],
-            "data.patch_encoder": self._features.encoder,
-            # With patience, the run's model is its best one.
-            "train.patience": self._recipe.train.patience or 1 + int(self._recipe.train.epochs),
-        }
+    def _usable_files(self, left_out: Mapping[str, str]) -> list[Path]:
+        cases = (case for case in self._labels.listing.cases if case.case_id not in left_out)
+        return [file for case in cases for file in case.files]
+
+    def _require_batch(self, processes: int) -> None:
+        """Refuse now a batch that training would refuse after all the features are made."""
+        recipe, cases = self._recipe, len(self._labels.training_cases)
+        most = cases - int(recipe.data.validation_share * cases)
+        if "train.batch" in self._request.settings and recipe.train.batch > most:
+            raise MoozyError(
+                f"About {most:,} cases are trained on, too few for a batch of "
+                f"{recipe.train.batch:,}. Give a smaller one, or none."
+            )
+        if (batch := min(most, recipe.train.batch)) < processes:
+            raise MoozyError(f"A batch of {batch} cannot feed {processes} processes. Use fewer.")
 
 
-def read_prepared(run: RunFolder) -> Prepared:
-    """Read what was settled before a run began to train."""
-
-    def parsed(stored: dict[str, Any]) -> Prepared:
-        return Prepared(stored["settings"], stored["left_out"])
-
-    return read_json(run.path / _PREPARED_FILE, "run", parsed, "Restore it, or start a new run.")
-
-
-def _write(run: RunFolder, tasks: list[MadeTask], prepared: Prepared) -> None:
-    folder, left_out = run.path / "tasks", run.path / LEFT_OUT_FILE
-    with writing_to(run.path):
-        if folder.exists():  # Nothing has been trained on them yet.
-            shutil.rmtree(folder)
-        left_out.unlink(missing_ok=True)
-    write_tasks(folder, tasks)
-    if prepared.left_out:
-        write_file(left_out, csv_bytes([("case_id", "why"), *prepared.left_out.items()]))
-    stored = {"format_version": newest_version("run"), **prepared._asdict()}
-    write_file(run.path / _PREPARED_FILE, json.dumps(stored, indent=1).encode())
+def _require_few_failures(extracted: Mapping[Path, Path | MoozyError]) -> None:
+    """Stop if many slides that passed their check then failed, as with a full disk or GPU."""
+    errors = [outcome for outcome in extracted.values() if isinstance(outcome, MoozyError)]
+    if len(errors) > max(_FEW_FAILURES, _SHARE_OF_FAILURES * len(extracted)):
+        raise MoozyError(
+            f"{len(errors):,} of {len(extracted):,} slides passed their check and then failed, so "
+            f"the cause may be this machine. The first: {errors[0]} Resume once that is mended, or "
+            "take those slides out of the table."
+        )

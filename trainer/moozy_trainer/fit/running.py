@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from moozy_trainer import launch, terminal
+from moozy_trainer.data.prepared import Prepared, read_prepared
 from moozy_trainer.engine.ranks import Ranks, joined_ranks
 from moozy_trainer.fit import preparing
 from moozy_trainer.fit.request import (
@@ -20,17 +21,16 @@ from moozy_trainer.fit.request import (
 from moozy_trainer.plan import make_plan
 from moozy_trainer.processes import train_in_processes
 from moozy_trainer.recipe_files import read_recipe
-from moozy_trainer.run_folder import LOCK_WAIT_S
-from moozy_trainer.testing.run_test import PREDICTIONS_FILE, RESAMPLES, RunTest, run_test
+from moozy_trainer.run_folder import holding
+from moozy_trainer.testing.report import PREDICTIONS_FILE, RESAMPLES, RunTest, run_test
 from napari_moozy.cohort.workers import Workers
 from napari_moozy.progress import TimeLeft
-from napari_moozy.store.files.locks import locked
 from napari_moozy.store.files.writable import require_writable
 from napari_moozy.store.training_run import RunFolder, Status
-from napari_moozy.tables.wording import listed
 
 _PRETRAINING_RECIPE = "stage1-small"
 _SHARED_WITH_PRETRAINING = ("seed", "data.", "runtime.", "encoder.", "start.", "train.precision")
+_FREE_ON_RESUMING = ("runtime.", "data.features", "data.tasks")
 _STATUS_EVERY_S = 1.0
 
 
@@ -51,8 +51,7 @@ def claimed_for(run: RunFolder, request: FitRequest) -> Iterator[None]:
     """Hold the run through all its steps, and record the request."""
     require_writable(run.path)
     require_same_request(run, request)
-    if_held = f"{run.path} is being trained now. Stop it with 'moozy-train stop {run.path}'."
-    with locked(run.fit_lock, LOCK_WAIT_S, if_held):
+    with holding(run, run.fit_lock):
         require_same_request(run, request)
         write_request(run, request)
         yield
@@ -70,33 +69,13 @@ def fit(
     ``processes`` are started here to train, and ``workers`` to extract. ``job`` is Slurm's ID.
     """
     recipe = preparing.recipe_of(request)
-    with ExitStack() as held:
-        ranks = held.enter_context(joined_ranks(recipe.runtime.device, recipe.train.precision))
-        steps = _Steps(request, run, ranks, processes, job)
-        preparation = None
-        if ranks.leads:
-            require_same_request(run, request)
-        if not ranks.any(
-            has_begun_training(run)
-        ):  # A mistake is refused before anything is written.
-            preparation = preparing.Preparation(request, terminal.say)
-        if ranks.leads:
-            held.enter_context(claimed_for(run, request))
-            if job is None:  # A queued job may have been asked to stop while it waited.
-                run.stop_request.unlink(missing_ok=True)
-        ranks.sum([0])  # The others wait for the folder.
-        try:
-            steps.progress("Starting", 0, 0)
-            if preparation:
-                pool = Workers(workers, device=recipe.runtime.device)
-                preparation.prepare(run, ranks, pool, steps.progress)
-            return steps.train_and_test(preparing.read_prepared(run))
-        except (_Stopped, KeyboardInterrupt):
-            return Outcome(steps.record(Status(state="stopped")))
-        except Exception as error:
-            if not run.stop_request.exists():  # Or else it is only the echo of another rank's stop.
-                launch.record_failure(run, error)
-            raise
+    try:
+        # A stop passes through this, as the other ranks may be in the midst of an exchange.
+        with joined_ranks(recipe.runtime.device, recipe.train.precision) as ranks:
+            pool = Workers(workers, device=recipe.runtime.device)
+            return _Steps(request, run, ranks, processes, job).carry_out(pool)
+    except _Stopped:
+        return Outcome(Status(state="stopped"))
 
 
 def fit_rank(folder: Path, job: str) -> Status:
@@ -127,6 +106,31 @@ class _Steps:
             -_STATUS_EVERY_S,
         )
 
+    def carry_out(self, workers: Workers) -> Outcome:
+        """Claim the run, and do each step that is not yet done."""
+        request, run, ranks, preparation = self.request, self.run, self.ranks, None
+        if ranks.leads:
+            require_same_request(run, request)
+        if not ranks.any(has_begun_training(run)):  # A mistake is refused before any writing.
+            count = max(self.processes, ranks.count)
+            preparation = preparing.Preparation(request, run, count, terminal.say)
+        with claimed_for(run, request) if ranks.leads else nullcontext():
+            if ranks.leads and self.job is None:  # A queued job may have been asked to stop.
+                run.stop_request.unlink(missing_ok=True)
+            ranks.sum([0])  # The others wait for the folder.
+            try:
+                self.progress("Starting", 0, 0)
+                if preparation:
+                    preparation.prepare(ranks, workers, self.progress)
+                return self._train_and_test(read_prepared(run))
+            except (_Stopped, KeyboardInterrupt):
+                self.record(Status(state="stopped"))
+                raise _Stopped from None
+            except Exception as error:
+                if not run.stop_request.exists():  # Or else it is the echo of another rank's stop.
+                    launch.record_failure(run, error)
+                raise
+
     def progress(self, what: str, done: int, total: int) -> None:
         """Show a step's progress in the log and in the status, and stop if that was asked."""
         self._print(what, done, total)
@@ -143,9 +147,10 @@ class _Steps:
             self.run.write_status(status)
         return status
 
-    def train_and_test(self, prepared: preparing.Prepared) -> Outcome:
+    def _train_and_test(self, prepared: Prepared) -> Outcome:
         """Train each stage that has not finished, and write the test's report."""
-        run, settings = self.run, self.request.settings | prepared.settings
+        run = self.run
+        settings = self.request.settings | prepared.settings | prepared.data_in(run)
         if self.request.pretrain:
             if not self.ranks.any(run.pretraining.model.exists()):
                 shared = {
@@ -160,22 +165,26 @@ class _Steps:
         status = self._train(self.request.recipe, settings, run)
         if status.state != "finished" or not self.ranks.leads:
             return Outcome(status)
-        left_out = prepared.left_out
-        absence = f"{len(left_out):,} case(s) with a bad slide were left out: {listed(left_out)}."
         try:
-            test = run_test(
-                run, None, RESAMPLES, terminal.say, self.progress, [absence] * bool(left_out)
-            )
+            test = run_test(run, None, RESAMPLES, terminal.say, self.progress)
             test.write_summary(run)
             test.write(run.path / PREDICTIONS_FILE, run.report)
         finally:
             self.record(status)
-        return Outcome(status, len(left_out), test)
+        return Outcome(status, len(prepared.left_out), test)
 
     def _train(self, name: str, settings: dict[str, Any], run: RunFolder) -> Status:
-        recipe, by_hand = read_recipe(name, settings), self.request.settings
+        by_hand = settings.keys() & self.request.settings
+        if self.ranks.any(run.has_weights()):  # Its own recipe holds, wherever the run has moved.
+            name = str(run.config)
+            settings = {
+                key: it for key, it in settings.items() if key.startswith(_FREE_ON_RESUMING)
+            }
         count = max(self.processes, self.ranks.count)
+        recipe = read_recipe(name, settings)
         plan = make_plan(recipe, by_hand, count, terminal.say, self.progress, run, fits_batch=True)
         if self.processes > 1:
             return train_in_processes(plan, run, self.processes)
-        return launch.train(plan, run, self.ranks, self.job)
+        status = launch.train(plan, run, self.ranks, self.job)
+        self.ranks.sum([0])  # The others wait for the model's file.
+        return status

@@ -57,7 +57,7 @@ def predict_held_out(
         for sample in patient
     ]
     samples += ((labelled[at], None) for at in split_by_patient(members, recipe, quiet)[1])
-    options = AnalysisOptions(heatmaps=False, max_patches=recipe.tokens.cap or None)
+    options = AnalysisOptions(heatmaps=False)
     compute = choose_compute(recipe.runtime.device, recipe.train.precision)
     by_task: dict[str, list[Predicted]] = {}
     for done, (sample, patient) in enumerate(samples):

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from moozy_trainer.objectives.supervised.scores import targets_of
 from moozy_trainer.testing.predicting import Predicted
 from napari_moozy.cohort.evaluation.cautions import warn_of_few, warn_of_interval
 from napari_moozy.cohort.evaluation.outputs.prediction_table import held_out_columns, label_columns
 from napari_moozy.cohort.evaluation.risk_groups import RiskGroups, risk_groups
 from napari_moozy.cohort.evaluation.scoring.metrics import youden_threshold
 from napari_moozy.cohort.evaluation.scoring.scores import HeldOut, Scorer, Scores
-from napari_moozy.cohort.evaluation.tasks.targets import Targets, positive_class
-from napari_moozy.records import Progress
+from napari_moozy.cohort.evaluation.tasks.targets import Targets
+from napari_moozy.records import Prediction, Progress
 from napari_moozy.tables.wording import listed
 
 
@@ -61,7 +62,8 @@ def score_task(
     if not is_tested.any():
         return f"{name} has no test patient with a label that the model knows."
     test, validation = np.flatnonzero(is_tested), np.flatnonzero(~is_tested)
-    targets, values = _targets_and_values(predicted, classes)
+    targets = targets_of(classes, [it.label for it in predicted])
+    values = _values([it.prediction for it in predicted])
     held = HeldOut(fold, test, values[test], _threshold(targets, values, validation))
     patients = np.array([it.patient or 0 for it in predicted])
     if len(set(patients[test])) < 2:
@@ -85,17 +87,12 @@ def score_task(
     )
 
 
-def _targets_and_values(
-    predicted: Sequence[Predicted], classes: tuple[str, ...]
-) -> tuple[Targets, np.ndarray]:
-    labels, predictions = [it.label for it in predicted], [it.prediction for it in predicted]
-    if not classes:
-        numbers = [it.value if it.risk is None else it.risk for it in predictions]
-        return Targets.of(labels), np.array(numbers)
-    strata = np.array([classes.index(label) for label in labels])
-    chances = np.array([[it.probabilities[name] for name in classes] for it in predictions])
-    targets = Targets("classes", strata, classes, positive=positive_class(classes))
-    return targets, chances / chances.sum(axis=1, keepdims=True)
+def _values(predictions: Sequence[Prediction]) -> np.ndarray:
+    """Give the chances [samples, classes], or the risks or values [samples]."""
+    if not predictions[0].probabilities:
+        return np.array([it.value if it.risk is None else it.risk for it in predictions])
+    chances = np.array([[*it.probabilities.values()] for it in predictions])
+    return chances / chances.sum(axis=1, keepdims=True)
 
 
 def _threshold(targets: Targets, values: np.ndarray, validation: np.ndarray) -> float | None:

@@ -82,7 +82,7 @@ class SlideEncoder(nn.Module):
         """
         leading = blocks.joined(self.cls_token, self.register_tokens)
         bias = DistanceBias(self.pos_bias.slopes[:, 0], positions, on_chunk=on_chunk)
-        patches = self.input_proj(features)
+        patches = self._embedded(features)
         return blocks.summarise(self.blocks, self.norm, leading, patches, bias, draw)
 
     def patch_tokens(
@@ -91,7 +91,7 @@ class SlideEncoder(nn.Module):
         """Give the output [batch, patches, d_model] at every patch, which ``forward`` skips."""
         leading = blocks.joined(self.cls_token, self.register_tokens).expand(len(features), -1, -1)
         bias = DistanceBias(self.pos_bias.slopes[:, 0], positions, on_chunk=on_chunk)
-        tokens = torch.cat([leading, self.input_proj(features)], dim=1)
+        tokens = torch.cat([leading, self._embedded(features)], dim=1)
         for block in self.blocks:
             tokens = block(tokens, bias, NO_DROPOUT)
         return self.norm(tokens[:, leading.shape[1] :])
@@ -105,7 +105,7 @@ class SlideEncoder(nn.Module):
         """
         assert self.mask_token is not None
         device = masked.device
-        patches = torch.where(masked[:, None], self.mask_token[0], self.input_proj(crops.features))
+        patches = torch.where(masked[:, None], self.mask_token[0], self._embedded(crops.features))
         tokens, bias, lengths = self._packed(patches, crops)
         places = torch.cat([torch.arange(length) for length in lengths]).to(device)
         cls_rows = (places == 0).nonzero()[:, 0]
@@ -121,7 +121,7 @@ class SlideEncoder(nn.Module):
 
     def encode_packed(self, slides: Crops, draw: Draw | None = None) -> Tensor:
         """Give the embeddings [slides, d_model] that ``forward`` would, in one pass over all."""
-        tokens, bias, lengths = self._packed(self.input_proj(slides.features), slides)
+        tokens, bias, lengths = self._packed(self._embedded(slides.features), slides)
         dropout = SeededDropout.of(draw, lengths, tokens.device)
         *earlier, last = self.blocks
         for index, block in enumerate(earlier):
@@ -129,6 +129,11 @@ class SlideEncoder(nn.Module):
         assert isinstance(last, blocks.Block)
         assert bias.packing is not None
         return self.norm(last.first_tokens(tokens, bias.packing, dropout.at(len(earlier))))
+
+    def _embedded(self, features: Tensor) -> Tensor:
+        """Project in float32. Features far from zero would lose their differences in bfloat16."""
+        with torch.autocast(features.device.type, enabled=False):
+            return self.input_proj(features)
 
     def _packed(self, patches: Tensor, crops: Crops) -> tuple[Tensor, DistanceBias, list[int]]:
         """Put the leading tokens before each crop. Give all the tokens, their bias and lengths."""

@@ -13,7 +13,6 @@ from napari_moozy.cohort.evaluation.scoring.metrics import scores_of
 from napari_moozy.cohort.evaluation.tasks.targets import Targets, positive_class
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.head_losses import risk
-from napari_moozy.models.heads import Task
 from napari_moozy.tables.wording import listed
 
 _METRICS = {
@@ -26,12 +25,12 @@ _METRICS = {
 }
 
 
-def targets_of(task: Task, labels: Sequence[TaskLabel]) -> Targets:
+def targets_of(classes: tuple[str, ...], labels: Sequence[TaskLabel]) -> Targets:
     """Give labels as a cohort's evaluation holds them, with the classes of the task's head."""
-    if not task.classes:
+    if not classes:
         return Targets.of(labels)
-    numbers = np.array([task.classes.index(label) for label in labels])
-    return Targets("classes", numbers, task.classes, positive=positive_class(task.classes))
+    numbers = np.array([classes.index(label) for label in labels])
+    return Targets("classes", numbers, classes, positive=positive_class(classes))
 
 
 def task_scores(
@@ -44,7 +43,9 @@ def task_scores(
         predicted = outputs[:, 0].double() * fitted.spread + fitted.mean
     else:
         predicted = outputs.double().softmax(1) if fitted.task.classes else risk(outputs).double()
-    return scores_of(targets_of(fitted.task, labels), np.arange(len(labels)), predicted.numpy())
+    return scores_of(
+        targets_of(fitted.task.classes, labels), np.arange(len(labels)), predicted.numpy()
+    )
 
 
 def spread_of(embeddings: Tensor) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """Test a run, and write its report and its predictions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from moozy_trainer.config import SupervisedRecipe
+from moozy_trainer.data.prepared import read_prepared
 from moozy_trainer.recipe_files import read_recipe
 from moozy_trainer.testing.predicting import predict_held_out
 from moozy_trainer.testing.scoring import TaskTest, score_task
@@ -27,7 +28,7 @@ from napari_moozy.records import ModelIdentity, Progress
 from napari_moozy.store.files.atomic import write_file
 from napari_moozy.store.training_run import RunFolder
 from napari_moozy.store.training_scores import best_of
-from napari_moozy.tables.wording import Say, counted
+from napari_moozy.tables.wording import Say, counted, listed
 
 PREDICTIONS_FILE = "test-predictions.csv"
 RESAMPLES = 1000
@@ -101,19 +102,23 @@ def run_test(
     resamples: int,
     say: Say,
     progress: Progress,
-    earlier_warnings: Sequence[str] = (),
 ) -> RunTest:
     """Score a run's best model, or another of its models, on its test patients."""
     status = run.require_status()
     if model_file is None and not run.model.exists():
         raise MoozyError(f"{run.path} has not finished: it is {status.summary} Resume it, or wait.")
-    recipe = read_recipe(str(run.config), {})
+    prepared = read_prepared(run) if run.fit_request.exists() else None
+    recipe = read_recipe(str(run.config), prepared.data_in(run) if prepared else {})
     if not isinstance(recipe, SupervisedRecipe):
         raise MoozyError(
             f"{run.path} learned no labels, so it has no head to test. Make a cohort with it, and "
             "use 'napari-moozy evaluate'."
         )
-    warnings = list(earlier_warnings)
+    warnings = []
+    if prepared and (left_out := prepared.left_out):
+        warnings.append(
+            f"{len(left_out):,} case(s) with a bad slide were left out: {listed(left_out)}."
+        )
 
     @cache
     def warn(text: str) -> None:

@@ -11,7 +11,7 @@ from moozy_trainer.engine.ranks import Ranks
 from napari_moozy.store.training_run import RankStatus
 
 
-class Pace:
+class Throughput:
     """Every rank makes one as it begins, and calls ``note`` after each update."""
 
     def __init__(self, ranks: Ranks) -> None:
