@@ -144,7 +144,7 @@ def test_it_resumes_at_any_point_to_the_same_model(fit, trainer, tmp_path, monke
             patch.setattr(Updater, "update", failing)
         with pytest.raises(OSError, match=r"went down|directory"):
             fit(*options)
-    assert "other options: tasks was" in fit(*options, "--label=coin").err
+    assert "label was lesion, now lesion and coin" in fit(*options, "--label=coin").err
     moved = (tmp_path / "run").rename(tmp_path / "moved")
     assert trainer("run", moved / "fit.json", "-o", moved).status == 0
     moved.rename(tmp_path / "run")

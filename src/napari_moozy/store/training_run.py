@@ -154,7 +154,7 @@ class RunFolder:
             return status
         if (latest := self.recorded_status()) != status:  # It ended properly just now.
             return latest
-        message = "It ended without warning, and can resume from its last checkpoint."
+        message = "It ended without warning, and can resume from its last checkpoint or step."
         update = {"state": "stopped", "message": "" if self.stop_request.exists() else message}
         return status.model_copy(update=update)
 

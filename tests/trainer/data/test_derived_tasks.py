@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 EXAMPLE = Path(__file__).parents[3] / "examples/report_rules.toml"
-MAF_HEADER = "#version 2.4\nHugo_Symbol\tNote\tVariant_Classification\tTumor_Sample_Barcode\n"
+MAF_HEADER = "#version 2.4\nhugo_symbol\tNote\tVariant Classification\tTumor_Sample_Barcode\n"
 
 
 @pytest.fixture
@@ -124,3 +124,14 @@ def test_the_example_labels_only_what_a_report_says_plainly(make):
 def test_a_bad_rule_is_named(make, tmp_path, rule, message):
     (tmp_path / "r.toml").write_text(f"[risk]\ncolumn = 'grade'\n{rule}\n")
     assert message in make({"case_id": [*"ab"], "grade": [1, 2]}, "--rules", tmp_path / "r.toml")
+
+
+def test_a_code_for_unknown_among_values_is_pointed_out(trainer, tmp_path):
+    pd.DataFrame({"case_id": range(21), "age": [*range(50, 70), 999]}).to_csv(tmp_path / "t.csv")
+    said = trainer("tasks", tmp_path / "t.csv", "-o", tmp_path / "tasks", "--label=age").out
+    assert "row 22: age is 999, far from the rest" in said
+
+
+def test_a_mistake_in_a_named_column_is_refused_in_any_cohort(make):
+    table = {"case_id": range(4), "project": [*"aabb"], "size": [1, 2, 3, "big"]}
+    assert "size is big" in make(table, "--by=project", "--value=size")

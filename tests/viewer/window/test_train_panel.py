@@ -52,7 +52,7 @@ def test_from_the_sample_cohorts_slides_to_a_heatmap_of_the_new_model(window, op
     panel.start.click()
     wait_until(lambda: panel.report.isEnabled() and "Finished" in panel.status.text())
     assert "lesion: AUC" in panel.test.text()
-    assert "left out: synthetic-9003" in panel.test.text()
+    assert "left out: synthetic-9003" in panel.warnings.text()
     assert "The best model" in panel.best.text()
     assert not panel.resume.isEnabled()
 

@@ -113,7 +113,10 @@ def run_request(
         raise Exit(STOPPED_EXIT_STATUS)
     if outcome.left_out:
         listing = run.path / LEFT_OUT_FILE
-        terminal.say(f"{outcome.left_out:,} case(s) were left out; {listing} says why.")
+        terminal.say(
+            f"{outcome.left_out:,} case(s) were left out; {listing} says why. To train on them "
+            "too, mend them and start a new run."
+        )
         raise Exit(1)
 
 
@@ -144,9 +147,12 @@ def _sketch(
     from moozy_trainer import terminal
     from moozy_trainer.engine.ranks import Ranks
     from moozy_trainer.fit.preparing import Preparation, recipe_of
+    from moozy_trainer.fit.request import require_same_request
     from napari_moozy.models.device import choose_compute
     from napari_moozy.store.training_run import RunFolder
 
+    if RunFolder(output).fit_request.exists():
+        require_same_request(RunFolder(output), request)
     lines: list[str] = []
     count = resources.nodes * resources.tasks_per_node
     device = "auto" if is_on_slurm else recipe_of(request).runtime.device

@@ -31,7 +31,7 @@ class Estimate(NamedTuple):
     @property
     def words(self) -> str:
         """This gives it in a sentence."""
-        room = f"{self.disk_gb:.1f} GB of disk"
+        room = f"{max(0.1, self.disk_gb):.1f} GB of disk"
         features = f"features take {roughly(self.extraction_seconds)} and {room}, and "
         return (
             f"As a rough estimate for this machine's {self.device}, "

@@ -15,7 +15,7 @@ from napari_moozy.cohort.patient_groups import connected_groups, hold_out
 from napari_moozy.errors import MoozyError
 from napari_moozy.store.training_run import RunFolder
 from napari_moozy.tables.cases import ListedCase, patient_names
-from napari_moozy.tables.splits import Side, Split, read_splits
+from napari_moozy.tables.splits import Side, Split, read_splits, sides_counted
 from napari_moozy.tables.survival import Outcome
 from napari_moozy.tables.wording import Say, listed
 
@@ -66,7 +66,9 @@ class Labels:
         )
         split = self._splits[self._fold]
         split = Split(split.column, [split.words[row] for row in origins])
-        tasks = make_tasks(of_files, self._wanted, {self._fold: split}, self._minimum, say)
+        splits, counts = {self._fold: split}, sides_counted(self._patient_sides)
+        tasks = make_tasks(of_files, self._wanted, splits, self._minimum, say, is_of_files=True)
+        say(f"The patients are {counts}. Test patients are not trained on.")
         for task in tasks:
             self._require_learnable(task, split)
         untestable = [task.name for task in tasks if not _can_be_tested(task, split)]
@@ -92,6 +94,10 @@ class Labels:
     @property
     def _minimum(self) -> int:
         return self._request.tasks.min_class_count
+
+    @property
+    def _patient_sides(self) -> list[Side]:
+        return [self._splits[self._fold].sides[rows[0]] or Side.TRAIN for rows in self._patients]
 
     @cached_property
     def _patients(self) -> list[list[int]]:
@@ -134,7 +140,7 @@ class Labels:
         drawn = hold_out(alone, strata, self._request.test_share, seed)
         say(
             f"{table.path} marks no test patients, so {len(drawn):,} of {len(patients):,} were "
-            "drawn. They are not trained on."
+            "drawn."
         )
         tested = {row for number in drawn for row in patients[number]}
         words = [

@@ -15,6 +15,7 @@ from moozy_trainer.fit.request import FitRequest
 from moozy_trainer.objectives.supervised.scores import require_choosable
 from moozy_trainer.plan import starting_networks
 from moozy_trainer.recipe_files import read_recipe
+from napari_moozy.cohort.seen_labels import seen_by
 from napari_moozy.cohort.workers import Workers
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.moozy.case_transformer import CaseTransformer
@@ -62,10 +63,17 @@ class Preparation:
 
     def sketch(self, ranks: Ranks, progress: Progress) -> Estimate:
         """Say what the tasks would be, and estimate the run from a few of its files."""
-        self._say_left_out({})
-        self._tasks({file: file for file in self._files}, self._say)
         sample = self._files[:: 1 + len(self._files) // _SAMPLED_FILES]
-        return self._estimate(self._features.check(sample, ranks, Workers(), progress), ranks)
+        checked = self._features.check(sample, ranks, Workers(), progress)
+        estimated = self._estimate(checked, ranks)
+        files = self._usable_or_why_not(checked)
+        self._say_left_out(files)
+        self._tasks(files, self._say)
+        if len(sample) < len(self._files):
+            self._say(
+                f"{len(sample)} of the {len(self._files):,} files were opened. A run checks all."
+            )
+        return estimated
 
     def prepare(self, ranks: Ranks, workers: Workers, progress: Progress) -> None:
         """Check every file, then extract the features, and write the tasks."""
@@ -74,9 +82,7 @@ class Preparation:
             self._read_init(progress)
         checked = self._features.check(self._files, ranks, workers, progress)
         estimated = self._estimate(checked, ranks)
-        files: dict[Path, Path | MoozyError] = {
-            file: it if isinstance(it, MoozyError) else file for file, it in checked.items()
-        }
+        files = self._usable_or_why_not(checked)
         left_out = self._say_left_out(files)
         self._tasks(files, self._say)
         self._say(estimated.words)
@@ -113,6 +119,11 @@ class Preparation:
         init, fitted = starting_networks(self._recipe, given, lambda _: None, progress)
         assert isinstance(fitted, SupervisedRecipe)
         self._recipe = fitted
+        if seen_by(self._recipe.data.init).keys:
+            self._say(
+                f"Test patients whose labels trained {self._recipe.data.init} will not be scored. "
+                "If it knows this cohort, mark the same test patients as it had."
+            )
         # The recipe's own choice would drop these trained parts with no word.
         kept = {"heads.kind": init.heads.kind} if init.heads else {}
         if isinstance(getattr(init, "case_pooling", None), CaseTransformer):
@@ -157,6 +168,12 @@ class Preparation:
             pretrains=self._request.pretrain,
         )
         return estimate(self._recipe, work, ranks.compute)
+
+    def _usable_or_why_not(self, checked: Mapping[Path, object]) -> dict[Path, Path | MoozyError]:
+        return {
+            file: it if isinstance(it := checked.get(file), MoozyError) else file
+            for file in self._files
+        }
 
     def _usable_files(self, left_out: Mapping[str, str]) -> list[Path]:
         cases = (case for case in self._labels.listing.cases if case.case_id not in left_out)

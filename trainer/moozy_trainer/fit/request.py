@@ -1,7 +1,7 @@
 """A request holds all that ``fit`` was asked. Its run keeps it, to resume or queue from."""
 
 import json
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -39,10 +39,12 @@ class FitRequest:
         paths = filter(None, (self.table, self.tasks.maf, self.tasks.rules))
         return [fingerprint(Path(path)) for path in paths]
 
-    def without_runtime(self) -> "FitRequest":
-        """Leave out the settings that cannot change the result."""
-        kept = {key: it for key, it in self.settings.items() if not key.startswith("runtime.")}
-        return replace(self, settings=kept)
+    def by_name(self) -> dict[str, object]:
+        """Give each option and setting that can change the result."""
+        options = asdict(self)
+        for group in ("tasks", "table_options", "settings"):
+            options |= options.pop(group)
+        return {name: value for name, value in options.items() if not name.startswith("runtime.")}
 
 
 def has_begun_training(run: RunFolder) -> bool:
@@ -63,10 +65,13 @@ def require_same_request(run: RunFolder, request: FitRequest) -> None:
         if run.config.exists():
             raise MoozyError(f"{run.path} holds a run that fit did not start. Choose a new folder.")
         return
-    old, new = (asdict(it.without_runtime()) for it in (read_request(run.fit_request), request))
+    old, new = read_request(run.fit_request).by_name(), request.by_name()
     if not has_begun_training(run):  # Nothing would be lost, so a first try may be corrected.
         return
-    if changes := [f"{key} was {old[key]}, now {new[key]}" for key in new if old[key] != new[key]]:
+    changed = (name for name in old | new if old.get(name) != new.get(name))
+    if changes := [
+        f"{name} was {_worded(old.get(name))}, now {_worded(new.get(name))}" for name in changed
+    ]:
         raise MoozyError(
             f"{run.path} was started with other options: {'; '.join(changes)}. Use those to "
             "resume it, or choose a new folder."
@@ -76,6 +81,11 @@ def require_same_request(run: RunFolder, request: FitRequest) -> None:
             f"{request.table}, or its rules or mutations, have changed since {run.path} began to "
             "train. Restore them to resume it, or choose a new folder."
         )
+
+
+def _worded(value: object) -> str:
+    text = " and ".join(map(str, value)) if isinstance(value, tuple) else value
+    return "unset" if text in (None, "") else str(text)
 
 
 def write_request(run: RunFolder, request: FitRequest) -> None:

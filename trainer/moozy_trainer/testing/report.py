@@ -66,6 +66,11 @@ class RunTest:
             ]
             if len(targets.classes) == 2:
                 lines.append(f"AUPRC and sensitivity are for {targets.classes[targets.positive]}.")
+            if targets.classes and "threshold" in table:
+                lines.append(
+                    f"Sensitivity and specificity are at a chance of {table.threshold.iloc[0]:.3f}"
+                    ", chosen on the validation patients. The other scores take the likeliest class."
+                )
             if task.risk_groups:
                 lines.append(f"Higher against lower risk: {task.risk_groups.words}")
             plots = task_plots(task.name, targets, table, task.scores, task.risk_groups)
@@ -84,7 +89,8 @@ class RunTest:
             name = task.targets.headline
             score = f"{metric_words(name)} {task.scores.worded(name)}"
             lines.append(f"{task.name}: {score}, on {len(task.table):,} held out for testing.")
-        write_file(run.test_summary, "\n".join([*lines, *self.warnings]).encode(errors="replace"))
+        text = "\n".join([*lines, "", *self.warnings]).strip()
+        write_file(run.test_summary, text.encode(errors="replace"))
 
     def write(self, predictions: Path, report: Path) -> None:
         """Write the predictions, and then the report, which marks a run as tested."""

@@ -9,12 +9,15 @@ from typing import NamedTuple
 from napari_moozy.errors import MoozyError
 from napari_moozy.options import TableOptions
 from napari_moozy.tables.classes import class_labels
+from napari_moozy.tables.columns import is_site_column
 from napari_moozy.tables.numbers import is_continuous
 from napari_moozy.tables.read import read_case_table
 from napari_moozy.tables.splits import label_columns
 from napari_moozy.tables.survival import read_outcomes, usual_survival_columns
 from napari_moozy.tables.table import Table, first_conflict
 from napari_moozy.tables.wording import counted
+
+_MOST_RARE_CLASSES = 10
 
 
 class LabelChoice(NamedTuple):
@@ -50,10 +53,21 @@ def _choices(table: Table) -> Iterator[LabelChoice]:
         is_of_slides = bool(table.slide_column and first_conflict(cases, labels))
         samples = range(len(labels)) if is_of_slides else cases
         given = {sample: label for sample, label in zip(samples, labels, strict=True) if label}
-        counts = (
-            f"{len(given):,} numbers" if is_continuous(labels) else counted(Counter(given.values()))
-        )
+        sizes = Counter(given.values())
+        counts = counted(sizes)
+        if is_continuous(labels) and not is_site_column(column):
+            counts = _range_of(table, column)
+        elif len(sizes) > max(_MOST_RARE_CLASSES, len(given) / 2):
+            continue  # It is free text.
         if is_of_slides:
             yield LabelChoice(column, f"for single slides; {counts}", f"--slide-label={column}")
         elif given:
             yield LabelChoice(column, counts, f"--label={column}")
+
+
+def _range_of(table: Table, column: str) -> str:
+    try:
+        numbers = [number for number in table.numbers(column) if number is not None]
+    except MoozyError as error:
+        return str(error).removeprefix(f"{table.path}, ")
+    return f"numbers from {min(numbers):g} to {max(numbers):g}"

@@ -6,6 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from statistics import quantiles
 from typing import NamedTuple
 
 import yaml
@@ -23,6 +24,8 @@ from napari_moozy.tables.survival import Outcome, SurvivalColumns, read_outcomes
 from napari_moozy.tables.table import Table
 from napari_moozy.tables.wording import Say, counted, listed
 
+_FAR_OUT = 5  # times the spread of the middle 80%
+
 
 class MadeTask(NamedTuple):
     """This is a task that a table has enough labels for, with the files of its folder."""
@@ -39,10 +42,17 @@ def make_tasks(
     splits: Mapping[int, Split],
     min_class_count: int,
     say: Say,
+    is_of_files: bool = False,
 ) -> list[MadeTask]:
-    """Make each task that will do, and write nothing. Refuse a table that makes none."""
+    """Make each task that will do, and write nothing. Refuse a table that makes none.
+
+    If the table ``is_of_files`` that the caller has matched, its rows and sides have been told.
+    """
     report: list[str] = []
-    tasks = list(_TaskBuilder(table, splits, min_class_count, report.append).tasks(wanted))
+    builder = _TaskBuilder(table, splits, min_class_count, report.append)
+    if is_of_files:
+        report.clear()
+    tasks = list(builder.tasks(wanted))
     for line in dict.fromkeys(report):
         say(line)
     if not tasks:
@@ -50,6 +60,10 @@ def make_tasks(
             f"No column of {table.path} makes a task. Name some with --label or --survival."
         )
     return tasks
+
+
+class _TooFewError(MoozyError):
+    """A task has too few labels, which in one of a table's cohorts is no mistake."""
 
 
 class _TaskBuilder:
@@ -104,7 +118,7 @@ class _TaskBuilder:
             try:
                 labels = self._labels(task)
             except MoozyError as error:
-                if task.is_named:
+                if task.is_named and not (task.within and isinstance(error, _TooFewError)):
                     raise
                 self._say(f"Dropped {task.name}. {error}")
                 continue
@@ -138,19 +152,19 @@ class _TaskBuilder:
         counts = Counter(stratum_of(labels[row]) for row in first_rows)
         if isinstance(task.source, SurvivalColumns):
             if counts["events"] < 2:
-                raise MoozyError(
+                raise _TooFewError(
                     f"{table.path}: {task.source.event} has under two events. Leave it out."
                 )
         elif task.is_value:
             if counts.total() < self._minimum or len(set(labels.values())) < 2:
-                raise MoozyError(
+                raise _TooFewError(
                     f"{table.path}: {task.source} has under {self._minimum} values, or all are "
                     "the same. Lower --min-class-count, or leave it out."
                 )
         else:
             rare = {name: count for name, count in counts.items() if count < self._minimum}
             if len(counts) - len(rare) < 2:
-                raise MoozyError(
+                raise _TooFewError(
                     f"{table.path}: {task.source} has no two classes of {self._minimum} "
                     f"{task.level}s or more among the {len(first_rows):,} with a label. "
                     "Lower --min-class-count, or leave it out."
@@ -159,10 +173,23 @@ class _TaskBuilder:
             labels = {row: label for row, label in labels.items() if label not in rare}
             counts -= Counter(rare)
         dropped = f" Dropped {'; '.join(notes)}." if notes else ""
-        self._say(
-            f"Made {task.name}: {counts.total():,} {task.level}s, {counted(counts)}.{dropped}"
-        )
+        held = self._range_of(task, labels) if task.is_value else counted(counts)
+        self._say(f"Made {task.name}: {counts.total():,} {task.level}s, {held}.{dropped}")
         return labels
+
+    def _range_of(self, task: Wanted, labels: dict[int, TaskLabel]) -> str:
+        """Word the range of a task's values, and warn of those far outside it, as 999 would be."""
+        values = {row: label for row, label in labels.items() if isinstance(label, float)}
+        low, *_, high = quantiles(values.values(), n=10, method="inclusive")
+        reach = _FAR_OUT * (high - low)
+        if reach and (
+            far := [row for row, it in values.items() if not low - reach <= it <= high + reach]
+        ):
+            self._say(
+                f"{self._table.path}, {self._table.rows_listed(far)}: {task.source} is "
+                f"{values[far[0]]:g}, far from the rest. If that stands for unknown, clear it."
+            )
+        return f"from {min(values.values()):g} to {max(values.values()):g}"
 
     def _first_rows(self, task: Wanted, labels: dict[int, TaskLabel]) -> list[int]:
         """Give each sample's first row, and refuse a sample whose rows disagree."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from napari_moozy.errors import MoozyError, require_file
+from napari_moozy.tables.columns import column_key
 from napari_moozy.tables.table import Table
 from napari_moozy.tables.wording import Say, counted, listed
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _GENE, _SAMPLE, _EFFECT = "Hugo_Symbol", "Tumor_Sample_Barcode", "Variant_Classification"
+_COLUMNS = {column_key(title): title for title in (_GENE, _SAMPLE, _EFFECT)}
 # These are the 25 of the MOOZY paper's Appendix B.
 _DRIVER_GENES = (
     *("ALK", "APC", "ARID1A", "ATRX", "BAP1", "BRAF", "CDKN2A", "CTNNB1", "EGFR", "ERBB2", "FBXW7"),
@@ -54,7 +56,7 @@ def mutation_columns(
             f"No sample of {path}, such as {listed([*owners][:1])}, begins with a {naming} of "
             f"{table.path}, such as {table.cells(naming)[0]}. Give the files of the same patients."
         )
-    say(f"{path} has {len(sequenced):,} of the {len(known):,} patients. The rest get no label.")
+    say(f"{path} has {len(sequenced):,} of the {len(known):,} patients. Any others get no label.")
     effects = variants[_EFFECT].str.casefold()
     if len(odd := variants[_EFFECT][~effects.isin(_CHANGING | _NOT_CHANGING)]):
         raise MoozyError(
@@ -90,16 +92,17 @@ def _read(path: Path) -> "pd.DataFrame":
             path, "r", encoding="utf-8-sig", compression="infer", errors="replace"
         ) as file:
             comments = next(at for at, line in enumerate(file.handle) if not line.startswith("#"))
-        columns = [_GENE, _SAMPLE, _EFFECT]
         variants = pd.read_table(
             path,
             skiprows=comments,
-            usecols=columns,
+            usecols=lambda title: column_key(title) in _COLUMNS,
             dtype=str,
             na_filter=False,
             encoding_errors="replace",
             index_col=False,
-        )
+        ).rename(columns=lambda title: _COLUMNS[column_key(title)])
+        if sorted(variants) != sorted(_COLUMNS.values()) or variants.empty:
+            raise ValueError("a column is missing, or there is no row")
     except (ValueError, OSError, EOFError, StopIteration) as error:
         raise MoozyError(
             f"{path} is not a MAF file ({error}). Give one with tabs between its columns, which "

@@ -70,7 +70,7 @@ def wanted_tasks(table: Table, choices: TaskChoices, say: Say) -> tuple[Table, l
         if blank := [row for row, name in enumerate(cohorts) if name is None]:
             say(f"{column} is blank in {table.rows_listed(blank)}, so those get no label.")
         wanted = [
-            replace(task, is_named=False, within=(column, name))
+            replace(task, within=(column, name))
             for name in sorted(set(filter(None, cohorts)))
             for task in wanted
             if task.source != column
@@ -83,7 +83,7 @@ def _named_tasks(table: Table, choices: TaskChoices, say: Say) -> list[Wanted]:
 
     def labelled(name: str, level: Literal["case", "slide"]) -> Wanted:
         column = table.require(name)
-        if is_value := is_continuous(table.texts(column)):
+        if is_value := is_continuous(table.texts(column)) and not is_site_column(column):
             reading = f"{column} holds many different numbers, so it is learned as a value."
             say(Remark.of(reading, "If they number classes, use --class-label."))
         return Wanted(column, level, is_value)

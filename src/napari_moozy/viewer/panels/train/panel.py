@@ -35,6 +35,7 @@ from napari_moozy.viewer.panels.widgets import (
 from napari_moozy.viewer.session import training
 
 _POLL_MS, _SLURM_POLL_MS = 1000, 10_000
+_LAYOUT_MS = 100
 _WATCHING = "watch"
 
 
@@ -56,6 +57,7 @@ class TrainPanel(Panel):
         self.start = button("Start training", self._start)
         self.start.setStyleSheet("font-weight: bold; padding: 6px")
         self.message, self.status, self.best, self.test = Note(), Note(), Note(), Note()
+        self.warnings = Note()
         self.runs = narrow(QComboBox())
         self.open = button("Open…", self._ask_run, "Watch a run by its folder")
         self.bar = QProgressBar(textVisible=False)
@@ -68,7 +70,7 @@ class TrainPanel(Panel):
         body, buttons = QWidget(), (row(self.stop, self.resume), row(self.report, self.use))
         runs = heading("Runs"), row(self.runs, self.open, stretch=self.runs), self.bar, self.status
         starting = self.tabs, self.place.widget, self.start, self.message
-        layout = column(body, *starting, *runs, self.best, self.test, *buttons)
+        layout = column(body, *starting, *runs, self.best, self.test, self.warnings, *buttons)
         layout.addWidget(self.curves, 10)
         layout.addWidget(self.others.widget)
         layout.addStretch(1)
@@ -156,8 +158,8 @@ class TrainPanel(Panel):
         self.status.say("" if self.run else "No runs yet.")
         self.bar.hide()
         self.curves.show_curves({})
-        self.best.say("")
-        self.test.say("")
+        for note in (self.best, self.test, self.warnings):
+            note.say("")
         listed = (
             (self.runs.itemText(at), self.runs.itemData(at)) for at in range(self.runs.count())
         )
@@ -202,7 +204,7 @@ class TrainPanel(Panel):
             exit_status == 1 and seen.test
         )
         if is_starting:
-            self.status.say("Ending…" if self.run in self._seen_active else "Checking the data…")
+            self.status.say("Going on…" if self.run in self._seen_active else "Checking the data…")
         elif status is None or (was_refused and not is_active):
             self.status.say(seen.last_line or "It has not started.", ERROR_COLOUR)
         else:
@@ -213,9 +215,12 @@ class TrainPanel(Panel):
         self.best.say(
             seen.best.words if seen.best else "", WARNING_COLOUR if is_overfitted else None
         )
-        if seen.test and not self.report.isEnabled():  # The end of a run may lie below the form.
-            QTimer.singleShot(0, self, lambda: self._scroll.ensureWidgetVisible(self.use))
-        self.test.say(seen.test)
+        if seen.test and not self.report.isEnabled() and self.run in self._seen_active:
+            # The end of a run may lie below the form.
+            QTimer.singleShot(_LAYOUT_MS, self, lambda: self._scroll.ensureWidgetVisible(self.use))
+        scores, _, warnings = seen.test.partition("\n\n")
+        self.test.say(scores)
+        self.warnings.say(warnings, WARNING_COLOUR)
         self.report.setEnabled(bool(seen.test))
         self._resume_from = seen.resume_from
         if not is_active and self.stop.isEnabled():
