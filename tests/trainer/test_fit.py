@@ -247,6 +247,20 @@ def test_two_ranks_pretrain_without_any_slide_of_a_test_patient(study, tmp_path)
     assert "on 6 held out" in (tmp_path / "run/test-summary.txt").read_text()
 
 
+def test_a_label_that_follows_the_site_is_flagged_unless_whole_sites_are_tested(
+    trainer, study, tmp_path
+):
+    table = pd.read_csv(study / "table.csv").assign(centre=np.arange(PATIENTS) % 8)
+    options = "--slides", study / "slides", "--label=lesion", "--set=train.epochs=1"
+    table.to_csv(tmp_path / "t.csv", index=False)
+    trainer("fit", tmp_path / "t.csv", "-o", tmp_path / "run", *options)
+    assert "recognising the site" in (tmp_path / "run/test-report.html").read_text()
+    table.assign(split=np.where(table.centre < 2, "test", "train")).to_csv(tmp_path / "t.csv")
+    done = trainer("fit", tmp_path / "t.csv", "-o", tmp_path / "other", *options, "--dry-run")
+    assert ("test (20)" in done.out, "recognising" in done.out) == (True, False)
+    assert not (tmp_path / "other").exists()
+
+
 def test_test_says_why_a_run_cannot_be_tested(trainer, command, tmp_path):
     for stage, message in (("stage1", "learned no labels"), ("stage2", "mark no test patient")):
         trainer(*command(stage, tmp_path / stage, steps=1))

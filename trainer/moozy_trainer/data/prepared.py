@@ -21,6 +21,7 @@ class Prepared(NamedTuple):
     features: list[str]  # Those in the run's folder count from it.
     settings: dict[str, Any]  # of the recipe, by dotted key
     left_out: dict[str, str]  # why, by case
+    site_cautions: list[str]
 
     def data_in(self, run: RunFolder) -> dict[str, Any]:
         """Give the settings that say where the features and the tasks lie now."""

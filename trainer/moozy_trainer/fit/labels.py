@@ -1,21 +1,26 @@
 """Make a request's tasks, for the cases whose slides are usable, with test patients held out."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+
+import numpy as np
 
 from moozy_trainer.data.tasks.building import MadeTask, make_tasks
 from moozy_trainer.data.tasks.folders import stratum_of
 from moozy_trainer.data.tasks.wanted import wanted_tasks
 from moozy_trainer.fit.request import FitRequest
+from napari_moozy.cohort.evaluation.sites import differs_by_site
+from napari_moozy.cohort.evaluation.tasks.targets import Targets
 from napari_moozy.cohort.listing import find_cases
 from napari_moozy.cohort.patient_groups import connected_groups, hold_out
 from napari_moozy.errors import MoozyError
 from napari_moozy.store.training_run import RunFolder
 from napari_moozy.tables.cases import ListedCase, patient_names
-from napari_moozy.tables.splits import Side, Split, read_splits, sides_counted
+from napari_moozy.tables.columns import column_key, is_site_column
+from napari_moozy.tables.splits import Side, Split, label_columns, read_splits, sides_counted
 from napari_moozy.tables.survival import Outcome
 from napari_moozy.tables.wording import Say, listed
 
@@ -83,6 +88,28 @@ class Labels:
         if untestable:
             say(problem)
         return tasks
+
+    def site_cautions(self) -> Iterator[str]:
+        """Warn of each label that differs by a site which is both trained on and tested."""
+        table, sides = self._table, np.array(self._patient_sides)
+        tasks = make_tasks(table, self._wanted, {}, self._minimum, lambda _: None)
+        for column in filter(is_site_column, label_columns(table)):
+            cells = table.texts(column)
+            sites = np.array([(cells[rows[0]] or "").casefold() for rows in self._patients])
+            if not set(sites[sides == Side.TEST]) & set(sites[sides == Side.TRAIN]) - {""}:
+                continue
+            for task in (task for task in tasks if column_key(task.name) != column_key(column)):
+                firsts = [next(filter(task.labels.__contains__, it), -1) for it in self._patients]
+                known = np.flatnonzero((np.array(firsts) >= 0) & (sites != ""))
+                labels = [task.labels[firsts[patient]] for patient in known.tolist()]
+                if labels and differs_by_site(
+                    Targets.of(labels), np.arange(len(known)), sites[known]
+                ):
+                    yield (
+                        f"{task.name} differs by {column}, and the same {column} is trained on and "
+                        "tested, so the score may come from recognising it. To rule that out, mark "
+                        "whole sites as test, in a column called split."
+                    )
 
     @property
     def training_cases(self) -> list[ListedCase]:

@@ -56,6 +56,9 @@ class Preparation:
         self._recipe = recipe = recipe_of(request)
         self._labels = Labels(request, run, recipe.data.fold, recipe.seed, say)
         self._files = list(dict.fromkeys(self._labels.listing.files))
+        self._site_cautions = list(self._labels.site_cautions())
+        for caution in self._site_cautions:
+            say(caution)
         self._require_batch(processes)
         if recipe.data.init and not is_published(recipe.data.init):
             self._read_init(no_progress)
@@ -112,7 +115,7 @@ class Preparation:
             "train.patience": train.patience or 1 + int(train.epochs),
         }
         features = names_from(self._run, (file for file in files if isinstance(file, Path)))
-        write_prepared(self._run, Prepared(features, settings, left_out))
+        write_prepared(self._run, Prepared(features, settings, left_out, self._site_cautions))
 
     def _read_init(self, progress: Progress) -> None:
         given = self._request.settings

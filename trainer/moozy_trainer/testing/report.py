@@ -14,11 +14,12 @@ from moozy_trainer.data.prepared import read_prepared
 from moozy_trainer.recipe_files import read_recipe
 from moozy_trainer.testing.predicting import predict_held_out
 from moozy_trainer.testing.scoring import TaskTest, score_task
-from napari_moozy.cohort.evaluation.flagged import flags_of
+from napari_moozy.cohort.evaluation.flagged import flagged, flags_of
 from napari_moozy.cohort.evaluation.outputs.plots import task_plots
 from napari_moozy.cohort.evaluation.outputs.report import pictures_of, write_document
 from napari_moozy.cohort.evaluation.outputs.wording import score_table
 from napari_moozy.cohort.evaluation.scoring.metrics import metric_words
+from napari_moozy.cohort.evaluation.sites import SITE_FLAG
 from napari_moozy.errors import MoozyError
 from napari_moozy.export.data.tables import write_table
 from napari_moozy.export.report.contents import RESEARCH_USE
@@ -68,8 +69,9 @@ class RunTest:
                 lines.append(f"AUPRC and sensitivity are for {targets.classes[targets.positive]}.")
             if targets.classes and "threshold" in table:
                 lines.append(
-                    f"Sensitivity and specificity are at a chance of {table.threshold.iloc[0]:.3f}"
-                    ", chosen on the validation patients. The other scores take the likeliest class."
+                    "Sensitivity and specificity are at a chance of "
+                    f"{table.threshold.iloc[0]:.3f}, chosen on the validation patients. The other "
+                    "scores take the likeliest class."
                 )
             if task.risk_groups:
                 lines.append(f"Higher against lower risk: {task.risk_groups.words}")
@@ -120,7 +122,9 @@ def run_test(
             f"{run.path} learned no labels, so it has no head to test. Make a cohort with it, and "
             "use 'napari-moozy evaluate'."
         )
-    warnings = []
+    warnings: list[str] = (
+        [flagged(SITE_FLAG, text) for text in prepared.site_cautions] if prepared else []
+    )
     if prepared and (left_out := prepared.left_out):
         warnings.append(
             f"{len(left_out):,} case(s) with a bad slide were left out: {listed(left_out)}."

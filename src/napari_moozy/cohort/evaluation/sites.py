@@ -25,6 +25,7 @@ from napari_moozy.records import Floats, Ints
 from napari_moozy.tables.columns import is_site_column
 from napari_moozy.tables.wording import Say
 
+SITE_FLAG = "The score may come from recognising the site."
 _FOLDS = 5
 _CLEARLY_DIFFERENT = 0.01  # a p-value
 
@@ -99,15 +100,18 @@ def warn_of_sites(task: LabelledTask, folds: Sequence[Fold], say: Say) -> None:
         sites = np.array([(cells[rows[0]] or "").casefold() for rows in task.own.rows])
         known = firsts[sites[firsts] != ""]
         crosses = any(set(sites[fold.train]) & set(sites[fold.test]) - {""} for fold in folds)
-        if not crosses or len(set(sites[known])) < 2:
-            continue
-        if _p_of_no_difference(task.targets, known, sites[known]) < _CLEARLY_DIFFERENT:
+        if crosses and differs_by_site(task.targets, known, sites[known]):
             caution = (
                 f"{task.name} differs by {column}, and the same {column} lies on both sides of a "
                 f"fold. The score may come from recognising the {column}, not the tissue: keep "
                 "each to one side."
             )
-            say(flagged("The score may come from recognising the site.", caution, "See --group."))
+            say(flagged(SITE_FLAG, caution, "See --group."))
+
+
+def differs_by_site(targets: Targets, rows: Ints, sites: np.ndarray) -> bool:
+    """Tell whether the labels of some rows, one for each patient, clearly differ by their sites."""
+    return len(set(sites)) > 1 and _p_of_no_difference(targets, rows, sites) < _CLEARLY_DIFFERENT
 
 
 def _p_of_no_difference(targets: Targets, rows: Ints, sites: np.ndarray) -> float:

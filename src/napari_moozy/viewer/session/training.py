@@ -93,7 +93,8 @@ def snapshot(run: RunFolder) -> Snapshot:
         lines += run.log.read_bytes()[-4000:].decode(errors="replace").strip().splitlines()
     metrics, test = run.metrics(), ""
     with suppress(OSError):
-        test = run.test_summary.read_text(encoding="utf-8", errors="replace")
+        if run.report.exists():
+            test = run.test_summary.read_text(encoding="utf-8", errors="replace")
     is_fit = run.fit_request.exists()
     recipe, last_file = (run.fit_request, run.report) if is_fit else (run.config, run.model)
     resume_from = recipe if recipe.exists() and not last_file.exists() else None
