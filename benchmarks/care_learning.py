@@ -62,7 +62,7 @@ def retrieval(run: Path, root: Path, kind: str, files: list[Path]) -> None:
     from moozy_trainer.recipe_files import read_recipe
     from napari_moozy.options import USUAL_TABLE
     from napari_moozy.store.features import read_features
-    from napari_moozy.store.training_run import RunFolder
+    from napari_moozy.store.training_run.folder import RunFolder
     from napari_moozy.tables.expression import Expression, read_expression
 
     recipe = read_recipe(str(RunFolder(run).config), {})

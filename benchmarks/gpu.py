@@ -145,7 +145,7 @@ def training(folder: Path, device: str) -> None:
     from napari_moozy.pipeline.loading import load_model
     from napari_moozy.records import no_progress
     from napari_moozy.store.features import read_features
-    from napari_moozy.store.training_run import RunFolder
+    from napari_moozy.store.training_run.folder import RunFolder
 
     (features := folder / "features").mkdir()
     (task := folder / "tasks/task").mkdir(parents=True)

@@ -15,8 +15,8 @@ from support import folder_bytes, stained, write_tiff
 from napari_moozy import analyze_case
 from napari_moozy.store.files.litter import new_draft
 from napari_moozy.store.files.pruning import entries_in
-from napari_moozy.store.training_run import RunFolder
-from napari_moozy.viewer.session import training
+from napari_moozy.store.training_run.folder import RunFolder
+from napari_moozy.viewer.session.training import launcher
 
 KEY = "0123456789abcdef" * 2
 COMPUTED = [
@@ -135,7 +135,7 @@ def test_a_newer_limit_or_list_of_runs_is_not_replaced(cli, cache, tmp_path):
         (cache / name).write_text(json.dumps({"format_version": 2, "gigabytes": 1, "runs": []}))
     before = folder_bytes(cache)
     assert "from a newer" in cli("cache", "--limit", 5).err
-    training.remember(RunFolder(tmp_path))
+    launcher.remember(RunFolder(tmp_path))
     assert folder_bytes(cache) == before
 
 
@@ -145,20 +145,20 @@ def test_the_releases_list_of_runs_is_taken_up_and_outlives_the_cache(user_folde
         run.path.mkdir()
     released = {"format_version": 1, "runs": [str(runs[1].path)]}
     (user_folders[0] / "runs.json").write_text(json.dumps(released))
-    assert training.remembered() == runs[1:]
-    training.remember(runs[0])
+    assert launcher.remembered() == runs[1:]
+    launcher.remember(runs[0])
     shutil.rmtree(user_folders[0])
-    assert training.remembered() == runs
+    assert launcher.remembered() == runs
 
 
 def test_a_chosen_cache_keeps_everything_out_of_the_users_folders(
     user_folders, cache, tmp_path, monkeypatch
 ):
-    training.remember(RunFolder(user_folders[0]))
+    launcher.remember(RunFolder(user_folders[0]))
     before = list(map(folder_bytes, user_folders))
     monkeypatch.setenv("NAPARI_MOOZY_CACHE", str(cache))
-    training.remember(RunFolder(tmp_path))
-    assert training.remembered() == [RunFolder(tmp_path)]
+    launcher.remember(RunFolder(tmp_path))
+    assert launcher.remembered() == [RunFolder(tmp_path)]
     assert list(map(folder_bytes, user_folders)) == before
 
 

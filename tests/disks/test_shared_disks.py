@@ -19,7 +19,7 @@ from napari_moozy.store.files.litter import new_draft
 from napari_moozy.store.files.writable import require_writable
 from napari_moozy.store.reviews.file import save_review
 from napari_moozy.store.reviews.review import Review
-from napari_moozy.store.training_run import RunFolder
+from napari_moozy.store.training_run.folder import RunFolder
 
 ROOT = Path(__file__).parents[2]
 KILL_BEFORE_REPLACING = """

@@ -9,7 +9,7 @@ from napari_moozy.cohort.evaluation.saved_probes import probe_for, with_probe
 from napari_moozy.records import Square, no_progress
 from napari_moozy.store.cohort import Method, load_cohort
 from napari_moozy.store.reviews.file import read_review
-from napari_moozy.store.training_run import RunFolder
+from napari_moozy.store.training_run.folder import RunFolder
 
 
 def test_a_case_and_its_model_and_features(stored):

@@ -20,7 +20,7 @@ from napari_moozy.store.features import read_features
 from napari_moozy.store.probe import load_probe, save_probe
 from napari_moozy.store.reviews.file import save_review
 from napari_moozy.store.reviews.review import Review
-from napari_moozy.store.training_run import RunFolder
+from napari_moozy.store.training_run.folder import RunFolder
 
 RELEASED = DATA / "format-1"
 CHECKPOINT = "run/checkpoints/step-00000002.pt"

@@ -23,7 +23,7 @@ from moozy_trainer.testing import report
 from napari_moozy import analyze_case
 from napari_moozy.models.checkpoints import read_tensors
 from napari_moozy.samples.synthetic import SyntheticSlide, write_slide
-from napari_moozy.store.training_run import RunFolder
+from napari_moozy.store.training_run.folder import RunFolder
 
 pytestmark = pytest.mark.slow
 PATIENTS = 80

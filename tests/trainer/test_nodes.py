@@ -14,7 +14,7 @@ import torch
 from moozy_trainer.engine import ranks
 from napari_moozy.cohort.workers import worker_environments
 from napari_moozy.models.checkpoints import read_tensors
-from napari_moozy.store.training_run import RunFolder
+from napari_moozy.store.training_run.folder import RunFolder
 
 ADDRESSES = "192.0.2.1", "192.0.2.2"  # These are for examples, and exist only in the namespaces.
 

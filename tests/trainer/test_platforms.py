@@ -16,7 +16,7 @@ from moozy_trainer.engine.ranks import Ranks, joined_ranks
 from moozy_trainer.rank import train_rank
 from napari_moozy import MoozyError
 from napari_moozy.store.files import atomic
-from napari_moozy.store.training_run import RunFolder
+from napari_moozy.store.training_run.folder import RunFolder
 
 # As sitecustomize.py, this reaches every rank.
 AT_UPDATE_2 = """

@@ -23,14 +23,14 @@ from moozy_trainer.recipe_files import bundled_recipes
 from napari_moozy import analyze_case, load_case
 from napari_moozy.models.checkpoints import read_tensors
 from napari_moozy.models.moozy.checkpoint import read_checkpoint
-from napari_moozy.store.training_run import RunFolder
+from napari_moozy.store.training_run.folder import RunFolder
 
 STAGES = pytest.mark.parametrize("stage", ["stage1", "stage2"])
 TRAINER = [sys.executable, "-m", "moozy_trainer"]
 # As sitecustomize.py, this reaches every rank. It holds the run between two checkpoints.
 HOLD_AT_UPDATE_8 = """
 import pathlib, threading
-from napari_moozy.store.training_run import RunFolder
+from napari_moozy.store.training_run.folder import RunFolder
 
 add_metrics = RunFolder.add_metrics
 
@@ -165,10 +165,10 @@ def test_a_preempted_job_saves_and_scores_when_it_comes_back(
         status = train_rank(run, job="7")
     assert (status.state, status.step, (run / "model.pt").exists()) == ("queued", 6, False)
 
-    monkeypatch.setattr("napari_moozy.store.training_run._slurm", lambda *_: "7")
+    monkeypatch.setattr("napari_moozy.store.training_run.folder._slurm", lambda *_: "7")
     moved = command("stage1", run, *settings, root=root.rename(tmp_path / "there"))
     assert "queued as Slurm job 7" in trainer(*moved).err
-    monkeypatch.setattr("napari_moozy.store.training_run._slurm", lambda *_: "")
+    monkeypatch.setattr("napari_moozy.store.training_run.folder._slurm", lambda *_: "")
     assert trainer(*moved).status == 0
     assert RunFolder(run).metrics()[-1]["validation"] == expected
 

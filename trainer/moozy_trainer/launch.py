@@ -14,7 +14,7 @@ from moozy_trainer.run_folder import claimed
 from napari_moozy.errors import MoozyError
 from napari_moozy.store.files.lease import LostLockError
 from napari_moozy.store.files.locks import is_locked
-from napari_moozy.store.training_run import RunFolder, Status
+from napari_moozy.store.training_run.folder import RunFolder, Status
 
 _USE_LESS_MEMORY = (
     "lower runtime.micro_batch, set runtime.activation_checkpointing=true, or with labels "

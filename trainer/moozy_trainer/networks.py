@@ -8,7 +8,7 @@ from moozy_trainer.config import Recipe, Section
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.layers.blocks import Block
 from napari_moozy.pipeline.registry import MODELS, is_published
-from napari_moozy.store.training_run import MODEL_FILE
+from napari_moozy.store.training_run.folder import MODEL_FILE
 
 _NOT_ARCHITECTURE = {"dropout", "layer_drop", "pooling", "target_rank", "structuring_weight"}
 

@@ -22,7 +22,7 @@ from napari_moozy.cohort.seen_labels import SeenLabels, key_of, seen_by, seen_in
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Progress
 from napari_moozy.store.encoder_names import LUNIT, stored_encoder_name
-from napari_moozy.store.training_run import RunFolder
+from napari_moozy.store.training_run.folder import RunFolder
 from napari_moozy.tables.wording import Say, listed
 
 OLD_SPLIT_KEY = "splits_as_first_release"  # in split.json; that release wrote no such key

@@ -30,7 +30,7 @@ from moozy_trainer.run_folder import claimed
 from napari_moozy.errors import MoozyError
 from napari_moozy.limits import usable_cores
 from napari_moozy.store.files.lease import Hold, LostLockError
-from napari_moozy.store.training_run import RunFolder, Status
+from napari_moozy.store.training_run.folder import RunFolder, Status
 
 _REASON_IS_RECORDED = 2  # a rank's exit status
 _POLL_S = 0.1

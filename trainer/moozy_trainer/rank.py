@@ -7,7 +7,7 @@ from moozy_trainer.engine.ranks import joined_ranks
 from moozy_trainer.plan import make_plan
 from moozy_trainer.recipe_files import read_recipe
 from napari_moozy.store.files.lease import Hold
-from napari_moozy.store.training_run import RunFolder, Status
+from napari_moozy.store.training_run.folder import RunFolder, Status
 
 
 def train_rank(

@@ -18,7 +18,7 @@ from napari_moozy.store.files.lease import Hold
 from napari_moozy.store.files.litter import remove_drafts
 from napari_moozy.store.files.locks import locked
 from napari_moozy.store.files.writable import require_writable
-from napari_moozy.store.training_run import RunFolder
+from napari_moozy.store.training_run.folder import RunFolder
 
 _LOCK_WAIT_S = 10  # The processes of a run that was just killed take a moment to go.
 

@@ -15,7 +15,7 @@ from moozy_trainer import launch
 from moozy_trainer.rank import train_rank
 from moozy_trainer.resources import Resources
 from napari_moozy.errors import MoozyError
-from napari_moozy.store.training_run import RunFolder, Status
+from napari_moozy.store.training_run.folder import RunFolder, Status
 
 RankWork = Callable[[Path, str], Status]
 """This is given the run's folder and the job's ID."""

@@ -7,8 +7,8 @@ from napari_moozy.errors import MoozyError, at_a_terminal
 from napari_moozy.flags import TABLE_FLAGS, flag_of
 from napari_moozy.progress import ProgressLines
 from napari_moozy.records import Progress, no_progress
-from napari_moozy.store.training_run import RunFolder, Status
-from napari_moozy.store.training_scores import best_of
+from napari_moozy.store.training_run.folder import RunFolder, Status
+from napari_moozy.store.training_run.scores import best_of
 
 _SHOWN_METRICS = ("samples", "loss", "accuracy", "balanced_accuracy", "auc", "c_index", "r2", "mae")
 # What to type for the settings that errors can name.

@@ -19,7 +19,7 @@ from napari_moozy.slide_files import FEATURE_SUFFIXES
 from napari_moozy.store.features import open_features
 from napari_moozy.store.files.atomic import write_file
 from napari_moozy.store.files.json_files import read_json
-from napari_moozy.store.training_run import MODEL_FILE, RunFolder
+from napari_moozy.store.training_run.folder import MODEL_FILE, RunFolder
 
 SEEN_KEY = "labels_seen"  # in a model's file, and in its run's split.json
 _COHORT_FILE = "labels-seen.json"

@@ -30,7 +30,12 @@ from napari_moozy.store.cohort import Method
 from napari_moozy.store.encoder_names import LUNIT, stored_encoder_name
 from napari_moozy.store.encoder_presets import FREE_ENCODER
 from napari_moozy.store.fingerprint import fingerprint
-from napari_moozy.store.training_run import BEST_MODEL_FILE, CHECKPOINTS, MODEL_FILE, RunFolder
+from napari_moozy.store.training_run.folder import (
+    BEST_MODEL_FILE,
+    CHECKPOINTS,
+    MODEL_FILE,
+    RunFolder,
+)
 
 _PUBLISHED_SCALE = TrainedScale(magnifications=(20, 40))  # Its checkpoint does not say.
 

@@ -40,6 +40,7 @@ class Probe:
     is_sampled: bool = False  # Cases of its cohort rested on a sample of their patches.
     of_slides: bool = False  # It takes a slide's embedding, and ``cases`` counts slides.
     tested: int = 0  # on so many others; with 0, the score is that of probes like it
+    scored_in: str = "in cross-validation"  # where probes like it were scored
     positive: int = 1  # of two classes
     threshold: float | None = None  # that its sensitivity was scored at, or its median risk
 
@@ -52,7 +53,7 @@ class Probe:
     def basis(self) -> str:
         """This says what it was fitted to, and how it scored."""
         noun = "slides" if self.of_slides else "cases"
-        where = f"on {self.tested:,} others" if self.tested else "in its evaluation"
+        where = f"on {self.tested:,} others" if self.tested else self.scored_in
         basis = f"Fitted ({self.kind}) to {self.cases:,} {noun}; {self.score} {where}."
         if self.kind == "survival":
             basis += " A risk only ranks cases: higher means an earlier event."

@@ -23,7 +23,7 @@ from napari_moozy.models.checkpoints import read_tensors
 from napari_moozy.models.device import Compute
 from napari_moozy.options import AnalysisOptions
 from napari_moozy.records import no_progress
-from napari_moozy.store.training_run import RunFolder
+from napari_moozy.store.training_run.folder import RunFolder
 from napari_moozy.tables.expression import Expression
 
 NARROW = "encoder.window=3"  # so that these small slides have several windows

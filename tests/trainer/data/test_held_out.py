@@ -12,7 +12,7 @@ from moozy_trainer.plan import make_plan
 from moozy_trainer.recipe_files import read_recipe, stored_recipe
 from napari_moozy import MoozyError
 from napari_moozy.records import no_progress
-from napari_moozy.store.training_run import RunFolder
+from napari_moozy.store.training_run.folder import RunFolder
 
 FAULTS = DATA / "faults/tables"
 PATIENTS = [f"P{number:03}" for number in range(40)]

@@ -15,7 +15,7 @@ from moozy_trainer.recipe_files import read_recipe
 from napari_moozy import MoozyError
 from napari_moozy.models.device import Compute
 from napari_moozy.records import no_progress
-from napari_moozy.store.training_run import RunFolder
+from napari_moozy.store.training_run.folder import RunFolder
 
 HEADER = "case_id,filename,label"
 SURVIVAL = "task_type: survival\ntime_col: t\nevent_col: e"

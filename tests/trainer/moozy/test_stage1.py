@@ -21,7 +21,7 @@ from napari_moozy.models.checkpoints import read_tensors
 from napari_moozy.models.device import Compute
 from napari_moozy.models.layers.dropout import NO_DROPOUT
 from napari_moozy.records import no_progress
-from napari_moozy.store.training_run import RunFolder
+from napari_moozy.store.training_run.folder import RunFolder
 
 CELLS = st.sets(st.tuples(st.integers(0, 19), st.integers(0, 19)), min_size=1, max_size=150)
 

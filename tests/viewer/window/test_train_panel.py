@@ -8,8 +8,8 @@ from qtpy.QtCore import Qt
 
 from napari_moozy.records import no_progress
 from napari_moozy.samples.cohort import write_sample_cohort
-from napari_moozy.store.training_run import RunFolder
-from napari_moozy.viewer.session import training
+from napari_moozy.store.training_run.folder import RunFolder
+from napari_moozy.viewer.session.training import launcher
 
 pytestmark = pytest.mark.slow
 
@@ -22,7 +22,7 @@ def open_panel(window):
         return panel
 
     yield opened
-    for run in training.remembered():  # A run outlives its window, also if the test fails.
+    for run in launcher.remembered():  # A run outlives its window, also if the test fails.
         run.stop_request.touch()
 
 

@@ -98,7 +98,7 @@ def run_request(
     from moozy_trainer import terminal
     from moozy_trainer.data.prepared import LEFT_OUT_FILE
     from moozy_trainer.fit import running
-    from napari_moozy.store.training_run import STOPPED_EXIT_STATUS, RunFolder
+    from napari_moozy.store.training_run.folder import STOPPED_EXIT_STATUS, RunFolder
 
     run = RunFolder(output)
     run.require_idle()
@@ -127,7 +127,7 @@ def submit_request(
     from moozy_trainer import slurm, terminal
     from moozy_trainer.fit import running
     from moozy_trainer.fit.request import has_begun_training
-    from napari_moozy.store.training_run import RunFolder
+    from napari_moozy.store.training_run.folder import RunFolder
 
     run = RunFolder(output)
     run.require_idle()
@@ -149,7 +149,7 @@ def _sketch(
     from moozy_trainer.fit.preparing import Preparation, recipe_of
     from moozy_trainer.fit.request import require_same_request
     from napari_moozy.models.device import choose_compute
-    from napari_moozy.store.training_run import RunFolder
+    from napari_moozy.store.training_run.folder import RunFolder
 
     if RunFolder(output).fit_request.exists():
         require_same_request(RunFolder(output), request)

@@ -28,7 +28,7 @@ def score(
     from napari_moozy.export.data.tables import check_table_file
     from napari_moozy.export.formats import EXPORT_FORMATS
     from napari_moozy.export.writing import check_file
-    from napari_moozy.store.training_run import RunFolder
+    from napari_moozy.store.training_run.folder import RunFolder
 
     run = RunFolder(folder)
     run.require_status()

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from moozy_trainer.config import Recipe
     from moozy_trainer.fit.request import FitRequest
     from moozy_trainer.plan import Plan
-    from napari_moozy.store.training_run import RunFolder
+    from napari_moozy.store.training_run.folder import RunFolder
 
 RecipeArgument = Annotated[
     str, typer.Argument(metavar="RECIPE", help="A TOML file, a bundled name, or a run's fit.json.")
@@ -55,7 +55,7 @@ def run(
     from moozy_trainer import launch, terminal
     from moozy_trainer.engine.ranks import joined_ranks
     from moozy_trainer.processes import train_in_processes
-    from napari_moozy.store.training_run import STOPPED_EXIT_STATUS, RunFolder
+    from napari_moozy.store.training_run.folder import STOPPED_EXIT_STATUS, RunFolder
 
     folder = RunFolder(output)
     if processes > 1:
@@ -94,7 +94,7 @@ def submit(
     from moozy_trainer.rank import train_rank
     from moozy_trainer.recipe_files import read_recipe
     from moozy_trainer.run_folder import claimed
-    from napari_moozy.store.training_run import RunFolder
+    from napari_moozy.store.training_run.folder import RunFolder
 
     folder, ranks = RunFolder(output), resources.nodes * resources.tasks_per_node
     plan = _plan(read_recipe(recipe, overrides), overrides, folder, ranks)
@@ -108,8 +108,8 @@ def submit(
 def status(folder: RunArgument, as_json: Json = False) -> None:
     """Show how far a run has come."""
     from moozy_trainer import terminal
-    from napari_moozy.store.training_run import RunFolder
-    from napari_moozy.store.training_scores import best_of
+    from napari_moozy.store.training_run.folder import RunFolder
+    from napari_moozy.store.training_run.scores import best_of
 
     run = RunFolder(folder)
     state = run.require_status()
@@ -127,7 +127,7 @@ def status(folder: RunArgument, as_json: Json = False) -> None:
 
 def stop(folder: RunArgument) -> None:
     """Ask a run to save and stop."""
-    from napari_moozy.store.training_run import RunFolder
+    from napari_moozy.store.training_run.folder import RunFolder
 
     state = RunFolder(folder).require_status()
     if state.is_active:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from napari_moozy.format_versions import newest_version
 from napari_moozy.store.files.atomic import write_file, writing_to
 from napari_moozy.store.files.json_files import read_json
-from napari_moozy.store.training_run import RunFolder
+from napari_moozy.store.training_run.folder import RunFolder
 from napari_moozy.tables.write import csv_bytes
 
 LEFT_OUT_FILE, TASKS_FOLDER = "left-out.csv", "tasks"

@@ -14,7 +14,7 @@ from napari_moozy.format_versions import newest_version, require_known_version
 from napari_moozy.models.checkpoints import read_tensors
 from napari_moozy.store.files.atomic import write_atomically, writing_to
 from napari_moozy.store.files.litter import remove_drafts
-from napari_moozy.store.training_run import CHECKPOINTS, RunFolder
+from napari_moozy.store.training_run.folder import CHECKPOINTS, RunFolder
 
 
 def write_tensors(run: RunFolder, path: Path, contents: dict[str, Any]) -> None:

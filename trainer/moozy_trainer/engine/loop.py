@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing
 from itertools import islice, takewhile
 from typing import Any
 
@@ -17,14 +17,14 @@ from moozy_trainer.engine.ranks import Ranks
 from moozy_trainer.engine.schedules import Timeline
 from moozy_trainer.engine.stage import Stage, TrainingData
 from moozy_trainer.engine.stopping import StopRequest
-from moozy_trainer.engine.tensorboard import writing_events
+from moozy_trainer.engine.tensorboard import EventLog
 from moozy_trainer.engine.throughput import Throughput
 from moozy_trainer.engine.update import Updater
 from napari_moozy.cohort.seen_labels import SEEN_KEY, SeenLabels
 from napari_moozy.errors import MoozyError
 from napari_moozy.models.checkpoints import MODEL_IN_CHECKPOINT, read_tensors
-from napari_moozy.store.training_run import RunFolder, Status
-from napari_moozy.store.training_scores import Merit, Row, merit_of, merits
+from napari_moozy.store.training_run.folder import RunFolder, Status
+from napari_moozy.store.training_run.scores import Merit, Row, merit_of, merits
 
 _STATUS_EVERY_S, _LOG_EVERY_S = 0.5, 60
 
@@ -75,11 +75,9 @@ class Loop:
         self._report(status)
         share = len(self.ranks.share(range(self.recipe.train.batch)))
         ahead = share if self.stage.loads_whole_update else runtime.micro_batch
-        with ExitStack() as held:
-            loading = load_samples(self.data, self._requests(), runtime.workers, ahead)
-            samples = held.enter_context(closing(loading))
-            if self.ranks.leads:
-                self._add_event = held.enter_context(writing_events(self.run))
+        if self.ranks.leads:
+            self._add_event = EventLog(self.run).add
+        with closing(load_samples(self.data, self._requests(), runtime.workers, ahead)) as samples:
             while not self._is_done() and not self.ranks.any(stop):
                 if self.owes_validation:
                     self._validate(stop)
@@ -138,9 +136,9 @@ class Loop:
         if self.stage.selects_by_validation and merit < self.best:
             self.best = merit
             write_tensors(self.run, self.run.best_model, self._model_file(self.stage.export()))
-        self._add_event({"step": self.step, "validation": scores})
         rows = self.run.metrics() or [{"step": self.step}]
         self.run.write_metrics([*rows[:-1], rows[-1] | {"validation": scores}])
+        self._add_event({"step": self.step, "validation": scores})
 
     def _merits(self) -> dict[int, Merit]:
         """Rate the recorded validations, by update. Only the leading rank reads any."""

@@ -8,7 +8,7 @@ import psutil
 import torch
 
 from moozy_trainer.engine.ranks import Ranks
-from napari_moozy.store.training_run import RankStatus
+from napari_moozy.store.training_run.folder import RankStatus
 
 
 class Throughput:

@@ -24,7 +24,7 @@ from napari_moozy.records import Cutting, Progress, no_progress
 from napari_moozy.slide_files import is_feature_file
 from napari_moozy.store.bags import is_bag
 from napari_moozy.store.coordinates import no_coordinates
-from napari_moozy.store.training_run import RunFolder
+from napari_moozy.store.training_run.folder import RunFolder
 from napari_moozy.tables.mpp import MppChoices, parse_mpp
 from napari_moozy.tables.wording import Say
 

@@ -17,7 +17,7 @@ from napari_moozy.cohort.evaluation.tasks.targets import Targets
 from napari_moozy.cohort.listing import find_cases
 from napari_moozy.cohort.patient_groups import connected_groups, hold_out
 from napari_moozy.errors import MoozyError
-from napari_moozy.store.training_run import RunFolder
+from napari_moozy.store.training_run.folder import RunFolder
 from napari_moozy.tables.cases import ListedCase, patient_names
 from napari_moozy.tables.columns import column_key, is_site_column
 from napari_moozy.tables.splits import Side, Split, label_columns, read_splits, sides_counted

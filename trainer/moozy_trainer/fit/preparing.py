@@ -23,7 +23,7 @@ from napari_moozy.pipeline.registry import is_published
 from napari_moozy.records import Progress, no_progress
 from napari_moozy.slide_files import is_feature_file
 from napari_moozy.store.files.atomic import writing_to
-from napari_moozy.store.training_run import RunFolder
+from napari_moozy.store.training_run.folder import RunFolder
 from napari_moozy.tables.wording import Say
 
 _SAMPLED_FILES = 6

@@ -14,7 +14,7 @@ from napari_moozy.options import USUAL_TABLE, TableOptions
 from napari_moozy.store.files.atomic import write_file
 from napari_moozy.store.files.json_files import read_json
 from napari_moozy.store.fingerprint import fingerprint
-from napari_moozy.store.training_run import RunFolder
+from napari_moozy.store.training_run.folder import RunFolder
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from moozy_trainer.testing.report import PREDICTIONS_FILE, RESAMPLES, RunTest, r
 from napari_moozy.cohort.workers import Workers
 from napari_moozy.progress import TimeLeft
 from napari_moozy.store.files.writable import require_writable
-from napari_moozy.store.training_run import RunFolder, Status
+from napari_moozy.store.training_run.folder import RunFolder, Status
 
 _PRETRAINING_RECIPE = "stage1-small"
 _SHARED_WITH_PRETRAINING = ("seed", "data.", "runtime.", "encoder.", "start.", "train.precision")

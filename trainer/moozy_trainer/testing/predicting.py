@@ -21,7 +21,7 @@ from napari_moozy.options import AnalysisOptions
 from napari_moozy.pipeline.loading import Model
 from napari_moozy.records import Prediction, Progress
 from napari_moozy.store.features import read_features
-from napari_moozy.store.training_run import RunFolder
+from napari_moozy.store.training_run.folder import RunFolder
 from napari_moozy.tables.splits import Side
 from napari_moozy.tables.wording import Say
 

@@ -27,8 +27,8 @@ from napari_moozy.export.report.parts import Report, Section
 from napari_moozy.pipeline.loading import load_model
 from napari_moozy.records import ModelIdentity, Progress
 from napari_moozy.store.files.atomic import write_file
-from napari_moozy.store.training_run import RunFolder
-from napari_moozy.store.training_scores import best_of
+from napari_moozy.store.training_run.folder import RunFolder
+from napari_moozy.store.training_run.scores import best_of
 from napari_moozy.tables.wording import Say, counted, listed
 
 PREDICTIONS_FILE = "test-predictions.csv"

@@ -41,6 +41,7 @@ def probe_to_keep(evaluation: Evaluation, fit_to_all: bool, progress: Progress) 
         is_sampled=any(cohort.is_sampled),
         of_slides=task.own.of_slides,
         tested=len(evaluation.tested) if is_frozen else 0,
+        scored_in="in cross-validation" if len(protocol.folds) > 1 else "on one split of them",
         positive=task.targets.positive,
         threshold=evaluation.main.held_out[0].threshold if is_frozen else None,
     )

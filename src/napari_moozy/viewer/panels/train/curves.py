@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from qtpy.QtWidgets import QWidget
 
 from napari_moozy.heatmaps.legend import shortened
-from napari_moozy.store.training_scores import logged_values
+from napari_moozy.store.training_run.scores import logged_values
 from napari_moozy.viewer.panels.forms import Form
 from napari_moozy.viewer.panels.widgets import column
 

@@ -15,8 +15,8 @@ from napari_moozy.tables.read import column_titles
 from napari_moozy.viewer.background.main_thread import jobs_of
 from napari_moozy.viewer.panels.forms import Form, path_field, text_field, typed_path
 from napari_moozy.viewer.panels.widgets import ERROR_COLOUR, Note, column, folded, heading
-from napari_moozy.viewer.session import training
-from napari_moozy.viewer.session.label_choices import LabelChoice, label_choices
+from napari_moozy.viewer.session.training import launcher
+from napari_moozy.viewer.session.training.label_choices import LabelChoice, label_choices
 
 _PAUSE_MS = 500  # after the last edit, before a table is read or a run is estimated
 _ARGUMENT = Qt.ItemDataRole.UserRole
@@ -117,7 +117,7 @@ class FitForm(QWidget):
             )
             return
         try:
-            work = partial(training.sketch, self.arguments())
+            work = partial(launcher.sketch, self.arguments())
         except MoozyError as error:
             self.plan.say(str(error))
         else:

@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QComboBox, QFileDialog, QProgressBar, QTabWidget, QWi
 
 from napari_moozy.errors import MoozyError
 from napari_moozy.records import Progress
-from napari_moozy.store.training_run import STOPPED_EXIT_STATUS, RunFolder
+from napari_moozy.store.training_run.folder import STOPPED_EXIT_STATUS, RunFolder
 from napari_moozy.viewer.app import show_panels
 from napari_moozy.viewer.background.main_thread import jobs_of
 from napari_moozy.viewer.napari_compat import unwrapped
@@ -32,7 +32,7 @@ from napari_moozy.viewer.panels.widgets import (
     row,
     scrolling,
 )
-from napari_moozy.viewer.session import training
+from napari_moozy.viewer.session.training import launcher
 
 _POLL_MS, _SLURM_POLL_MS = 1000, 10_000
 _LAYOUT_MS = 100
@@ -81,8 +81,8 @@ class TrainPanel(Panel):
         self._timer.start()
         self.jobs.failed.connect(self._show_error)
         self.runs.currentIndexChanged.connect(self._watch)
-        self.jobs.start("recipes", lambda _: training.recipes(), self.form.offer)
-        for run in reversed(training.remembered()):
+        self.jobs.start("recipes", lambda _: launcher.recipes(), self.form.offer)
+        for run in reversed(launcher.remembered()):
             self._select(run)
         self._watch()
 
@@ -116,7 +116,7 @@ class TrainPanel(Panel):
             run, arguments = choices()
             if run in self._started and self._started[run].poll() is None:
                 raise MoozyError(f"{run.path} is already training. Stop it, or choose another.")
-            self._started[run] = training.start(run, arguments)
+            self._started[run] = launcher.start(run, arguments)
         except MoozyError as error:
             self._show_error(str(error))
         else:
@@ -145,7 +145,7 @@ class TrainPanel(Panel):
             self.jobs.start("open", lambda _: run.require_status(), lambda _: self._opened(run))
 
     def _opened(self, run: RunFolder) -> None:
-        training.remember(run)
+        launcher.remember(run)
         self._select(run)
 
     def _select(self, run: RunFolder) -> None:
@@ -181,8 +181,8 @@ class TrainPanel(Panel):
 
         others = [RunFolder(Path(path)) for path in self.others["runs"].value]
 
-        def look(progress: Progress) -> tuple[training.Snapshot, dict[str, Curves]]:
-            seen = training.snapshot(run)
+        def look(progress: Progress) -> tuple[launcher.Snapshot, dict[str, Curves]]:
+            seen = launcher.snapshot(run)
             curves = {run.path.name: curves_of(seen.metrics)}
             for other in others:
                 name = str(other.path) if other.path.name in curves else other.path.name
@@ -192,7 +192,7 @@ class TrainPanel(Panel):
         self.jobs.start(_WATCHING, look, lambda seen: self._show(*seen, exit_status))
 
     def _show(
-        self, seen: training.Snapshot, curves: dict[str, Curves], exit_status: int | None
+        self, seen: launcher.Snapshot, curves: dict[str, Curves], exit_status: int | None
     ) -> None:
         status = seen.status
         is_active = bool(status and status.is_active)

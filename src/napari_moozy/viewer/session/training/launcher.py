@@ -16,8 +16,8 @@ from napari_moozy.store.files.atomic import write_atomically, writing_to
 from napari_moozy.store.files.hdf5 import skipping_bad_file
 from napari_moozy.store.files.json_files import read_json
 from napari_moozy.store.files.user_folders import data_folder, find_data
-from napari_moozy.store.training_run import RunFolder, Status
-from napari_moozy.store.training_scores import Best, best_of
+from napari_moozy.store.training_run.folder import RunFolder, Status
+from napari_moozy.store.training_run.scores import Best, best_of
 
 _TRAINER = (sys.executable, "-P", "-m", "moozy_trainer")
 _POLL_S = 0.2

@@ -7,7 +7,7 @@ from contextlib import suppress
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from napari_moozy.store.training_run import RunFolder
+from napari_moozy.store.training_run.folder import RunFolder
 
 Row = Mapping[str, Any]
 Merit = tuple[float, float]  # Lower is better. The validation loss settles a tie.

@@ -1,0 +1,1 @@
+"""These modules read and write the folder of a training run, and judge its metrics."""
