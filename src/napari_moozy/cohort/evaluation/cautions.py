@@ -3,6 +3,7 @@
 import numpy as np
 
 from napari_moozy.cohort.evaluation.flagged import flagged
+from napari_moozy.cohort.evaluation.risk_groups import RiskGroups
 from napari_moozy.cohort.evaluation.scoring.scores import Scores
 from napari_moozy.cohort.evaluation.tasks.targets import Targets
 from napari_moozy.records import Ints
@@ -62,6 +63,22 @@ def warn_of_interval(scores: Scores, name: str, say: Say) -> None:
             "narrow, so this is no evidence of a signal. Confirm it on an outside cohort."
         )
         say(flagged("This may be chance.", caution))
+
+
+def warn_of_hazard_ratios(groups: RiskGroups, folds: int, say: Say) -> None:
+    """Warn of a cross-validated hazard ratio whose interval only just leaves out 1."""
+    ratios = {"hazard ratio": groups.hazard_ratio, "ratio within a site": groups.within_groups}
+    for name, ratio in ratios.items():
+        if ratio is None or folds == 1:
+            continue
+        lead, low, _ = np.log(ratio)
+        if 1 < abs(lead) / (lead - low) < _WIDER_AT_CHANCE:
+            caution = (
+                f"The interval of the {name} only just leaves out 1. There, that of a "
+                "cross-validation is too narrow, and its p-value too small, so this is no evidence "
+                "of a difference. Confirm it on an outside cohort."
+            )
+            say(flagged(f"The {name} may be chance.", caution))
 
 
 def _kinds_under(least: int, targets: Targets, units: Ints, tested: Ints) -> str:

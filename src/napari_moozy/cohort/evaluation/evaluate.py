@@ -10,6 +10,7 @@ from napari_moozy.cohort.evaluation import geometry
 from napari_moozy.cohort.evaluation.cautions import (
     warn_of_few,
     warn_of_few_groups,
+    warn_of_hazard_ratios,
     warn_of_interval,
 )
 from napari_moozy.cohort.evaluation.flagged import flagged
@@ -79,6 +80,7 @@ class TaskEvaluator:
             sites = study_sites(task, x, main.held_out, settings.seed)
         if task.targets.kind == "survival":
             groups = risk_groups(task.targets, task.patients, main.held_out, task.groups)
+            warn_of_hazard_ratios(groups, len(main.held_out), self._say)
             if task.groups:
                 caution = (
                     "The log-rank test and the first hazard ratio also count differences in "
