@@ -5,7 +5,8 @@ import pytest
 
 from moozy_trainer.cli import app
 from napari_moozy import analyze_case, load_case, load_model
-from napari_moozy.cohort.evaluation.saved_probes import probe_for, with_probe
+from napari_moozy.cohort.evaluation.saved_probes.applying import probe_for
+from napari_moozy.cohort.evaluation.saved_probes.cases import with_probe
 from napari_moozy.records import Square, no_progress
 from napari_moozy.store.cohort import Method, load_cohort
 from napari_moozy.store.reviews.file import read_review

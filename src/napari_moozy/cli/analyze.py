@@ -55,7 +55,8 @@ def analyze(
 
     from napari_moozy.cli.results import print_summary, with_projection, with_saved_projections
     from napari_moozy.cli.tissue import print_classes
-    from napari_moozy.cohort.evaluation.saved_probes import probe_for, with_probe
+    from napari_moozy.cohort.evaluation.saved_probes.applying import probe_for
+    from napari_moozy.cohort.evaluation.saved_probes.cases import with_probe
     from napari_moozy.export.pictures import with_overlay_pictures, with_projection_picture
     from napari_moozy.pipeline.analyze import analyze_case
     from napari_moozy.pipeline.loading import load_model

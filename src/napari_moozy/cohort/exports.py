@@ -11,7 +11,8 @@ import pandas as pd
 from matplotlib.figure import FigureBase
 
 from napari_moozy.cohort.evaluation.cautions import cohort_warnings
-from napari_moozy.cohort.evaluation.saved_probes import predict_cohort, probe_for
+from napari_moozy.cohort.evaluation.saved_probes.applying import probe_for
+from napari_moozy.cohort.evaluation.saved_probes.cohorts import predict_cohort
 from napari_moozy.cohort.evaluation.tasks.samples import Samples
 from napari_moozy.cohort.frames import CohortData
 from napari_moozy.cohort.map import Colouring, colouring, lay_out

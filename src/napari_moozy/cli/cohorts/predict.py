@@ -14,7 +14,7 @@ def predict(
     output: Annotated[Path, Option("--output", "-o", metavar="F.csv", help="The table to write.")],
 ) -> None:
     """Apply a saved probe to a cohort, which needs no labels."""
-    from napari_moozy.cohort.evaluation.saved_probes import write_predictions
+    from napari_moozy.cohort.evaluation.saved_probes.cohorts import write_predictions
     from napari_moozy.store.cohort import load_cohort
 
     print(write_predictions(load_cohort(folder), probe, output, warn))

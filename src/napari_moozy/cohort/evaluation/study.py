@@ -15,8 +15,8 @@ from napari_moozy.cohort.evaluation.evaluate import TaskEvaluator
 from napari_moozy.cohort.evaluation.leaks import seen_cases
 from napari_moozy.cohort.evaluation.outputs import wording
 from napari_moozy.cohort.evaluation.outputs.prediction_table import fold_table, prediction_table
-from napari_moozy.cohort.evaluation.probe_keeping import probe_to_keep
 from napari_moozy.cohort.evaluation.result import Evaluation
+from napari_moozy.cohort.evaluation.saved_probes.keeping import probe_to_keep
 from napari_moozy.cohort.evaluation.settings import EvaluationSettings
 from napari_moozy.cohort.evaluation.tasks.outside import require_outside
 from napari_moozy.cohort.evaluation.tasks.samples import Samples

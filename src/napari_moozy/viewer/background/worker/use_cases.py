@@ -10,7 +10,9 @@ from typing import Any
 from napari_moozy.cohort import api, exports, frames
 from napari_moozy.cohort.evaluation.outputs import wording
 from napari_moozy.cohort.evaluation.outputs.plots import evaluation_plots
-from napari_moozy.cohort.evaluation.saved_probes import probe_for, with_probe, write_predictions
+from napari_moozy.cohort.evaluation.saved_probes.applying import probe_for
+from napari_moozy.cohort.evaluation.saved_probes.cases import with_probe
+from napari_moozy.cohort.evaluation.saved_probes.cohorts import write_predictions
 from napari_moozy.cohort.evaluation.study import Study
 from napari_moozy.cohort.listing import find_cases, patches_to_use, table_options_to_use
 from napari_moozy.cohort.run import choices_to_carry_on, run_cohort
