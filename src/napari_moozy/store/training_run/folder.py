@@ -39,7 +39,8 @@ class RankStatus(BaseModel):
     @property
     def summary(self) -> str:
         """This says it all in one line."""
-        speed = f"{self.samples_per_second:.3g} samples a second"
+        rate = self.samples_per_second
+        speed = f"{rate:{',.0f' if rate >= 100 else '.3g'}} samples a second"
         return f"{self.device} on {self.host}, {speed}, peak memory {self.peak_memory_gb:.1f} GB"
 
 
