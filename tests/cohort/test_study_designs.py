@@ -233,6 +233,17 @@ def test_a_cross_validated_score_that_only_just_clears_chance_is_flagged(low, is
     assert len(said) == is_flagged
 
 
+@pytest.mark.slow
+def test_only_a_cross_validated_report_says_that_its_folds_overlap(tmp_path):
+    own = plant_cohort(tmp_path / "own", X, kind=NAMES)
+    other = plant_cohort(tmp_path / "other", X[:40] + 0.1, "q", kind=NAMES[:40])
+    evaluate(own, "kind").write_report(tmp_path / "folds.html")
+    evaluate(own, "kind", test_on=other).write_report(tmp_path / "outside.html")
+    caveat = "fitted to patients that other folds test"
+    assert caveat in (tmp_path / "folds.html").read_text("utf-8")
+    assert caveat not in (tmp_path / "outside.html").read_text("utf-8")
+
+
 def test_a_covariate_that_the_outside_cohort_spells_otherwise_is_refused(tmp_path):
     own = plant_cohort(tmp_path / "own", X, kind=NAMES, stage=["I", "I", "II", "II"] * 20)
     other = plant_cohort(tmp_path / "other", X[:40] + 1, "q", kind=NAMES[:40], stage="Stage I")

@@ -91,6 +91,11 @@ def detail_sections(evaluation: Evaluation) -> Iterator[Section]:
         f"{evaluation.settings.resamples:,} bootstrap resamples of {evaluation.resampled}, with "
         "the fitted predictors held fixed. Chance is 0.5 for AUC and C, and 0 for R²."
     )
+    if len(folds) > 1:
+        method += (
+            " Each fold's predictor was fitted to patients that other folds test, so the interval "
+            "can be too narrow. A test on an outside cohort has no such overlap."
+        )
     yield Section("Method", (method,))
 
 
