@@ -9,9 +9,8 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-import pandas as pd
 from sklearn.metrics import roc_auc_score
-from tcga_material import authors_table, bags
+from tcga_material import authors_table, slide_means
 
 from napari_moozy.cohort.evaluation.predictors.fitting import Fitter, predictions
 from napari_moozy.cohort.evaluation.scoring.scores import Scorer
@@ -37,8 +36,7 @@ def unit_normals(width: int, shift: float) -> Population:
 
 def like_lung() -> Population:
     """Give two normals with the means and covariances of real patients' mean features."""
-    table, features = authors_table("lung"), bags("lung")
-    slides = pd.DataFrame([features[name].mean(axis=0) for name in table.slide_id])
+    table, slides = authors_table("lung"), slide_means("lung")
     subtypes = slides.groupby([table.subtype, table.case_id]).mean().groupby("subtype")
 
     def draw(classes: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -9,21 +9,19 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from tcga_material import ORGANS, authors_table, bags, write_material
+from tcga_material import ORGANS, authors_table, slide_means, write_material
 
 import napari_moozy as moozy
 from napari_moozy.cohort.evaluation.settings import MIL_NAMES
 
 
 def plain_checks(organ: str) -> None:
-    table, features = authors_table(organ), bags(organ)
-    means = pd.DataFrame([features[name].mean(axis=0) for name in table.slide_id])
+    table, means = authors_table(organ), slide_means(organ)
     patients = means.groupby(table.case_id).mean(), table.groupby("case_id").subtype.first()
     model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000))
     folds = StratifiedKFold(5, shuffle=True, random_state=0)

@@ -29,6 +29,12 @@ def bags(organ: str) -> dict[str, np.ndarray]:
         return dict(zip(file["slide_id"].asstr()[()], rows, strict=True))
 
 
+def slide_means(organ: str) -> pd.DataFrame:
+    """Give the mean of each slide's features, in the order of the authors' table."""
+    features = bags(organ)
+    return pd.DataFrame([features[name].mean(axis=0) for name in authors_table(organ).slide_id])
+
+
 def write_material(organ: str, folder: Path) -> tuple[Path, Path]:
     """Give a table with no folds, and a folder of features. The rows lie on a square lattice."""
     table, features = folder / f"{organ}.csv", folder / f"{organ}-features"
