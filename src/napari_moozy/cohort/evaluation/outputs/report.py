@@ -48,8 +48,9 @@ def _sections(evaluation: Evaluation) -> Iterator[Section]:
     scores, *others = wording.main_sections(evaluation)
     pictures = pictures_of(list(evaluation_plots(evaluation)), evaluation.flags)
     notes = (
-        "Classes are balanced when a predictor is fitted, so its chances are those for equally "
-        "common classes. A rare class then lies under the diagonal of the calibration plot.",
+        "Every predictor but knn is fitted with balanced classes, so its chances are those for "
+        "equally common classes. A rare class then lies under the diagonal of the calibration "
+        "plot. The chances of knn are the plain shares of the neighbours.",
     )
     yield scores
     yield Section("Plots", notes if evaluation.task.targets.classes else (), pictures=pictures)
